@@ -1,0 +1,11 @@
+# Debian's cloud kernel, a shell, and a small program to profile.
+version: 1
+name: demo
+arch: x86_64
+extends: [base.yaml]
+kernel:
+  from: apt:linux-image-cloud-amd64
+  modules: [virtio_pci, virtio_blk]
+contents:
+  - program: /usr/bin/workload
+    from: pack:bin/demo-workload

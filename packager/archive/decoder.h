@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "archive/codec.h"
+#include "base/bytes.h"
+#include "base/error.h"
+
+namespace pack {
+
+// Compressed data that cannot be decoded. The message continues "the gzip stream ...".
+class DecodeError : public Error {
+ public:
+  using Error::Error;
+};
+
+// Decompresses the one stream at the start of some bytes, a piece at a time.
+class Decoder {
+ public:
+  static std::unique_ptr<Decoder> open(Codec codec, Bytes input);
+
+  Decoder() = default;
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  virtual ~Decoder() = default;
+
+  // The next piece, valid until the next call; empty at the end. Throws DecodeError, but only
+  // after handing out all that came before the damage.
+  virtual std::string_view next() = 0;
+  // How much input the stream has taken so far.
+  virtual size_t consumed() const = 0;
+};
+
+// Why the kernel would refuse this stream although ordinary tools read it, with the cure.
+std::optional<std::string> kernel_objection(Codec codec, std::string_view stream);
+
+// Decodes all the streams of one codec that `input` starts with, and ignores what follows them.
+Bytes decompress(Codec codec, const Bytes& input);
+// Leaves data that is not compressed as it is. `name` is for errors.
+Bytes decompress_if_needed(const Bytes& input, const std::string& name);
+
+}  // namespace pack

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace pack {
+
+// What data looks like, for telling users what they gave us: "a tar archive", "text".
+std::string describe_contents(std::string_view data);
+
+bool is_tar(std::string_view data);
+bool is_deb(std::string_view data);
+bool is_zip(std::string_view data);
+
+}  // namespace pack

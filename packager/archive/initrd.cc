@@ -1,0 +1,396 @@
+#include "archive/initrd.h"
+
+#include <sys/stat.h>
+
+#include "archive/file_kind.h"
+#include "archive/newc.h"
+#include "archive/read_ahead.h"
+#include "base/files.h"
+
+namespace pack {
+namespace {
+
+using Kind = UnpackProblem::Kind;
+
+constexpr size_t kPathMax = ImagePath::kLongestPath + 1;
+constexpr size_t kPlainPiece = 4 * kMiB;
+constexpr const char* kRebuild = "the file is incomplete or damaged: copy or build it again";
+
+// Thrown where the kernel gives up.
+struct Stop {
+  std::string cause;
+};
+
+// The unpacked bytes of one segment.
+class Input {
+ public:
+  explicit Input(Bytes plain) : plain_(std::move(plain)) {}
+  explicit Input(Decoder& decoder) : decoder_(&decoder) {}
+
+  bool is_plain() const { return decoder_ == nullptr; }
+  uint64_t position() const { return position_; }
+
+  // What comes next; empty at the end.
+  std::string_view peek() {
+    if (!piece_.empty()) return piece_;
+    if (decoder_ != nullptr) return piece_ = decoder_->next();
+    if (position_ >= kPlainPiece) plain_.slice(position_ - kPlainPiece, kPlainPiece).release();
+    return piece_ = plain_.slice(position_, kPlainPiece).view();
+  }
+  void advance(size_t count) {
+    piece_.remove_prefix(count);
+    position_ += count;
+  }
+  // Returns false if the data ends first.
+  template <typename Visit>
+  bool take(uint64_t count, Visit visit) {
+    while (count > 0) {
+      const std::string_view piece = peek().substr(0, count);
+      if (piece.empty()) return false;
+      visit(piece);
+      advance(piece.size());
+      count -= piece.size();
+    }
+    return true;
+  }
+
+ private:
+  Bytes plain_;
+  Decoder* decoder_ = nullptr;
+  std::string_view piece_;
+  uint64_t position_ = 0;
+};
+
+// Follows unpack_to_rootfs in the kernel's init/initramfs.c.
+class Reader {
+ public:
+  Reader(Bytes image, std::string name, KeepData keep, const ReadLimits& limits,
+         const Tree* underneath)
+      : image_(std::move(image)),
+        name_(std::move(name)),
+        keep_(std::move(keep)),
+        limits_(limits),
+        replay_(limits.link_depth, underneath),
+        read_ahead_(image_) {}
+
+  Initrd read() && {
+    initrd_.size = image_.size();
+    const std::optional<Segment> bootconfig = cut_off_bootconfig();
+    try {
+      read_segments();
+    } catch (const Stop& stop) {
+      report(Kind::stops, "the kernel stops unpacking: " + stop.cause);
+    }
+    if (initrd_.segments.empty() && initrd_.problems.empty()) refuse(image_.view(), "");
+    if (bootconfig) initrd_.segments.push_back(*bootconfig);
+    attach_data();
+    return std::move(initrd_);
+  }
+
+ private:
+  // Where a regular file's data is: in the image, or in the spool.
+  struct Stored {
+    std::string name;
+    uint64_t size;
+    uint64_t offset;
+    enum { nowhere, image, spool } place;
+  };
+
+  [[noreturn]] void refuse(std::string_view data, const std::string& wrapping) const {
+    fail(
+        "{} is not an initrd: it looks like {}{}\n  an initrd is a newc cpio archive, plain or "
+        "compressed",
+        name_, describe_contents(data), wrapping);
+  }
+
+  void report(Kind kind, const std::string& text) {
+    std::string place = fmt::format("at byte {}", segment_offset_ + inner_offset_);
+    if (segment_codec_ != Codec::none) {
+      place =
+          fmt::format("in the {} segment at byte {}", to_string(segment_codec_), segment_offset_);
+      if (inner_offset_ > 0) place += fmt::format(", at unpacked byte {}", inner_offset_);
+    }
+    initrd_.problems.push_back({kind, place + ", " + text});
+  }
+
+  std::optional<Segment> cut_off_bootconfig() {
+    constexpr std::string_view kMagic = "#BOOTCONFIG\n";
+    // A boot loader may round the size up to a multiple of 4.
+    for (size_t slack = 0; slack < 4 && image_.size() >= 8 + kMagic.size() + slack; ++slack) {
+      const size_t footer = image_.size() - slack - kMagic.size() - 8;
+      if (!image_.view().substr(footer + 8).starts_with(kMagic)) continue;
+      const auto size = load_le<uint32_t>(image_.view(), footer);
+      const auto checksum = load_le<uint32_t>(image_.view(), footer + 4);
+      if (size > footer || sum_of_bytes(image_.view().substr(footer - size, size)) != checksum)
+        break;
+      const Segment segment{footer - size, image_.size() - (footer - size), Codec::none, size, 0,
+                            true};
+      image_ = image_.slice(0, segment.offset);
+      return segment;
+    }
+    return std::nullopt;
+  }
+
+  void read_segments() {
+    for (size_t offset = 0;;) {
+      offset = image_.view().find_first_not_of('\0', offset);
+      if (offset == std::string_view::npos) return;
+      const std::string_view rest = image_.view().substr(offset);
+      const std::optional<Codec> codec = detect_codec(rest);
+      const bool after_plain = !initrd_.segments.empty() && segment_codec_ == Codec::none;
+      segment_offset_ = offset;
+      segment_codec_ = Codec::none;
+      inner_offset_ = 0;
+      if (!codec && !rest.starts_with("0707")) reject_unknown(rest);
+      if (offset % 4 != 0 && (!codec || after_plain)) {
+        throw Stop{
+            "this segment does not start on a multiple of 4 bytes\n"
+            "pad what comes before it with zeros: `truncate -s %4 FILE`"};
+      }
+      segment_codec_ = codec.value_or(Codec::none);
+      // A segment that the kernel stops in counts as reaching to the end.
+      initrd_.segments.push_back({offset, rest.size(), segment_codec_});
+      initrd_.segments.back().size = codec ? read_compressed(*codec, offset) : read_plain(offset);
+      offset += initrd_.segments.back().size;
+    }
+  }
+
+  [[noreturn]] void reject_unknown(std::string_view rest) const {
+    if (rest.starts_with("\x04\x22\x4D\x18")) {
+      throw Stop{
+          "this is lz4's frame format, and the kernel reads only the legacy one\n"
+          "compress it with `lz4 -l`"};
+    }
+    if (initrd_.segments.empty()) refuse(image_.view(), "");
+    if (image_.view().ends_with("#BOOTCONFIG\n")) {
+      throw Stop{
+          "the bootconfig has a wrong size or checksum\nattach it again with `bootconfig -a`"};
+    }
+    throw Stop{
+        fmt::format("what follows is no segment but {}\n"
+                    "remove it; only zeros may lie between segments",
+                    describe_contents(rest))};
+  }
+
+  size_t read_plain(size_t offset) {
+    Input input(image_.slice(offset));
+    bool trailer = false;
+    do {
+      trailer = read_member(input);
+      skip_zeros(input);
+    } while (!trailer && input.position() % 4 == 0 && input.peek().starts_with('0'));
+    return input.position();
+  }
+
+  size_t read_compressed(Codec codec, size_t offset) {
+    if (const auto objection = kernel_objection(codec, image_.view().substr(offset))) {
+      throw Stop{"the stream " + *objection};
+    }
+    const std::unique_ptr<Decoder> decoder = read_ahead_.open(codec, offset);
+    Input input(*decoder);
+    try {
+      // Only before the very first member does the kernel not skip zeros.
+      if (members_ == 0 && !input.peek().starts_with("0707")) {
+        if (!input.peek().empty() && !input.peek().starts_with('\0')) {
+          refuse(input.peek(), ", compressed with " + to_string(codec));
+        }
+        throw Stop{
+            "the first segment does not start with an entry\nremove it, or its leading zeros"};
+      }
+      for (skip_zeros(input); !input.peek().empty(); skip_zeros(input)) {
+        inner_offset_ = input.position();
+        if (input.position() % 4 != 0 || !input.peek().starts_with('0')) {
+          throw Stop{
+              "there is junk between entries\n"
+              "a compressed segment holds only newc entries, each on a multiple of 4 bytes"};
+        }
+        read_member(input);
+      }
+    } catch (const DecodeError& error) {
+      inner_offset_ = input.position();
+      throw Stop{fmt::format("the stream {}\n{}", error.what(), kRebuild)};
+    }
+    return decoder->consumed();
+  }
+
+  void charge(uint64_t bytes) {
+    initrd_.segments.back().unpacked_size += bytes;
+    if ((unpacked_ += bytes) <= limits_.unpacked) return;
+    fail("{} unpacks to more than {}\n  if that is right, raise the limit with --max-unpacked",
+         name_, human_size(limits_.unpacked));
+  }
+
+  void skip_zeros(Input& input) {
+    while (input.peek().starts_with('\0')) {
+      const size_t zeros = std::min(input.peek().find_first_not_of('\0'), input.peek().size());
+      input.advance(zeros);
+      charge(zeros);
+    }
+  }
+
+  template <typename Visit>
+  static void take(Input& input, uint64_t count, const std::string& what, Visit visit) {
+    if (input.take(count, visit)) return;
+    if (input.is_plain()) throw Stop{fmt::format("the image ends inside {}\n{}", what, kRebuild)};
+    throw Stop{
+        fmt::format("the segment ends inside {}\n"
+                    "a compressed segment must end between entries: split the archive there",
+                    what)};
+  }
+
+  static std::string take_text(Input& input, uint64_t count, const std::string& what) {
+    std::string text;
+    take(input, count, what, [&](std::string_view piece) { text += piece; });
+    return text;
+  }
+
+  static NewcHeader read_header(Input& input) {
+    const std::string text = take_text(input, 6, "a header");
+    if (text == "070707") {
+      throw Stop{"this is cpio's odc format, not newc\nmake it with `cpio -o -H newc`"};
+    }
+    if (text != "070701" && text != "070702") {
+      throw Stop{fmt::format("there is no cpio header here\n{}", kRebuild)};
+    }
+    return parse_newc_header(text + take_text(input, kNewcHeaderSize - 6, "a header"));
+  }
+
+  // Returns true for a trailer.
+  bool read_member(Input& input) {
+    const uint64_t start = inner_offset_ = input.position();
+    NewcHeader header = read_header(input);
+    Member& member = header.member;
+    const uint64_t name_span = align_up(kNewcHeaderSize + header.name_size, 4) - kNewcHeaderSize;
+    const uint64_t span = align_up(kNewcHeaderSize + name_span + member.size, 4);
+    charge(span);
+    if (++members_ > limits_.entries) {
+      fail("{} has more than {} entries\n  if that is right, raise the limit with --max-entries",
+           name_, limits_.entries);
+    }
+
+    bool trailer = false;
+    if (header.name_size == 0 || header.name_size > kPathMax) {
+      report(Kind::drops,
+             "the kernel drops an entry whose name is empty or over 4095 bytes\n"
+             "shorten the path");
+    } else {
+      member.name = take_text(input, name_span, "a name");
+      if (member.name[header.name_size - 1] != '\0') {
+        throw Stop{fmt::format("a name does not end with a NUL byte\n{}", kRebuild)};
+      }
+      member.name.resize(member.name.find('\0'));
+      trailer = member.name == kTrailerName && !S_ISLNK(member.mode) &&
+                (member.size == 0 || S_ISREG(member.mode));
+      if (trailer) {
+        replay_.end_archive();
+      } else {
+        read_body(input, header);
+      }
+    }
+    take(input, start + span - input.position(), member.name, [](std::string_view) {});
+    return trailer;
+  }
+
+  void read_body(Input& input, NewcHeader& header) {
+    Member& member = header.member;
+    ++initrd_.segments.back().members;
+    std::optional<std::string> obstacle;
+    if (S_ISLNK(member.mode) ? member.size > kPathMax : member.size > 0 && !S_ISREG(member.mode)) {
+      obstacle = "it has more data than its type allows";
+    } else {
+      if (S_ISLNK(member.mode)) {
+        member.target = take_text(input, member.size, member.name);
+        member.target.resize(std::min(member.target.find('\0'), member.target.size()));
+      }
+      obstacle = replay_.apply(member, stored_.size());
+    }
+    if (obstacle) {
+      const bool orphan = obstacle->ends_with("does not exist");
+      report(Kind::drops,
+             fmt::format("the kernel drops {}: {}\n{}", member.name, *obstacle,
+                         orphan ? "put each directory before its contents in the archive"
+                                : "remove the entry, or what is in its way"));
+    }
+    if (!S_ISREG(member.mode)) return;
+    check_microcode(member.name);
+    const uint32_t sum = store_data(input, header);
+    if (header.has_checksum && sum != header.checksum && !obstacle) {
+      throw Stop{fmt::format("{} fails its checksum\n{}", member.name, kRebuild)};
+    }
+  }
+
+  void check_microcode(std::string_view name) {
+    seen_compressed_ = seen_compressed_ || segment_codec_ != Codec::none;
+    const bool dotted = name.starts_with("./");
+    if (!is_early_microcode(name.substr(dotted ? 2 : 0)) || (!dotted && !seen_compressed_)) return;
+    report(Kind::ignores, fmt::format("{} is not loaded as early microcode\n"
+                                      "it must come first, uncompressed, and named without `./`",
+                                      name));
+  }
+
+  // Returns the sum of the bytes, where the header has one to compare it with.
+  uint32_t store_data(Input& input, const NewcHeader& header) {
+    const Member& member = header.member;
+    Stored stored{member.name, member.size, 0, Stored::nowhere};
+    if (keep_(stored_.size())) {
+      stored.place = input.is_plain() ? Stored::image : Stored::spool;
+      stored.offset = input.is_plain() ? segment_offset_ + input.position() : spool_.size();
+    }
+    stored_.push_back(stored);
+    uint32_t sum = 0;
+    take(input, member.size, member.name, [&](std::string_view piece) {
+      if (header.has_checksum) sum += sum_of_bytes(piece);
+      if (stored.place == Stored::spool) spool_.append(piece);
+    });
+    return sum;
+  }
+
+  void attach_data() {
+    const Bytes spooled = spool_.finish();
+    const auto data_of = [&](const Stored& stored) {
+      if (stored.place == Stored::nowhere) return Bytes();
+      return (stored.place == Stored::image ? image_ : spooled).slice(stored.offset, stored.size);
+    };
+    Replay::Result result = std::move(replay_).finish();
+    std::vector<bool> visible(stored_.size());
+    for (const auto& [path, number] : result.data_members) {
+      Entry& entry = *result.tree.find(path);
+      entry.data = data_of(stored_[number]);
+      // The kernel sets a file's size before it writes, so one that is cut short keeps it.
+      entry.unread_size = stored_[number].size - entry.data.size();
+      visible[number] = true;
+    }
+    for (size_t number = 0; number < stored_.size(); ++number) {
+      if (visible[number] || stored_[number].size == 0) continue;
+      initrd_.hidden.push_back({stored_[number].name, data_of(stored_[number])});
+    }
+    initrd_.tree = std::move(result.tree);
+    initrd_.data_members = std::move(result.data_members);
+  }
+
+  Bytes image_;
+  std::string name_;
+  KeepData keep_;
+  ReadLimits limits_;
+  Replay replay_;
+  ReadAhead read_ahead_;
+  Initrd initrd_;
+  Spool spool_;
+  std::vector<Stored> stored_;
+  uint64_t members_ = 0;
+  uint64_t unpacked_ = 0;
+  bool seen_compressed_ = false;
+  // The place that the next report names.
+  uint64_t segment_offset_ = 0;
+  Codec segment_codec_ = Codec::none;
+  uint64_t inner_offset_ = 0;
+};
+
+}  // namespace
+
+Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& keep,
+                   const ReadLimits& limits, const Tree* underneath) {
+  return Reader(image, name, keep, limits, underneath).read();
+}
+
+}  // namespace pack

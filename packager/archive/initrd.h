@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "archive/codec.h"
+#include "image/replay.h"
+#include "image/tree.h"
+
+namespace pack {
+
+struct Segment {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  Codec codec = Codec::none;
+  uint64_t unpacked_size = 0;
+  size_t members = 0;
+  bool is_bootconfig = false;
+
+  std::string kind() const { return is_bootconfig ? "bootconfig" : to_string(codec); }
+};
+
+// A place where the kernel does something other than what the archive says.
+struct UnpackProblem {
+  enum class Kind {
+    stops,    // Nothing after it is unpacked.
+    drops,    // One entry is lost.
+    ignores,  // Harmless to the tree: microcode that is not loaded early.
+  };
+  Kind kind;
+  // The byte offset, the cause and, on a second line, the cure.
+  std::string message;
+};
+
+// A regular file of the archive.
+struct ArchivedFile {
+  std::string name;
+  Bytes data;
+};
+
+// An initrd as the kernel unpacks it.
+struct Initrd {
+  uint64_t size = 0;
+  Tree tree;
+  std::vector<Segment> segments;
+  std::vector<UnpackProblem> problems;
+  // Files that were overwritten or dropped. They still ship, and anyone can extract them.
+  std::vector<ArchivedFile> hidden;
+  // For each file that is not empty, the number of the member that gave it its data.
+  std::map<ImagePath, size_t> data_members;
+};
+
+struct ReadLimits {
+  uint64_t unpacked = 8 * kGiB;
+  uint64_t entries = 2'000'000;
+  unsigned link_depth = kKernelLinkDepth;
+};
+
+// Says, by member number, whose data to keep. It goes to a temporary file, not to memory.
+using KeepData = std::function<bool(size_t member)>;
+inline bool keep_all(size_t /*member*/) {
+  return true;
+}
+inline bool keep_none(size_t /*member*/) {
+  return false;
+}
+
+// Damage goes into `problems`. Only a file that is no initrd at all, or is past a limit, throws.
+Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& keep = keep_all,
+                   const ReadLimits& limits = {}, const Tree* underneath = nullptr);
+
+}  // namespace pack

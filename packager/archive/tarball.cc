@@ -1,0 +1,181 @@
+#include "archive/tarball.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include "archive/decoder.h"
+#include "archive/file_kind.h"
+#include "base/files.h"
+#include "image/layering.h"
+
+namespace pack {
+namespace {
+
+class ArchiveReader {
+ public:
+  ArchiveReader(Bytes bytes, std::string name) : bytes_(std::move(bytes)), name_(std::move(name)) {
+    archive_read_support_format_tar(archive_.get());
+    archive_read_support_format_zip(archive_.get());
+    archive_read_support_format_ar(archive_.get());
+    check(archive_read_open_memory(archive_.get(), bytes_.data(), bytes_.size()));
+  }
+
+  // nullptr at the end.
+  archive_entry* next() {
+    archive_entry* header = nullptr;
+    const int status = archive_read_next_header(archive_.get(), &header);
+    if (status == ARCHIVE_EOF) return nullptr;
+    // It warns when a name is not in the C locale's character set, and gives us the bytes anyway.
+    if (status != ARCHIVE_WARN) check(status);
+    if (archive_entry_pathname(header) == nullptr) check(ARCHIVE_FATAL);
+    return header;
+  }
+
+  Bytes data(archive_entry* header) {
+    const auto size = static_cast<size_t>(archive_entry_size(header));
+    Spool spool;
+    const auto fill_hole_to = [&](uint64_t offset) {
+      while (spool.size() < offset) {
+        spool.append(std::string(std::min(offset - spool.size(), kMiB), '\0'));
+      }
+    };
+    for (;;) {
+      const void* block = nullptr;
+      size_t length = 0;
+      la_int64_t offset = 0;
+      const int status = archive_read_data_block(archive_.get(), &block, &length, &offset);
+      if (status == ARCHIVE_EOF) break;
+      check(status);
+      const auto* begin = static_cast<const char*>(block);
+      if (length == size && begin >= bytes_.data() && begin < bytes_.data() + bytes_.size()) {
+        return bytes_.slice(static_cast<size_t>(begin - bytes_.data()), length);
+      }
+      require_sane(size, header);
+      fill_hole_to(static_cast<uint64_t>(offset));
+      spool.append({begin, length});
+    }
+    require_sane(size, header);
+    fill_hole_to(size);
+    return spool.finish();
+  }
+
+ private:
+  // A sparse or deflated member can claim any size.
+  void require_sane(size_t size, archive_entry* header) const {
+    if (size < 4 * kGiB) return;
+    fail("{}: the member {} unpacks to {}\n  files of 4 GiB or more do not fit in an initrd", name_,
+         archive_entry_pathname(header), human_size(size));
+  }
+
+  void check(int status) const {
+    if (status == ARCHIVE_OK) return;
+    const char* cause = archive_error_string(archive_.get());
+    fail("{} is damaged: {}\n  fetch or make it again", name_,
+         cause != nullptr ? cause : "it is cut short");
+  }
+
+  Bytes bytes_;
+  std::string name_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
+};
+
+Bytes deb_part(const Bytes& deb, std::string_view part, const std::string& name) {
+  ArchiveReader reader(deb, name);
+  while (archive_entry* header = reader.next()) {
+    if (std::string_view(archive_entry_pathname(header)).starts_with(part)) {
+      return decompress_if_needed(reader.data(header), name);
+    }
+  }
+  fail("{} is damaged: it has no {}\n  fetch or make it again", name, part);
+}
+
+ImagePath member_path(std::string_view member, const std::string& name) {
+  if (contains(fmt::format("/{}/", member), "/../")) {
+    fail("{}: the member `{}` has `..` in its name\n  make the archive again without it", name,
+         member);
+  }
+  return ImagePath(member);
+}
+
+Entry hard_link(Tree& tree, const char* first_name, const std::string& name) {
+  const Walk at = tree.walk(member_path(first_name, name).str(), false);
+  Entry* first = at.found() ? tree.find(at.path) : nullptr;
+  if (first == nullptr || first->is_dir()) {
+    fail("{} has a hard link to {}, which it does not hold", name, first_name);
+  }
+  if (first->link_group == 0) first->link_group = new_link_group();
+  return *first;
+}
+
+Entry to_entry(ArchiveReader& reader, archive_entry* header) {
+  Entry entry;
+  entry.type = type_of_mode(archive_entry_mode(header)).value_or(EntryType::file);
+  entry.mode = entry.is_symlink() ? 0777 : archive_entry_perm(header);
+  entry.uid = static_cast<uint32_t>(archive_entry_uid(header));
+  entry.gid = static_cast<uint32_t>(archive_entry_gid(header));
+  if (entry.is_file()) entry.data = reader.data(header);
+  if (const char* target = archive_entry_symlink(header); target != nullptr && entry.is_symlink()) {
+    entry.target = target;
+  }
+  if (entry.is_device()) {
+    entry.major = static_cast<uint32_t>(archive_entry_rdevmajor(header));
+    entry.minor = static_cast<uint32_t>(archive_entry_rdevminor(header));
+  }
+  return entry;
+}
+
+}  // namespace
+
+bool is_archive(const Bytes& file) {
+  if (is_deb(file.view()) || is_zip(file.view()) || is_tar(file.view())) return true;
+  const std::optional<Codec> codec = detect_codec(file.view());
+  if (!codec || codec == Codec::lzo) return false;
+  try {
+    return is_tar(Decoder::open(*codec, file)->next());
+  } catch (const DecodeError&) {
+    return false;
+  }
+}
+
+Bytes unwrap_archive(const Bytes& file, const std::string& name) {
+  if (is_deb(file.view())) return deb_part(file, "data.tar", name);
+  if (is_tar(file.view()) || is_zip(file.view())) return file;
+  Bytes plain = decompress_if_needed(file, name);
+  if (is_tar(plain.view())) return plain;
+  fail("{} is no directory, tarball or package: it looks like {}\n  {}", name,
+       describe_contents(plain.view()),
+       plain.view().starts_with("07070") ? "for an existing initrd, use `layer:`"
+                                         : "for a single file, use `file:`");
+}
+
+Tree read_archive(const Bytes& plain, const std::string& name) {
+  Tree tree;
+  ArchiveReader reader(plain, name);
+  while (archive_entry* header = reader.next()) {
+    const ImagePath path = member_path(archive_entry_pathname(header), name);
+    const char* first_name = archive_entry_hardlink(header);
+    lay(tree, path,
+        first_name != nullptr ? hard_link(tree, first_name, name) : to_entry(reader, header));
+  }
+  return tree;
+}
+
+ControlFields parse_control(std::string_view text) {
+  ControlFields fields;
+  for (const std::string_view line : split(text, '\n')) {
+    if (line.empty() && !fields.empty()) break;
+    const size_t colon = line.find(':');
+    if (colon == std::string_view::npos || line.starts_with(' ')) continue;
+    fields.emplace(line.substr(0, colon), trim(line.substr(colon + 1)));
+  }
+  return fields;
+}
+
+ControlFields read_deb_control(const Bytes& deb, const std::string& name) {
+  const std::optional<Bytes> control =
+      read_archive(deb_part(deb, "control.tar", name), name).read("/control");
+  if (!control) fail("{} is damaged: it has no control file", name);
+  return parse_control(control->view());
+}
+
+}  // namespace pack

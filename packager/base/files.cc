@@ -1,0 +1,221 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace pack {
+namespace {
+
+// A process has about 65,000 mappings in all, so small files are not worth one.
+constexpr off_t kMapFrom = 16 * kKiB;
+constexpr size_t kSpoolBuffer = 256 * kKiB;
+// Stops /dev/zero and its like before they fill the disk.
+constexpr uint64_t kLargestStream = 4 * kGiB;
+
+void check(const std::error_code& error, std::string_view action, const fs::path& path) {
+  if (!error) return;
+  errno = error.value();
+  fail_errno(action, path.native());
+}
+
+Bytes read_to_end(int fd, const fs::path& path) {
+  Spool spool;
+  std::array<char, 64 * kKiB> buffer;  // NOLINT(*-member-init): filled by read
+  for (;;) {
+    const ssize_t count = read(fd, buffer.data(), buffer.size());
+    if (count == 0) return spool.finish();
+    if (count < 0 && errno != EINTR) fail_errno("read", path.native());
+    if (count > 0) spool.append({buffer.data(), static_cast<size_t>(count)});
+    if (spool.size() > kLargestStream) fail("{} has given 4 GiB and does not end", path.native());
+  }
+}
+
+}  // namespace
+
+Fd::~Fd() {
+  if (fd_ >= 0) close(fd_);
+}
+
+Fd open_file(const fs::path& path, int flags, unsigned mode) {
+  const int fd = open(path.c_str(), flags | O_CLOEXEC, mode);
+  if (fd < 0) fail_errno((flags & O_CREAT) != 0 ? "create" : "open", path.native());
+  return Fd(fd);
+}
+
+void write_all(int fd, std::string_view data, std::string_view name) {
+  while (!data.empty()) {
+    const ssize_t count = write(fd, data.data(), data.size());
+    if (count < 0 && errno == EFAULT) {
+      const char* input = mapped_file_at(data.data());
+      fail("{} changed while it was being read\n  try again when nothing writes to it",
+           input != nullptr ? input : "an input");
+    }
+    if (count < 0 && errno != EINTR) fail_errno("write", name);
+    if (count > 0) data.remove_prefix(static_cast<size_t>(count));
+  }
+}
+
+Bytes read_file(const fs::path& path) {
+  const Fd file = open_file(path, O_RDONLY);
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) fail_errno("read", path.native());
+  if (S_ISREG(status.st_mode) && status.st_size >= kMapFrom) {
+    return Bytes::map(file.get(), static_cast<size_t>(status.st_size), path.native());
+  }
+  return read_to_end(file.get(), path);
+}
+
+void write_file(const fs::path& path, const Bytes& data, unsigned mode) {
+  make_directories(path.parent_path());
+  const Fd file = open_file(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
+  data.stream([&](std::string_view piece) { write_all(file.get(), piece, path.native()); });
+}
+
+void write_file(const fs::path& path, std::string_view data, unsigned mode) {
+  write_file(path, Bytes::borrow(data), mode);
+}
+
+void replace_file(const fs::path& path, std::string_view data, unsigned mode) {
+  // Renaming over /dev/stdout or a symlink would replace the name, not what it stands for.
+  std::error_code ignored;
+  const fs::file_status status = fs::symlink_status(path, ignored);
+  if (fs::exists(status) && !fs::is_regular_file(status)) return write_file(path, data, mode);
+
+  static std::atomic<int> serial{0};
+  const fs::path draft = fmt::format("{}.{}-{}.tmp", path.native(), getpid(), serial++);
+  try {
+    write_file(draft, data, mode);
+    rename_file(draft, path);
+  } catch (const Error&) {
+    unlink(draft.c_str());
+    throw;
+  }
+}
+
+void make_directories(const fs::path& path) {
+  if (path.empty()) return;
+  std::error_code error;
+  fs::create_directories(path, error);
+  check(error, "create the directory", path);
+}
+
+void make_symlink(const fs::path& link, const fs::path& target) {
+  make_directories(link.parent_path());
+  unlink(link.c_str());
+  if (symlink(target.c_str(), link.c_str()) != 0) fail_errno("create the link", link.native());
+}
+
+void rename_file(const fs::path& from, const fs::path& to) {
+  if (rename(from.c_str(), to.c_str()) != 0) fail_errno("replace", to.native());
+}
+
+void remove_tree(const fs::path& path) noexcept {
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (!error) return;
+  for (fs::recursive_directory_iterator it(path, error), end; !error && it != end;
+       it.increment(error)) {
+    if (fs::is_directory(it->symlink_status(error))) chmod(it->path().c_str(), S_IRWXU);
+  }
+  fs::remove_all(path, error);
+}
+
+std::vector<std::string> list_directory(const fs::path& path) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator it(path, error), end; !error && it != end; it.increment(error)) {
+    names.push_back(it->path().filename());
+  }
+  check(error, "list", path);
+  std::ranges::sort(names);
+  return names;
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+bool is_dir(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+bool is_present(const fs::path& path) {
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0;
+}
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+fs::path temp_root() {
+  return fs::absolute(environment("TMPDIR").value_or("/tmp"));
+}
+
+TempDir::TempDir(const fs::path& parent) {
+  make_directories(parent);
+  std::string name = parent / "pack-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) fail_errno("create a directory in", parent.native());
+  path_ = name;
+}
+
+TempDir::~TempDir() {
+  remove_tree(path_);
+}
+
+Fd lock_exclusively(const fs::path& path, std::string_view what_others_do) {
+  Fd file = open_file(path, O_RDONLY);
+  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
+  // Some network filesystems have no locks; working unlocked beats not working.
+  if (errno != EWOULDBLOCK) return file;
+  note("waiting for another pack that is {}", what_others_do);
+  while (flock(file.get(), LOCK_EX) != 0) {
+    if (errno != EINTR) fail_errno("lock", path.native());
+  }
+  return file;
+}
+
+void Spool::append(std::string_view data) {
+  if (pending_.size() + data.size() <= kSpoolBuffer) {
+    pending_ += data;
+    return;
+  }
+  write(pending_);
+  pending_.clear();
+  write(data);
+}
+
+void Spool::write(std::string_view data) {
+  if (file_.get() < 0) {
+    std::string name = temp_root() / "pack-XXXXXX";
+    file_ = Fd(mkostemp(name.data(), O_CLOEXEC));
+    if (file_.get() < 0) fail_errno("create a temporary file in", temp_root().native());
+    unlink(name.c_str());
+  }
+  write_all(file_.get(), data, "a temporary file under $TMPDIR or /tmp");
+  written_ += data.size();
+}
+
+Bytes Spool::finish() {
+  if (file_.get() < 0) return Bytes(std::move(pending_));
+  write(pending_);
+  pending_.clear();
+  return Bytes::map(file_.get(), written_, "a temporary file");
+}
+
+}  // namespace pack

@@ -1,0 +1,47 @@
+#include "base/hash.h"
+
+#include <libdeflate.h>
+#include <openssl/evp.h>
+
+#include <array>
+
+#include "base/error.h"
+
+namespace pack {
+
+std::string to_hex(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  for (const char c : bytes) {
+    const auto byte = static_cast<unsigned char>(c);
+    hex += kDigits[byte >> 4];
+    hex += kDigits[byte & 15];
+  }
+  return hex;
+}
+
+std::string sha256(const Bytes& data) {
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(),
+                                                                   EVP_MD_CTX_free);
+  if (EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr) != 1) {
+    fail("libcrypto offers no SHA-256");
+  }
+  data.stream(
+      [&](std::string_view piece) { EVP_DigestUpdate(context.get(), piece.data(), piece.size()); });
+  std::array<char, 32> digest{};
+  EVP_DigestFinal_ex(context.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
+  return to_hex({digest.data(), digest.size()});
+}
+
+std::string sha256(std::string_view data) {
+  return sha256(Bytes::borrow(data));
+}
+
+uint32_t crc32(const Bytes& data) {
+  uint32_t crc = 0;
+  data.stream(
+      [&](std::string_view piece) { crc = libdeflate_crc32(crc, piece.data(), piece.size()); });
+  return crc;
+}
+
+}  // namespace pack

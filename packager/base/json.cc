@@ -1,0 +1,129 @@
+#include "base/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace pack {
+
+Json::Json() : value_(std::make_shared<Value>()) {}
+Json::Json(bool value) : value_(std::make_shared<Value>(value)) {}
+Json::Json(int value) : value_(std::make_shared<Value>(value)) {}
+Json::Json(unsigned value) : value_(std::make_shared<Value>(value)) {}
+Json::Json(uint64_t value) : value_(std::make_shared<Value>(value)) {}
+Json::Json(double value) : value_(std::make_shared<Value>(value)) {}
+Json::Json(const char* value) : value_(std::make_shared<Value>(value)) {}
+Json::Json(const std::string& value) : value_(std::make_shared<Value>(value)) {}
+Json::Json(const std::vector<std::string>& values) : value_(std::make_shared<Value>(values)) {}
+
+Json Json::object(std::initializer_list<std::pair<const char*, Json>> members) {
+  Json json(std::make_shared<Value>(Value::object()), "");
+  for (const auto& [key, value] : members) json.set(key, value);
+  return json;
+}
+
+Json Json::array() {
+  return {std::make_shared<Value>(Value::array()), ""};
+}
+
+Json Json::parse(std::string_view raw, const std::string& name) {
+  // Copying and printing recurse, so unbounded nesting would overflow the stack.
+  const auto limit_depth = [&](int depth, Value::parse_event_t /*event*/, Value& /*value*/) {
+    if (depth > 100) fail("{} nests more than 100 levels deep", name);
+    return true;
+  };
+  try {
+    return {std::make_shared<Value>(Value::parse(decode_text(raw, name), limit_depth)), name};
+  } catch (const Value::exception& error) {
+    const std::string_view what = error.what();
+    fail("{} is not valid JSON: {}", name, what.substr(what.find("] ") + 2));
+  }
+}
+
+Json Json::parse_versioned(std::string_view raw, const std::string& name, uint64_t newest) {
+  Json json = parse(raw, name);
+  const uint64_t version = json["version"].number();
+  if (version == 0) fail("{} has no `version`, so pack did not write it", name);
+  if (version > newest) {
+    fail("{} has format version {}, and this pack reads up to {}\n  use a newer pack", name,
+         version, newest);
+  }
+  return json;
+}
+
+std::string Json::dump() const {
+  return value_->dump(2, ' ', false, Value::error_handler_t::replace) + "\n";
+}
+
+std::string Json::dump_line() const {
+  return value_->dump(-1, ' ', false, Value::error_handler_t::replace);
+}
+
+void Json::set(const std::string& key, const Json& value) {
+  expect(value_->is_object(), "an object");
+  (*value_)[key] = *value.value_;
+}
+
+void Json::push(const Json& value) {
+  value_->push_back(*value.value_);
+}
+
+bool Json::expect(bool matches, std::string_view kind) const {
+  if (!matches && !is_null())
+    fail("{} should be {}, but is a {}", name_, kind, value_->type_name());
+  return matches;
+}
+
+Json Json::operator[](const std::string& key) const {
+  std::string name = name_ + ": " + key;
+  if (!expect(value_->is_object(), "an object") || !value_->contains(key)) {
+    return {std::make_shared<Value>(), std::move(name)};
+  }
+  return {std::shared_ptr<Value>(value_, &value_->at(key)), std::move(name)};
+}
+
+bool Json::is_null() const {
+  return value_->is_null();
+}
+
+bool Json::is_object() const {
+  return value_->is_object();
+}
+
+std::string Json::text() const {
+  return expect(value_->is_string(), "a string") ? value_->get<std::string>() : "";
+}
+
+uint64_t Json::number() const {
+  return expect(value_->is_number_unsigned(), "a whole number") ? value_->get<uint64_t>() : 0;
+}
+
+bool Json::flag() const {
+  return expect(value_->is_boolean(), "true or false") && value_->get<bool>();
+}
+
+std::vector<Json> Json::items() const {
+  std::vector<Json> items;
+  if (!expect(value_->is_array(), "a list")) return items;
+  for (Value& item : *value_) {
+    items.push_back(
+        {std::shared_ptr<Value>(value_, &item), fmt::format("{}[{}]", name_, items.size())});
+  }
+  return items;
+}
+
+std::vector<std::string> Json::keys() const {
+  std::vector<std::string> keys;
+  if (!expect(value_->is_object(), "an object")) return keys;
+  for (auto it = value_->begin(); it != value_->end(); ++it) keys.push_back(it.key());
+  return keys;
+}
+
+std::vector<std::string> Json::texts() const {
+  std::vector<std::string> texts;
+  for (const Json& item : items()) texts.push_back(item.text());
+  return texts;
+}
+
+}  // namespace pack

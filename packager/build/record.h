@@ -1,0 +1,67 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "base/json.h"
+#include "checks/checks.h"
+#include "resolve/resolve.h"
+
+// build.json: what went into a build, and what `verify` needs to know of it.
+
+namespace pack {
+
+constexpr const char* kRecordName = "build.json";
+constexpr const char* kKernelName = "kernel";
+constexpr const char* kKernelConfigName = "kernel.config";
+constexpr const char* kBundleName = "symbols";
+
+struct BuildRecord {
+  static constexpr unsigned kVersion = 1;
+
+  std::string name;
+  Arch arch = Arch::x86_64;
+  Strings features;
+  std::string format;
+  std::string compression;
+  std::string image_file;
+  uint64_t image_size = 0;
+  std::string init;
+  bool has_kernel = false;
+  bool has_kernel_config = false;
+  Strings required_capabilities;
+  SizeLimits limits;
+  Strings allowed_failures;
+  std::set<ImagePath> tool_files;
+  // Each entry's origin is relative to the manifest's directory.
+  Expectation contents;
+
+  static BuildRecord read(const fs::path& directory);
+};
+
+// The SHA-256 of each distinct run of bytes, computed once and on all cores.
+class Hashes {
+ public:
+  void add(const Bytes& data);
+  void compute();
+  const std::string& of(const Bytes& data) const {
+    return hashes_.at({data.data(), data.size()}).second;
+  }
+
+ private:
+  std::map<std::pair<const char*, size_t>, std::pair<Bytes, std::string>> hashes_;
+};
+
+// The fields that `pack ls --json` and build.json have in common.
+Json entry_to_json(const ImagePath& path, const Entry& entry);
+
+Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
+                    const Inputs& inputs, const Hashes& hashes,
+                    const std::set<std::string>& outputs);
+
+// What the build that is in `directory` wrote there; nothing if there is none.
+std::set<std::string> previous_outputs(const fs::path& directory);
+
+std::string pack_version();
+
+}  // namespace pack

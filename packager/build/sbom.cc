@@ -1,0 +1,99 @@
+#include "build/sbom.h"
+
+#include <array>
+#include <ctime>
+
+#include "base/hash.h"
+
+namespace pack {
+namespace {
+
+constexpr const char* kImageId = "SPDXRef-Image";
+constexpr const char* kUnknown = "NOASSERTION";
+
+Json list_of(const Json& item) {
+  Json list = Json::array();
+  list.push(item);
+  return list;
+}
+
+Json package(const std::string& id, const std::string& name, const std::string& location,
+             const std::string& hash) {
+  Json json = Json::object({{"SPDXID", id},
+                            {"name", name},
+                            {"downloadLocation", location},
+                            {"filesAnalyzed", false},
+                            {"licenseConcluded", kUnknown},
+                            {"licenseDeclared", kUnknown},
+                            {"copyrightText", kUnknown}});
+  if (!hash.empty())
+    json.set("checksums",
+             list_of(Json::object({{"algorithm", "SHA256"}, {"checksumValue", hash}})));
+  return json;
+}
+
+Json relationship(const char* from, const char* type, const std::string& to) {
+  return Json::object(
+      {{"spdxElementId", from}, {"relationshipType", type}, {"relatedSpdxElement", to}});
+}
+
+std::string package_url(const Remote& remote) {
+  const auto escaped = [](const std::string& text) {
+    return replace_all(replace_all(text, "+", "%2B"), ":", "%3A");
+  };
+  return fmt::format("pkg:deb/debian/{}@{}?arch={}", escaped(remote.package),
+                     escaped(remote.version), remote.architecture);
+}
+
+std::string timestamp(time_t time) {
+  std::tm fields{};
+  gmtime_r(&time, &fields);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &fields)};
+}
+
+}  // namespace
+
+std::string make_sbom(const BuildRecord& record, const Inputs& inputs, const Hashes& hashes,
+                      int64_t time) {
+  Json packages = list_of(package(kImageId, record.name, kUnknown, record.contents.image_sha256));
+  Json relationships = list_of(relationship("SPDXRef-DOCUMENT", "DESCRIBES", kImageId));
+  size_t count = 0;
+  const auto next_id = [&] {
+    std::string id = fmt::format("SPDXRef-Source-{}", ++count);
+    relationships.push(relationship(kImageId, "GENERATED_FROM", id));
+    return id;
+  };
+  for (const Remote& remote : inputs.remotes()) {
+    Json json = package(next_id(), remote.package.empty() ? remote.source : remote.package,
+                        remote.url.starts_with("http") ? remote.url : kUnknown, remote.sha256);
+    if (!remote.package.empty()) {
+      json.set("versionInfo", remote.version);
+      json.set("externalRefs", list_of(Json::object({{"referenceCategory", "PACKAGE-MANAGER"},
+                                                     {"referenceType", "purl"},
+                                                     {"referenceLocator", package_url(remote)}})));
+    }
+    packages.push(json);
+  }
+  for (const auto& [name, data] : inputs.files())
+    packages.push(package(next_id(), name, kUnknown, hashes.of(data)));
+
+  return Json::object(
+             {
+                 {"spdxVersion", "SPDX-2.3"},
+                 {"dataLicense", "CC0-1.0"},
+                 {"SPDXID", "SPDXRef-DOCUMENT"},
+                 {"name", record.name},
+                 // The specification suggests this prefix to those with no website; nothing is
+                 // fetched from it.
+                 {"documentNamespace", "https://spdx.org/spdxdocs/pack-" + sha256(packages.dump())},
+                 {"creationInfo",
+                  Json::object({{"created", timestamp(time)},
+                                {"creators", Strings{"Tool: pack-" + pack_version()}}})},
+                 {"packages", packages},
+                 {"relationships", relationships},
+             })
+      .dump();
+}
+
+}  // namespace pack

@@ -1,0 +1,126 @@
+#include "build/verify.h"
+
+#include "build/build.h"
+#include "tools/perf.h"
+
+namespace pack {
+namespace {
+
+// Gathers what is known, from the weakest source to the strongest: the build's record, the
+// manifest, the flags.
+class Verifier {
+ public:
+  Verifier(const OpenedImage& image, const VerifyOptions& options)
+      : image_(image), options_(options), initrd_(image.read(keep_all, options.read_limits)) {
+    subject_.tree = &initrd_.tree;
+    subject_.initrd = &initrd_;
+    subject_.image = image.bytes;
+    subject_.image_size = image.bytes.size();
+    for (const Segment& segment : initrd_.segments) subject_.codecs.insert(segment.codec);
+  }
+
+  std::vector<CheckResult> verify() {
+    if (image_.record) learn_from_record(*image_.record);
+    if (!options_.manifest.empty()) learn_from_manifest();
+    learn_from_flags();
+    load_kernel_parts();
+    if (!subject_.bundle_directory.empty()) {
+      // A build directory that has lost its bundle fails the checks; a wrong --symbols is bad
+      // usage.
+      const bool lost =
+          options_.bundle.empty() && !is_file(subject_.bundle_directory / "bundle.json");
+      subject_.bundle = &bundle_.emplace(lost ? Bundle() : Bundle::open(subject_.bundle_directory));
+    }
+    return run_checks(subject_);
+  }
+
+ private:
+  void learn_from_record(const BuildRecord& record) {
+    subject_.arch = record.arch;
+    subject_.init = record.init;
+    if (has(record.features, "perf-tools")) subject_.perf = PerfExpectation::present;
+    subject_.required_capabilities = record.required_capabilities;
+    subject_.bundle_directory = image_.directory / kBundleName;
+    subject_.tool_files = record.tool_files;
+    subject_.expectations.push_back(record.contents);
+    subject_.limits = record.limits;
+    subject_.allowed_failures = record.allowed_failures;
+    if (record.has_kernel) kernel_file_ = image_.directory / kKernelName;
+    if (record.has_kernel_config) config_file_ = image_.directory / kKernelConfigName;
+  }
+
+  void learn_from_manifest() {
+    const Strings features =
+        options_.features.empty() && image_.record ? image_.record->features : options_.features;
+    Manifest manifest = load_manifest(options_.manifest, features, options_.definitions);
+    manifest.arch = options_.arch.value_or(subject_.arch.value_or(manifest.arch));
+    // The build's own perf stands in, so that none has to be found or built.
+    if (const auto perf = initrd_.tree.read(kPerfPath); perf && manifest.with_perf_tools() &&
+                                                        !perf_defect(*perf, manifest.arch) &&
+                                                        !manifest.tools["perf"].source) {
+      write_file(scratch_ / "perf", *perf);
+      manifest.tools["perf"] = {Source::parse((scratch_ / "perf").native(), {}), {"the image"}};
+    }
+    Session session(manifest, {.locked = is_file(default_lock_file(manifest))});
+    Resolved resolved = resolve(manifest, session.sources());
+
+    Expectation expectation{manifest.file, {}};
+    for (const auto& [path, entry] : resolved.tree) expectation.entries[path] = {entry, ""};
+    subject_.expectations.push_back(std::move(expectation));
+    subject_.arch = manifest.arch;
+    if (manifest.init) subject_.init = manifest.init->text;
+    if (manifest.with_perf_tools()) subject_.perf = PerfExpectation::present;
+    subject_.required_capabilities = required_capabilities(manifest);
+    subject_.tool_files = resolved.tool_files;
+    subject_.limits = manifest.limits;
+    subject_.allowed_failures = allowed_failures(manifest);
+    if (kernel_file_.empty()) kernel_ = std::move(resolved.kernel);
+  }
+
+  void learn_from_flags() {
+    if (options_.perf != PerfExpectation::either) subject_.perf = options_.perf;
+    if (options_.arch) subject_.arch = options_.arch;
+    if (!options_.init.empty()) subject_.init = ImagePath(options_.init).str();
+    if (!options_.bundle.empty()) subject_.bundle_directory = options_.bundle;
+    for (const std::string& id : options_.allowed_failures) {
+      require_waivable(id);
+      subject_.allowed_failures.push_back(id);
+    }
+    subject_.boot = options_.boot;
+    if (!options_.kernel.empty()) {
+      // Another kernel has another config.
+      if (!is_file(kernel_file_) || !(read_file(kernel_file_) == read_file(options_.kernel)))
+        config_file_.clear();
+      kernel_file_ = options_.kernel;
+    }
+    if (!options_.kernel_config.empty()) config_file_ = options_.kernel_config;
+  }
+
+  void load_kernel_parts() {
+    if (!kernel_file_.empty())
+      kernel_ = kernel_of(KernelImage::read(read_file(kernel_file_), kernel_file_));
+    if (!config_file_.empty()) {
+      if (!kernel_) kernel_.emplace();
+      kernel_->config = KernelConfig::parse(read_file(config_file_), config_file_);
+    }
+    if (kernel_) subject_.kernel = &*kernel_;
+  }
+
+  const OpenedImage& image_;
+  const VerifyOptions& options_;
+  Initrd initrd_;
+  Subject subject_;
+  fs::path kernel_file_;
+  fs::path config_file_;
+  std::optional<Kernel> kernel_;
+  std::optional<Bundle> bundle_;
+  TempDir scratch_;
+};
+
+}  // namespace
+
+std::vector<CheckResult> verify(const OpenedImage& image, const VerifyOptions& options) {
+  return Verifier(image, options).verify();
+}
+
+}  // namespace pack

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "build/opened_image.h"
+#include "checks/checks.h"
+
+namespace pack {
+
+// What is given here wins over what a build directory records.
+struct VerifyOptions {
+  PerfExpectation perf = PerfExpectation::either;
+  std::string manifest;
+  Strings features;
+  Definitions definitions;
+  std::string kernel;
+  std::string kernel_config;
+  fs::path bundle;
+  std::string init;
+  std::optional<Arch> arch;
+  Strings allowed_failures;
+  std::optional<BootOptions> boot;
+  ReadLimits read_limits;
+};
+
+std::vector<CheckResult> verify(const OpenedImage& image, const VerifyOptions& options);
+
+}  // namespace pack

@@ -1,0 +1,163 @@
+// Does the image unpack, and is it what it was meant to be?
+
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "checks/context.h"
+
+namespace pack {
+namespace {
+
+std::vector<std::string_view> loaded_sections(const ElfFile& file) {
+  std::vector<std::string_view> contents;
+  for (const ElfSection& section : file.sections()) {
+    if (section.allocated) contents.push_back(section.data);
+  }
+  return contents;
+}
+
+bool is_same_program(const Entry& a, const Entry& b) {
+  const std::optional<ElfFile> first = ElfFile::open(a.data);
+  const std::optional<ElfFile> second = ElfFile::open(b.data);
+  if (!first || !second || !first->is_loadable() || second->is_truncated()) return false;
+  return loaded_sections(*first) == loaded_sections(*second) && first->code() == second->code();
+}
+
+Strings compare(const ExpectedEntry& expected, const Entry& found, bool data_is_known_good) {
+  Strings changes = differences(expected.entry, found);
+  if (expected.entry.type != found.type) return changes;
+  if (expected.entry.reason == kImpliedParent && expected.sha256.empty()) return {};
+  // Another tool, or another level of `symbols.guest`, strips a program differently.
+  const bool same_data = expected.sha256.empty()
+                             ? !has(changes, "content") || is_same_program(expected.entry, found)
+                             : data_is_known_good || sha256(found.data) == expected.sha256;
+  std::erase(changes, "content");
+  if (!same_data) changes.emplace_back("content");
+  return changes;
+}
+
+void compare_all(const Context& context, const Expectation& expectation, Findings& findings) {
+  const bool is_record = !expectation.image_sha256.empty();
+  const bool untouched = is_record && sha256(context.subject.image) == expectation.image_sha256;
+  const char* const cure = is_record
+                               ? "the image was changed after the build: build it again"
+                               : "build the image from this manifest, with the same -D and --with";
+  for (const auto& [path, expected] : expectation.entries) {
+    const Walk at = context.tree.walk(path.str(), expected.entry.is_dir());
+    if (!at.found()) {
+      findings.fail(
+          fmt::format("{} is in {}, but not in the image", path.str(), expectation.source), cure);
+    } else if (const Strings changes = compare(expected, context.tree.load(at.path), untouched);
+               !changes.empty()) {
+      findings.fail(fmt::format("{} differs from {}: {}", path.str(), expectation.source,
+                                join(changes, ", ")),
+                    cure);
+    }
+  }
+  Strings extra;
+  for (const auto& [path, entry] : context.tree) {
+    if (!expectation.entries.contains(path) && entry.origin != kBuiltIntoKernel && !entry.is_dir())
+      extra.push_back(path.str());
+  }
+  if (!extra.empty()) {
+    findings.add(is_record ? Status::fail : Status::warn,
+                 fmt::format("not in {}: {}", expectation.source, join_some(extra, 5)), cure);
+  }
+  if (is_record && !untouched && findings.empty())
+    findings.warn("the image has the right files, but not the bytes that were built", cure);
+}
+
+}  // namespace
+
+CheckResult check_unpack(Context& context) {
+  const Initrd* initrd = context.subject.initrd;
+  if (initrd == nullptr) return skipped("the image was not read back");
+  Findings findings;
+  for (const UnpackProblem& problem : initrd->problems) {
+    const size_t cut = problem.message.rfind('\n');
+    findings.add(problem.kind == UnpackProblem::Kind::ignores ? Status::warn : Status::fail,
+                 problem.message.substr(0, cut), problem.message.substr(cut + 1));
+  }
+  return findings.or_pass(fmt::format("{} in {}", count_of(context.tree.size(), "entry", "entries"),
+                                      count_of(initrd->segments.size(), "segment")));
+}
+
+CheckResult check_decompressors(Context& context) {
+  if (!context.subject.is_initrd) return skipped("this is not an initrd");
+  if (!context.kernel_support("initrd")) return skipped("no kernel config is known");
+  Strings usable;
+  for (const char* codec : {"gzip", "zstd", "xz", "lz4"}) {
+    if (context.kernel_support(fmt::format("initrd-{}", codec)) == Support::yes)
+      usable.emplace_back(codec);
+  }
+  usable.emplace_back("none");
+
+  Findings findings;
+  Strings used;
+  const auto require = [&](const std::string& capability, const std::string& what,
+                           const std::string& alternative) {
+    const std::optional<Support> support = context.kernel_support(capability);
+    if (support == Support::no)
+      findings.fail("the kernel cannot unpack " + what,
+                    context.how_to_enable(capability) + alternative);
+    if (support == Support::unknown)
+      findings.warn("the config is a fragment, and does not say whether the kernel unpacks " + what,
+                    "give the whole .config");
+  };
+  require("initrd", "an initrd", "");
+  for (const Codec codec : context.subject.codecs) {
+    if (codec == Codec::none) continue;
+    used.push_back(to_string(codec));
+    require("initrd-" + used.back(), used.back(),
+            ", or choose another compression: " + join(usable, ", "));
+  }
+  return findings.or_pass("the kernel unpacks " + (used.empty() ? "an initrd" : join(used, ", ")));
+}
+
+CheckResult check_contents(Context& context) {
+  if (context.subject.expectations.empty())
+    return skipped("no manifest or build.json to compare with");
+  Findings findings;
+  Strings sources;
+  for (const Expectation& expectation : context.subject.expectations) {
+    compare_all(context, expectation, findings);
+    sources.push_back(expectation.source);
+  }
+  return findings.or_pass("the image agrees with " + join(sources, " and "));
+}
+
+CheckResult check_limits(Context& context) {
+  Findings findings;
+  Strings within;
+  const auto hold = [&](const char* key, std::optional<uint64_t> size,
+                        std::optional<uint64_t> limit) {
+    if (!size || !limit) return;
+    within.push_back(fmt::format("{} {} of {}", key, human_size(*size), human_size(*limit)));
+    if (*size <= *limit) return;
+    findings.fail(fmt::format("{} is {} over `limits.{}`, which is {}", human_size(*size),
+                              human_size(*size - *limit), key, human_size(*limit)),
+                  "remove something or raise the limit; `pack size` and `pack build --dry-run` "
+                  "show what is large");
+  };
+  hold("image", context.subject.image_size, context.subject.limits.image);
+  hold("unpacked", context.tree.file_bytes(), context.subject.limits.unpacked);
+  return within.empty() ? skipped("no limits are set") : findings.or_pass(join(within, ", "));
+}
+
+CheckResult check_permissions(Context& context) {
+  Findings findings;
+  for (const auto& [path, entry] : context.tree) {
+    const auto point_out = [&, &shown = path](const char* what) {
+      findings.warn(fmt::format("{}{} is {}", shown.str(), context.placed_by(shown), what),
+                    "if that is not meant, give it another `mode`");
+    };
+    if (entry.is_file() && (entry.mode & S_ISUID) != 0) point_out("setuid");
+    if (entry.is_file() && (entry.mode & S_ISGID) != 0) point_out("setgid");
+    const bool guarded = entry.is_dir() && (entry.mode & S_ISVTX) != 0;
+    if ((entry.is_file() || entry.is_dir()) && (entry.mode & S_IWOTH) != 0 && !guarded)
+      point_out("world-writable");
+  }
+  return findings.or_pass("nothing is setuid or world-writable");
+}
+
+}  // namespace pack

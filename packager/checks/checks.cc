@@ -1,0 +1,81 @@
+#include "checks/checks.h"
+
+#include <array>
+
+#include "checks/context.h"
+
+namespace pack {
+namespace {
+
+struct Check {
+  const char* id;
+  CheckResult (*run)(Context&);
+  bool waivable;
+};
+
+// Scripts rely on the ids. docs/checks.md explains each.
+constexpr auto kChecks = std::to_array<Check>({
+    {"unpack", check_unpack, true},
+    {"decompressors", check_decompressors, true},
+    {"init", check_init, true},
+    {"scripts", check_scripts, true},
+    {"console", check_console, true},
+    {"programs", check_programs, true},
+    {"libraries", check_libraries, true},
+    {"links", check_links, true},
+    {"modules", check_modules, true},
+    {"kernel-config", check_kernel_config, false},
+    {"perf", check_perf, false},
+    {"no-profiler", check_no_profiler, false},
+    {"unwind", check_unwind, true},
+    {"index", check_index, true},
+    {"bundle", check_bundle, true},
+    {"kernel-symbols", check_kernel_symbols, true},
+    {"contents", check_contents, true},
+    {"limits", check_limits, true},
+    {"permissions", check_permissions, true},
+    {"boot", check_boot, false},
+    {"boot-stacks", check_boot_stacks, false},
+});
+
+}  // namespace
+
+std::string to_string(Status status) {
+  constexpr auto kNames = std::to_array({"skip", "pass", "warn", "fail"});
+  return kNames.at(static_cast<size_t>(status));
+}
+
+std::vector<CheckResult> run_checks(const Subject& subject) {
+  Context context(subject);
+  std::vector<CheckResult> results;
+  for (const Check& check : kChecks) {
+    CheckResult result = check.run(context);
+    result.id = check.id;
+    if (result.status == Status::fail && check.waivable && has(subject.allowed_failures, check.id))
+      result.status = Status::warn;
+    results.push_back(std::move(result));
+  }
+  return results;
+}
+
+Json checks_to_json(const std::vector<CheckResult>& checks, bool ok) {
+  Json list = Json::array();
+  for (const CheckResult& check : checks) {
+    list.push(Json::object(
+        {{"id", check.id}, {"status", to_string(check.status)}, {"message", check.message}}));
+  }
+  return Json::object({{"ok", ok}, {"checks", list}});
+}
+
+void require_waivable(const std::string& id) {
+  Strings ids;
+  for (const Check& check : kChecks) {
+    if (check.id == id && !check.waivable)
+      fail("the check `{}` cannot be allowed to fail\n  drop the flag or setting that asks for it",
+           id);
+    if (check.waivable) ids.emplace_back(check.id);
+  }
+  if (!has(ids, id)) fail("there is no check `{}`{}", id, suggest(id, ids));
+}
+
+}  // namespace pack

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "archive/initrd.h"
+#include "base/json.h"
+#include "kernel/kernel.h"
+#include "manifest/manifest.h"
+#include "symbols/bundle.h"
+
+namespace pack {
+
+enum class PerfExpectation { either, present, absent };
+
+// An entry that the image should have. With `sha256`, its data is not at hand.
+struct ExpectedEntry {
+  Entry entry;
+  std::string sha256;
+};
+
+// What a build's record, or a manifest, says the image holds.
+struct Expectation {
+  std::string source;
+  std::map<ImagePath, ExpectedEntry> entries;
+  // For a record: the hash of the whole image. Entries that it does not list are then failures.
+  std::string image_sha256{};
+};
+
+struct BootOptions {
+  double timeout_seconds = 120;
+};
+
+// All that is known of an image. A check whose part is missing says `skip`.
+struct Subject {
+  const Tree* tree = nullptr;
+  // Null in a build, which checks the tree that it means.
+  const Initrd* initrd = nullptr;
+  Bytes image;
+  std::optional<uint64_t> image_size;
+  std::set<Codec> codecs;
+  // False for a root filesystem, which the kernel does not unpack.
+  bool is_initrd = true;
+
+  std::optional<Arch> arch;
+  std::string init = "/init";
+  // An image whose manifest names no init may be a layer for another.
+  bool init_is_optional = false;
+  PerfExpectation perf = PerfExpectation::either;
+  const Kernel* kernel = nullptr;
+  Strings required_capabilities;
+  const Bundle* bundle = nullptr;
+  fs::path bundle_directory;
+  std::set<ImagePath> tool_files;
+  std::vector<Expectation> expectations;
+  SizeLimits limits;
+  // The ids of checks whose failures count as warnings.
+  Strings allowed_failures;
+  std::optional<BootOptions> boot;
+};
+
+enum class Status { skip, pass, warn, fail };
+std::string to_string(Status status);
+
+struct CheckResult {
+  std::string id;
+  Status status = Status::skip;
+  // What was found. Each finding is a line, followed by its cure on an indented line.
+  std::string message;
+};
+
+// `build` and `verify` both run these. Only the boot checks run anything from the image.
+std::vector<CheckResult> run_checks(const Subject& subject);
+
+Json checks_to_json(const std::vector<CheckResult>& checks, bool ok);
+
+// Fails on an unknown id, and on a check that is the whole point of a flag.
+void require_waivable(const std::string& id);
+
+}  // namespace pack

@@ -1,0 +1,112 @@
+#include "checks/context.h"
+
+#include <algorithm>
+
+#include "kernel/capabilities.h"
+
+namespace pack {
+namespace {
+
+constexpr size_t kMostFindingsShown = 12;
+
+std::optional<Arch> commonest_arch(const std::map<ImagePath, ElfFile>& files) {
+  std::map<Arch, size_t> votes;
+  for (const auto& [path, file] : files) {
+    const std::optional<Arch> arch = file.arch();
+    if (arch && !is_firmware_or_debug_data(path)) ++votes[*arch];
+  }
+  const auto winner =
+      std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
+  return winner == votes.end() ? std::nullopt : std::optional(winner->first);
+}
+
+}  // namespace
+
+void Findings::add(Status status, const std::string& cause, const std::string& cure) {
+  // Many programs can share one broken library. Only so many are shown, so only they are compared.
+  const auto shown_end =
+      findings_.begin() + static_cast<ptrdiff_t>(std::min(findings_.size(), kMostFindingsShown));
+  if (std::ranges::find(findings_.begin(), shown_end, cause, &Finding::cause) == shown_end)
+    findings_.push_back({status, cause, cure});
+}
+
+CheckResult Findings::or_pass(const std::string& summary) const {
+  if (findings_.empty()) return {"", Status::pass, summary};
+  std::vector<Finding> sorted = findings_;
+  std::ranges::stable_sort(sorted, std::greater(), &Finding::status);
+  const size_t shown = std::min(sorted.size(), kMostFindingsShown);
+  Strings lines;
+  for (size_t i = 0; i < shown; ++i) {
+    lines.push_back(sorted[i].cause);
+    const bool cure_follows = i + 1 < shown && sorted[i + 1].cure == sorted[i].cure;
+    if (!cure_follows && !sorted[i].cure.empty()) lines.push_back("  " + sorted[i].cure);
+  }
+  if (sorted.size() > shown) lines.push_back(fmt::format("and {} more", sorted.size() - shown));
+  return {"", sorted[0].status, join(lines, "\n")};
+}
+
+CheckResult skipped(const std::string& why) {
+  return {"", Status::skip, why};
+}
+
+Context::Context(const Subject& checked)
+    : subject(checked), tree(*checked.tree), arch(checked.arch), loader_(tree) {
+  for (const auto& [path, entry] : tree) {
+    if (std::optional<ElfFile> file = ElfFile::open(entry.data))
+      elf_files.emplace(path, std::move(*file));
+    // Each look at a file maps the pages around it too, which adds up.
+    if (entry.data.size() >= 64 * kKiB) entry.data.release();
+  }
+  const Kernel* kernel = subject.kernel;
+  if (!arch && kernel != nullptr && kernel->image) arch = kernel->image->arch;
+  if (!arch && kernel != nullptr && kernel->config) arch = kernel->config->arch();
+  if (!arch) arch = commonest_arch(elf_files);
+  try {
+    if (const std::optional<Bytes> text = tree.read(kIndexPath))
+      index = DebuginfoIndex::parse(*text);
+  } catch (const Error& error) {
+    index_error = error.what();
+  }
+}
+
+const LoadResult& Context::load(const ImagePath& path) {
+  const auto known = loads_.find(path);
+  return known != loads_.end() ? known->second : loads_[path] = loader_.load(path);
+}
+
+bool Context::is_native(const ElfFile& file) const {
+  return !arch || file.arch() == arch ||
+         (arch == Arch::x86_64 && file.machine_name() == "32-bit x86");
+}
+
+std::optional<Support> Context::kernel_support(const std::string& capability) const {
+  if (subject.kernel == nullptr || !subject.kernel->config) return std::nullopt;
+  return judge(*subject.kernel->config, capability, arch.value_or(host_arch())).support;
+}
+
+std::string Context::how_to_enable(const std::string& capability) const {
+  if (subject.kernel == nullptr || !subject.kernel->config) return "";
+  return "set " +
+         join(judge(*subject.kernel->config, capability, arch.value_or(host_arch())).to_set, " ");
+}
+
+std::string Context::placed_by(const ImagePath& path) const {
+  const Entry* entry = tree.find(path);
+  return entry == nullptr || entry->origin.line == 0 ? ""
+                                                     : fmt::format(" ({})", entry->origin.str());
+}
+
+bool is_firmware_or_debug_data(const ImagePath& path) {
+  return contains(path.str(), "/lib/firmware/") || contains(path.str(), "/lib/debug/") ||
+         contains(path.str(), "/vdso/");
+}
+
+std::optional<std::string> script_interpreter(const Entry& entry) {
+  // The kernel reads 256 bytes, and takes a carriage return for part of the name.
+  std::string_view line = entry.data.view().substr(0, 256);
+  if (!line.starts_with("#!")) return std::nullopt;
+  line.remove_prefix(std::min(line.find_first_not_of(" \t", 2), line.size()));
+  return std::string(line.substr(0, line.find_first_of(std::string_view(" \t\n\0", 4))));
+}
+
+}  // namespace pack

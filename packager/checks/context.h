@@ -1,0 +1,101 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "checks/checks.h"
+#include "elf/loader.h"
+#include "symbols/index.h"
+#include "vm/guest_run.h"
+
+// What the families of checks share. checks.cc has the table.
+
+namespace pack {
+
+// Collects what one check finds. The gravest finding decides its status.
+class Findings {
+ public:
+  void fail(const std::string& cause, const std::string& cure) { add(Status::fail, cause, cure); }
+  void warn(const std::string& cause, const std::string& cure) { add(Status::warn, cause, cure); }
+  void add(Status status, const std::string& cause, const std::string& cure);
+  bool empty() const { return findings_.empty(); }
+
+  // `summary` is the message if nothing was found.
+  CheckResult or_pass(const std::string& summary) const;
+
+ private:
+  struct Finding {
+    Status status;
+    std::string cause;
+    std::string cure;
+  };
+  std::vector<Finding> findings_;
+};
+
+CheckResult skipped(const std::string& why);
+
+// The subject, and what several checks work out from it.
+class Context {
+ public:
+  explicit Context(const Subject& checked);
+
+  // How the loader fares with this file.
+  const LoadResult& load(const ImagePath& path);
+  // Whether the guest's processor runs it. x86_64 also runs 32-bit x86.
+  bool is_native(const ElfFile& file) const;
+  // Nothing without a kernel config.
+  std::optional<Support> kernel_support(const std::string& capability) const;
+  // "set CONFIG_A=y CONFIG_B=y"
+  std::string how_to_enable(const std::string& capability) const;
+  // " (demo.yaml:14)", where the entry's origin is known.
+  std::string placed_by(const ImagePath& path) const;
+
+  const Subject& subject;
+  const Tree& tree;
+  std::map<ImagePath, ElfFile> elf_files;
+  // As stated, else the kernel's, else that of most programs.
+  std::optional<Arch> arch;
+  std::optional<DebuginfoIndex> index;
+  std::string index_error;
+  std::optional<GuestResult> guest;
+
+ private:
+  Loader loader_;
+  std::map<ImagePath, LoadResult> loads_;
+};
+
+// ELF files there are data for something else.
+bool is_firmware_or_debug_data(const ImagePath& path);
+// The program that a `#!` file names; nothing for other files.
+std::optional<std::string> script_interpreter(const Entry& entry);
+
+CheckResult check_unpack(Context& context);
+CheckResult check_decompressors(Context& context);
+CheckResult check_contents(Context& context);
+CheckResult check_limits(Context& context);
+CheckResult check_permissions(Context& context);
+
+CheckResult check_init(Context& context);
+CheckResult check_scripts(Context& context);
+CheckResult check_console(Context& context);
+
+CheckResult check_programs(Context& context);
+CheckResult check_libraries(Context& context);
+CheckResult check_links(Context& context);
+
+CheckResult check_modules(Context& context);
+CheckResult check_kernel_config(Context& context);
+
+CheckResult check_perf(Context& context);
+CheckResult check_no_profiler(Context& context);
+
+CheckResult check_unwind(Context& context);
+CheckResult check_index(Context& context);
+CheckResult check_bundle(Context& context);
+CheckResult check_kernel_symbols(Context& context);
+
+CheckResult check_boot(Context& context);
+CheckResult check_boot_stacks(Context& context);
+
+}  // namespace pack

@@ -1,0 +1,143 @@
+// Will each program start?
+
+#include <algorithm>
+
+#include "checks/context.h"
+
+namespace pack {
+namespace {
+
+bool is_runnable_program(const Context& context, const ImagePath& path, const ElfFile& file) {
+  return file.is_program() && context.tree.find(path)->is_executable() &&
+         !is_firmware_or_debug_data(path);
+}
+
+std::string describe(const Context& context, const MissingFile& missing) {
+  Strings dirs;
+  for (const SearchDir& dir : missing.dirs) add_once(dirs, dir.path);
+  const std::string where = contains(missing.name, "/")
+                                ? ": " + context.tree.walk(missing.name).obstacle()
+                                : ", which is not in " + join(dirs, ", ");
+  return fmt::format("{}{} needs {}{}{}", missing.needed_by.str(),
+                     context.placed_by(missing.needed_by),
+                     missing.is_interpreter ? "the interpreter " : "", missing.name, where);
+}
+
+// What is mounted or made at boot cannot be judged from the image.
+bool appears_at_run_time(const ImagePath& path) {
+  return std::ranges::any_of(
+      std::initializer_list<const char*>{"/proc", "/sys", "/dev", "/run", "/tmp", "/var",
+                                         "/sysroot", "/root"},
+      [&](const char* top) { return path.is_within(ImagePath(top)); });
+}
+
+}  // namespace
+
+CheckResult check_programs(Context& context) {
+  Findings findings;
+  size_t programs = 0;
+  for (const auto& [path, entry] : context.tree) {
+    if (!has_elf_magic(entry.data) || is_firmware_or_debug_data(path)) continue;
+    const auto elf = context.elf_files.find(path);
+    if (elf == context.elf_files.end() || elf->second.is_truncated()) {
+      findings.add(entry.is_executable() ? Status::fail : Status::warn,
+                   fmt::format("{}{} is an ELF file that is cut short or damaged", path.str(),
+                               context.placed_by(path)),
+                   "copy or build it again");
+    } else if (is_runnable_program(context, path, elf->second)) {
+      ++programs;
+      if (context.is_native(elf->second)) continue;
+      findings.fail(
+          fmt::format("{}{} is for {}, but the image is for {}", path.str(),
+                      context.placed_by(path), elf->second.machine_name(),
+                      to_string(context.arch.value_or(host_arch()))),
+          "build it for the image's architecture; if it is only data, make it not executable");
+    }
+  }
+  if (programs > 0 && context.kernel_support("elf") == Support::no)
+    findings.fail("this kernel cannot run ELF programs", context.how_to_enable("elf"));
+  return findings.or_pass(count_of(programs, "program") +
+                          (context.arch ? " for " + to_string(*context.arch) : ""));
+}
+
+CheckResult check_libraries(Context& context) {
+  Findings findings;
+  std::set<ImagePath> loaded;
+  std::set<std::string> names;
+  size_t dynamic = 0;
+  for (const auto& [path, file] : context.elf_files) {
+    if (!is_runnable_program(context, path, file) || file.is_static() || !context.is_native(file))
+      continue;
+    ++dynamic;
+    const LoadResult& result = context.load(path);
+    loaded.insert(result.loaded.begin(), result.loaded.end());
+    for (const MissingFile& missing : result.missing) {
+      if (!missing.is_optional)
+        findings.fail(describe(context, missing),
+                      "add the file to the image; `program:` brings all that a program needs");
+    }
+    for (const std::string& error : result.errors)
+      findings.fail(error, "use the libraries that it was built against");
+  }
+  // Nothing says who opens the other libraries, or with what search path.
+  for (const auto& [path, entry] : context.tree) names.insert(path.name());
+  for (const auto& [path, file] : context.elf_files) {
+    if (!file.is_loadable() || file.is_program() || loaded.contains(path) ||
+        is_firmware_or_debug_data(path))
+      continue;
+    for (const std::string& name : file.linkage().needed) {
+      const bool is_musl = name == "libc.so" || name.starts_with("libc.musl-");
+      if (!names.contains(name) && !is_musl && !contains(name, "/")) {
+        findings.warn(fmt::format("{} cannot be opened with dlopen: it needs {}", path.str(), name),
+                      "add it with `program:`, or `remove` it");
+      }
+    }
+  }
+  return findings.or_pass(
+      dynamic == 0 ? "no program is dynamic"
+                   : fmt::format("{} and {}", count_of(dynamic, "dynamic program"),
+                                 count_of(loaded.size(), "library resolve", "libraries resolve")));
+}
+
+CheckResult check_links(Context& context) {
+  std::map<std::string, std::string> needed_by{{context.subject.init, "the kernel"}};
+  for (const auto& [path, file] : context.elf_files) {
+    if (!is_runnable_program(context, path, file)) continue;
+    for (const MissingFile& missing : context.load(path).missing) {
+      if (missing.is_optional) continue;
+      if (contains(missing.name, "/")) needed_by[missing.name] = path.str();
+      for (const SearchDir& dir : missing.dirs)
+        needed_by[dir.path + "/" + missing.name] = path.str();
+    }
+  }
+  for (const auto& [path, entry] : context.tree) {
+    if (!entry.is_executable()) continue;
+    if (const auto interpreter = script_interpreter(entry)) needed_by[*interpreter] = path.str();
+  }
+  std::map<ImagePath, std::string> needed_links;
+  for (const auto& [name, user] : needed_by)
+    needed_links[context.tree.walk(name, false).path] = user;
+
+  Findings findings;
+  size_t links = 0;
+  for (const auto& [path, entry] : context.tree) {
+    if (!entry.is_symlink()) continue;
+    ++links;
+    const Walk at = context.tree.walk(path.str());
+    if (at.found()) continue;
+    const std::string cause = fmt::format("the link {}{} leads nowhere: {}", path.str(),
+                                          context.placed_by(path), at.obstacle());
+    const std::string folder = path.parent().name();
+    if (const auto user = needed_links.find(path); user != needed_links.end()) {
+      findings.fail(fmt::format("{}, and {} needs it", cause, user->second), "add its target");
+    } else if (at.end == Walk::End::too_many_links ||
+               ((folder == "bin" || folder == "sbin" || contains(path.name(), ".so")) &&
+                !appears_at_run_time(at.path))) {
+      findings.warn(cause, "add its target, or `remove` the link");
+    }
+  }
+  return findings.or_pass(
+      fmt::format("of {}, none that is needed dangles", count_of(links, "symlink")));
+}
+
+}  // namespace pack

@@ -1,0 +1,198 @@
+// Will the kernel get to a running init?
+
+#include "archive/file_kind.h"
+#include "checks/context.h"
+
+namespace pack {
+namespace {
+
+// The kernel's limit on scripts that are interpreted by scripts.
+constexpr int kDeepestInterpreter = 4;
+
+struct Obstacle {
+  std::string cause;
+  std::string cure;
+};
+
+std::optional<Obstacle> why_elf_will_not_run(Context& context, const ImagePath& path,
+                                             const ElfFile& elf) {
+  if (elf.is_truncated()) return Obstacle{path.str() + " is cut short", "copy or build it again"};
+  if (!elf.is_loadable())
+    return Obstacle{path.str() + " is an object or debug file, not a program", "link it"};
+  if (!context.is_native(elf)) {
+    const std::string wanted = to_string(context.arch.value_or(host_arch()));
+    return Obstacle{fmt::format("{} is for {}, but the image is for {}", path.str(),
+                                elf.machine_name(), wanted),
+                    "build it for " + wanted};
+  }
+  const LoadResult& loaded = context.load(path);
+  for (const MissingFile& missing : loaded.missing) {
+    if (!missing.is_optional)
+      return Obstacle{fmt::format("{} needs {}, which is missing", path.str(), missing.name),
+                      "add it with `program:`, which brings its libraries"};
+  }
+  if (!loaded.errors.empty())
+    return Obstacle{loaded.errors[0], "use the libraries that it was built against"};
+  return std::nullopt;
+}
+
+// Follows execve: to the file, and through each `#!` to a program.
+std::optional<Obstacle> why_will_not_run(Context& context, const std::string& name, int depth = 0) {
+  if (name.ends_with('\r'))
+    return Obstacle{"the `#!` line ends with a carriage return",
+                    "save the script with Unix line endings"};
+  const Walk at = context.tree.walk(name);
+  if (!at.found() || at.type != EntryType::file) {
+    const bool indirect = at.path.str() != name;
+    return Obstacle{
+        indirect ? fmt::format("{} does not resolve: {}", name, at.obstacle()) : at.obstacle(),
+        "add it to the image"};
+  }
+  const Entry entry = context.tree.load(at.path);
+  if (!entry.is_executable()) {
+    return Obstacle{fmt::format("{}{} has mode {}, so it is not executable", at.path.str(),
+                                context.placed_by(at.path), entry.octal_mode()),
+                    "give it `mode: \"0755\"`"};
+  }
+  if (const auto elf = context.elf_files.find(at.path); elf != context.elf_files.end()) {
+    return why_elf_will_not_run(context, at.path, elf->second);
+  }
+  const std::optional<std::string> interpreter = script_interpreter(entry);
+  if (!interpreter) {
+    const bool hidden_by_mark = entry.data.view().starts_with("\xEF\xBB\xBF#!");
+    return Obstacle{fmt::format("{} is neither ELF nor a `#!` script: it looks like {}",
+                                at.path.str(), describe_contents(entry.data.view())),
+                    hidden_by_mark ? "save it without the byte-order mark"
+                                   : "start a script with `#!` and its interpreter"};
+  }
+  if (depth == kDeepestInterpreter)
+    return Obstacle{"`#!` lines lead from script to script without end",
+                    "name a program in one of them"};
+  std::optional<Obstacle> obstacle = why_will_not_run(context, *interpreter, depth + 1);
+  if (obstacle)
+    obstacle->cause = fmt::format("{}{} is a script, and {}", at.path.str(),
+                                  context.placed_by(at.path), obstacle->cause);
+  return obstacle;
+}
+
+// `#!/usr/bin/env NAME` needs NAME too.
+std::optional<std::string> program_behind_env(const Entry& script) {
+  const std::string_view start = script.data.view().substr(2, 254);
+  const Strings line = words(start.substr(0, start.find('\n')));
+  if (line.size() != 2 || !line[0].ends_with("/env") || line[1].starts_with('-'))
+    return std::nullopt;
+  return line[1];
+}
+
+bool is_on_path(const Tree& tree, const std::string& name) {
+  for (const char* directory :
+       {"/", "/usr/local/bin/", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/"}) {
+    if (tree.read(directory + name)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+CheckResult check_init(Context& context) {
+  const Subject& subject = context.subject;
+  const Walk at = context.tree.walk(subject.init);
+  Findings findings;
+  if (!context.tree.walk(subject.init, false).found()) {
+    if (subject.init_is_optional && !subject.is_initrd)
+      return skipped("a root filesystem needs no /init");
+    Strings others;
+    for (const char* other : {"/init", "/underhill-init", "/sbin/init", "/linuxrc"}) {
+      if (context.tree.read(other)) others.emplace_back(other);
+    }
+    findings.add(
+        subject.init_is_optional ? Status::warn : Status::fail,
+        fmt::format("there is no {}, so the image cannot boot by itself", subject.init),
+        others.empty()
+            ? "add it, or name the real init with `init:` or --init"
+            : fmt::format("if {} is the init, say so with `init:` or --init, and boot with rdinit=",
+                          others[0]));
+    return findings.or_pass("");
+  }
+  if (const auto obstacle = why_will_not_run(context, subject.init)) {
+    findings.fail("init will not start: " + obstacle->cause, obstacle->cure);
+    return findings.or_pass("");
+  }
+  const auto elf = context.elf_files.find(at.path);
+  if (elf == context.elf_files.end()) {
+    if (context.kernel_support("scripts").value_or(Support::yes) == Support::no ||
+        context.kernel_support("scripts") == Support::module) {
+      findings.fail(subject.init + " is a `#!` script, which this kernel cannot run",
+                    "set CONFIG_BINFMT_SCRIPT=y, or use a program as init");
+    }
+    return findings.or_pass(subject.init + " is a script, and its interpreter is there");
+  }
+  if (context.load(at.path).needs_proc) {
+    findings.fail(
+        subject.init +
+            " finds a library through $ORIGIN, which needs /proc, and nothing has mounted that yet",
+        "link it statically, or with an absolute RUNPATH");
+  }
+  return findings.or_pass(fmt::format("{} is a {} {} program", subject.init,
+                                      elf->second.is_static() ? "static" : "dynamic",
+                                      elf->second.machine_name()));
+}
+
+CheckResult check_scripts(Context& context) {
+  Findings findings;
+  Strings scripts;
+  for (const auto& [path, entry] : context.tree) {
+    if (!entry.is_executable() || !script_interpreter(entry)) continue;
+    scripts.push_back(path.str());
+    // Packages keep examples and optional helpers there.
+    const Status gravity = path.is_within(ImagePath("/usr/share")) ? Status::warn : Status::fail;
+    if (const auto obstacle = why_will_not_run(context, path.str())) {
+      findings.add(gravity, obstacle->cause, obstacle->cure + ", or `remove` the script");
+    } else if (const auto program = program_behind_env(entry);
+               program && !is_on_path(context.tree, *program)) {
+      findings.add(
+          gravity,
+          fmt::format("{} is a script for {}, which is not in the image", path.str(), *program),
+          "add it, or `remove` the script");
+    }
+  }
+  if (scripts.empty()) return findings.or_pass("there are no scripts");
+  if (context.kernel_support("scripts") == Support::no) {
+    findings.warn("this kernel cannot run `#!` scripts: " + join_some(scripts, 3),
+                  context.how_to_enable("scripts") + ", or start them as `sh FILE`");
+  }
+  return findings.or_pass(
+      count_of(scripts.size(), "script has its interpreter", "scripts have their interpreters"));
+}
+
+CheckResult check_console(Context& context) {
+  if (!context.subject.is_initrd) return skipped("this is not an initrd");
+  constexpr const char* kCure = "add `{node: /dev/console, device: c 5 1}`";
+  const Walk named = context.tree.walk("/dev/console", false);
+  const Walk at = context.tree.walk("/dev/console");
+  const Entry* dev = context.tree.find(ImagePath("/dev"));
+  const bool left_to_kernel = named.found()
+                                  ? context.tree.load(named.path).origin == kBuiltIntoKernel
+                                  : dev == nullptr || dev->is_dir();
+  const Kernel* kernel = context.subject.kernel;
+  Findings findings;
+  if (left_to_kernel) {
+    if (kernel != nullptr && kernel->config && !kernel->config->value("INITRAMFS_SOURCE").empty()) {
+      findings.warn(
+          "the image has no /dev/console, and this kernel's built-in archive is not the default "
+          "one that brings it",
+          kCure);
+    }
+    return findings.or_pass("the kernel's built-in archive brings /dev/console");
+  }
+  if (!at.found() || at.type != EntryType::character) {
+    findings.fail(
+        fmt::format(
+            "/dev/console is no character device, so init would start with no input or output: {}",
+            at.obstacle()),
+        kCure);
+  }
+  return findings.or_pass("/dev/console is a character device");
+}
+
+}  // namespace pack

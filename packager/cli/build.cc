@@ -1,0 +1,175 @@
+#include "build/build.h"
+
+#include "cli/command.h"
+#include "cli/output.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string manifest;
+  std::string output;
+  Strings features;
+  bool perf_tools = false;
+  bool debuginfo = false;
+  bool release = false;
+  std::string override_manifest;
+  Strings resources;
+  Strings tools;
+  Strings definitions;
+  std::string arch;
+  std::string compression;
+  std::string format = "cpio";
+  std::string jobs;
+  std::string depfile;
+  std::string lock_file;
+  bool json = false;
+  BuildOptions options;
+};
+
+Manifest manifest_with_flags(const Arguments& arguments) {
+  Strings features = arguments.features;
+  if (arguments.perf_tools) features.emplace_back("perf-tools");
+  if (arguments.debuginfo) features.emplace_back("debuginfo");
+  if (arguments.release) features.emplace_back("release");
+  Manifest manifest =
+      load_manifest(arguments.manifest, features, parse_definitions(arguments.definitions));
+
+  if (!arguments.arch.empty())
+    manifest.arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
+
+  if (!arguments.compression.empty()) {
+    manifest.compression =
+        blame({"--compression"}, [&] { return Compression::parse(arguments.compression); });
+  }
+  if (!arguments.override_manifest.empty())
+    manifest.igvm.manifest =
+        Source::parse_argument(arguments.override_manifest, "--override-manifest");
+  for (const std::string& text : arguments.resources) {
+    const auto [name, path] = split_assignment(text, "--resource");
+    manifest.igvm.resources[name] = {path, {"--resource " + name}};
+  }
+  for (const std::string& text : arguments.tools) {
+    const std::string name = text.substr(0, text.find('='));
+    const Origin origin{"--tool " + name};
+    const std::string source = name == text ? "" : text.substr(name.size() + 1);
+    if (name == text) {
+      manifest.tools.try_emplace(name, ToolSpec{std::nullopt, origin});
+    } else {
+      manifest.tools[name] = {source == "auto"
+                                  ? std::nullopt
+                                  : std::optional(Source::parse_argument(source, origin.file)),
+                              origin};
+    }
+  }
+  return manifest;
+}
+
+OutputFormat parse_format(const std::string& text) {
+  if (text == "cpio") return OutputFormat::cpio;
+  if (text == "tar") return OutputFormat::tar;
+  if (text != "dir")
+    fail("--format: unknown format `{}`{}", text, suggest(text, {"cpio", "tar", "dir"}));
+  return OutputFormat::dir;
+}
+
+void print_plan(const Tree& tree) {
+  for (const auto& [path, entry] : tree) {
+    std::string why = entry.origin.str();
+    if (!entry.reason.empty()) why += ", " + entry.reason;
+    for (const Origin& earlier : entry.replaced) why += ", replaces " + earlier.str();
+    print("{:<7} {} {:>10}  {}{}  ({})\n", to_string(entry.type), entry.octal_mode(),
+          entry.is_file() ? human_size(entry.size()) : "", printable(path.str()),
+          entry.is_symlink() ? " -> " + printable(entry.target) : "", printable(why));
+  }
+}
+
+Json summary_json(const BuildResult& result, const BuildOptions& options) {
+  Json json = checks_to_json(result.checks, result.ok());
+  if (result.ok() && !options.dry_run)
+    json.set("image", (options.output / result.record.image_file).native());
+  if (!options.dry_run) return json;
+  Json entries = Json::array();
+  for (const auto& [path, entry] : result.resolved.tree) {
+    Json item = entry_to_json(path, entry);
+    item.set("origin", entry.origin.str());
+    if (!entry.reason.empty()) item.set("reason", entry.reason);
+    entries.push(item);
+  }
+  json.set("entries", entries);
+  return json;
+}
+
+int run_build(const Arguments& arguments) {
+  apply_jobs(arguments.jobs);
+  const Manifest manifest = manifest_with_flags(arguments);
+  BuildOptions options = arguments.options;
+  options.output =
+      arguments.output.empty() ? fs::path("out") / manifest.name : fs::path(arguments.output);
+  options.format = parse_format(arguments.format);
+  options.depfile = arguments.depfile;
+  options.fetch.lock_file = arguments.lock_file;
+
+  const BuildResult result = build(manifest, options);
+  for (const CheckResult& check : result.checks) {
+    const std::string text =
+        fmt::format("[{}] {}", check.id, replace_all(check.message, "\n", "\n  "));
+    if (check.status == Status::warn) warn("{}", text);
+    if (check.status == Status::fail) print_error(text);
+  }
+  const Tree& tree = result.resolved.tree;
+  if (arguments.json) {
+    print_raw(summary_json(result, options).dump());
+  } else if (options.dry_run) {
+    print_plan(tree);
+  } else if (result.ok()) {
+    print("{}: {}{}, {} unpacked\n",
+          printable((options.output / result.record.image_file).native()),
+          options.format == OutputFormat::dir ? "" : human_size(result.record.image_size) + ", ",
+          count_of(tree.size(), "entry", "entries"), human_size(tree.file_bytes()));
+  }
+  if (!result.ok() && !options.dry_run) note("nothing was written");
+  return result.ok() ? kExitOk : kExitCheckFailed;
+}
+
+}  // namespace
+
+Subcommand build_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {
+      "build",
+      "Resolve a manifest; write the image, the symbol bundle and the IGVM inputs",
+      "pack build demo --with-perf-tools -o out/demo",
+      {
+          {"MANIFEST", &a->manifest,
+           "A file, or a shipped manifest: " + join(shipped_manifests(), ", ")},
+          {"-o,--output", &a->output, "The build directory; default out/NAME", "DIR"},
+          {"--with", &a->features, "Switch on a feature of the manifest; repeatable", "NAME"},
+          {"--with-perf-tools", &a->perf_tools,
+           "Add a static perf, trace, pack-record and the debuginfo index"},
+          {"--with-debuginfo", &a->debuginfo,
+           "Keep DWARF in the guest, and take the kernel's into the bundle"},
+          {"--release", &a->release,
+           "The codec's strongest level, and the manifest's `release` feature"},
+          {"--tool", &a->tools,
+           "Add a tool from the catalogue, or say where it comes from; repeatable",
+           "NAME[=SOURCE]"},
+          {"-D,--define", &a->definitions, "Set a variable; repeatable", "NAME=VALUE"},
+          {"--override-manifest", &a->override_manifest, "Use this igvmfilegen manifest", "FILE"},
+          {"--resource", &a->resources, "Set an igvmfilegen resource; repeatable", "NAME=PATH"},
+          {"--arch", &a->arch, "x86_64, aarch64 or riscv64", "ARCH"},
+          {"--compression", &a->compression, "gzip, zstd, xz, lz4 or none", "NAME[:LEVEL]"},
+          {"--format", &a->format, "cpio (default), or a root filesystem: tar or dir", "FORMAT"},
+          {"-j,--jobs", &a->jobs, "How many cores to use; default all", "N"},
+          {"--depfile", &a->depfile, "Write the inputs as a Make rule", "FILE"},
+          {"--no-cache", &a->options.fetch.no_cache, "Neither read nor write the cache"},
+          {"--offline", &a->options.fetch.offline, "Never touch the network"},
+          {"--lock-file", &a->lock_file, "Default: beside the manifest, named NAME.lock", "FILE"},
+          {"--locked", &a->options.fetch.locked, "Use exactly what the lock file pins, or fail"},
+          {"--dry-run", &a->options.dry_run, "Print what would go in and why; write nothing"},
+          {"--json", &a->json, "Print the result as JSON"},
+      },
+      [a] { return run_build(*a); }};
+}
+
+}  // namespace pack

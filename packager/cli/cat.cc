@@ -1,0 +1,47 @@
+#include "build/opened_image.h"
+#include "cli/command.h"
+#include "cli/output.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string image;
+  std::string path;
+  ReadFlags read;
+};
+
+int run_cat(const Arguments& arguments) {
+  const OpenedImage image = OpenedImage::open(arguments.image);
+  const ReadLimits limits = arguments.read.limits();
+  // Only the whole archive says which member wins, so it is read twice and just that one is kept.
+  const Initrd listing = image.read(keep_none, limits);
+  const int status = report_problems(image.name, listing);
+  const Walk at = listing.tree.walk(arguments.path, true, limits.link_depth);
+  if (!at.found() || at.type != EntryType::file) {
+    fail("{} has no file {}: {}{}", image.name, arguments.path, at.obstacle(),
+         at.found() ? "" : did_you_mean(at.path.name(), listing.tree.list(at.path.parent().str())));
+  }
+  const auto member = listing.data_members.find(at.path);
+  if (member == listing.data_members.end()) return status;
+  image.read([&](size_t number) { return number == member->second; }, limits)
+      .tree.load(at.path)
+      .data.stream(print_raw);
+  return status;
+}
+
+}  // namespace
+
+Subcommand cat_command() {
+  const auto a = std::make_shared<Arguments>();
+  Subcommand command{"cat",
+                     "Print one file of an image",
+                     "pack cat out/demo /etc/perfconfig",
+                     {{"IMAGE", &a->image, "An initrd, or a build directory"},
+                      {"PATH", &a->path, "A path in the image; symlinks resolve inside it"}},
+                     [a] { return run_cat(*a); }};
+  a->read.add_to(command);
+  return command;
+}
+
+}  // namespace pack

@@ -1,0 +1,60 @@
+#include "cli/command.h"
+
+#include "base/parallel.h"
+
+namespace pack {
+
+std::pair<std::string, std::string> split_assignment(const std::string& text,
+                                                     const std::string& flag) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos) fail("{} {}: expected NAME=VALUE", flag, text);
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+Definitions parse_definitions(const Strings& assignments) {
+  Definitions definitions;
+  for (const std::string& text : assignments) {
+    auto [name, value] = split_assignment(text, "-D");
+    definitions[name] = value;
+  }
+  return definitions;
+}
+
+uint64_t parse_count(const std::string& text, const std::string& flag) {
+  const uint64_t count = parse_number(text).value_or(0);
+  if (count == 0 || count > UINT32_MAX)
+    fail("{} {}: expected a whole number from 1 up", flag, text);
+  return count;
+}
+
+void apply_jobs(const std::string& text) {
+  constexpr uint64_t kMostJobs = 1024;
+  if (!text.empty()) set_jobs(static_cast<unsigned>(std::min(parse_count(text, "-j"), kMostJobs)));
+}
+
+void ReadFlags::add_to(Subcommand& command) {
+  const ReadLimits usual;
+  command.parameters.push_back(
+      {"--max-unpacked", &max_unpacked,
+       "Refuse an image that unpacks to more; default " + human_size(usual.unpacked), "SIZE"});
+  command.parameters.push_back(
+      {"--max-entries", &max_entries,
+       fmt::format("Refuse an image with more entries; default {}", usual.entries), "N"});
+  command.parameters.push_back(
+      {"--max-link-depth", &max_link_depth,
+       fmt::format("Symlinks that an entry's path may cross; default {}, the kernel's",
+                   usual.link_depth),
+       "N"});
+}
+
+ReadLimits ReadFlags::limits() const {
+  ReadLimits limits;
+  if (!max_unpacked.empty())
+    limits.unpacked = blame({"--max-unpacked"}, [&] { return parse_size(max_unpacked); });
+  if (!max_entries.empty()) limits.entries = parse_count(max_entries, "--max-entries");
+  if (!max_link_depth.empty())
+    limits.link_depth = static_cast<unsigned>(parse_count(max_link_depth, "--max-link-depth"));
+  return limits;
+}
+
+}  // namespace pack

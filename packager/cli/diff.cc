@@ -1,0 +1,104 @@
+#include "build/opened_image.h"
+#include "cli/command.h"
+#include "cli/output.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string first;
+  std::string second;
+  bool json = false;
+  ReadFlags read;
+};
+
+struct Change {
+  std::string kind;
+  const Entry* before;
+  const Entry* after;
+  Strings what{};
+};
+
+std::map<ImagePath, Change> compare(const Tree& before, const Tree& after) {
+  std::map<ImagePath, Change> changes;
+  for (const auto& [path, entry] : before) {
+    const Entry* twin = after.find(path);
+    if (twin == nullptr) {
+      changes.emplace(path, Change{"removed", &entry, nullptr});
+    } else if (Strings what = differences(entry, *twin); !what.empty()) {
+      changes.emplace(path, Change{"changed", &entry, twin, std::move(what)});
+    }
+  }
+  for (const auto& [path, entry] : after) {
+    if (before.find(path) == nullptr) changes.emplace(path, Change{"added", nullptr, &entry});
+  }
+  return changes;
+}
+
+std::string size_text(const Entry& entry) {
+  return entry.is_file() ? count_of(entry.size(), "byte") : to_string(entry.type);
+}
+
+void print_changes(const std::map<ImagePath, Change>& changes, const Initrd& before,
+                   const Initrd& after) {
+  for (const auto& [path, change] : changes) {
+    Strings details = change.what;
+    if (change.what.empty())
+      details.push_back(size_text(change.before != nullptr ? *change.before : *change.after));
+    if (has(change.what, "content"))
+      details[0] =
+          fmt::format("content, {} -> {}", change.before->size(), size_text(*change.after));
+    print("{:<8} {}  ({})\n", change.kind, printable(path.str()), printable(join(details, "; ")));
+  }
+  if (changes.empty()) return;
+  print("{}; unpacked {} -> {}; image {} -> {}\n", count_of(changes.size(), "difference"),
+        human_size(before.tree.file_bytes()), human_size(after.tree.file_bytes()),
+        human_size(before.size), human_size(after.size));
+}
+
+Json changes_to_json(const std::map<ImagePath, Change>& changes) {
+  Json json = Json::object({{"same", changes.empty()},
+                            {"added", Json::array()},
+                            {"removed", Json::array()},
+                            {"changed", Json::array()}});
+  for (const auto& [path, change] : changes) {
+    Json item = entry_to_json(path, change.after != nullptr ? *change.after : *change.before);
+    if (!change.what.empty()) {
+      item.set("old_size", change.before->size());
+      item.set("differences", change.what);
+    }
+    json[change.kind].push(item);
+  }
+  return json;
+}
+
+int run_diff(const Arguments& arguments) {
+  const Initrd before = OpenedImage::open(arguments.first).read(keep_all, arguments.read.limits());
+  const Initrd after = OpenedImage::open(arguments.second).read(keep_all, arguments.read.limits());
+  const int first_status = report_problems(arguments.first, before);
+  const int second_status = report_problems(arguments.second, after);
+  const std::map<ImagePath, Change> changes = compare(before.tree, after.tree);
+  if (arguments.json) {
+    print_raw(changes_to_json(changes).dump());
+  } else {
+    print_changes(changes, before, after);
+  }
+  return changes.empty() ? std::max(first_status, second_status) : kExitCheckFailed;
+}
+
+}  // namespace
+
+Subcommand diff_command() {
+  const auto a = std::make_shared<Arguments>();
+  Subcommand command{"diff",
+                     "Show what was added, removed and changed between two images",
+                     "pack diff out/production out/dev",
+                     {{"A", &a->first, "An initrd, or a build directory"},
+                      {"B", &a->second, "Another"},
+                      {"--json", &a->json, "Print the result as JSON"}},
+                     [a] { return run_diff(*a); }};
+  a->read.add_to(command);
+  return command;
+}
+
+}  // namespace pack

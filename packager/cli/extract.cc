@@ -1,0 +1,42 @@
+#include "archive/extract.h"
+
+#include "build/opened_image.h"
+#include "build/session.h"
+#include "cli/command.h"
+#include "cli/output.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string image;
+  std::string directory;
+  ReadFlags read;
+};
+
+int run_extract(const Arguments& arguments) {
+  const OpenedImage image = OpenedImage::open(arguments.image);
+  Initrd initrd = image.read(keep_all, arguments.read.limits());
+  drop_built_in(initrd.tree);
+  const Strings skipped = extract_tree(initrd.tree, arguments.directory, source_date_epoch());
+  if (!skipped.empty())
+    warn("only root can make these, so they are left out: {}", join_some(skipped, 5));
+  return report_problems(image.name, initrd);
+}
+
+}  // namespace
+
+Subcommand extract_command() {
+  const auto a = std::make_shared<Arguments>();
+  Subcommand command{
+      "extract",
+      "Write an image's tree into a directory, and never outside it",
+      "pack extract out/demo /tmp/demo-root",
+      {{"IMAGE", &a->image, "An initrd, or a build directory"},
+       {"DIR", &a->directory, "Made if need be; files of the same name are replaced"}},
+      [a] { return run_extract(*a); }};
+  a->read.add_to(command);
+  return command;
+}
+
+}  // namespace pack

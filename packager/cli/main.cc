@@ -1,0 +1,56 @@
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "cli/command.h"
+#include "cli/output.h"
+
+namespace pack {
+namespace {
+
+// Reading a mapped file that has since shrunk raises SIGBUS.
+void on_bus_error(int /*signal*/, siginfo_t* info, void* /*context*/) {
+  const char* name = mapped_file_at(info->si_addr);
+  if (name == nullptr) {
+    std::signal(SIGBUS, SIG_DFL);
+    return;
+  }
+  for (const char* part :
+       {"error: ", name,
+        " changed while it was being read\n  try again when nothing writes to it\n"}) {
+    if (write(STDERR_FILENO, part, std::strlen(part)) < 0) break;
+  }
+  _exit(kExitError);
+}
+
+void install_signal_handlers() {
+  struct sigaction action {};
+  action.sa_sigaction = on_bus_error;
+  action.sa_flags = SA_SIGINFO;
+  sigaction(SIGBUS, &action, nullptr);
+  // A write past `ulimit -f` then fails like any other, with a message.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+}  // namespace
+}  // namespace pack
+
+int main(int argc, char** argv) {
+  using namespace pack;  // NOLINT(google-build-using-namespace)
+  install_signal_handlers();
+  set_log_sink(print_log);
+  try {
+    const int status =
+        parse_and_run({build_command(), verify_command(), ls_command(), cat_command(),
+                       extract_command(), diff_command(), size_command(), tools_build_command()},
+                      argc, argv);
+    finish_output();
+    return status;
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory");
+  } catch (const std::exception& error) {
+    print_error(error.what());
+  }
+  return kExitError;
+}

@@ -1,0 +1,74 @@
+#include "cli/output.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+
+#include "base/files.h"
+#include "cli/command.h"
+
+namespace pack {
+namespace {
+
+constexpr size_t kMostProblemsShown = 20;
+
+bool is_terminal(int fd) {
+  return isatty(fd) != 0 && environment("TERM").value_or("dumb") != "dumb";
+}
+
+// Names from images and manifests end up in messages, and must not steer the terminal.
+void print_diagnostic(const std::string& label, std::string_view message,
+                      const char* ending = "\n") {
+  const std::string text =
+      (is_terminal(STDERR_FILENO) ? "\r\033[K" : "") + label + printable(message, "\n") + ending;
+  std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
+}  // namespace
+
+void print_raw(std::string_view bytes) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size())
+    fail_errno("write to", "standard output");
+}
+
+void finish_output() {
+  if (std::fflush(stdout) != 0) fail_errno("write to", "standard output");
+}
+
+std::string coloured(const std::string& text, Colour colour, int fd) {
+  if (!is_terminal(fd) || environment("NO_COLOR")) return text;
+  return fmt::format("\033[{}m{}\033[0m", static_cast<int>(colour), text);
+}
+
+void print_log(LogLevel level, std::string_view message) {
+  using Clock = std::chrono::steady_clock;
+  static Clock::time_point last_shown;
+  const bool live = is_terminal(STDERR_FILENO);
+  const auto pause = std::chrono::milliseconds(live ? 100 : 10'000);
+  if (level == LogLevel::progress && Clock::now() - last_shown < pause) return;
+  last_shown = Clock::now();
+  print_diagnostic(
+      level == LogLevel::warning ? coloured("warning: ", Colour::yellow, STDERR_FILENO) : "",
+      message, level == LogLevel::progress && live ? "\r" : "\n");
+}
+
+void print_error(std::string_view message) {
+  print_diagnostic(coloured("error: ", Colour::red, STDERR_FILENO), message);
+}
+
+int report_problems(const std::string& name, const Initrd& initrd) {
+  int status = kExitOk;
+  for (size_t i = 0; i < initrd.problems.size(); ++i) {
+    const UnpackProblem& problem = initrd.problems[i];
+    const bool stops = problem.kind == UnpackProblem::Kind::stops;
+    if (stops) status = kExitCheckFailed;
+    if (i < kMostProblemsShown || stops)
+      warn("{}: {}", name, replace_all(problem.message, "\n", "\n  "));
+  }
+  if (initrd.problems.size() > kMostProblemsShown)
+    warn("{}: {} problems in all", name, initrd.problems.size());
+  return status;
+}
+
+}  // namespace pack

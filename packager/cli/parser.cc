@@ -1,0 +1,87 @@
+#include <CLI/CLI.hpp>
+
+#include "build/record.h"
+#include "cli/command.h"
+
+namespace pack {
+namespace {
+
+void add_parameter(CLI::App& app, const Parameter& parameter) {
+  if (auto* const* flag = std::get_if<bool*>(&parameter.value)) {
+    app.add_flag(parameter.names, **flag, parameter.help);
+  } else if (auto* const* list = std::get_if<Strings*>(&parameter.value)) {
+    app.add_option_function<std::string>(
+           parameter.names, [into = *list](const std::string& value) { into->push_back(value); },
+           parameter.help)
+        ->trigger_on_parse()
+        ->type_name(parameter.placeholder);
+  } else {
+    // An empty value is nearly always a shell variable that was not set.
+    app.add_option(parameter.names, *std::get<std::string*>(parameter.value), parameter.help)
+        ->type_name(parameter.placeholder)
+        ->multi_option_policy(parameter.names.starts_with('-') ? CLI::MultiOptionPolicy::TakeLast
+                                                               : CLI::MultiOptionPolicy::Throw)
+        ->check([](const std::string& value) { return value.empty() ? "the value is empty" : ""; })
+        ->required(!parameter.names.starts_with('-'));
+  }
+}
+
+// Fails on what CLI11 left over, with the nearest flag or command.
+void reject_extras(const CLI::App& app, const std::string& usage) {
+  const Strings extras = app.remaining();
+  Strings known;
+  for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  for (const std::string& extra : extras) {
+    if (extra == "--") continue;
+    fail("`{}` does not take `{}`{}\n  see `{} --help`", usage, extra,
+         did_you_mean(extra.substr(0, extra.find('=')), known), usage);
+  }
+  for (const CLI::App* chosen : app.get_subcommands())
+    reject_extras(*chosen, usage + " " + chosen->get_name());
+}
+
+}  // namespace
+
+int parse_and_run(const std::vector<Subcommand>& commands, int argc, char** argv) {
+  CLI::App app("Builds small Linux guest images that can be profiled, and proves that they work.",
+               "pack");
+  app.set_version_flag("--version", "pack " + pack_version());
+  app.allow_extras();
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(32);
+  app.footer(
+      "Exit status: 0 success; 1 a check failed, or diff found a difference; 2 bad usage, bad "
+      "input or I/O error.");
+  std::vector<CLI::App*> parsers;
+  for (const Subcommand& command : commands) {
+    CLI::App* parser = &app;
+    for (const std::string& word : words(command.name)) {
+      const auto existing =
+          parser->get_subcommands([&](CLI::App* child) { return child->get_name() == word; });
+      parser = existing.empty() ? parser->add_subcommand(word, command.summary) : existing[0];
+    }
+    parser->footer("Example:\n  " + command.example);
+    for (const Parameter& parameter : command.parameters) add_parameter(*parser, parameter);
+    parsers.push_back(parser);
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    reject_extras(app, "pack");
+    fail("{}\n  see `pack {} --help`", error.what(), argc > 1 ? argv[1] : "");
+  }
+  reject_extras(app, "pack");
+  for (size_t i = 0; i < commands.size(); ++i) {
+    if (parsers[i]->parsed()) return commands[i].run();
+  }
+  std::cerr << app.help();
+  return kExitError;
+}
+
+}  // namespace pack

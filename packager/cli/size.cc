@@ -1,0 +1,79 @@
+#include "build/size_report.h"
+#include "cli/command.h"
+#include "cli/output.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string image;
+  std::string top = "15";
+  bool json = false;
+  ReadFlags read;
+};
+
+using Items = std::vector<SizeReport::Item>;
+
+void print_items(const char* heading, const Items& items, size_t most) {
+  print("\n{:>11} {:>11}  {}\n", "~packed", "unpacked", heading);
+  for (size_t i = 0; i < std::min(most, items.size()); ++i) {
+    const SizeReport::Item& item = items[i];
+    print("{:>11} {:>11}  {}{}\n", human_size(item.packed), human_size(item.unpacked),
+          printable(item.path), item.origin.empty() ? "" : "  (" + printable(item.origin) + ")");
+  }
+  if (items.size() > most) print("{:>23}  and {} more\n", "", items.size() - most);
+}
+
+Json items_to_json(const Items& items) {
+  Json list = Json::array();
+  for (const SizeReport::Item& item : items) {
+    Json json =
+        Json::object({{"path", item.path}, {"packed", item.packed}, {"unpacked", item.unpacked}});
+    if (!item.origin.empty()) json.set("origin", item.origin);
+    list.push(json);
+  }
+  return list;
+}
+
+int run_size(const Arguments& arguments) {
+  const size_t most = parse_count(arguments.top, "--top");
+  const OpenedImage image = OpenedImage::open(arguments.image);
+  const Initrd initrd = image.read(keep_all, arguments.read.limits());
+  const SizeReport report = measure(image, initrd);
+  if (arguments.json) {
+    print_raw(Json::object({{"image", report.image},
+                            {"unpacked", report.unpacked},
+                            {"resident", report.resident},
+                            {"ram_to_boot", report.ram_to_boot},
+                            {"files", items_to_json(report.files)},
+                            {"directories", items_to_json(report.directories)}})
+                  .dump());
+  } else {
+    print(
+        "packed       {}\nunpacked     {}, which takes {} of the guest's RAM\n"
+        "RAM to boot  {}, besides the kernel's own\n",
+        human_size(report.image), human_size(report.unpacked), human_size(report.resident),
+        human_size(report.ram_to_boot));
+    print_items("file", report.files, most);
+    print_items("directory, without those under it", report.directories, most);
+  }
+  return report_problems(image.name, initrd);
+}
+
+}  // namespace
+
+Subcommand size_command() {
+  const auto a = std::make_shared<Arguments>();
+  Subcommand command{"size",
+                     "Show what costs most in an image, and the RAM that it needs",
+                     "pack size out/demo",
+                     {{"IMAGE", &a->image,
+                       "An initrd, or a build directory, which adds each file's manifest line"},
+                      {"--top", &a->top, "How many rows to show; default " + a->top, "N"},
+                      {"--json", &a->json, "Print all rows as JSON"}},
+                     [a] { return run_size(*a); }};
+  a->read.add_to(command);
+  return command;
+}
+
+}  // namespace pack

@@ -1,0 +1,62 @@
+#include "cli/command.h"
+#include "cli/output.h"
+#include "tools/perf.h"
+#include "tools/perf_build.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string tool;
+  std::string from = kDefaultPerfSource;
+  std::string sha256;
+  std::string output;
+  std::string arch;
+  std::string jobs;
+  bool offline = false;
+};
+
+int run_tools_build(const Arguments& arguments) {
+  if (arguments.tool != "perf")
+    fail(
+        "pack builds only perf, not `{}`\n  other tools come from packages: `pack build --tool "
+        "NAME`",
+        arguments.tool);
+  apply_jobs(arguments.jobs);
+  const Arch arch = arguments.arch.empty()
+                        ? host_arch()
+                        : blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
+  Source source = Source::parse_argument(arguments.from, "--from");
+  source.sha256 = arguments.sha256;
+  SourceContext context{Cache(Cache::default_root()), Inputs("."), LockFile(), arguments.offline};
+  const BuiltPerf perf = build_perf(source, arch, context);
+  if (!arguments.output.empty()) replace_file(arguments.output, perf.binary.view(), 0777);
+  print("{}: a static perf for {}, from {}, {}, {} `trace`\n",
+        arguments.output.empty() ? "in the cache" : printable(arguments.output), to_string(arch),
+        printable(perf.from), human_size(perf.binary.size()),
+        perf_features(perf.binary).trace ? "with" : "without");
+  return kExitOk;
+}
+
+}  // namespace
+
+Subcommand tools_build_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {
+      "tools build",
+      "Build a static perf from kernel source",
+      "pack tools build perf --from ~/linux --arch aarch64 -o perf",
+      {
+          {"TOOL", &a->tool, "perf"},
+          {"--from", &a->from, "A kernel tree, tarball, URL or package; default " + a->from,
+           "SOURCE"},
+          {"--sha256", &a->sha256, "The source's hash, which a URL must have", "HASH"},
+          {"-o,--output", &a->output, "Where to put it; it goes into the cache as well", "FILE"},
+          {"--arch", &a->arch, "Default: the host's", "ARCH"},
+          {"-j,--jobs", &a->jobs, "How many cores to use; default all", "N"},
+          {"--offline", &a->offline, "Never touch the network"},
+      },
+      [a] { return run_tools_build(*a); }};
+}
+
+}  // namespace pack

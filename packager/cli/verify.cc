@@ -1,0 +1,158 @@
+#include "build/verify.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cli/command.h"
+#include "cli/output.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string image;
+  bool with_perf = false;
+  bool without_perf = false;
+  Strings definitions;
+  std::string bundle;
+  std::string arch;
+  bool strict = false;
+  bool boot = false;
+  std::string timeout;
+  std::string junit;
+  bool json = false;
+  ReadFlags read;
+  VerifyOptions options;
+};
+
+bool counts_as_failure(const CheckResult& check, bool strict) {
+  return check.status == Status::fail || (strict && check.status == Status::warn);
+}
+
+void print_table(const std::vector<CheckResult>& checks) {
+  constexpr auto kColours =
+      std::to_array({Colour::grey, Colour::green, Colour::yellow, Colour::red});
+  for (const CheckResult& check : checks) {
+    print("{}  {:<15} {}\n",
+          coloured(to_string(check.status), kColours.at(static_cast<size_t>(check.status)),
+                   STDOUT_FILENO),
+          check.id, replace_all(printable(check.message, "\n"), "\n", "\n" + std::string(22, ' ')));
+  }
+}
+
+// XML cannot hold most control characters even as references, nor U+FFFE and U+FFFF.
+std::string xml(std::string_view text) {
+  std::string escaped = printable(text, "\n");
+  for (const auto& [from, to] : {std::pair("&", "&amp;"),
+                                 {"<", "&lt;"},
+                                 {">", "&gt;"},
+                                 {"\"", "&quot;"},
+                                 {"\n", "&#10;"},
+                                 {"\xEF\xBF\xBE", "\\ufffe"},
+                                 {"\xEF\xBF\xBF", "\\uffff"}}) {
+    escaped = replace_all(escaped, from, to);
+  }
+  return escaped;
+}
+
+std::string junit_report(const std::vector<CheckResult>& checks, const std::string& image,
+                         bool strict) {
+  std::string cases;
+  size_t failures = 0;
+  for (const CheckResult& check : checks) {
+    std::string detail =
+        fmt::format("<system-out>{}: {}</system-out>", to_string(check.status), xml(check.message));
+    if (check.status == Status::skip)
+      detail = fmt::format("<skipped message=\"{}\"/>", xml(check.message));
+    if (counts_as_failure(check, strict)) {
+      ++failures;
+      detail = fmt::format("<failure message=\"{0}\">{0}</failure>", xml(check.message));
+    }
+    cases += fmt::format("    <testcase classname=\"pack.verify\" name=\"{}\">{}</testcase>\n",
+                         check.id, detail);
+  }
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
+      "  <testsuite name=\"pack verify {}\" tests=\"{}\" failures=\"{}\" errors=\"0\" "
+      "skipped=\"{}\">\n{}  </testsuite>\n</testsuites>\n",
+      xml(image), checks.size(), failures,
+      std::ranges::count(checks, Status::skip, &CheckResult::status), cases);
+}
+
+VerifyOptions options_from(const Arguments& arguments) {
+  VerifyOptions options = arguments.options;
+  if (arguments.with_perf && arguments.without_perf)
+    fail("--with-perf-tools and --without-perf-tools contradict each other\n  pass one of them");
+  if (options.manifest.empty() && !(options.features.empty() && arguments.definitions.empty())) {
+    fail("-D and --with say how to read a manifest\n  name it with --manifest");
+  }
+  if (arguments.with_perf) options.perf = PerfExpectation::present;
+  if (arguments.without_perf) options.perf = PerfExpectation::absent;
+  options.definitions = parse_definitions(arguments.definitions);
+  options.bundle = arguments.bundle;
+  if (!arguments.arch.empty())
+    options.arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
+  BootOptions boot;
+  if (!arguments.timeout.empty())
+    boot.timeout_seconds = static_cast<double>(parse_count(arguments.timeout, "--timeout"));
+  if (arguments.boot) options.boot = boot;
+  options.read_limits = arguments.read.limits();
+  return options;
+}
+
+int run_verify(const Arguments& arguments) {
+  const VerifyOptions options = options_from(arguments);
+  const std::vector<CheckResult> checks = verify(OpenedImage::open(arguments.image), options);
+  const auto failures = std::ranges::count_if(
+      checks, [&](const CheckResult& check) { return counts_as_failure(check, arguments.strict); });
+  if (!arguments.junit.empty())
+    replace_file(arguments.junit, junit_report(checks, arguments.image, arguments.strict));
+  if (arguments.json) {
+    print_raw(checks_to_json(checks, failures == 0).dump());
+  } else {
+    print_table(checks);
+    print("{}: {}\n", printable(arguments.image),
+          failures == 0 ? "ok" : count_of(static_cast<uint64_t>(failures), "check") + " failed");
+  }
+  return failures == 0 ? kExitOk : kExitCheckFailed;
+}
+
+}  // namespace
+
+Subcommand verify_command() {
+  const auto a = std::make_shared<Arguments>();
+  Subcommand command{
+      "verify",
+      "Say whether an image will boot and profile, check by check",
+      "pack verify out/demo --boot",
+      {
+          {"IMAGE", &a->image, "An initrd made by any tool, or a build directory"},
+          {"--with-perf-tools", &a->with_perf, "A working perf must be inside"},
+          {"--without-perf-tools", &a->without_perf,
+           "No profiler, tracer or debugger may be inside"},
+          {"--manifest", &a->options.manifest, "The image must hold what this manifest says",
+           "FILE"},
+          {"--with", &a->options.features, "A feature of that manifest; repeatable", "NAME"},
+          {"-D,--define", &a->definitions, "A variable of that manifest; repeatable", "NAME=VALUE"},
+          {"--kernel", &a->options.kernel, "The kernel image that will boot it", "FILE"},
+          {"--kernel-config", &a->options.kernel_config, "That kernel's config", "FILE"},
+          {"--symbols", &a->bundle, "The symbol bundle that must match", "BUNDLE"},
+          {"--init", &a->options.init, "The init in the image; default /init", "PATH"},
+          {"--arch", &a->arch, "Default: the kernel's, else that of most programs", "ARCH"},
+          {"--strict", &a->strict, "Warnings fail"},
+          {"--allow", &a->options.allowed_failures,
+           "Count this check's failure as a warning; repeatable", "ID"},
+          {"--boot", &a->boot, "Boot it in QEMU, and record a probe with its own perf"},
+          {"--timeout", &a->timeout,
+           fmt::format("The time limit of --boot; default {}", BootOptions().timeout_seconds),
+           "SECONDS"},
+          {"--junit", &a->junit, "Also write a JUnit report", "FILE"},
+          {"--json", &a->json, "Print the result as JSON"},
+      },
+      [a] { return run_verify(*a); }};
+  a->read.add_to(command);
+  return command;
+}
+
+}  // namespace pack

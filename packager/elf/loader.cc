@@ -1,0 +1,232 @@
+#include "elf/loader.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "elf/search_paths.h"
+
+namespace pack {
+namespace {
+
+// musl's loader is its whole C library, and answers to all these names.
+bool is_part_of_musl(std::string_view name) {
+  return std::ranges::any_of(
+      std::initializer_list<const char*>{"libc.", "libpthread.", "librt.", "libm.", "libdl.",
+                                         "libutil.", "libxnet."},
+      [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+}  // namespace
+
+// The start of one program.
+class Loader::Process {
+ public:
+  Process(Loader& loader, const ImagePath& path, const ElfFile& program)
+      : loader_(loader), program_(program), musl_(is_musl_loader(program.linkage().interpreter)) {
+    objects_.push_back({path, path.parent().str(), &program, nullptr, {}, false});
+  }
+
+  LoadResult start() && {
+    if (!load_interpreter()) return std::move(result_);
+    // Breadth first, as the loader does; the list grows while it is walked.
+    size_t done = 0;
+    const auto load_needs = [&] {
+      for (; done < objects_.size(); ++done) {
+        const Object& object = objects_[done];
+        for (const std::string& name : object.elf->linkage().needed) {
+          if (auto missing = load_library(object, name, object.is_optional)) {
+            result_.missing.push_back(std::move(*missing));
+          }
+        }
+      }
+    };
+    load_needs();
+    for (size_t i = 0; i < objects_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+      for (const DlopenNeed& need : objects_[i].elf->linkage().dlopen)
+        open_later(objects_[i], need);
+      load_needs();
+    }
+    if (!musl_) check_versions();
+    return std::move(result_);
+  }
+
+ private:
+  struct Object {
+    ImagePath path;
+    // The directory that it was opened from, which is its $ORIGIN.
+    std::string origin;
+    const ElfFile* elf;
+    const Object* loaded_by;
+    Strings names;
+    bool is_optional;
+  };
+
+  bool supply(const MissingFile& missing) const {
+    return loader_.supplier_ && loader_.supplier_(missing);
+  }
+
+  // A file of another architecture is passed over, as the loader passes over it.
+  const Object* try_open(const std::string& path, const Object& by, bool is_optional) {
+    const Walk at = loader_.image_.walk(path);
+    const ElfFile* elf = at.found() ? loader_.elf_at(at.path) : nullptr;
+    if (elf == nullptr || !elf->same_machine(program_) || !elf->is_loadable()) return nullptr;
+    const auto known = std::ranges::find(objects_, elf, &Object::elf);
+    if (known != objects_.end()) return &*known;
+    if (elf->is_truncated()) result_.errors.push_back(at.path.str() + " is cut short");
+    result_.loaded.insert(at.path);
+    objects_.push_back(
+        {at.path, path.substr(0, path.rfind('/')), elf, &by, {elf->linkage().soname}, is_optional});
+    return &objects_.back();
+  }
+
+  bool load_interpreter() {
+    const std::string& name = program_.linkage().interpreter;
+    const Object& main = objects_.front();
+    const Object* interpreter = nullptr;
+    if (!name.empty()) {
+      const MissingFile missing{name, main.path, &program_, {}, true};
+      interpreter = try_open(name, main, false);
+      if (interpreter == nullptr && supply(missing)) interpreter = try_open(name, main, false);
+      if (interpreter == nullptr) {
+        result_.missing.push_back(missing);
+        return false;
+      }
+      if (!loader_.image_.load(interpreter->path).is_executable()) {
+        result_.errors.push_back(fmt::format("the interpreter {} is not executable", name));
+      }
+    }
+    if (musl_) {
+      default_dirs_ = musl_dirs(loader_.image_, name);
+    } else {
+      const ElfFile* elf = interpreter != nullptr ? interpreter->elf : nullptr;
+      Strings& dirs = loader_.default_dirs_[elf];
+      if (dirs.empty()) dirs = glibc_default_dirs(elf, program_);
+      default_dirs_ = dirs;
+    }
+    return true;
+  }
+
+  void add_dirs(std::vector<SearchDir>& dirs, const Object& owner, const Strings& listed) const {
+    for (const std::string& raw : listed) {
+      std::string text = raw;
+      const std::string lib = default_dirs_.empty() ? "lib" : default_dirs_[0].substr(1);
+      for (const auto& [name, value] : {std::pair<std::string, std::string>{"ORIGIN", "$ORIGIN"},
+                                        {"LIB", lib},
+                                        {"PLATFORM", program_.machine_name()}}) {
+        text = replace_all(replace_all(text, "${" + name + "}", value), "$" + name, value);
+      }
+      SearchDir dir{replace_all(text, "$ORIGIN", owner.origin)};
+      if (text.starts_with("$ORIGIN")) {
+        dir.relative_to = owner.path;
+        dir.suffix = text.substr(std::string_view("$ORIGIN").size());
+      }
+      // A relative directory depends on where the program is started.
+      if (text.starts_with('/') || dir.relative_to) dirs.push_back(std::move(dir));
+    }
+  }
+
+  // glibc: RPATH is inherited from whatever loaded an object, RUNPATH is not, and an object with
+  // a RUNPATH uses no RPATH at all. musl: both are inherited.
+  std::vector<SearchDir> search_dirs(const Object& object) const {
+    std::vector<SearchDir> dirs;
+    const Linkage& own = object.elf->linkage();
+    for (const Object* up = &object; up != nullptr; up = up->loaded_by) {
+      const Linkage& linkage = up->elf->linkage();
+      if (!linkage.runpath.empty()) {
+        if (musl_ || up == &object) add_dirs(dirs, *up, linkage.runpath);
+      } else if (musl_ || own.runpath.empty()) {
+        add_dirs(dirs, *up, linkage.rpath);
+      }
+    }
+    if (musl_ || !own.skips_default_dirs) {
+      for (const std::string& dir : default_dirs_) dirs.push_back({dir, std::nullopt, "", true});
+    }
+    return dirs;
+  }
+
+  const Object* search(const Object& by, const MissingFile& wanted) {
+    if (contains(wanted.name, "/")) return try_open(wanted.name, by, wanted.is_optional);
+    bool cache_tried = musl_;
+    for (const SearchDir& dir : wanted.dirs) {
+      if (dir.is_default && !std::exchange(cache_tried, true)) {
+        for (auto [it, last] = loader_.ld_cache_.equal_range(wanted.name); it != last; ++it) {
+          if (const Object* found = try_open(it->second, by, wanted.is_optional)) return found;
+        }
+      }
+      if (const Object* found = try_open(dir.path + "/" + wanted.name, by, wanted.is_optional)) {
+        const bool is_default_too = has(default_dirs_, loader_.image_.walk(dir.path).path.str());
+        if (dir.relative_to == objects_.front().path && !is_default_too) result_.needs_proc = true;
+        return found;
+      }
+    }
+    return nullptr;
+  }
+
+  const Object* already_loaded(const std::string& name) const {
+    const auto it =
+        std::ranges::find_if(objects_, [&](const Object& o) { return has(o.names, name); });
+    return it == objects_.end() ? nullptr : &*it;
+  }
+
+  std::optional<MissingFile> load_library(const Object& by, const std::string& name,
+                                          bool is_optional) {
+    if ((musl_ && is_part_of_musl(name)) || already_loaded(name) != nullptr) return std::nullopt;
+    MissingFile wanted{name, by.path, &program_, search_dirs(by), false, is_optional};
+    const Object* found = search(by, wanted);
+    if (found == nullptr && supply(wanted)) found = search(by, wanted);
+    if (found == nullptr) return wanted;
+    std::ranges::find(objects_, found->elf, &Object::elf)->names.push_back(name);
+    return std::nullopt;
+  }
+
+  void open_later(const Object& by, const DlopenNeed& need) {
+    if (need.priority == "suggested") return;
+    std::optional<MissingFile> first_missing;
+    for (const std::string& name : need.sonames) {
+      auto missing = load_library(by, name, by.is_optional || need.priority != "required");
+      if (!missing) return;
+      if (!first_missing) first_missing = std::move(missing);
+    }
+    if (first_missing) result_.missing.push_back(std::move(*first_missing));
+  }
+
+  void check_versions() {
+    for (const Object& object : objects_) {
+      for (const auto& [name, version] : object.elf->linkage().versions_needed) {
+        const Object* library = already_loaded(name);
+        if (library == nullptr || object.is_optional) continue;
+        // The loader only warns about a library that has no versions at all.
+        const Strings& defined = library->elf->linkage().versions_defined;
+        if (defined.empty() || has(defined, version)) continue;
+        result_.errors.push_back(fmt::format("{} needs version {} of {}, which {} lacks",
+                                             object.path.str(), version, name,
+                                             library->path.str()));
+      }
+    }
+  }
+
+  Loader& loader_;
+  const ElfFile& program_;
+  bool musl_;
+  Strings default_dirs_;
+  std::deque<Object> objects_;
+  LoadResult result_;
+};
+
+Loader::Loader(const FileSystem& image, Supplier supplier)
+    : image_(image), supplier_(std::move(supplier)), ld_cache_(read_ld_cache(image)) {}
+
+const ElfFile* Loader::elf_at(const ImagePath& path) {
+  const auto [it, is_new] = files_.try_emplace(path);
+  std::optional<ElfFile>& file = it->second;
+  if (is_new) file = ElfFile::open(image_.load(path).data);
+  return file ? &*file : nullptr;
+}
+
+LoadResult Loader::load(const ImagePath& path) {
+  const ElfFile* program = elf_at(path);
+  if (program == nullptr || program->is_static()) return {};
+  return Process(*this, path, *program).start();
+}
+
+}  // namespace pack

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "elf/elf_file.h"
+
+// Rewrites ELF files through elfutils' programs, and checks what they give back. `name` is for
+// errors.
+
+namespace pack {
+
+enum class Strip { dwarf, dwarf_and_names };
+
+// Unwind tables stay, and so do sections that are not debugging data, such as .build_info.
+ElfFile strip(const ElfFile& file, Strip what, const std::string& name);
+
+// One file with the code of `program` and the symbols of `debug`. perf 6.1 misreads the pairs that
+// objcopy makes, but nothing misreads a whole file.
+ElfFile join_debug_file(const ElfFile& program, const ElfFile& debug, const std::string& name);
+
+// Why `debug` does not belong to `program`; nothing if it does.
+std::optional<std::string> debug_mismatch(const ElfFile& program, const ElfFile& debug);
+
+}  // namespace pack

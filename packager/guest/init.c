@@ -1,0 +1,174 @@
+// The init of a test boot. It lists the tree that the kernel unpacked, runs one command, and leaves
+// the results in RAM, where the host finds them. So the kernel needs no disk, network or console.
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/klog.h>
+#include <sys/mman.h>
+#include <sys/reboot.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "guest.h"
+
+#define HOME "/.pack-boot"
+
+// Physical pages come in any order, so each says where it belongs.
+struct Page {
+  char key[16];
+  uint32_t number;
+  uint32_t used;
+  uint32_t checksum;
+  char data[4096 - 28];
+};
+
+static char key[17];
+static struct Page* page;
+static uint32_t pages_sealed;
+
+static uint32_t checksum(uint32_t sum, const char* data, size_t size) {
+  for (size_t i = 0; i < size; ++i) sum = sum * 31 + (unsigned char)data[i];
+  return sum;
+}
+
+static _Noreturn void halt(void) {
+  reboot(RB_AUTOBOOT);
+  _exit(1);
+}
+
+static void seal_page(void) {
+  page->number = pages_sealed++;
+  page->checksum = checksum(page->number + 1, page->data, page->used);
+  memcpy(page->key, key, sizeof page->key);
+  page = pages_sealed % 256 == 0 ? NULL : page + 1;
+}
+
+static void emit(const void* data, size_t size) {
+  for (const char* next = data; size > 0;) {
+    if (page == NULL) {
+      page = mmap(NULL, 256 * sizeof *page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+                  0);
+      if (page == MAP_FAILED) halt();
+    }
+    const size_t room = sizeof page->data - page->used;
+    const size_t count = size < room ? size : room;
+    memcpy(page->data + page->used, next, count);
+    page->used += (uint32_t)count;
+    next += count;
+    size -= count;
+    if (count == room) seal_page();
+  }
+}
+
+// A result is a run of records with one name: the name, a NUL, a 32-bit size, and the bytes.
+static void send_part(const char* name, const void* data, size_t size) {
+  const uint32_t size_field = (uint32_t)size;
+  emit(name, strlen(name) + 1);
+  emit(&size_field, sizeof size_field);
+  emit(data, size);
+}
+
+static char buffer[256 * 1024];
+
+static void send_file(const char* path) {
+  const int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return;
+  send_part(path, "", 0);
+  for (ssize_t count = 0; (count = read(fd, buffer, sizeof buffer)) > 0;)
+    send_part(path, buffer, (size_t)count);
+  close(fd);
+}
+
+static uint32_t checksum_of_file(const char* name) {
+  uint32_t sum = 0;
+  const int fd = open(name, O_RDONLY | O_CLOEXEC);
+  for (ssize_t count = 0; fd >= 0 && (count = read(fd, buffer, sizeof buffer)) > 0;) {
+    sum = checksum(sum, buffer, (size_t)count);
+  }
+  if (fd >= 0) close(fd);
+  return sum;
+}
+
+// Sends, for each entry under the current directory: its path, its numbers, and its link target.
+static void send_listing(const char* prefix) {
+  struct dirent** names = NULL;
+  const int count = scandir(".", &names, NULL, NULL);
+  for (int i = 0; i < count; free(names[i++])) {
+    const char* name = names[i]->d_name;
+    struct stat status;
+    char* path = NULL;
+    if (!strcmp(name, ".") || !strcmp(name, "..") || lstat(name, &status) != 0 ||
+        asprintf(&path, "%s/%s", prefix, name) < 0) {
+      continue;
+    }
+    const uint32_t sum = S_ISREG(status.st_mode) ? checksum_of_file(name) : 0;
+    const int length =
+        snprintf(buffer, sizeof buffer, "%s%c%o %u %u %lld %u %u %u%c", path, 0, status.st_mode,
+                 status.st_uid, status.st_gid, (long long)status.st_size, major(status.st_rdev),
+                 minor(status.st_rdev), sum, 0);
+    const ssize_t target = S_ISLNK(status.st_mode) ? readlink(name, buffer + length, PATH_MAX) : 0;
+    const size_t end = (size_t)length + (size_t)(target > 0 ? target : 0);
+    buffer[end] = '\0';
+    send_part("listing", buffer, end + 1);
+    if (S_ISDIR(status.st_mode) && chdir(name) == 0) {
+      send_listing(path);
+      if (chdir("..") != 0) halt();
+    }
+    free(path);
+  }
+  free(names);
+}
+
+// Reads a file of NUL-ended strings into a list that ends with NULL.
+static char** read_list(const char* path) {
+  enum { kRoom = 128 * 1024 };
+  char* text = calloc(kRoom, 1);
+  char** list = calloc(kRoom, sizeof *list);
+  if (text == NULL || list == NULL) halt();
+  const long size = read_small_file(path, text, kRoom);
+  if (size <= 0) free(text);
+  for (long at = 0, count = 0; at < size; at += (long)strlen(text + at) + 1)
+    list[count++] = text + at;
+  return list;
+}
+
+static void run_command(char** argv) {
+  const int child = fork();
+  if (child == 0) {
+    const int log = open(HOME "/log", O_WRONLY | O_CREAT | O_APPEND, 0600);
+    dup2(log, STDOUT_FILENO);
+    dup2(log, STDERR_FILENO);
+    setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", 1);
+    execvp(argv[0], argv);
+    say("cannot run %s: %s", argv[0], strerror(errno));
+    _exit(127);
+  }
+  const int length = snprintf(buffer, sizeof buffer, "%d", wait_for(child));
+  send_part("status", buffer, (size_t)length);
+  send_file(HOME "/log");
+}
+
+_Noreturn void init_main(void) {
+  // Without a console the kernel opens nothing, and the first files would become stdout and stderr.
+  for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;) fd = open(HOME "/key", O_RDONLY);
+  read_small_file(HOME "/key", key, sizeof key);
+  send_listing("");
+  const int logged = klogctl(3, buffer, sizeof buffer);
+  if (logged > 0) send_part("kernel-log", buffer, (size_t)logged);
+
+  mount_kernel_filesystems();
+  char** command = read_list(HOME "/command");
+  char** wanted = read_list(HOME "/wanted");
+  if (command[0] != NULL) run_command(command);
+  for (char** path = wanted; *path != NULL; ++path) send_file(*path);
+  send_part("end", "", 0);
+  if (page != NULL) seal_page();
+  halt();
+}

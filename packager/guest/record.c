@@ -1,0 +1,262 @@
+// Runs `perf record` with the settings that give named stacks in a small guest.
+
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <limits.h>
+#include <linux/perf_event.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "guest.h"
+
+static const char kUsage[] =
+    "usage: pack-record [OPTIONS] [--] COMMAND...\n"
+    "       pack-record [OPTIONS] -a|-p PID [-d SECONDS]\n"
+    "Records user and kernel stacks with perf.\n"
+    "  -o, --output FILE      default perf.data; - is standard output\n"
+    "  -e, --event EVENT      default cycles where counters work, else cpu-clock\n"
+    "  -F, --frequency HZ     default 199\n"
+    "  -g, --call-graph MODE  dwarf (default), dwarf,BYTES or fp\n"
+    "  -a, --all              record every process\n"
+    "  -p, --pid PID          record a running process\n"
+    "  -d, --duration SECONDS stop after this long; there is no need for `sleep`\n"
+    "  -X, --perf-arg ARG     pass ARG on to perf record\n"
+    "FILE.kallsyms and FILE.modules are saved beside the recording.\n"
+    "example: pack-record -o /tmp/perf.data -- /usr/bin/app --flag\n";
+
+static const char kPerf[] = "/usr/bin/perf";
+
+struct Options {
+  const char* output;
+  const char* event;
+  const char* frequency;
+  const char* call_graph;
+  bool has_target;
+  bool compressed;
+  unsigned duration;
+};
+
+// perf's command line, with room for all of ours and the defaults.
+static const char** perf_argv;
+static int perf_argc;
+static volatile sig_atomic_t perf_pid;
+
+static void add(const char* argument) {
+  perf_argv[perf_argc++] = argument;
+}
+
+static int open_event(struct perf_event_attr* attr) {
+  attr->size = sizeof *attr;
+  attr->exclude_hv = 1;
+  attr->exclude_kernel = geteuid() != 0;
+  return (int)syscall(SYS_perf_event_open, attr, 0, -1, -1, 0);
+}
+
+// Some hypervisors offer a counter that opens but never counts, or counts but never interrupts.
+// So this asks for real samples.
+static bool hardware_sampling_works(void) {
+  struct perf_event_attr attr = {.type = PERF_TYPE_HARDWARE,
+                                 .config = PERF_COUNT_HW_CPU_CYCLES,
+                                 .sample_period = 200000,
+                                 .sample_type = PERF_SAMPLE_IP};
+  const int fd = open_event(&attr);
+  if (fd < 0) return false;
+  const size_t size = 2 * (size_t)sysconf(_SC_PAGESIZE);
+  volatile struct perf_event_mmap_page* ring = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+  bool sampled = false;
+  if (ring != MAP_FAILED) {
+    for (long spins = 0; spins < 20000000 && !sampled; ++spins) sampled = ring->data_head != 0;
+    munmap((void*)ring, size);
+  }
+  close(fd);
+  return sampled;
+}
+
+// Linux 5.12 and later can put a build id into each mapping event.
+static bool kernel_has_mmap_build_ids(void) {
+  struct perf_event_attr attr = {
+      .type = PERF_TYPE_SOFTWARE, .disabled = 1, .mmap2 = 1, .build_id = 1};
+  const int fd = open_event(&attr);
+  if (fd >= 0) close(fd);
+  return fd >= 0;
+}
+
+static bool perf_mentions(const char* text) {
+  const int fd = open(kPerf, O_RDONLY | O_CLOEXEC);
+  struct stat status;
+  if (fd < 0 || fstat(fd, &status) != 0) return false;
+  const size_t size = (size_t)status.st_size;
+  void* data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+  close(fd);
+  if (data == MAP_FAILED) return false;
+  const bool found = memmem(data, size, text, strlen(text)) != NULL;
+  munmap(data, size);
+  return found;
+}
+
+// With kptr_restrict at 2 even root sees no kernel addresses, and no kernel frame gets a name.
+static void reveal_kernel_addresses(void) {
+  static const char kSetting[] = "/proc/sys/kernel/kptr_restrict";
+  char value[8];
+  if (read_small_file(kSetting, value, sizeof value) <= 0 || value[0] != '2') return;
+  const int fd = open(kSetting, O_WRONLY | O_CLOEXEC);
+  say(fd >= 0 && write_fully(fd, "1\n", 2)
+          ? "lowered kptr_restrict to 1, so that root sees kernel addresses"
+          : "kptr_restrict is 2, so kernel frames will have no names");
+  if (fd >= 0) close(fd);
+}
+
+static void save_beside(const char* output, const char* name) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "/proc/%s", name);
+  const int from = open(path, O_RDONLY | O_CLOEXEC);
+  snprintf(path, sizeof path, "%s.%s", output, name);
+  const int to = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+  char buffer[65536];
+  bool saved = to >= 0;
+  // A kernel without modules has no /proc/modules, which an empty file says just as well.
+  for (ssize_t count = 0; saved && from >= 0 && (count = read(from, buffer, sizeof buffer)) > 0;) {
+    saved = write_fully(to, buffer, (size_t)count);
+  }
+  if (!saved) {
+    say("cannot save %s: %s", path, strerror(errno));
+    unlink(path);
+  }
+  if (from >= 0) close(from);
+  if (to >= 0) close(to);
+}
+
+static _Noreturn void leave(FILE* stream, int status) {
+  fputs(kUsage, stream);
+  exit(status);
+}
+
+static struct Options parse_options(int argc, char** argv) {
+  static const struct option kLong[] = {{"output", 1, NULL, 'o'},    {"event", 1, NULL, 'e'},
+                                        {"frequency", 1, NULL, 'F'}, {"call-graph", 1, NULL, 'g'},
+                                        {"all", 0, NULL, 'a'},       {"pid", 1, NULL, 'p'},
+                                        {"duration", 1, NULL, 'd'},  {"perf-arg", 1, NULL, 'X'},
+                                        {"help", 0, NULL, 'h'},      {NULL, 0, NULL, 0}};
+  struct Options options = {.output = "perf.data", .frequency = "199", .call_graph = "dwarf"};
+  for (int flag = 0; (flag = getopt_long(argc, argv, "+o:e:F:g:ap:d:X:h", kLong, NULL)) != -1;) {
+    char* end = NULL;
+    switch (flag) {
+      case 'o':
+        options.output = optarg;
+        break;
+      case 'F':
+        options.frequency = optarg;
+        break;
+      case 'g':
+        options.call_graph = optarg;
+        break;
+      case 'X':
+        add(optarg);
+        options.compressed |= !strncmp(optarg, "-z", 2) || !strncmp(optarg, "--compression", 13);
+        break;
+      case 'e':
+        add("-e");
+        add(options.event = optarg);
+        break;
+      case 'a':
+        add("-a");
+        options.has_target = true;
+        break;
+      case 'p':
+        add("-p");
+        add(optarg);
+        options.has_target = true;
+        break;
+      case 'd':
+        options.duration = (unsigned)strtoul(optarg, &end, 10);
+        if (*end != '\0' || options.duration == 0) leave(stderr, 2);
+        break;
+      case 'h':
+        leave(stdout, 0);
+      default:
+        leave(stderr, 2);
+    }
+  }
+  if (optind == argc && !options.has_target) leave(stderr, 2);
+  return options;
+}
+
+static void add_defaults(const struct Options* options, bool to_pipe) {
+  if (options->event == NULL) {
+    const bool hardware = hardware_sampling_works();
+    say(hardware ? "sampling with the hardware counter `cycles`"
+                 : "no hardware counters here, so sampling with the `cpu-clock` timer");
+    add("-e");
+    add(hardware ? "cycles" : "cpu-clock");
+  }
+  add("-F");
+  add(options->frequency);
+  add("--call-graph");
+  add(options->call_graph);
+  add("-o");
+  add(options->output);
+  // Otherwise perf copies every binary that it saw into $HOME/.debug, which is RAM.
+  add("--no-buildid-cache");
+  if (!to_pipe && !options->compressed) {
+    // By default a library gets its id only if a sample lands in it, not if a stack crosses it.
+    // This way the vDSO gets one too, which --buildid-mmap cannot give it.
+    add("--buildid-all");
+  } else if (kernel_has_mmap_build_ids() && perf_mentions("buildid-mmap")) {
+    add("--buildid-mmap");
+  } else {
+    say("this recording gets no build ids before Linux and perf 5.12; record to a plain file");
+  }
+}
+
+static void stop_perf(int signal_number) {
+  (void)signal_number;
+  if (perf_pid > 0) kill(perf_pid, SIGINT);
+}
+
+int record_main(int argc, char** argv) {
+  perf_argv = calloc(2 * (size_t)argc + 32, sizeof *perf_argv);
+  if (perf_argv == NULL) return 2;
+  add(kPerf);
+  add("record");
+  const struct Options options = parse_options(argc, argv);
+  if (access(kPerf, X_OK) != 0) {
+    say("there is no %s; build the image with --with-perf-tools", kPerf);
+    return 2;
+  }
+  mount_kernel_filesystems();
+  reveal_kernel_addresses();
+  struct stat status;
+  const bool to_pipe = strcmp(options.output, "-") == 0 ||
+                       (stat(options.output, &status) == 0 && !S_ISREG(status.st_mode));
+  add_defaults(&options, to_pipe);
+  if (optind < argc) add("--");
+  for (int i = optind; i < argc; ++i) add(argv[i]);
+
+  setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", 0);
+  perf_pid = fork();
+  if (perf_pid == 0) {
+    execv(kPerf, (char**)perf_argv);
+    say("cannot run %s: %s", kPerf, strerror(errno));
+    _exit(127);
+  }
+  // perf must finish its file, and we must outlive it to save the kernel's names.
+  signal(SIGINT, stop_perf);
+  signal(SIGTERM, stop_perf);
+  signal(SIGALRM, stop_perf);
+  alarm(options.duration);
+  const int result = wait_for(perf_pid);
+  if (!to_pipe && access(options.output, F_OK) == 0) {
+    save_beside(options.output, "kallsyms");
+    save_beside(options.output, "modules");
+  }
+  // perf ends by the signal that stopped it, or that it sent to the command.
+  const bool stopped = result == 128 + SIGINT || (options.duration > 0 && result == 128 + SIGTERM);
+  return stopped ? 0 : result;
+}

@@ -1,0 +1,88 @@
+#include "image/entry.h"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <atomic>
+
+namespace pack {
+namespace {
+
+struct TypeRow {
+  EntryType type;
+  const char* name;
+  uint32_t bits;
+};
+
+constexpr auto kTypes = std::to_array<TypeRow>({
+    {EntryType::file, "file", S_IFREG},
+    {EntryType::dir, "dir", S_IFDIR},
+    {EntryType::symlink, "symlink", S_IFLNK},
+    {EntryType::character, "char", S_IFCHR},
+    {EntryType::block, "block", S_IFBLK},
+    {EntryType::fifo, "fifo", S_IFIFO},
+    {EntryType::socket, "socket", S_IFSOCK},
+});
+
+Entry make_entry(EntryType type, uint32_t mode, Origin origin) {
+  Entry entry;
+  entry.type = type;
+  entry.mode = mode;
+  entry.origin = std::move(origin);
+  return entry;
+}
+
+}  // namespace
+
+std::string to_string(EntryType type) {
+  return kTypes.at(static_cast<size_t>(type)).name;
+}
+
+uint32_t format_bits(EntryType type) {
+  return kTypes.at(static_cast<size_t>(type)).bits;
+}
+
+std::optional<EntryType> type_of_mode(uint32_t mode) {
+  for (const TypeRow& row : kTypes) {
+    if (row.bits == (mode & S_IFMT)) return row.type;
+  }
+  return std::nullopt;
+}
+
+Entry Entry::file(Bytes data, uint32_t mode, Origin origin) {
+  Entry entry = make_entry(EntryType::file, mode, std::move(origin));
+  entry.data = std::move(data);
+  return entry;
+}
+
+Entry Entry::dir(uint32_t mode, Origin origin) {
+  return make_entry(EntryType::dir, mode, std::move(origin));
+}
+
+Entry Entry::symlink(std::string target, Origin origin) {
+  Entry entry = make_entry(EntryType::symlink, 0777, std::move(origin));
+  entry.target = std::move(target);
+  return entry;
+}
+
+uint64_t new_link_group() {
+  static std::atomic<uint64_t> last{0};
+  return ++last;
+}
+
+std::vector<std::string> differences(const Entry& a, const Entry& b) {
+  if (a.type != b.type) return {fmt::format("{} -> {}", to_string(a.type), to_string(b.type))};
+  std::vector<std::string> found;
+  if (!(a.data == b.data)) found.emplace_back("content");
+  if (a.target != b.target) found.push_back(fmt::format("target {} -> {}", a.target, b.target));
+  if (a.mode != b.mode) found.push_back(fmt::format("mode {:04o} -> {:04o}", a.mode, b.mode));
+  if (a.uid != b.uid || a.gid != b.gid) {
+    found.push_back(fmt::format("owner {}:{} -> {}:{}", a.uid, a.gid, b.uid, b.gid));
+  }
+  if (a.major != b.major || a.minor != b.minor) {
+    found.push_back(fmt::format("device {},{} -> {},{}", a.major, a.minor, b.major, b.minor));
+  }
+  return found;
+}
+
+}  // namespace pack

@@ -1,0 +1,109 @@
+#include "image/layering.h"
+
+#include <algorithm>
+
+namespace pack {
+namespace {
+
+bool leads_to_directory(const Tree& tree, const ImagePath& path) {
+  const Walk at = tree.walk(path.str());
+  return at.found() ? at.type == EntryType::dir
+                    : at.end == Walk::End::absent || at.end == Walk::End::missing_parent;
+}
+
+void inherit_history(Entry& entry, const Entry& old) {
+  std::vector<Origin> history = old.replaced;
+  const bool merged = old.is_dir() && entry.is_dir();
+  if (!merged && old.origin != entry.origin) history.push_back(old.origin);
+  history.insert(history.end(), entry.replaced.begin(), entry.replaced.end());
+  entry.replaced = std::move(history);
+}
+
+}  // namespace
+
+ImagePath ensure_directory(Tree& tree, std::string_view path, const Origin& origin) {
+  for (;;) {
+    const Walk at = tree.walk(path);
+    if (at.found() && at.type == EntryType::dir) return at.path;
+    if (at.end != Walk::End::absent && at.end != Walk::End::missing_parent) {
+      const Entry* blocker = tree.find(at.path);
+      const bool traceable = blocker != nullptr && !blocker->origin.file.empty();
+      fail("cannot put anything under {}: {}{}\n  remove that entry first, or use another path",
+           path, at.obstacle(), traceable ? ", from " + blocker->origin.str() : "");
+    }
+    Entry parent = Entry::dir(0755, origin);
+    parent.reason = kImpliedParent;
+    tree.set(at.path, std::move(parent));
+  }
+}
+
+ImagePath lay(Tree& tree, const ImagePath& path, Entry entry) {
+  if (path.is_root()) {
+    if (!entry.is_dir())
+      fail("/ can only be a directory\n  give the {} a name", to_string(entry.type));
+    return path;
+  }
+  if (entry.is_symlink() &&
+      (entry.target.empty() || entry.target.size() > ImagePath::kLongestPath)) {
+    fail("the target of the symlink {} must have 1 to {} bytes", path.str(),
+         ImagePath::kLongestPath);
+  }
+  ImagePath place = ensure_directory(tree, path.parent().str(), entry.origin) / path.name();
+  Entry* old = tree.find(place);
+  if (old == nullptr) {
+    tree.set(place, std::move(entry));
+    return place;
+  }
+  if (entry.is_dir() && entry.reason == kImpliedParent && old->is_dir()) return place;
+  if (entry.is_dir() && old->is_symlink() && leads_to_directory(tree, place)) {
+    return lay(tree, ensure_directory(tree, place.str(), entry.origin), std::move(entry));
+  }
+
+  inherit_history(entry, *old);
+  if (entry.is_dir() || !tree.has_children(place)) {
+    *old = std::move(entry);
+  } else if (entry.is_symlink()) {
+    const Tree contents = tree.subtree(place);
+    const Origin origin = entry.origin;
+    tree.erase(place);
+    tree.set(place, std::move(entry));
+    lay_tree(tree, place, contents, origin);
+  } else {
+    tree.erase(place);
+    tree.set(place, std::move(entry));
+  }
+  return place;
+}
+
+void lay_tree(Tree& tree, const ImagePath& directory, const Tree& layer, const Origin& origin) {
+  ensure_directory(tree, directory.str(), origin);
+  // The same layer may be laid twice, and its copies are separate files.
+  std::map<uint64_t, uint64_t> groups;
+  for (const auto& [path, source] : layer) {
+    Entry entry = source;
+    if (entry.origin.file.empty()) entry.origin = origin;
+    if (entry.link_group != 0) {
+      uint64_t& group = groups[entry.link_group];
+      if (group == 0) group = new_link_group();
+      entry.link_group = group;
+    }
+    lay(tree, directory / path.str(), std::move(entry));
+  }
+}
+
+size_t remove_matching(Tree& tree, const ImagePath& pattern) {
+  // Symlinks are followed up to the first wildcard, as a shell would.
+  const std::string& text = pattern.str();
+  const size_t cut = text.rfind('/', std::min(text.find_first_of("*?["), text.size() - 1));
+  const Walk base = tree.walk(text.substr(0, cut));
+  const ImagePath real_pattern = base.found() ? base.path / text.substr(cut) : pattern;
+
+  std::vector<ImagePath> matches;
+  for (const auto& [path, entry] : tree) {
+    if (path.matches(real_pattern)) matches.push_back(path);
+  }
+  for (const ImagePath& path : matches) tree.erase(path);
+  return matches.size();
+}
+
+}  // namespace pack

@@ -1,0 +1,127 @@
+#include "kernel/image.h"
+
+#include <elf.h>
+
+#include "archive/decoder.h"
+#include "archive/file_kind.h"
+#include "base/hash.h"
+#include "elf/elf_file.h"
+
+namespace pack {
+namespace {
+
+using namespace std::string_view_literals;
+constexpr size_t kNone = std::string_view::npos;
+
+bool has_magic(const Bytes& data, size_t offset, std::string_view magic) {
+  return data.slice(offset).view().starts_with(magic);
+}
+
+// Documentation/arch/x86/boot.rst, and drivers/firmware/efi/libstub/zboot-header.S.
+Bytes payload_of(const Bytes& file) {
+  const std::string_view bytes = file.view();
+  if (has_magic(file, 0x202, "HdrS")) {
+    const size_t setup_size = (size_t{load_le<uint8_t>(bytes, 0x1F1)} + 1) * 512;
+    return file.slice(setup_size + load_le<uint32_t>(bytes, 0x248),
+                      load_le<uint32_t>(bytes, 0x24C));
+  }
+  if (has_magic(file, 4, "zimg"))
+    return file.slice(load_le<uint32_t>(bytes, 8), load_le<uint32_t>(bytes, 12));
+  return file;
+}
+
+std::string release_in(std::string_view contents) {
+  constexpr std::string_view kBanner = "Linux version ";
+  for (size_t at = find_bytes(contents, kBanner); at != kNone;
+       at = find_bytes(contents, kBanner, at + 1)) {
+    const std::string_view rest = contents.substr(at + kBanner.size(), 65);
+    const size_t end = rest.find(" (");
+    if (end != kNone && rest[0] >= '1' && rest[0] <= '9') return std::string(rest.substr(0, end));
+  }
+  return "";
+}
+
+// The ELF files inside a kernel: its vDSOs, and perhaps a purgatory.
+std::vector<ElfFile> embedded_files(const Bytes& contents) {
+  std::vector<ElfFile> files;
+  const std::string_view bytes = contents.view();
+  for (size_t at = find_bytes(bytes, ELFMAG, 1); at != kNone;
+       at = find_bytes(bytes, ELFMAG, at + 1)) {
+    const bool wide = load_le<uint8_t>(bytes, at + EI_CLASS) == ELFCLASS64;
+    const uint64_t size =
+        wide
+            ? load_le<uint64_t>(bytes, at + offsetof(Elf64_Ehdr, e_shoff)) +
+                  load_le<uint16_t>(bytes, at + offsetof(Elf64_Ehdr, e_shnum)) * sizeof(Elf64_Shdr)
+            : load_le<uint32_t>(bytes, at + offsetof(Elf32_Ehdr, e_shoff)) +
+                  load_le<uint16_t>(bytes, at + offsetof(Elf32_Ehdr, e_shnum)) * sizeof(Elf32_Shdr);
+    if (at % 8 != 0 || size > 4 * kMiB) continue;
+    if (auto file = ElfFile::open(contents.slice(at, size)); file && !file->is_truncated())
+      files.push_back(*file);
+  }
+  return files;
+}
+
+// A flat image has no headers, but still has its note. With several candidates, none is trusted.
+std::string loose_build_id(std::string_view contents, const std::vector<ElfFile>& embedded) {
+  constexpr std::string_view kNoteHeader = "\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0"sv;
+  Strings ids;
+  for (size_t at = find_bytes(contents, kNoteHeader); at != kNone;
+       at = find_bytes(contents, kNoteHeader, at + 1)) {
+    add_once(ids, to_hex(contents.substr(at + kNoteHeader.size(), 20)));
+  }
+  for (const ElfFile& file : embedded) std::erase(ids, file.build_id());
+  return ids.size() == 1 ? ids[0] : "";
+}
+
+std::optional<Arch> arch_of(const KernelImage& image, const std::optional<ElfFile>& elf) {
+  constexpr unsigned kKernelIs64Bit = 1;
+  if (elf) return elf->arch();
+  if (has_magic(image.contents, 0x38, "ARM\x64")) return Arch::aarch64;
+  if (has_magic(image.contents, 0x38, "RSC\x05")) return Arch::riscv64;
+  if (has_magic(image.file, 0x202, "HdrS") &&
+      (load_le<uint16_t>(image.file.view(), 0x236) & kKernelIs64Bit) != 0) {
+    return Arch::x86_64;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+KernelImage KernelImage::read(const Bytes& file, const std::string& name) {
+  KernelImage image;
+  image.file = file;
+  const Bytes payload = payload_of(file);
+  if (detect_codec(payload.view()) != Codec::lzo)
+    image.contents = decompress_if_needed(payload, name);
+  const std::string_view contents = image.contents.view();
+  const std::optional<ElfFile> elf = ElfFile::open(image.contents);
+  image.arch = arch_of(image, elf);
+  image.release = release_in(contents);
+  if (!image.arch) {
+    fail(
+        "{} is not an x86_64, aarch64 or riscv64 kernel: it looks like {}\n  give a bzImage, an "
+        "Image or a vmlinux",
+        name, describe_contents(file.view()));
+  }
+  if (elf && elf->is_truncated()) fail("{} is cut short\n  copy or build it again", name);
+  if (elf && (!elf->is_loadable() || !elf->is_static())) {
+    fail(
+        "{} is not a kernel that boots: it is a debug file or an ordinary program\n"
+        "  give a bzImage, an Image or a vmlinux",
+        name);
+  }
+
+  const std::vector<ElfFile> embedded = embedded_files(image.contents);
+  image.build_id = elf ? elf->build_id() : loose_build_id(contents, embedded);
+  for (const ElfFile& inner : embedded) {
+    if (inner.arch() == image.arch && inner.linkage().soname == "linux-vdso.so.1")
+      image.vdso = inner.data();
+  }
+  if (const size_t at = find_bytes(contents, "IKCFG_ST\x1f\x8b"); at != kNone) {
+    image.built_in_config =
+        image.contents.slice(at + 8, find_bytes(contents, "IKCFG_ED", at) - at - 8);
+  }
+  return image;
+}
+
+}  // namespace pack

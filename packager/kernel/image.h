@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/arch.h"
+#include "base/bytes.h"
+
+namespace pack {
+
+// What can be read out of a bootable kernel: a bzImage, an Image (plain, compressed or in an EFI
+// wrapper) or a vmlinux.
+struct KernelImage {
+  // As the user gave it.
+  Bytes file;
+  // The kernel proper, decompressed. Empty if pack does not know the compression.
+  Bytes contents;
+  std::optional<Arch> arch;
+  // As `uname -r` prints it.
+  std::string release;
+  std::string build_id;
+  Bytes vdso;
+  // The compressed config that CONFIG_IKCONFIG builds in.
+  Bytes built_in_config;
+
+  static KernelImage read(const Bytes& file, const std::string& name);
+};
+
+}  // namespace pack

@@ -1,0 +1,279 @@
+#include "kernel/kernel.h"
+
+#include <fnmatch.h>
+
+#include "archive/decoder.h"
+#include "base/log.h"
+#include "kernel/kallsyms.h"
+
+namespace pack {
+namespace {
+
+// Where packages, tarballs and build trees keep each part, best first. `*` is the release.
+Strings image_places(Arch arch) {
+  const std::string_view tree = arch == Arch::x86_64 ? "x86" : names_of(arch).kernel;
+  return {"boot/vmlinuz-*",
+          "boot/vmlinux-*",
+          "boot/Image-*",
+          "usr/lib/modules/*/vmlinuz",
+          "lib/modules/*/vmlinuz",
+          fmt::format("arch/{}/boot/{}", tree, arch == Arch::x86_64 ? "bzImage" : "Image"),
+          "boot/vmlinuz",
+          "boot/bzImage",
+          "boot/Image",
+          "bzImage",
+          "Image",
+          "Image.gz",
+          "vmlinuz",
+          "vmlinuz-*",
+          "vmlinux"};
+}
+Strings config_places() {
+  return {"boot/config-*",
+          "usr/lib/modules/*/config",
+          "lib/modules/*/config",
+          ".config",
+          "kernel_config",
+          "boot/config",
+          "config",
+          "config-*"};
+}
+Strings debug_places() {
+  return {"vmlinux.dbg",
+          "vmlinux.debug",
+          "vmlinux",
+          "usr/lib/debug/boot/vmlinux-*",
+          "usr/lib/debug/lib/modules/*/vmlinux",
+          "boot/vmlinux-*",
+          "System.map",
+          "boot/System.map-*",
+          "usr/lib/debug/boot/System.map-*",
+          "boot/System.map",
+          "System.map-*"};
+}
+Strings module_places() {
+  return {"lib/modules/*", "usr/lib/modules/*", "modules/lib/modules/*", "modules"};
+}
+
+// The real paths that a pattern with at most one wildcard name leads to.
+std::vector<ImagePath> matches_of(const FileSystem& root, const std::string& pattern,
+                                  EntryType type) {
+  Strings candidates{pattern};
+  if (const size_t star = pattern.find('*'); star != std::string::npos) {
+    const size_t start = pattern.rfind('/', star) + 1;
+    const size_t end = std::min(pattern.find('/', star), pattern.size());
+    candidates.clear();
+    for (const std::string& name : root.list(pattern.substr(0, start))) {
+      if (fnmatch(pattern.substr(start, end - start).c_str(), name.c_str(), 0) == 0) {
+        candidates.push_back(pattern.substr(0, start) + name + pattern.substr(end));
+      }
+    }
+  }
+  std::vector<ImagePath> found;
+  for (const std::string& candidate : candidates) {
+    if (const Walk at = root.walk(candidate); at.found() && at.type == type)
+      found.push_back(at.path);
+  }
+  return found;
+}
+
+// Tarballs often wrap everything in one folder.
+ImagePath top_of(const FileSystem& root) {
+  const Strings names = root.list("/");
+  const bool wrapped = names.size() == 1 &&
+                       !has({"boot", "lib", "usr", "arch", "modules"}, names[0]) &&
+                       !root.list(names[0]).empty();
+  return wrapped ? root.walk(names[0]).path : ImagePath();
+}
+
+class Finder {
+ public:
+  Finder(const KernelSpec& spec, Sources& sources) : spec_(spec), sources_(sources) {}
+
+  Kernel find() && {
+    std::optional<Source> image = spec_.image;
+    if (spec_.from) {
+      const Source from = sources_.follow_metapackage(*spec_.from, "linux-image-");
+      package_name_ = from.str();
+      if (sources_.has_members(from)) {
+        kernel_.package = sources_.root(from);
+        kernel_.package_top = top_of(*kernel_.package);
+      } else if (!image) {
+        image = from;
+      }
+    }
+    find_image(image);
+    find_config();
+    find_symbols();
+    find_modules();
+    return std::move(kernel_);
+  }
+
+ private:
+  std::vector<ImagePath> search(const FileSystem& root, const std::string& place,
+                                EntryType type) const {
+    const std::string pattern =
+        kernel_.release.empty() ? place : replace_all(place, "*", kernel_.release);
+    return matches_of(root, top_of(root).str() + "/" + pattern, type);
+  }
+
+  std::optional<ImagePath> first_in(const Root& root, const Strings& places, EntryType type) const {
+    for (size_t i = 0; root && i < places.size(); ++i) {
+      const std::vector<ImagePath> found = search(*root, places[i], type);
+      if (found.size() == 1) return found[0];
+      if (found.empty()) continue;
+      Strings names;
+      for (const ImagePath& path : found) names.push_back(path.str());
+      fail("{} holds several kernels: {}\n  pick one with `kernel.image`", package_name_,
+           join_some(names, 4));
+    }
+    return std::nullopt;
+  }
+
+  FoundFile in_package(const ImagePath& path) const {
+    return {kernel_.package->load(path), fmt::format("{} in {}", path.relative(), package_name_)};
+  }
+
+  // A path that is not on the host may be meant as one inside `from`.
+  std::optional<FoundFile> part(const std::optional<Source>& named, const Strings& places) const {
+    if (!named) {
+      const std::optional<ImagePath> path = first_in(kernel_.package, places, EntryType::file);
+      return path ? std::optional(in_package(*path)) : std::nullopt;
+    }
+    if (kernel_.package && named->kind == Source::Kind::path && !is_present(named->location)) {
+      const auto found = matches_of(
+          *kernel_.package, kernel_.package_top.str() + "/" + named->typed, EntryType::file);
+      if (found.size() == 1) return in_package(found[0]);
+    }
+    return sources_.file(*named);
+  }
+
+  void find_image(const std::optional<Source>& named) {
+    const std::optional<FoundFile> file = part(named, image_places(sources_.arch()));
+    if (!file && kernel_.package && !spec_.config) {
+      fail("{} holds no kernel image for {}\n  name it with `kernel.image`", package_name_,
+           to_string(sources_.arch()));
+    }
+    if (!file) return;
+    const KernelImage image = blame(named ? named->origin : spec_.origin, [&] {
+      return KernelImage::read(file->entry.data, file->name);
+    });
+    require_arch(image.arch, file->name);
+    Kernel described = kernel_of(image);
+    described.package = kernel_.package;
+    described.package_top = kernel_.package_top;
+    kernel_ = std::move(described);
+    if (auto elf = ElfFile::open(image.contents); elf && elf->has_symbol_table())
+      take_symbols(elf->data(), file->name);
+  }
+
+  void require_arch(std::optional<Arch> found, const std::string& name) const {
+    if (!found || found == sources_.arch()) return;
+    fail("{} is for {}, but the image is for {}\n  set `arch`, or name another kernel", name,
+         to_string(*found), to_string(sources_.arch()));
+  }
+
+  void find_config() {
+    if (const std::optional<FoundFile> file = part(spec_.config, config_places())) {
+      blame(spec_.config ? spec_.config->origin : spec_.origin, [&] {
+        kernel_.config = KernelConfig::parse(file->entry.data, file->name);
+        require_arch(kernel_.config->arch(), file->name);
+      });
+    }
+  }
+
+  // Returns false if the file has no names to offer.
+  bool take_symbols(const Bytes& file, const std::string& name) {
+    const Bytes data = decompress_if_needed(file, name);
+    const std::optional<ElfFile> elf = ElfFile::open(data);
+    KernelSymbols symbols =
+        elf ? KernelSymbols::from_elf(*elf) : KernelSymbols::parse(decode_text(data.view(), name));
+    if (symbols.empty()) return false;
+    const char* const cure =
+        "its names would be wrong: use the one that was built with this kernel";
+    if (elf && !kernel_.build_id.empty() && elf->build_id() != kernel_.build_id) {
+      fail("{} has build id {}, but the kernel image has {}\n  {}", name, elf->build_id(),
+           kernel_.build_id, cure);
+    }
+    if (const auto function = kernel_.symbols.disagreement(symbols)) {
+      fail("{} is not of this kernel: the two disagree on where {} is\n  {}", name, *function,
+           cure);
+    }
+    kernel_.symbols = std::move(symbols);
+    if (elf) {
+      kernel_.build_id = elf->build_id();
+      kernel_.debug = elf;
+    }
+    return true;
+  }
+
+  bool take_symbols_from(const Root& root, const std::string& name) {
+    for (const std::string& place : debug_places()) {
+      for (const ImagePath& path : search(*root, place, EntryType::file)) {
+        const Bytes data = root->load(path).data;
+        const bool is_flat_image =
+            kernel_.image && !has_elf_magic(data) && data.data() == kernel_.image->file.data();
+        if (!is_flat_image && take_symbols(data, fmt::format("{} in {}", path.relative(), name)))
+          return true;
+      }
+    }
+    return false;
+  }
+
+  void find_symbols() {
+    if (!spec_.debug) {
+      if (kernel_.package) take_symbols_from(kernel_.package, package_name_);
+      return;
+    }
+    blame(spec_.debug->origin, [&] {
+      const Source source = sources_.follow_metapackage(*spec_.debug, "linux-image-");
+      const bool is_package = source.member.empty() &&
+                              (source.kind != Source::Kind::path || is_present(source.location)) &&
+                              sources_.has_members(source);
+      const std::optional<FoundFile> file = is_package ? std::nullopt : part(source, {});
+      if (file ? take_symbols(file->entry.data, file->name)
+               : take_symbols_from(sources_.root(source), source.str()))
+        return;
+      const std::string cause = fmt::format(
+          "{} has no usable names for this kernel: it is stripped, a placeholder like Debian's "
+          "one-line "
+          "System.map, or a kallsyms read without privilege",
+          source.str());
+      if (kernel_.symbols.empty())
+        fail("{}\n  give a vmlinux, a real System.map, or the -dbg package", cause);
+      warn("{}: {}\n  the names inside the kernel image are used instead",
+           spec_.debug->origin.str(), cause);
+    });
+  }
+
+  void find_modules() {
+    kernel_.module_root = spec_.module_tree ? sources_.root(*spec_.module_tree) : kernel_.package;
+    if (!kernel_.module_root) return;
+    kernel_.module_directory =
+        first_in(kernel_.module_root, module_places(), EntryType::dir).value_or(ImagePath());
+  }
+
+  const KernelSpec& spec_;
+  Sources& sources_;
+  std::string package_name_;
+  Kernel kernel_;
+};
+
+}  // namespace
+
+Kernel kernel_of(const KernelImage& image) {
+  Kernel kernel;
+  kernel.image = image;
+  kernel.release = image.release;
+  kernel.build_id = image.build_id;
+  kernel.symbols = decode_kallsyms(image.contents.view());
+  if (!image.built_in_config.empty())
+    kernel.config = KernelConfig::parse(image.built_in_config, "the kernel's built-in config");
+  return kernel;
+}
+
+Kernel load_kernel(const KernelSpec& spec, Sources& sources) {
+  return blame(spec.origin, [&] { return Finder(spec, sources).find(); });
+}
+
+}  // namespace pack

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "kernel/config.h"
+#include "kernel/image.h"
+#include "kernel/symbol_table.h"
+#include "sources/sources.h"
+
+namespace pack {
+
+// What is known of the kernel that an image is for. Any part may be missing.
+struct Kernel {
+  std::optional<KernelImage> image;
+  std::optional<KernelConfig> config;
+  std::string release;
+  std::string build_id;
+  KernelSymbols symbols;
+  // A vmlinux with its symbols, and perhaps DWARF.
+  std::optional<ElfFile> debug;
+  // What holds the modules, and where in it they are.
+  Root module_root;
+  ImagePath module_directory;
+  // The package, tarball or tree that `kernel.from` names.
+  Root package;
+  ImagePath package_top;
+};
+
+// All that a kernel image says of itself.
+Kernel kernel_of(const KernelImage& image);
+
+// Finds the parts, and fails if they are not of one kernel.
+Kernel load_kernel(const KernelSpec& spec, Sources& sources);
+
+}  // namespace pack

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+#include "elf/elf_file.h"
+#include "image/file_system.h"
+#include "manifest/manifest.h"
+
+namespace pack {
+
+// What a module says of itself in .modinfo. Names have underscores for dashes.
+struct ModuleInfo {
+  std::string release;
+  Strings depends;
+  // Names or aliases of modules that it works better with, loaded before or after it.
+  Strings soft_before;
+  Strings soft_after;
+  Strings aliases;
+  Strings firmware;
+
+  // Nothing if the file has no .modinfo.
+  static std::optional<ModuleInfo> read(const ElfFile& module);
+};
+
+// "virtio_blk" for ".../virtio-blk.ko.xz"; nothing for a file that is no module.
+std::optional<std::string> module_name(const ImagePath& path);
+
+struct Module {
+  std::string name;
+  // Under the module directory, without the compression's extension.
+  std::string path;
+  // Decompressed but otherwise untouched, so its signature holds.
+  Bytes data;
+  ModuleInfo info;
+  Origin origin;
+  std::string reason;
+};
+
+// The modules of one kernel.
+class ModuleTree {
+ public:
+  ModuleTree(const FileSystem& root, const ImagePath& directory);
+
+  // The modules that names, globs and aliases ask for, with all that those need, in an order in
+  // which they can be loaded. What is built in is satisfied already.
+  std::vector<Module> closure(const std::vector<Located>& requests);
+
+ private:
+  void scan(const ImagePath& directory);
+  const Module& load(const std::string& name);
+  // Nothing if no module, built in or not, answers to `request`.
+  std::optional<Strings> lookup(const std::string& request);
+  void add(const std::string& name, const Origin& origin, const std::string& reason);
+
+  const FileSystem& root_;
+  ImagePath directory_;
+  std::map<std::string, ImagePath> files_;
+  Strings built_in_;
+  Strings built_in_aliases_;
+  // Alias patterns with their modules, read when the first is needed.
+  std::optional<std::vector<std::pair<std::string, std::string>>> aliases_;
+  std::map<std::string, Module> loaded_;
+  std::set<std::string> visited_;
+  std::vector<Module> chosen_;
+};
+
+}  // namespace pack

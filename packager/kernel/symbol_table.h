@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "elf/elf_file.h"
+
+namespace pack {
+
+struct KernelSymbol {
+  uint64_t address = 0;
+  char type = 't';
+  std::string name;
+};
+
+// The names of the kernel proper, sorted by address. Per-CPU and absolute symbols are left out,
+// since tools would give their names to user addresses; so are modules, which move at each boot.
+class KernelSymbols {
+ public:
+  KernelSymbols() = default;
+  // Empty unless the list has a plausible start of text. Debian's one-line System.map and a
+  // kallsyms that was read without privilege, which is all zeros, have none.
+  explicit KernelSymbols(std::vector<KernelSymbol> symbols);
+  // A System.map, or a copy of /proc/kallsyms.
+  static KernelSymbols parse(std::string_view text);
+  static KernelSymbols from_elf(const ElfFile& vmlinux);
+
+  bool empty() const { return symbols_.empty(); }
+  size_t size() const { return symbols_.size(); }
+  // In the format of /proc/kallsyms.
+  std::string text() const;
+  // All the names of the function that holds `address`.
+  Strings names_at(uint64_t address) const;
+  // A function that the two put in different places, allowing for KASLR; nothing if they agree.
+  std::optional<std::string> disagreement(const KernelSymbols& other) const;
+
+ private:
+  std::vector<KernelSymbol> symbols_;
+  uint64_t text_start_ = 0;
+};
+
+}  // namespace pack

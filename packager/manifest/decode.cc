@@ -1,0 +1,353 @@
+#include "manifest/decode.h"
+
+#include <algorithm>
+
+namespace pack {
+namespace {
+
+struct ContentForm {
+  std::string key;
+  Content::Kind kind;
+  Strings other_keys;
+};
+
+const std::vector<ContentForm>& content_forms() {
+  using Kind = Content::Kind;
+  static const std::vector<ContentForm> forms{
+      {"overlay", Kind::overlay, {"sha256", "path", "uid", "gid"}},
+      {"tree", Kind::tree, {"from", "sha256", "path", "mode", "uid", "gid"}},
+      {"rootfs-config", Kind::rootfs_config, {}},
+      {"layer", Kind::layer, {"sha256", "path"}},
+      {"program", Kind::program, {"from", "sha256", "path", "debug", "mode", "uid", "gid"}},
+      {"file", Kind::file, {"text", "from", "sha256", "path", "debug", "mode", "uid", "gid"}},
+      {"dir", Kind::dir, {"mode", "uid", "gid"}},
+      {"symlink", Kind::symlink, {"to", "uid", "gid"}},
+      {"node", Kind::node, {"device", "mode", "uid", "gid"}},
+      {"remove", Kind::remove, {}},
+  };
+  return forms;
+}
+
+const ContentForm& form_of(const Node& item) {
+  const ContentForm* found = nullptr;
+  Strings kinds;
+  Strings all_keys;
+  for (const ContentForm& form : content_forms()) {
+    kinds.push_back(form.key);
+    add_once(all_keys, form.key);
+    for (const std::string& key : form.other_keys) add_once(all_keys, key);
+    if (item.find(form.key) == nullptr) continue;
+    if (found != nullptr) {
+      fail_at(item.origin, "this entry is both a `{}` and a `{}`\n  start each entry with `- `",
+              found->key, form.key);
+    }
+    found = &form;
+  }
+  if (found != nullptr) return *found;
+  item.allow_keys(all_keys);
+  fail_at(item.origin, "this entry does not say what it is\n  give it one of: {}",
+          join(kinds, ", "));
+}
+
+void validate_source(const Node& node) {
+  if (!node.is_map()) {
+    node.text();
+    return;
+  }
+  node.allow_keys({"from", "sha256", "path"});
+  node.at("from");
+  for (const Node& member : node.members()) member.text();
+}
+
+void validate_content(const Node& item) {
+  const ContentForm& form = form_of(item);
+  Strings keys = form.other_keys;
+  keys.push_back(form.key);
+  item.allow_keys(keys);
+  for (const Node& member : item.members()) {
+    if (member.key == "debug") {
+      validate_source(member);
+    } else {
+      member.text();
+    }
+  }
+}
+
+void make_list(Node& node, void (*validate_item)(const Node&)) {
+  node.children = node.one_or_many();
+  node.kind = Node::Kind::list;
+  for (const Node& item : node.children) validate_item(item);
+}
+
+void validate_text(const Node& node) {
+  node.text();
+}
+
+void validate_section(Node& section, const Strings& texts, const Strings& lists = {},
+                      const Strings& sources = {}, const Strings& others = {}) {
+  Strings keys = texts;
+  for (const Strings* more : {&lists, &sources, &others})
+    keys.insert(keys.end(), more->begin(), more->end());
+  section.allow_keys(keys);
+  for (Node& member : section.children) {
+    if (has(texts, member.key)) member.text();
+    if (has(lists, member.key)) make_list(member, validate_text);
+    if (has(sources, member.key)) validate_source(member);
+  }
+}
+
+void validate_member(Node& member) {
+  const std::string& key = member.key;
+  if (key == "apt") validate_section(member, {"suite", "mirror", "keyring"}, {"components"});
+  if (key == "symbols") validate_section(member, {"guest", "kernel"});
+  if (key == "limits") validate_section(member, {"image", "unpacked"});
+  if (key == "checks") validate_section(member, {}, {"allow"});
+  if (key == "igvm") validate_section(member, {}, {}, {"manifest"}, {"resources"});
+  if (key == "kernel") {
+    validate_section(member, {"from", "sha256", "path", "module-layout"}, {"modules", "require"},
+                     {"image", "config", "debug", "module-tree"}, {"firmware"});
+  }
+  if (key == "kernel" || key == "igvm") {
+    for (Node& part : member.children) {
+      if (part.key == "firmware") make_list(part, validate_source);
+      if (part.key == "resources") std::ranges::for_each(part.members(), validate_text);
+    }
+  }
+  if (key == "sysroot") make_list(member, validate_source);
+  if (key == "vars") std::ranges::for_each(member.members(), validate_text);
+  if (key == "tools") std::ranges::for_each(member.members(), validate_source);
+  if (key == "contents") std::ranges::for_each(member.items(), validate_content);
+}
+
+void validate_piece(Node& piece, bool is_feature) {
+  Strings texts{"name", "arch", "init", "compression"};
+  Strings sections{"vars",  "apt",     "sysroot", "kernel", "contents",
+                   "tools", "symbols", "limits",  "igvm",   "checks"};
+  if (!is_feature) {
+    texts.emplace_back("version");
+    sections.emplace_back("features");
+  }
+  validate_section(piece, texts, {"extends"}, {}, sections);
+  for (Node& member : piece.children) {
+    validate_member(member);
+    if (member.key != "features") continue;
+    member.members();
+    for (Node& feature : member.children) validate_piece(feature, true);
+  }
+}
+
+class Decoder {
+ public:
+  explicit Decoder(Manifest& manifest) : manifest_(manifest), variables_(manifest.variables) {}
+
+  void decode(const Node& document) {
+    set(manifest_.name, document, "name", parse_name);
+    set(manifest_.arch, document, "arch", parse_arch);
+    set(manifest_.compression, document, "compression", Compression::parse);
+    if (const Node* init = document.find("init")) {
+      manifest_.init = {parse(*init, [](const std::string& t) { return ImagePath(t).str(); }),
+                        init->origin};
+    }
+    manifest_.sysroot = sources(document, "sysroot");
+    for (const Node& item : section(document, "contents").children)
+      manifest_.contents.push_back(content(item));
+    for (const Node& tool : section(document, "tools").children) decode_tool(tool);
+    decode_apt(section(document, "apt"));
+    if (const Node& kernel = section(document, "kernel"); !kernel.children.empty()) {
+      manifest_.kernel = kernel_spec(kernel);
+    }
+    const Node& symbols = section(document, "symbols");
+    choose(manifest_.guest_symbols, symbols, "guest", {"none", "names", "full", "keep"});
+    choose(manifest_.kernel_symbols, symbols, "kernel", {"names", "full"});
+    set(manifest_.limits.image, section(document, "limits"), "image", parse_size);
+    set(manifest_.limits.unpacked, section(document, "limits"), "unpacked", parse_size);
+    manifest_.allowed_failures = located(section(document, "checks"), "allow");
+
+    const Node& igvm = section(document, "igvm");
+    manifest_.igvm.manifest = optional_source(igvm, "manifest");
+    for (const Node& resource : section(igvm, "resources").children) {
+      manifest_.igvm.resources[resource.key] = {
+          variables_.expand_path(resource.text(), resource.origin), resource.origin};
+    }
+  }
+
+ private:
+  static const Node& section(const Node& parent, std::string_view key) {
+    static const Node empty;
+    const Node* node = parent.find(key);
+    return node != nullptr ? *node : empty;
+  }
+
+  static std::string parse_name(const std::string& text) {
+    if (text.empty() || text == "." || text == ".." || contains(text, "/")) {
+      fail("`{}` cannot name a directory under out/\n  choose a name without a slash", text);
+    }
+    return text;
+  }
+
+  std::string text(const Node& node) const { return variables_.expand(node.text(), node.origin); }
+
+  template <typename Parse>
+  std::invoke_result_t<Parse, std::string> parse(const Node& node, Parse parser) const {
+    return blame(node.origin, [&] { return parser(text(node)); });
+  }
+
+  template <typename Field, typename Parse>
+  void set(Field& field, const Node& parent, std::string_view key, Parse parser) const {
+    if (const Node* node = parent.find(key)) field = parse(*node, parser);
+  }
+
+  void set_text(std::string& field, const Node& parent, std::string_view key) const {
+    if (const Node* node = parent.find(key)) field = text(*node);
+  }
+
+  // `names` are in the order of the enumeration.
+  template <typename Enum>
+  void choose(Enum& field, const Node& parent, std::string_view key, const Strings& names) const {
+    set(field, parent, key, [&](const std::string& name) {
+      if (!has(names, name)) fail("`{}` cannot be `{}`{}", key, name, suggest(name, names));
+      return static_cast<Enum>(std::ranges::find(names, name) - names.begin());
+    });
+  }
+
+  std::vector<Located> located(const Node& parent, std::string_view key) const {
+    std::vector<Located> items;
+    for (const Node& item : section(parent, key).children)
+      items.push_back({text(item), item.origin});
+    return items;
+  }
+
+  // The source under `key`, with the `sha256` and `path` that stand beside it.
+  Source source_in(const Node& holder, std::string_view key) const {
+    const Node& node = holder.at(key);
+    Source source = Source::parse(node.text(), node.origin, variables_);
+    set_text(source.member, holder, "path");
+    set(source.sha256, holder, "sha256", [](std::string hash) {
+      std::ranges::transform(hash, hash.begin(), [](char c) {
+        return c >= 'A' && c <= 'F' ? static_cast<char>(c - 'A' + 'a') : c;
+      });
+      if (hash.size() != 64 || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
+        fail("`{}` is not a SHA-256\n  give the 64 hexadecimal digits that `sha256sum` prints",
+             hash);
+      }
+      return hash;
+    });
+    return source;
+  }
+
+  Source source(const Node& node) const {
+    return node.is_map() ? source_in(node, "from")
+                         : Source::parse(node.text(), node.origin, variables_);
+  }
+
+  std::optional<Source> optional_source(const Node& parent, std::string_view key) const {
+    const Node* node = parent.find(key);
+    return node != nullptr ? std::optional(source(*node)) : std::nullopt;
+  }
+
+  std::vector<Source> sources(const Node& parent, std::string_view key) const {
+    std::vector<Source> found;
+    for (const Node& item : section(parent, key).children) found.push_back(source(item));
+    return found;
+  }
+
+  static Entry node_entry(const std::string& device) {
+    const Strings parts = words(device);
+    if (parts.size() == 3) return parse_device(parts[0], parts[1], parts[2]);
+    if (device != "p" && device != "s") {
+      fail(
+          "`{}` is not a device\n  write `c MAJOR MINOR`, `b MAJOR MINOR`, `p` for a pipe or `s` "
+          "for a socket",
+          device);
+    }
+    Entry entry;
+    entry.type = device == "p" ? EntryType::fifo : EntryType::socket;
+    return entry;
+  }
+
+  Content content(const Node& item) const {
+    using Kind = Content::Kind;
+    const ContentForm& form = form_of(item);
+    Content content;
+    content.kind = form.kind;
+    content.origin = item.origin;
+    if (form.kind == Kind::overlay || form.kind == Kind::layer ||
+        form.kind == Kind::rootfs_config) {
+      content.from = source_in(item, form.key);
+    } else {
+      set(content.path, item, form.key, [](const std::string& path) {
+        if (trim(path).empty()) fail("the path is empty");
+        return ImagePath(path);
+      });
+      if (form.kind == Kind::tree || item.find("from") != nullptr)
+        content.from = source_in(item, "from");
+    }
+    if (!content.from && (item.find("path") != nullptr || item.find("sha256") != nullptr)) {
+      fail_at(item.origin,
+              "`path` and `sha256` describe a source, and there is none\n  add `from`");
+    }
+    content.debug = optional_source(item, "debug");
+    if (const Node* literal = item.find("text")) content.text = literal->text();
+    if (form.kind == Kind::file && content.text.has_value() == content.from.has_value()) {
+      fail_at(item.origin,
+              "a `file` takes either `text` or `from`\n  for an empty file, write `text: \"\"`");
+    }
+    if (form.kind == Kind::symlink) content.special = Entry::symlink(text(item.at("to")));
+    if (form.kind == Kind::node) content.special = parse(item.at("device"), node_entry);
+    set(content.mode, item, "mode", parse_mode);
+    set(content.uid, item, "uid", parse_id);
+    set(content.gid, item, "gid", parse_id);
+    return content;
+  }
+
+  void decode_tool(const Node& tool) {
+    const std::string choice = tool.is_map() ? "" : text(tool);
+    if (choice == "none") return;
+    manifest_.tools[tool.key] = {choice == "auto" ? std::nullopt : std::optional(source(tool)),
+                                 tool.origin};
+  }
+
+  void decode_apt(const Node& apt) {
+    AptSettings& settings = manifest_.apt;
+    set_text(settings.suite, apt, "suite");
+    set_text(settings.mirror, apt, "mirror");
+    if (!settings.mirror.empty() && !contains(settings.mirror, ":")) {
+      settings.mirror = variables_.expand_path(apt.at("mirror").text(), apt.at("mirror").origin);
+    }
+    if (const Node* keyring = apt.find("keyring")) {
+      settings.keyring = variables_.expand_path(keyring->text(), keyring->origin);
+    }
+    for (const Located& component : located(apt, "components"))
+      add_once(settings.components, component.text);
+  }
+
+  KernelSpec kernel_spec(const Node& kernel) const {
+    KernelSpec spec;
+    spec.origin = kernel.origin;
+    if (kernel.find("from") != nullptr) spec.from = source_in(kernel, "from");
+    spec.image = optional_source(kernel, "image");
+    spec.config = optional_source(kernel, "config");
+    spec.debug = optional_source(kernel, "debug");
+    spec.module_tree = optional_source(kernel, "module-tree");
+    spec.firmware = sources(kernel, "firmware");
+    spec.modules = located(kernel, "modules");
+    spec.require = located(kernel, "require");
+    choose(spec.module_layout, kernel, "module-layout", {"depmod", "ordered"});
+    return spec;
+  }
+
+  Manifest& manifest_;
+  const Variables& variables_;
+};
+
+}  // namespace
+
+void validate_manifest(Node& document) {
+  validate_piece(document, false);
+}
+
+void decode_manifest(const Node& document, Manifest& manifest) {
+  Decoder(manifest).decode(document);
+}
+
+}  // namespace pack

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "manifest/manifest.h"
+
+namespace pack {
+
+// Checks keys and kinds of value without expanding anything, so that a slip in a feature shows
+// even while the feature is off. Also puts values that have two forms into one, ready for `merge`.
+void validate_manifest(Node& document);
+
+// Fills in `manifest` from a merged document. `manifest.variables` must be set.
+void decode_manifest(const Node& document, Manifest& manifest);
+
+}  // namespace pack

@@ -1,0 +1,184 @@
+#include "manifest/manifest.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/shipped.h"
+#include "manifest/decode.h"
+
+namespace pack {
+namespace {
+
+constexpr std::string_view kShippedFolder = "manifests/";
+constexpr std::string_view kExtension = ".yaml";
+
+std::string shipped_manifest_path(const std::string& name) {
+  return fmt::format("{}{}{}{}", kShippedPrefix, kShippedFolder, name, kExtension);
+}
+
+Bytes read_manifest_file(const std::string& file) {
+  if (!file.starts_with(kShippedPrefix)) return read_file(file);
+  const std::optional<Bytes> text = find_shipped(file.substr(kShippedPrefix.size()));
+  if (!text) fail("{} does not ship with pack", file);
+  return *text;
+}
+
+void check_version(const Node& document, bool required) {
+  const Node* version = document.find("version");
+  if (version == nullptr && required) {
+    fail_at(document.origin, "`version` is missing\n  start the manifest with `version: {}`",
+            kManifestVersion);
+  }
+  if (version != nullptr && parse_number(version->text()) != kManifestVersion) {
+    fail_at(version->origin,
+            "this manifest has version {}, and this pack reads version {}\n"
+            "  write `version: {}`, or use a newer pack",
+            version->text(), kManifestVersion, kManifestVersion);
+  }
+}
+
+// A source that names its own place must not keep the hash or member of the one it replaces.
+void merge_piece(Node& base, const Node& over) {
+  const auto forget_details = [](Node& old, const Node& replacement) {
+    if (!old.is_map() || !replacement.is_map() || replacement.find("from") == nullptr) return;
+    std::erase_if(old.children, [](const Node& n) { return n.key == "sha256" || n.key == "path"; });
+  };
+  for (Node& section : base.children) {
+    const Node* twin = over.find(section.key);
+    if (twin == nullptr || !twin->is_map() || !section.is_map()) continue;
+    forget_details(section, *twin);
+    for (Node& member : section.children) {
+      if (const Node* replacement = twin->find(member.key)) forget_details(member, *replacement);
+    }
+  }
+  merge(base, over);
+}
+
+// Reads a manifest and all that it extends into one document.
+class Assembler {
+ public:
+  Assembler(const Definitions& definitions, Strings& files)
+      : definitions_(definitions), files_(files) {}
+
+  void add_file(const std::string& file, Node& merged) {
+    std::error_code ignored;
+    const std::string identity =
+        file.starts_with(kShippedPrefix) ? file : fs::weakly_canonical(file, ignored).native();
+    if (const auto first = std::ranges::find(open_identities_, identity);
+        first != open_identities_.end()) {
+      const Strings cycle(open_files_.begin() + (first - open_identities_.begin()),
+                          open_files_.end());
+      fail("`extends` goes round in a cycle: {} -> {}\n  remove one of these links",
+           join(cycle, " -> "), file);
+    }
+    // Two parents may share a base, and its lists must not be appended twice.
+    if (has(merged_identities_, identity)) return;
+
+    Node document = parse_yaml(read_manifest_file(file).view(), file);
+    if (!file.starts_with(kShippedPrefix)) files_.push_back(file);
+    // Before the keys are checked: a newer version may have keys that we do not know.
+    check_version(document, false);
+    validate_manifest(document);
+    if (open_files_.empty() && merged.is_null() && document.find("extends") == nullptr)
+      check_version(document, true);
+
+    open_identities_.push_back(identity);
+    open_files_.push_back(file);
+    add_piece(document, merged);
+    open_files_.pop_back();
+    open_identities_.pop_back();
+    merged_identities_.push_back(identity);
+  }
+
+  void add_piece(const Node& piece, Node& merged) {
+    if (const Node* parents = piece.find("extends")) {
+      Node vars;
+      if (const Node* inherited = merged.find("vars")) vars = *inherited;
+      if (const Node* own = piece.find("vars")) merge(vars, *own);
+      const Variables variables(definitions_, &vars);
+      for (const Node& parent : parents->items()) {
+        std::string file = variables.expand_path(parent.text(), parent.origin);
+        if (!is_file(file) && has(shipped_manifests(), parent.text()))
+          file = shipped_manifest_path(parent.text());
+        blame(parent.origin, [&] { add_file(file, merged); });
+      }
+    }
+    merge_piece(merged, piece);
+  }
+
+ private:
+  const Definitions& definitions_;
+  Strings& files_;
+  Strings open_files_;
+  Strings open_identities_;
+  Strings merged_identities_;
+};
+
+std::string locate_manifest(const std::string& file_or_name) {
+  if (is_present(file_or_name) && !is_dir(file_or_name)) return file_or_name;
+  const Strings shipped = shipped_manifests();
+  if (has(shipped, file_or_name)) return shipped_manifest_path(file_or_name);
+  if (is_dir(file_or_name)) fail("{} is a directory\n  name the manifest file in it", file_or_name);
+  fail("there is no manifest {}{}\n  name a file, or one of those that ship with pack: {}",
+       file_or_name, did_you_mean(file_or_name, shipped), join(shipped, ", "));
+}
+
+}  // namespace
+
+Strings shipped_manifests() {
+  Strings names;
+  for (const ShippedFile& file : shipped_files()) {
+    const fs::path path(file.path);
+    if (path.parent_path() / "" == kShippedFolder && path.extension() == kExtension)
+      names.push_back(path.stem());
+  }
+  return names;
+}
+
+Manifest load_manifest(const std::string& file_or_name, const Strings& features,
+                       const Definitions& definitions) {
+  Manifest manifest;
+  manifest.file = locate_manifest(file_or_name);
+  manifest.name = fs::path(manifest.file).stem();
+  Assembler assembler(definitions, manifest.files);
+  Node own;
+  assembler.add_file(manifest.file, own);
+  check_version(own, true);
+  own.at("contents");
+
+  // Built-in features go underneath, so what they set is only a default. The manifest's go on
+  // top, in the order in which it declares them.
+  Node merged;
+  Strings known;
+  const auto add_features = [&](const Node* declared) {
+    if (declared == nullptr) return;
+    for (const Node& feature : declared->members()) {
+      add_once(known, feature.key);
+      if (!has(features, feature.key)) continue;
+      add_once(manifest.features, feature.key);
+      assembler.add_piece(feature, merged);
+    }
+  };
+  Node built_in = parse_shipped_yaml("manifests/builtin/features.yaml");
+  validate_manifest(built_in);
+  add_features(built_in.find("features"));
+  merge_piece(merged, own);
+  add_features(own.find("features"));
+  for (const std::string& feature : features) {
+    if (!has(known, feature))
+      fail("{} has no feature `{}`{}", manifest.file, feature, suggest(feature, known));
+  }
+
+  manifest.variables = Variables(definitions, merged.find("vars"));
+  decode_manifest(merged, manifest);
+  // A level in the manifest is for everyday builds, unless the `release` feature itself sets it.
+  if (has(features, "release")) {
+    const Node* declared = own.find("features");
+    const Node* release = declared != nullptr ? declared->find("release") : nullptr;
+    if (release == nullptr || release->find("compression") == nullptr)
+      manifest.compression.level.reset();
+  }
+  return manifest;
+}
+
+}  // namespace pack

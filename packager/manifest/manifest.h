@@ -1,0 +1,154 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "archive/codec.h"
+#include "base/arch.h"
+#include "image/entry.h"
+#include "image/image_path.h"
+#include "manifest/variables.h"
+
+namespace pack {
+
+// Where bytes come from.
+struct Source {
+  enum class Kind { path, shipped, apt, url };
+
+  Kind kind = Kind::path;
+  // A host path, a path among the shipped files, PACKAGE[=VERSION], or a URL.
+  std::string location;
+  std::string sha256;
+  // One member of an archive, package or directory.
+  std::string member;
+  // A path as it was typed, before it was made to start at its file.
+  std::string typed;
+  Origin origin;
+
+  static Source parse(std::string_view text, const Origin& origin, const Variables& variables = {});
+  // From the command line, where the shell has expanded what was to be expanded.
+  static Source parse_argument(const std::string& text, const std::string& flag);
+  std::string str() const;
+};
+
+// One item of `contents`.
+struct Content {
+  enum class Kind {
+    overlay,
+    tree,
+    rootfs_config,
+    layer,
+    program,
+    file,
+    dir,
+    symlink,
+    node,
+    remove
+  };
+
+  Kind kind = Kind::file;
+  ImagePath path;
+  std::optional<Source> from;
+  std::optional<Source> debug;
+  std::optional<std::string> text;
+  std::optional<uint32_t> mode;
+  std::optional<uint32_t> uid;
+  std::optional<uint32_t> gid;
+  // For a symlink or a node: its type, and its target or numbers.
+  Entry special;
+  Origin origin;
+};
+
+// A word of the manifest, with its place for errors that come later.
+struct Located {
+  std::string text;
+  Origin origin;
+};
+
+struct AptSettings {
+  std::string suite;
+  std::string mirror;
+  std::string keyring;
+  Strings components;
+};
+
+enum class ModuleLayout {
+  depmod,   // /lib/modules/RELEASE with modules.dep and its kin.
+  ordered,  // Only modules, in an order of names in which they can be loaded.
+};
+
+struct KernelSpec {
+  std::optional<Source> from;
+  std::optional<Source> image;
+  std::optional<Source> config;
+  std::optional<Source> debug;
+  std::optional<Source> module_tree;
+  std::vector<Source> firmware;
+  std::vector<Located> modules;
+  ModuleLayout module_layout = ModuleLayout::depmod;
+  std::vector<Located> require;
+  Origin origin;
+};
+
+struct ToolSpec {
+  // Nothing for `auto`.
+  std::optional<Source> source;
+  Origin origin;
+};
+
+enum class GuestSymbols { none, names, full, keep };
+enum class KernelSymbolLevel { names, full };
+
+struct SizeLimits {
+  std::optional<uint64_t> image;
+  std::optional<uint64_t> unpacked;
+};
+
+struct IgvmSpec {
+  std::optional<Source> manifest;
+  std::map<std::string, Located> resources;
+};
+
+// A manifest with its `extends` and chosen features merged in, and its variables expanded.
+struct Manifest {
+  std::string file;
+  std::string name;
+  Arch arch = host_arch();
+  Strings features;
+  Variables variables;
+  AptSettings apt;
+  std::vector<Source> sysroot;
+  std::optional<KernelSpec> kernel;
+  std::optional<Located> init;
+  std::vector<Content> contents;
+  std::map<std::string, ToolSpec> tools;
+  GuestSymbols guest_symbols = GuestSymbols::none;
+  KernelSymbolLevel kernel_symbols = KernelSymbolLevel::names;
+  Compression compression;
+  SizeLimits limits;
+  IgvmSpec igvm;
+  // Checks whose failures are only warnings.
+  std::vector<Located> allowed_failures;
+  // The host files that it was read from.
+  Strings files;
+
+  bool with_perf_tools() const { return has(features, "perf-tools"); }
+};
+
+constexpr unsigned kManifestVersion = 1;
+
+// `file_or_name` is a file, or the name of a shipped manifest.
+Manifest load_manifest(const std::string& file_or_name, const Strings& features = {},
+                       const Definitions& definitions = {});
+Strings shipped_manifests();
+
+// "0644", "644" and "0o644" are all octal.
+uint32_t parse_mode(std::string_view text);
+uint32_t parse_id(std::string_view text);
+// "c", "1", "3"
+Entry parse_device(std::string_view type, std::string_view major, std::string_view minor);
+
+}  // namespace pack

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "manifest/manifest.h"
+
+namespace pack {
+
+// One entry of a gen_init_cpio list.
+struct RootfsLine {
+  // More than one for a file with hard links.
+  std::vector<ImagePath> paths;
+  Entry entry;
+  // For a file.
+  std::optional<Source> from;
+};
+
+// Takes OpenHCL's dialect too: ${VAR}, $VAR, and a `#[cfg(...)]` line that guards the next entry.
+std::vector<RootfsLine> parse_rootfs_config(std::string_view raw, const std::string& file,
+                                            const Variables& variables);
+
+}  // namespace pack

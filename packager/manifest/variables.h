@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "manifest/yaml.h"
+
+namespace pack {
+
+using Definitions = std::map<std::string, std::string>;
+
+// -D wins over the environment, which wins over the manifest's `vars`.
+class Variables {
+ public:
+  Variables() = default;
+  Variables(Definitions command_line, const Node* vars);
+
+  std::optional<std::string> find(const std::string& name) const;
+
+  // Replaces ${NAME} and ${NAME:-default}; $${ gives a literal ${.
+  std::string expand(std::string_view text, const Origin& origin) const;
+
+  // Expands a host path. A relative one starts where it was written: at the file that holds it,
+  // or that holds the variable it begins with; at the current directory for -D and the environment.
+  std::string expand_path(std::string_view text, const Origin& origin) const;
+
+ private:
+  std::optional<std::string> find(const std::string& name, Strings& expanding) const;
+  std::string expand(std::string_view text, const Origin& origin, Strings& expanding) const;
+  Origin where_written(std::string_view text, const Origin& origin) const;
+  std::optional<std::string> from_outside(const std::string& name) const;
+
+  Definitions command_line_;
+  std::map<std::string, Node> vars_;
+};
+
+// `path` as seen from the file at `origin`. Absolute and `pack:` paths stay as they are.
+std::string path_from(const Origin& origin, const std::string& path);
+
+}  // namespace pack

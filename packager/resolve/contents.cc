@@ -1,0 +1,173 @@
+#include "archive/file_kind.h"
+#include "archive/initrd.h"
+#include "base/log.h"
+#include "image/layering.h"
+#include "manifest/rootfs_config.h"
+#include "resolve/passes.h"
+#include "sources/host_root.h"
+
+namespace pack {
+namespace {
+
+using Kind = Content::Kind;
+
+Entry with_attributes(Entry entry, const Content& content) {
+  entry.mode = content.mode.value_or(entry.mode);
+  entry.uid = content.uid.value_or(entry.uid);
+  entry.gid = content.gid.value_or(entry.gid);
+  entry.origin = content.origin;
+  return entry;
+}
+
+void add_tree(Draft& draft, const Content& content, const Source& from) {
+  const Root root = draft.sources.root(from);
+  Tree layer = read_all(*root, ImagePath());
+  for (auto& [path, entry] : layer) {
+    entry.uid = content.uid.value_or(entry.uid);
+    entry.gid = content.gid.value_or(entry.gid);
+    entry.replaced.clear();
+  }
+  if (content.mode || content.uid || content.gid)
+    lay(draft.tree, content.path, with_attributes(Entry::dir(), content));
+  lay_tree(draft.tree, content.path, layer, content.origin);
+}
+
+void add_layer(Draft& draft, const Content& content, const Source& from) {
+  const FoundFile file = draft.sources.file(from);
+  // A layer may count on the directories of what comes before it.
+  Initrd layer = read_initrd(file.entry.data, file.name, keep_all, {}, &draft.tree);
+  for (const UnpackProblem& problem : layer.problems) {
+    if (problem.kind == UnpackProblem::Kind::ignores) continue;
+    fail("{} does not unpack whole: {}", file.name, replace_all(problem.message, "\n", "\n  "));
+  }
+  drop_built_in(layer.tree);
+  lay_tree(draft.tree, ImagePath(), layer.tree, content.origin);
+}
+
+void add_rootfs_config(Draft& draft, const Source& from) {
+  const FoundFile list = draft.sources.file(from);
+  for (const RootfsLine& line :
+       parse_rootfs_config(list.entry.data.view(), from.str(), draft.manifest.variables)) {
+    blame(line.entry.origin, [&] {
+      if (!line.from) return static_cast<void>(lay(draft.tree, line.paths[0], line.entry));
+      FoundFile file = draft.sources.file(*line.from);
+      const Bytes data = file.entry.data;
+      file.entry = line.entry;
+      file.entry.data = data;
+      file.entry.link_group = line.paths.size() > 1 ? new_link_group() : 0;
+      for (const ImagePath& path : line.paths) draft.add_file(path, {file});
+    });
+  }
+}
+
+// With no `from`, it is the file that the image has already, or else the sysroot's.
+FoundFile find_program_in_place(Draft& draft, const ImagePath& path) {
+  if (const Entry* entry = draft.tree.follow(path.str()); entry != nullptr && entry->is_file()) {
+    const Provenance* known = draft.provenance_of(*entry);
+    return known != nullptr ? known->found : FoundFile{*entry, path.str()};
+  }
+  FoundFile found;
+  const bool exists = draft.sysroot->search([&](const Root& root) {
+    const Walk at = root->walk(path.str());
+    if (!at.found() || at.type != EntryType::file) return false;
+    found = {root->load(at.path), path.str(), root, at.path};
+    found.entry.link_group = 0;
+    return true;
+  });
+  if (!exists)
+    fail("{} is neither in the image nor in the sysroot\n  say where it is with `from`",
+         path.str());
+  return found;
+}
+
+void add_program(Draft& draft, const Content& content) {
+  FoundFile file =
+      content.from
+          ? draft.sources.file(*content.from, {content.path.str(), "/usr" + content.path.str()})
+          : find_program_in_place(draft, content.path);
+  const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
+  if (has_elf_magic(file.entry.data) && (!elf || elf->is_truncated()))
+    fail("{} is cut short\n  copy or build it again", file.name);
+  if (!elf || !elf->is_loadable()) {
+    fail("{} is not an ELF program: it looks like {}\n  for other files, use `file:` with a `mode`",
+         file.name, elf ? "an object or debug file" : describe_contents(file.entry.data.view()));
+  }
+  const bool compatible =
+      draft.manifest.arch == Arch::x86_64 && elf->machine_name() == "32-bit x86";
+  if (elf->arch() != draft.manifest.arch && !compatible) {
+    fail("{} is for {}, but the image is for {}\n  set `arch`, or build the program for {}",
+         file.name, elf->machine_name(), to_string(draft.manifest.arch),
+         to_string(draft.manifest.arch));
+  }
+  if (content.from) file.entry.mode = 0755;
+  file.entry = with_attributes(file.entry, content);
+
+  // A package knows where its libraries are.
+  std::shared_ptr<Sysroot> libraries = draft.sysroot;
+  if (content.from && content.from->kind == Source::Kind::apt) {
+    std::vector<Source> places = draft.manifest.sysroot;
+    places.push_back(*content.from);
+    places.back().member.clear();
+    libraries = std::make_shared<Sysroot>(draft.sources, places);
+  }
+  const Walk at = draft.tree.walk(content.path.str());
+  draft.add_file(!content.from && at.found() ? at.path : content.path,
+                 {file, content.debug, libraries});
+}
+
+void add_plain_file(Draft& draft, const Content& content) {
+  FoundFile file =
+      content.from ? draft.sources.file(*content.from)
+                   : FoundFile{Entry::file(Bytes(content.text.value_or(""))), content.path.str()};
+  file.entry = with_attributes(file.entry, content);
+  draft.add_file(content.path, {file, content.debug});
+}
+
+void add_content(Draft& draft, const Content& content) {
+  const Source from = content.from.value_or(Source());
+  const Walk at = draft.tree.walk(content.path.str(), false);
+  if ((content.kind == Kind::file || content.kind == Kind::program) && at.found() &&
+      draft.tree.has_children(at.path)) {
+    warn("{}: {} was a directory, and this file replaces it with all that it held",
+         content.origin.str(), content.path.str());
+  }
+  switch (content.kind) {
+    case Kind::overlay:
+    case Kind::tree:
+      return add_tree(draft, content, from);
+    case Kind::layer:
+      return add_layer(draft, content, from);
+    case Kind::rootfs_config:
+      return add_rootfs_config(draft, from);
+    case Kind::program:
+      return add_program(draft, content);
+    case Kind::file:
+      return add_plain_file(draft, content);
+    case Kind::dir:
+      lay(draft.tree, content.path, with_attributes(Entry::dir(), content));
+      return;
+    case Kind::symlink:
+    case Kind::node: {
+      Entry entry = content.special;
+      if (content.kind == Kind::node) entry.mode = 0666;
+      if (entry.type == EntryType::block) entry.mode = 0660;
+      lay(draft.tree, content.path, with_attributes(entry, content));
+      return;
+    }
+    case Kind::remove:
+      if (remove_matching(draft.tree, content.path) == 0) {
+        warn("{}: nothing matches `remove: {}`", content.origin.str(), content.path.str());
+      }
+      return;
+  }
+}
+
+}  // namespace
+
+void add_contents(Draft& draft) {
+  for (const Content& content : draft.manifest.contents) {
+    blame(content.origin, [&] { add_content(draft, content); });
+  }
+}
+
+}  // namespace pack

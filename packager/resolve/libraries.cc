@@ -1,0 +1,156 @@
+#include "elf/loader.h"
+#include "elf/search_paths.h"
+#include "image/layering.h"
+#include "resolve/passes.h"
+
+namespace pack {
+namespace {
+
+// Supplies what the loader misses, from where the loader would find it on the build's side, to
+// where it will look in the guest.
+class LibrarySupplier {
+ public:
+  LibrarySupplier(Draft& draft, const ImagePath& program)
+      : draft_(draft), entry_(draft.tree.load(program)), owner_(*draft.provenance_of(entry_)) {}
+
+  bool supply(const MissingFile& missing) {
+    missing_ = &missing;
+    looked_in_.clear();
+    if (contains(missing.name, "/")) {
+      const std::string directory = missing.name.substr(0, missing.name.rfind('/'));
+      return missing.name.starts_with('/') && from_sysroot(directory, directory);
+    }
+    const SearchDir* first_default = nullptr;
+    for (const SearchDir& dir : missing.dirs) {
+      if (dir.is_default && first_default == nullptr) first_default = &dir;
+      if (!dir.is_default && (dir.relative_to ? from_origin(dir) : from_named_dir(dir)))
+        return true;
+    }
+    return first_default != nullptr && from_system_dirs(first_default->path);
+  }
+
+  [[noreturn]] void report(const MissingFile& missing) {
+    supply(missing);
+    const bool foreign = draft_.manifest.arch != host_arch();
+    fail(
+        "{} needs {}{}, which is not in the sysroot ({}){}\n  looked in: {}\n  add {} to "
+        "`sysroot`, or put the file in `contents`",
+        missing.needed_by.str(), missing.is_interpreter ? "the interpreter " : "", missing.name,
+        owner_.libraries->describe(), passed_over_, join(looked_in_, ", "),
+        missing.is_interpreter && foreign ? "`apt:libc6`"
+                                          : "its package (`apt:NAME`) or its root directory");
+  }
+
+ private:
+  bool from_origin(const SearchDir& dir) {
+    const Provenance* neighbour =
+        draft_.provenance_of(draft_.tree.load(dir.relative_to.value_or(ImagePath())));
+    if (neighbour == nullptr || !neighbour->found.root) return from_sysroot(dir.path, dir.path);
+    return from(neighbour->found.root, neighbour->found.path.parent().str() + dir.suffix, dir.path);
+  }
+
+  // A build tree's RPATH names directories of the machine that it was built on.
+  bool from_named_dir(const SearchDir& dir) {
+    return from_sysroot(dir.path, dir.path) ||
+           (owner_.found.root && draft_.manifest.sysroot.empty() &&
+            from(owner_.found.root, dir.path, dir.path));
+  }
+
+  bool from_sysroot(const std::string& directory, const std::string& image_directory) {
+    return owner_.libraries->search(
+        [&](const Root& root) { return from(root, directory, image_directory); });
+  }
+
+  // The guest has no ld.so.cache for what we add, so a library that the sysroot keeps in a
+  // directory of ld.so.conf goes into one that is built into the loader.
+  bool from_system_dirs(const std::string& first_default) {
+    Strings defaults;
+    for (const SearchDir& dir : missing_->dirs) {
+      if (dir.is_default) defaults.push_back(dir.path);
+    }
+    const std::string& interpreter = missing_->program->linkage().interpreter;
+    return owner_.libraries->search([&](const Root& root) {
+      Strings dirs =
+          is_musl_loader(interpreter) ? musl_dirs(*root, interpreter) : ld_conf_dirs(*root);
+      for (const std::string& dir : defaults) add_once(dirs, dir);
+      for (const std::string& dir : dirs) {
+        if (from(root, dir, has(defaults, dir) ? dir : first_default)) return true;
+      }
+      return false;
+    });
+  }
+
+  bool from(const Root& root, const std::string& directory, const std::string& image_directory) {
+    const std::string name = missing_->name.substr(missing_->name.rfind('/') + 1);
+    add_once(looked_in_, directory);
+    Walk at = root->walk(directory + "/" + name);
+    // A package for a merged /usr has only the /usr half of the pair.
+    if (!at.found() && directory.starts_with("/lib"))
+      at = root->walk("/usr" + directory + "/" + name);
+    if (!at.found() || at.type != EntryType::file) return false;
+    Entry library = Entry::file(root->load(at.path).data, 0755, entry_.origin);
+    const std::optional<ElfFile> elf = ElfFile::open(library.data);
+    if (!elf || !elf->is_loadable() || !elf->same_machine(*missing_->program)) {
+      if (elf && passed_over_.empty())
+        passed_over_ =
+            fmt::format("\n  passed over {}, which is for {}", at.path.str(), elf->machine_name());
+      return false;
+    }
+    library.reason = "needed by " + missing_->needed_by.str();
+    return place(image_directory, name,
+                 {{library, at.path.str(), root, at.path}, std::nullopt, nullptr, owner_.is_tool});
+  }
+
+  // Keeps the file's real name, with a link from the name that was asked for.
+  bool place(const std::string& directory, const std::string& name, const Provenance& library) {
+    const ImagePath home = ensure_directory(draft_.tree, directory, entry_.origin);
+    if (const Walk taken = draft_.tree.walk((home / name).str()); taken.found()) {
+      passed_over_ = fmt::format(
+          "\n  {} is in the way: it is no library for this program, and is never replaced",
+          taken.path.str());
+      return false;
+    }
+    std::string real_name = library.found.path.name();
+    const Entry* twin = draft_.tree.find(home / real_name);
+    if (missing_->is_interpreter || (twin != nullptr && !(twin->data == library.found.entry.data)))
+      real_name = name;
+    if (twin == nullptr || real_name == name) draft_.add_file(home / real_name, library);
+    if (real_name == name) return true;
+    Entry link = Entry::symlink(real_name, entry_.origin);
+    link.reason = library.found.entry.reason;
+    lay(draft_.tree, home / name, link);
+    return true;
+  }
+
+  Draft& draft_;
+  Entry entry_;
+  Provenance owner_;
+  const MissingFile* missing_ = nullptr;
+  Strings looked_in_;
+  std::string passed_over_;
+};
+
+}  // namespace
+
+void follow_libraries(Draft& draft) {
+  // The user's programs choose first, so that a tool never decides which C library they get.
+  std::vector<ImagePath> programs;
+  for (const bool tools : {false, true}) {
+    for (const auto& [path, entry] : draft.tree) {
+      const Provenance* known = draft.provenance_of(entry);
+      if (known != nullptr && known->libraries && known->is_tool == tools) programs.push_back(path);
+    }
+  }
+  for (const ImagePath& path : programs) {
+    blame(draft.tree.load(path).origin, [&] {
+      LibrarySupplier supplier(draft, path);
+      Loader loader(draft.tree,
+                    [&](const MissingFile& missing) { return supplier.supply(missing); });
+      for (const MissingFile& missing : loader.load(path).missing) {
+        if (!missing.is_optional) supplier.report(missing);
+      }
+    });
+  }
+}
+
+}  // namespace pack

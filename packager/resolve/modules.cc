@@ -1,0 +1,117 @@
+#include "kernel/modules.h"
+
+#include "archive/decoder.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "image/layering.h"
+#include "resolve/passes.h"
+
+namespace pack {
+namespace {
+
+constexpr const char* kLoadList = "/etc/modules-load.d/pack.conf";
+
+void add_generated(Draft& draft, const ImagePath& path, const Bytes& data, const Origin& origin,
+                   const std::string& reason) {
+  Entry entry = Entry::file(data, 0644, origin);
+  entry.reason = reason;
+  lay(draft.tree, path, entry);
+}
+
+// kmod's own depmod writes the indexes: its modprobe reads only the binary ones.
+void add_module_index(Draft& draft, const Kernel& kernel, const ImagePath& home,
+                      const Origin& origin) {
+  const TempDir scratch;
+  const fs::path copy = scratch / "lib/modules" / home.name();
+  std::string order;
+  for (const auto& [path, entry] :
+       draft.tree.subtree(ensure_directory(draft.tree, home.str(), origin))) {
+    if (!entry.is_file() || !module_name(path)) continue;
+    write_file(copy / path.relative(), entry.data);
+    order += path.relative() + "\n";
+  }
+  // Without an order, depmod's output follows the order of the directory.
+  write_file(copy / "modules.order", order);
+  for (const char* name : {"modules.builtin", "modules.builtin.modinfo"}) {
+    write_file(copy / name,
+               kernel.module_root->read((kernel.module_directory / name).str()).value_or(Bytes()));
+  }
+  run_or_fail(
+      {.argv = {"depmod", "--basedir", scratch.path(), "--config", "/dev/null", home.name()},
+       .package = "kmod"});
+  for (const std::string& name : list_directory(copy)) {
+    if (name.starts_with("modules.") && is_file(copy / name))
+      add_generated(draft, home / name, read_file(copy / name), origin, "the module index");
+  }
+}
+
+bool add_firmware_from(Draft& draft, const Root& root, const std::string& name,
+                       const Module& module) {
+  for (const char* directory : {"/lib/firmware/", "/usr/lib/firmware/", "/"}) {
+    for (const char* ending : {"", ".xz", ".zst"}) {
+      const std::optional<Bytes> data = root->read(directory + name + ending);
+      if (!data) continue;
+      add_generated(draft, ImagePath("/lib/firmware") / name,
+                    *ending != '\0' ? decompress_if_needed(*data, name) : *data, module.origin,
+                    "firmware of module " + module.name);
+      return true;
+    }
+  }
+  return false;
+}
+
+void add_firmware(Draft& draft, const Kernel& kernel, const KernelSpec& spec,
+                  const Module& module) {
+  Strings missing;
+  for (const std::string& name : module.info.firmware) {
+    const auto search = [&](const Root& root) {
+      return add_firmware_from(draft, root, name, module);
+    };
+    bool found = draft.tree.read("/lib/firmware/" + name).has_value();
+    for (const Source& source : spec.firmware) found = found || search(draft.sources.root(source));
+    if (!found && !search(kernel.module_root) && !draft.sysroot->search_named(search))
+      missing.push_back(name);
+  }
+  if (missing.empty()) return;
+  warn(
+      "{}: module {} names firmware that was not found: {}\n  if its device needs it, add its "
+      "package or directory to `kernel.firmware`",
+      module.origin.str(), module.name, join_some(missing, 3));
+}
+
+}  // namespace
+
+void add_modules(Draft& draft) {
+  if (!draft.manifest.kernel || !draft.kernel || draft.manifest.kernel->modules.empty()) return;
+  const KernelSpec& spec = *draft.manifest.kernel;
+  const Kernel& kernel = *draft.kernel;
+  const Origin& origin = spec.modules[0].origin;
+  if (!kernel.module_root)
+    fail_at(origin,
+            "there is nowhere to take modules from\n  set `kernel.from` or `kernel.module-tree`");
+
+  const std::vector<Module> modules =
+      ModuleTree(*kernel.module_root, kernel.module_directory).closure(spec.modules);
+  const std::string release =
+      kernel.release.empty() && !modules.empty() ? modules[0].info.release : kernel.release;
+  blame(origin, [&] {
+    const ImagePath all("/lib/modules");
+    std::string load_list;
+    for (size_t i = 0; i < modules.size(); ++i) {
+      const Module& module = modules[i];
+      const ImagePath path = spec.module_layout == ModuleLayout::depmod
+                                 ? all / release / module.path
+                                 : all / fmt::format("{:0{}}", i, modules.size() > 1000 ? 5 : 3) /
+                                       ImagePath(module.path).name();
+      add_generated(draft, path, module.data, module.origin, module.reason);
+      add_firmware(draft, kernel, spec, module);
+      load_list += module.name + "\n";
+    }
+    if (spec.module_layout != ModuleLayout::depmod || release.empty()) return;
+    add_module_index(draft, kernel, all / release, origin);
+    add_generated(draft, ImagePath(kLoadList), Bytes(load_list), origin,
+                  "the modules to load at boot");
+  });
+}
+
+}  // namespace pack

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "resolve/resolve.h"
+#include "sources/sysroot.h"
+
+namespace pack {
+
+// What the passes need to remember about a file beyond its entry.
+struct Provenance {
+  FoundFile found;
+  std::optional<Source> debug{};
+  // Where its libraries come from. Null for a file that does not bring them.
+  std::shared_ptr<Sysroot> libraries{};
+  bool is_tool = false;
+};
+
+// An image in the making.
+struct Draft : Resolved {
+  Draft(const Manifest& resolved_manifest, Sources& all_sources);
+
+  // Lays `file.found.entry` into the tree, and remembers the rest.
+  void add_file(const ImagePath& path, Provenance file);
+  // Null for a file that came with a whole tree or layer.
+  const Provenance* provenance_of(const Entry& entry) const;
+
+  const Manifest& manifest;
+  Sources& sources;
+  std::shared_ptr<Sysroot> sysroot;
+
+ private:
+  // By the address of the file's bytes, which follows an entry wherever layering moves it.
+  std::map<const char*, Provenance> provenance_;
+};
+
+void add_contents(Draft& draft);
+// perf is among them; with --with-perf-tools this ends in a working perf or in an error.
+void add_tools(Draft& draft);
+void add_perf(Draft& draft, const ToolSpec& spec);
+// Brings the interpreter and libraries of each `program:` and tool. What the image has stays.
+void follow_libraries(Draft& draft);
+void add_modules(Draft& draft);
+// Makes the image's programs what `symbols.guest` asks for, and keeps them whole for the host.
+void split_symbols(Draft& draft);
+void add_kernel_symbols(Draft& draft);
+void write_index(Draft& draft);
+
+}  // namespace pack

@@ -1,0 +1,120 @@
+#include "tools/perf.h"
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "image/layering.h"
+#include "resolve/passes.h"
+#include "tools/perf_build.h"
+
+namespace pack {
+namespace {
+
+constexpr const char* kPerfInKernelPackage = "tools/perf/bin/perf";
+
+FoundFile accepted(Draft& draft, FoundFile file) {
+  if (const auto defect = perf_defect(file.entry.data, draft.manifest.arch)) {
+    fail(
+        "{} {}\n  a guest needs a static perf of its own architecture: `pack tools build perf` "
+        "makes one, "
+        "and `--tool perf=FILE` uses it",
+        file.name, *defect);
+  }
+  return file;
+}
+
+// The lock file pins the binary as well as its source: another compiler gives other bytes.
+FoundFile cached_or_built(Draft& draft, const Source& source, bool any_cached_will_do) {
+  SourceContext& context = draft.sources.context();
+  const Arch arch = draft.manifest.arch;
+  Remote pin{.source = "tool:perf", .sha256 = "", .scope = to_string(arch)};
+  const std::optional<Remote> required = context.lock.required(pin.source, pin.scope);
+  std::optional<BuiltPerf> perf;
+  if (required || any_cached_will_do)
+    perf = cached_perf(context.cache, arch, required ? required->sha256 : "");
+  const bool was_cached = perf.has_value();
+  if (!perf) perf = build_perf(source, arch, context);
+
+  pin.sha256 = sha256(perf->binary);
+  context.lock.record(pin);
+  for (const Remote& remote : perf->remotes) {
+    context.lock.record(remote);
+    context.inputs.add_remote(remote);
+  }
+  context.inputs.add_shipped("pack:built/perf", perf->binary);
+  draft.perf_source = "built from " + perf->from;
+  note("perf: {}{}", was_cached ? "from the cache, " : "", draft.perf_source);
+  return accepted(draft, {Entry::file(perf->binary), "the perf built from " + perf->from});
+}
+
+bool is_kernel_source(Draft& draft, const Source& source) {
+  if (source.kind == Source::Kind::apt) return source.location.starts_with("linux-source");
+  if (!source.member.empty() || !draft.sources.has_members(source)) return false;
+  const Root root = draft.sources.root(source);
+  const Strings tops = root->list("/");
+  const std::string top = tops.size() == 1 && tops[0] != "tools" ? tops[0] : "";
+  return root->walk(top + "/tools/perf/Makefile.perf").found() &&
+         !root->walk(kPerfInKernelPackage).found();
+}
+
+FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
+  const auto take = [&](FoundFile file, const std::string& from, const std::string& recorded) {
+    file = accepted(draft, std::move(file));
+    draft.perf_source = recorded;
+    note("perf: from {}", from);
+    return file;
+  };
+  if (spec.source) {
+    if (is_kernel_source(draft, *spec.source)) return cached_or_built(draft, *spec.source, false);
+    const FoundFile file =
+        draft.sources.file(*spec.source, {kPerfPath, kPerfInKernelPackage, "bin/perf", "perf"});
+    return take(file, fmt::format("{} ({})", file.name, spec.origin.str()), "given as a tool");
+  }
+  if (const Entry* entry = draft.tree.follow(kPerfPath); entry != nullptr && entry->is_file()) {
+    const Provenance* known = draft.provenance_of(*entry);
+    FoundFile file = known != nullptr ? known->found : FoundFile{*entry, ""};
+    file.name = fmt::format("{}, which {} puts there,", kPerfPath, entry->origin.str());
+    return take(file, "the manifest's contents, " + entry->origin.str(), "the manifest's contents");
+  }
+  if (draft.kernel && draft.kernel->package) {
+    const Root& package = draft.kernel->package;
+    const Walk at = package->walk((draft.kernel->package_top / kPerfInKernelPackage).str());
+    if (at.found()) {
+      const std::string name = fmt::format("the kernel package's {}", kPerfInKernelPackage);
+      return take({package->load(at.path), name, package, at.path}, name, "the kernel package");
+    }
+  }
+  return cached_or_built(draft, Source::parse(kDefaultPerfSource, spec.origin), true);
+}
+
+void add_tool_file(Draft& draft, const char* path, FoundFile file, const Origin& origin) {
+  file.entry = Entry::file(file.entry.data, 0755, origin);
+  file.entry.reason = "the perf tools";
+  draft.add_file(ImagePath(path), {file, std::nullopt, nullptr, true});
+}
+
+}  // namespace
+
+void add_perf(Draft& draft, const ToolSpec& spec) {
+  const FoundFile perf = choose_perf(draft, spec);
+  add_tool_file(draft, kPerfPath, perf, spec.origin);
+  if (!draft.manifest.with_perf_tools() && !draft.manifest.tools.contains("trace")) return;
+
+  // Run under the name `trace`, perf is `perf trace`.
+  if (perf_features(perf.entry.data).trace) {
+    Entry link = Entry::symlink("perf", spec.origin);
+    link.reason = "the perf tools";
+    lay(draft.tree, ImagePath(kTracePath), link);
+  } else {
+    warn("this perf has no `trace`, so {} is left out; it records all the same\n  {}", kTracePath,
+         draft.manifest.arch == Arch::riscv64
+             ? "perf has no system-call table for riscv64 in 6.1 or 6.12"
+             : "build it with libtraceevent, as `pack tools build perf` does");
+  }
+  if (draft.manifest.with_perf_tools()) {
+    add_tool_file(draft, kRecorderPath,
+                  draft.sources.file(Source::parse("pack:bin/pack-record", spec.origin)),
+                  spec.origin);
+  }
+}
+
+}  // namespace pack

@@ -1,0 +1,44 @@
+#include "resolve/resolve.h"
+
+#include "image/layering.h"
+#include "resolve/passes.h"
+
+namespace pack {
+
+Draft::Draft(const Manifest& resolved_manifest, Sources& all_sources)
+    : manifest(resolved_manifest),
+      sources(all_sources),
+      sysroot(std::make_shared<Sysroot>(sources, manifest.sysroot.empty()
+                                                     ? std::vector{Source::parse("/", {})}
+                                                     : manifest.sysroot)) {}
+
+void Draft::add_file(const ImagePath& path, Provenance file) {
+  lay(tree, path, file.found.entry);
+  // The same file may be named twice, and the plainer mention must not undo the other.
+  if (const Provenance* earlier = provenance_of(file.found.entry)) {
+    if (!file.debug) file.debug = earlier->debug;
+    if (!file.libraries) file.libraries = earlier->libraries;
+  }
+  if (!file.found.entry.data.empty())
+    provenance_.insert_or_assign(file.found.entry.data.data(), file);
+}
+
+const Provenance* Draft::provenance_of(const Entry& entry) const {
+  const auto it = provenance_.find(entry.data.data());
+  return it == provenance_.end() ? nullptr : &it->second;
+}
+
+Resolved resolve(const Manifest& manifest, Sources& sources) {
+  Draft draft(manifest, sources);
+  add_contents(draft);
+  if (manifest.kernel) draft.kernel = load_kernel(*manifest.kernel, sources);
+  add_tools(draft);
+  follow_libraries(draft);
+  add_modules(draft);
+  split_symbols(draft);
+  add_kernel_symbols(draft);
+  if (manifest.with_perf_tools()) write_index(draft);
+  return std::move(static_cast<Resolved&>(draft));
+}
+
+}  // namespace pack

@@ -1,0 +1,66 @@
+#include "image/layering.h"
+#include "resolve/passes.h"
+#include "tools/catalogue.h"
+
+namespace pack {
+namespace {
+
+void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
+  const std::optional<CatalogueTool> known = find_tool(name);
+  if (!known && (!spec.source || name.empty() || contains(name, "/"))) {
+    fail("there is no tool `{}` in the catalogue{}\n  for a tool of your own, give its source",
+         name, suggest(name, catalogue_names()));
+  }
+  const CatalogueTool tool = known.value_or(CatalogueTool());
+  const Source source = spec.source ? *spec.source : Source::parse(tool.source, spec.origin);
+  Strings members;
+  for (const char* directory : {"/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/", "/"})
+    members.push_back(directory + name);
+  FoundFile file = draft.sources.file(source, members);
+  const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
+  if (!elf || !elf->is_program() || elf->is_truncated() || elf->arch() != draft.manifest.arch) {
+    fail("{} is not an ELF program for {}, so it cannot be the tool {}", file.name,
+         to_string(draft.manifest.arch), name);
+  }
+  file.entry = Entry::file(file.entry.data, 0755, spec.origin);
+  file.entry.reason = "the tool " + name;
+
+  Source package = source;
+  package.member.clear();
+  const ImagePath path = ImagePath("/usr/bin") / name;
+  draft.add_file(path, {file, std::nullopt,
+                        source.kind == Source::Kind::apt
+                            ? std::make_shared<Sysroot>(draft.sources, std::vector{package})
+                            : draft.sysroot,
+                        true});
+  for (const std::string& link : tool.links) {
+    if (draft.tree.walk(link, false).found()) continue;
+    Entry entry = Entry::symlink(path.str(), spec.origin);
+    entry.reason = file.entry.reason;
+    lay(draft.tree, ImagePath(link), entry);
+  }
+}
+
+}  // namespace
+
+void add_tools(Draft& draft) {
+  const std::map<std::string, ToolSpec>& tools = draft.manifest.tools;
+  for (const auto& tool : tools) {
+    if (tool.first == "perf" || tool.first == "trace") continue;
+    blame(tool.second.origin, [&] { add_tool(draft, tool.first, tool.second); });
+  }
+  const auto perf = tools.find("perf");
+  const auto trace = tools.find("trace");
+  if (trace != tools.end() && trace->second.source) {
+    fail_at(trace->second.origin,
+            "`trace` is perf under another name\n  give the source for `perf` instead");
+  }
+  if (perf == tools.end() && trace == tools.end() && !draft.manifest.with_perf_tools()) return;
+  const ToolSpec spec =
+      perf != tools.end()
+          ? perf->second
+          : ToolSpec{std::nullopt, {trace != tools.end() ? "--tool trace" : "--with-perf-tools"}};
+  blame(spec.origin, [&] { add_perf(draft, spec); });
+}
+
+}  // namespace pack

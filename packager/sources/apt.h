@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "archive/tarball.h"
+#include "base/cache.h"
+#include "base/process.h"
+#include "manifest/manifest.h"
+#include "sources/inputs.h"
+
+namespace pack {
+
+// apt with a state of its own inside the cache. It checks signatures as ever, needs no root, and
+// changes nothing on the host.
+class Apt {
+ public:
+  Apt(const AptSettings& settings, Arch arch, const Cache& cache, bool offline);
+
+  // What PACKAGE[=VERSION] stands for today. `source` and `scope` are left empty.
+  Remote resolve(const std::string& request);
+  // Nothing if the archive no longer has that version.
+  std::optional<Bytes> download(const Remote& package);
+  // Fetches the lists again, unless this run has already. Returns whether it did.
+  bool refresh();
+
+ private:
+  Command command(const std::string& program, const Strings& arguments) const;
+  void write_configuration(const std::string& sources, const std::string& keyring);
+  void require_lists();
+  std::optional<ControlFields> show(const std::string& request);
+
+  std::string scope_;
+  bool offline_;
+  bool is_local_ = false;
+  bool refreshed_ = false;
+  fs::path state_;
+  Strings options_;
+  std::string update_errors_;
+};
+
+// The first name of each item of Pre-Depends and Depends.
+Strings dependencies_of(const ControlFields& control);
+
+}  // namespace pack

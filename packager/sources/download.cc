@@ -1,0 +1,126 @@
+#include "sources/download.h"
+
+#include <curl/curl.h>
+
+#include <array>
+#include <chrono>
+#include <thread>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace pack {
+namespace {
+
+constexpr int kAttempts = 4;
+
+// One attempt.
+class Transfer {
+ public:
+  explicit Transfer(const std::string& url) : label_(url.substr(url.rfind('/') + 1)) {
+    CURL* curl = handle_.get();
+    curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, is_loopback_url(url) ? "http,https" : "https");
+    curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+    curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
+    curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 30L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 60L);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "pack");
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, message_.data());
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, this);
+    for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
+      if (const auto file = environment(variable))
+        curl_easy_setopt(curl, CURLOPT_CAINFO, file->c_str());
+    }
+  }
+
+  std::optional<Bytes> perform() {
+    status_ = curl_easy_perform(handle_.get());
+    if (write_error_) std::rethrow_exception(write_error_);
+    return status_ == CURLE_OK ? std::optional(body_.finish()) : std::nullopt;
+  }
+
+  std::string cause() const {
+    return message_[0] != '\0' ? message_.data() : curl_easy_strerror(status_);
+  }
+
+  bool may_pass() const {
+    long http = 0;  // NOLINT(google-runtime-int): libcurl's type
+    curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &http);
+    if (status_ == CURLE_HTTP_RETURNED_ERROR) return http >= 500 || http == 408 || http == 429;
+    return status_ != CURLE_PEER_FAILED_VERIFICATION && status_ != CURLE_URL_MALFORMAT &&
+           status_ != CURLE_UNSUPPORTED_PROTOCOL && status_ != CURLE_TOO_MANY_REDIRECTS &&
+           status_ != CURLE_SSL_CACERT_BADFILE;
+  }
+
+ private:
+  static size_t receive(char* data, size_t /*one*/, size_t size, void* self) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    try {
+      transfer.body_.append({data, size});
+      curl_off_t total = 0;
+      curl_easy_getinfo(transfer.handle_.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &total);
+      progress("{}: {}{}", transfer.label_, human_size(transfer.body_.size()),
+               total > 0 ? " of " + human_size(static_cast<uint64_t>(total)) : "");
+      return size;
+    } catch (...) {
+      transfer.write_error_ = std::current_exception();
+      return 0;
+    }
+  }
+
+  std::string label_;
+  std::array<char, CURL_ERROR_SIZE> message_{};
+  Spool body_;
+  CURLcode status_ = CURLE_OK;
+  std::exception_ptr write_error_;
+  std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl_easy_init(), curl_easy_cleanup};
+};
+
+}  // namespace
+
+std::string without_credentials(const std::string& url) {
+  const size_t scheme_end = url.find("://");
+  if (scheme_end == std::string::npos) return url;
+  const size_t host = scheme_end + 3;
+  const size_t at = url.substr(0, url.find('/', host)).rfind('@');
+  return at == std::string::npos ? url : url.substr(0, host) + url.substr(at + 1);
+}
+
+bool is_loopback_url(const std::string& url) {
+  const std::string plain = without_credentials(url);
+  for (const char* scheme : {"http://", "https://"}) {
+    for (const char* host : {"127.0.0.1", "localhost", "[::1]"}) {
+      const std::string prefix = std::string(scheme) + host;
+      if (plain.starts_with(prefix + ":") || plain.starts_with(prefix + "/")) return true;
+    }
+  }
+  return false;
+}
+
+Bytes download(const std::string& url) {
+  const std::string shown = without_credentials(url);
+  if (!url.starts_with("https://") && !is_loopback_url(url)) {
+    fail("{} is not an https:// URL\n  use https, or download the file and give its path", shown);
+  }
+  note("downloading {}", shown);
+  for (int attempt = 1;; ++attempt) {
+    Transfer transfer(url);
+    if (std::optional<Bytes> body = transfer.perform()) return *body;
+    if (attempt == kAttempts || !transfer.may_pass()) {
+      fail(
+          "cannot download {}: {}\n  check the URL, and https_proxy or SSL_CERT_FILE if your "
+          "network needs them",
+          shown, transfer.cause());
+    }
+    note("{}; trying again", transfer.cause());
+    std::this_thread::sleep_for(std::chrono::milliseconds(250 << attempt));
+  }
+}
+
+}  // namespace pack

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "base/bytes.h"
+
+namespace pack {
+
+// Fetches an https:// URL, or an http:// one on this machine. Shows progress, retries what may
+// pass, and honours the proxy variables and SSL_CERT_FILE.
+Bytes download(const std::string& url);
+
+// The URL without its user name and password, for messages and records.
+std::string without_credentials(const std::string& url);
+
+bool is_loopback_url(const std::string& url);
+
+}  // namespace pack

@@ -1,0 +1,80 @@
+#include "sources/host_root.h"
+
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+namespace pack {
+namespace {
+
+std::string link_target(const fs::path& path) {
+  std::error_code ignored;
+  return fs::read_symlink(path, ignored);
+}
+
+void copy_into(Tree& tree, const FileSystem& root, const ImagePath& from, const ImagePath& to) {
+  for (const std::string& name : root.names_in(from)) {
+    Entry entry = root.load(from / name);
+    const bool is_directory = entry.is_dir();
+    tree.set(to / name, std::move(entry));
+    if (is_directory) copy_into(tree, root, from / name, to / name);
+  }
+}
+
+}  // namespace
+
+fs::path HostRoot::host_path(const ImagePath& path) const {
+  const fs::path joined = path.is_root() ? root_ : root_ / path.relative();
+  return relative_names_ ? joined.lexically_relative(fs::current_path()) : joined;
+}
+
+std::optional<FileSystem::Node> HostRoot::node_at(const ImagePath& path) const {
+  if (path.is_root()) return Node{EntryType::dir, ""};
+  const fs::path file = root_ / path.relative();
+  struct stat status {};
+  if (lstat(file.c_str(), &status) != 0) return std::nullopt;
+  const EntryType type = type_of_mode(status.st_mode).value_or(EntryType::file);
+  return Node{type, type == EntryType::symlink ? link_target(file) : ""};
+}
+
+Strings HostRoot::names_in(const ImagePath& directory) const {
+  const fs::path path = host_path(directory);
+  inputs_.depend_on(path);
+  Strings names = list_directory(path);
+  std::erase_if(names, [&](const std::string& name) {
+    std::error_code ignored;
+    return name == hidden_.filename() && fs::equivalent(path / name, hidden_, ignored);
+  });
+  return names;
+}
+
+Entry HostRoot::load(const ImagePath& path) const {
+  if (path.is_root()) return Entry::dir();
+  const fs::path file = host_path(path);
+  struct stat status {};
+  if (lstat(file.c_str(), &status) != 0) fail_errno("read", file.native());
+  Entry entry;
+  entry.type = type_of_mode(status.st_mode).value_or(EntryType::file);
+  entry.mode = status.st_mode & 07777;
+  if ((entry.mode & S_IWOTH) == 0) entry.mode &= ~uint32_t{S_IWGRP};
+  if (entry.is_symlink()) entry.target = link_target(file);
+  if (entry.is_device()) {
+    entry.major = major(status.st_rdev);
+    entry.minor = minor(status.st_rdev);
+  }
+  if (!entry.is_file()) return entry;
+  entry.data = inputs_.read(file);
+  if (status.st_nlink > 1) {
+    uint64_t& group = link_groups_[{status.st_dev, status.st_ino}];
+    if (group == 0) group = new_link_group();
+    entry.link_group = group;
+  }
+  return entry;
+}
+
+Tree read_all(const FileSystem& root, const ImagePath& directory) {
+  Tree tree;
+  copy_into(tree, root, directory, ImagePath());
+  return tree;
+}
+
+}  // namespace pack

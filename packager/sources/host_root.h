@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+
+#include "image/tree.h"
+#include "sources/inputs.h"
+
+namespace pack {
+
+// A directory of the host as a root. Nothing is read until it is asked for.
+class HostRoot final : public FileSystem {
+ public:
+  // With `relative_names`, what is read is recorded by its path from the current directory.
+  HostRoot(fs::path root, Inputs& inputs, bool relative_names = false)
+      : root_(std::move(root)), inputs_(inputs), relative_names_(relative_names) {}
+
+  std::optional<Node> node_at(const ImagePath& path) const override;
+  Strings names_in(const ImagePath& directory) const override;
+  // Owned by root. The group may write only where everyone may: that bit mostly tells the umask.
+  Entry load(const ImagePath& path) const override;
+
+  // From now on, this directory is not listed. A build's own outputs must not become its inputs.
+  void hide(const fs::path& directory) { hidden_ = directory; }
+
+ private:
+  fs::path host_path(const ImagePath& path) const;
+
+  fs::path root_;
+  Inputs& inputs_;
+  bool relative_names_;
+  fs::path hidden_;
+  mutable std::map<std::pair<uint64_t, uint64_t>, uint64_t> link_groups_;
+};
+
+// All that is under `directory` of any root.
+Tree read_all(const FileSystem& root, const ImagePath& directory);
+
+}  // namespace pack

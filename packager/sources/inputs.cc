@@ -1,0 +1,71 @@
+#include "sources/inputs.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/shipped.h"
+
+namespace pack {
+namespace {
+
+// The change time moves with every write, and cannot be set back.
+std::string stamp_of(const struct stat& status) {
+  return fmt::format("{} {}.{}", status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+}  // namespace
+
+Bytes Inputs::read(const fs::path& path) {
+  if (const auto known = files_.find(path); known != files_.end()) return known->second.data;
+  struct stat status {};
+  const bool regular = stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  const File file{read_file(path), regular ? stamp_of(status) : "", status.st_ino};
+  files_[path] = file;
+  return file.data;
+}
+
+void Inputs::add_remote(const Remote& remote) {
+  if (std::ranges::find(remotes_, remote) == remotes_.end()) remotes_.push_back(remote);
+}
+
+void Inputs::require_unchanged() const {
+  for (const auto& [path, file] : files_) {
+    struct stat status {};
+    // If another file has taken its name, what we mapped is still whole.
+    if (file.stamp.empty() || stat(path.c_str(), &status) != 0 || status.st_ino != file.inode)
+      continue;
+    if (stamp_of(status) != file.stamp) {
+      fail("{} changed while it was being read\n  try again when nothing writes to it", path);
+    }
+  }
+}
+
+bool Inputs::is_in_project(const fs::path& path) const {
+  const fs::path base = fs::absolute(project_ / ".").parent_path() / "";
+  return path.is_relative() || (base != "/" && path.native().starts_with(base.native()));
+}
+
+std::string Inputs::name_of(const fs::path& path) const {
+  if (path.empty() || path.native().starts_with(kShippedPrefix) || !is_in_project(path))
+    return path;
+  return fs::absolute(path).lexically_normal().lexically_relative(
+      fs::absolute(project_ / ".").lexically_normal());
+}
+
+std::map<std::string, Bytes> Inputs::files() const {
+  std::map<std::string, Bytes> named;
+  for (const auto& [path, file] : files_) named[name_of(path)] = file.data;
+  return named;
+}
+
+std::set<std::string> Inputs::dependencies() const {
+  std::set<std::string> paths = other_dependencies_;
+  for (const auto& [path, file] : files_) {
+    if (!file.stamp.empty()) paths.insert(fs::absolute(path));
+  }
+  return paths;
+}
+
+}  // namespace pack

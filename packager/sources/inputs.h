@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace pack {
+
+// Something that came over the network, as the lock file pins it.
+struct Remote {
+  // "apt:busybox", or a URL.
+  std::string source;
+  std::string sha256;
+  std::string url{};
+  // The rest is for packages. `scope` is the architecture and suite that the name was looked up in.
+  std::string scope{};
+  std::string package{};
+  std::string version{};
+  std::string architecture{};
+
+  bool operator==(const Remote&) const = default;
+};
+
+// All that a build has read, for build.json, the SBOM and the depfile.
+class Inputs {
+ public:
+  // `project` is the directory of the manifest.
+  explicit Inputs(fs::path project) : project_(std::move(project)) {}
+
+  // Reads a file once, however often it is asked for.
+  Bytes read(const fs::path& path);
+  // A directory that was listed, or a file that was looked for in vain.
+  void depend_on(const fs::path& path) { other_dependencies_.insert(fs::absolute(path)); }
+  void add_shipped(const std::string& name, const Bytes& data) { files_[name] = {data}; }
+  void add_remote(const Remote& remote);
+
+  // Fails if a file was written to since it was read.
+  void require_unchanged() const;
+
+  // Whether the path moves with the project.
+  bool is_in_project(const fs::path& path) const;
+  // A name that is the same wherever the project lies and pack is run from.
+  std::string name_of(const fs::path& path) const;
+
+  // By name_of.
+  std::map<std::string, Bytes> files() const;
+  const std::vector<Remote>& remotes() const { return remotes_; }
+  // Absolute paths.
+  std::set<std::string> dependencies() const;
+
+ private:
+  struct File {
+    Bytes data;
+    // Empty for what is not a regular file of the host.
+    std::string stamp{};
+    uint64_t inode = 0;
+  };
+
+  fs::path project_;
+  std::map<std::string, File> files_;
+  std::vector<Remote> remotes_;
+  std::set<std::string> other_dependencies_;
+};
+
+}  // namespace pack

@@ -1,0 +1,85 @@
+#include "sources/lock_file.h"
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace pack {
+namespace {
+
+std::string describe(const Remote& remote) {
+  return fmt::format("{}{}SHA-256 {}", remote.version, remote.version.empty() ? "" : ", ",
+                     remote.sha256);
+}
+
+}  // namespace
+
+Json to_json(const Remote& remote) {
+  Json json = Json::object({{"source", remote.source}});
+  for (const auto& [key, value] : {std::pair("scope", &remote.scope),
+                                   {"package", &remote.package},
+                                   {"version", &remote.version},
+                                   {"architecture", &remote.architecture},
+                                   {"url", &remote.url},
+                                   {"sha256", &remote.sha256}}) {
+    if (!value->empty()) json.set(key, *value);
+  }
+  return json;
+}
+
+Remote remote_from_json(const Json& json) {
+  return {json["source"].text(),      json["sha256"].text(),  json["url"].text(),
+          json["scope"].text(),       json["package"].text(), json["version"].text(),
+          json["architecture"].text()};
+}
+
+LockFile::LockFile(fs::path path, bool locked) : path_(std::move(path)), locked_(locked) {
+  if (locked_ && path_.empty()) fail("--locked needs a lock file\n  name one with --lock-file");
+  if (!is_present(path_)) return;
+  const Json file = Json::parse_versioned(read_file(path_).view(), path_, kVersion);
+  for (const Json& item : file["sources"].items()) {
+    const Remote pin = remote_from_json(item);
+    if (pin.sha256.size() != 64 ||
+        pin.sha256.find_first_not_of("0123456789abcdef") != std::string::npos ||
+        pin.package.starts_with('-')) {
+      fail("{}: the entry for {} is damaged\n  restore the file, or delete it and build again",
+           path_.native(), pin.source);
+    }
+    pins_[{pin.source, pin.scope}] = pin;
+  }
+}
+
+std::optional<Remote> LockFile::required(const std::string& source,
+                                         const std::string& scope) const {
+  if (!locked_) return std::nullopt;
+  const auto pin = pins_.find({source, scope});
+  if (pin == pins_.end()) {
+    fail("--locked: {} {} {}\n  build once without --locked to record it", path_.native(),
+         is_present(path_) ? "does not pin" : "does not exist, so nothing pins", source);
+  }
+  return pin->second;
+}
+
+void LockFile::record(const Remote& remote) {
+  if (const std::optional<Remote> pin = required(remote.source, remote.scope)) {
+    if (pin->sha256 == remote.sha256 && pin->version == remote.version) return;
+    fail(
+        "--locked: {} has drifted from {}\n  locked: {}\n  found:  {}\n  build without --locked to "
+        "accept it",
+        remote.source, path_.native(), describe(*pin), describe(remote));
+  }
+  Remote& pin = pins_[{remote.source, remote.scope}];
+  if (pin.sha256 == remote.sha256 && pin.version == remote.version) return;
+  if (!pin.sha256.empty())
+    note("{} is now {}; it was {}", remote.source, describe(remote), describe(pin));
+  pin = remote;
+  changed_ = true;
+}
+
+void LockFile::save() const {
+  if (!changed_ || path_.empty()) return;
+  Json sources = Json::array();
+  for (const auto& [key, pin] : pins_) sources.push(to_json(pin));
+  replace_file(path_, Json::object({{"version", kVersion}, {"sources", sources}}).dump());
+}
+
+}  // namespace pack

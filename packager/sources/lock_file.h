@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "sources/inputs.h"
+
+namespace pack {
+
+// What each remote source stood for when the manifest was last built.
+class LockFile {
+ public:
+  static constexpr unsigned kVersion = 1;
+
+  // With no path nothing is kept. With `locked`, sources must be what the file says.
+  explicit LockFile(fs::path path = {}, bool locked = false);
+
+  bool is_locked() const { return locked_; }
+  const fs::path& path() const { return path_; }
+
+  // What a locked build must use; nothing if the build is not locked. Fails if there is no pin.
+  std::optional<Remote> required(const std::string& source, const std::string& scope) const;
+  // Fails if the build is locked and this is not what the file says.
+  void record(const Remote& remote);
+  // Pins that this build did not use stay: other features and architectures need them.
+  void save() const;
+
+ private:
+  fs::path path_;
+  bool locked_;
+  bool changed_ = false;
+  std::map<std::pair<std::string, std::string>, Remote> pins_;
+};
+
+Json to_json(const Remote& remote);
+Remote remote_from_json(const Json& json);
+
+}  // namespace pack

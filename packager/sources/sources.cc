@@ -1,0 +1,260 @@
+#include "sources/sources.h"
+
+#include <sys/stat.h>
+
+#include "archive/file_kind.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/shipped.h"
+#include "image/layering.h"
+#include "sources/download.h"
+#include "sources/host_root.h"
+
+namespace pack {
+namespace {
+
+using Kind = Source::Kind;
+
+void require_present(const Source& source) {
+  struct stat status {};
+  if (stat(source.location.c_str(), &status) == 0) return;
+  if (errno != ENOENT) fail_errno("read", source.location);
+  const fs::path path(source.location);
+  if (is_present(path)) fail("{} is a symlink that leads nowhere", source.location);
+  const fs::path directory = path.has_parent_path() ? path.parent_path() : ".";
+  std::string hint =
+      is_dir(directory) ? did_you_mean(path.filename().native(), list_directory(directory)) : "";
+  if (contains(source.typed, "\\")) hint += "\n  separate directories with /, not \\";
+  if (source.typed.starts_with('~')) hint += "\n  write ${HOME} for ~";
+  if (hint.empty())
+    hint =
+        "\n  a relative path starts at the file that holds it, or for -D at the current directory";
+  fail("{} does not exist{}", source.location, hint);
+}
+
+void require_hash(const Source& source, const std::string& shown, const Bytes& data) {
+  if (source.sha256.empty()) return;
+  const std::string found = sha256(data);
+  if (found == source.sha256) return;
+  fail(
+      "{} has the wrong SHA-256\n  expected: {}\n  found:    {}\n  if the new file is the right "
+      "one, update `sha256`",
+      shown, source.sha256, found);
+}
+
+Walk find_member(const FileSystem& root, const Source& source, EntryType type) {
+  Walk at = root.walk(source.member);
+  if (at.found() && at.type == type) return at;
+  fail("{} has no {} {}: {}{}", source.str(), to_string(type), source.member, at.obstacle(),
+       at.found() ? "" : suggest(at.path.name(), root.list(at.path.parent().str())));
+}
+
+// A shipped file has no mode of its own.
+uint32_t mode_for(const Bytes& data) {
+  return data.view().starts_with("#!") || data.view().starts_with("\177ELF") ? 0755 : 0644;
+}
+
+}  // namespace
+
+Apt& Sources::apt() {
+  if (apt_) return *apt_;
+  if (!apt_settings_.keyring.empty()) context_.inputs.read(apt_settings_.keyring);
+  return apt_.emplace(apt_settings_, arch_, context_.cache, context_.offline);
+}
+
+Bytes Sources::fetch_package(const Source& source) {
+  const std::string scope = std::string(names_of(arch_).debian) +
+                            (apt_settings_.suite.empty() ? "" : " " + apt_settings_.suite);
+  const std::optional<Remote> pin = context_.lock.required(source.str(), scope);
+  Remote remote = pin ? *pin : apt().resolve(source.location);
+  std::optional<Bytes> deb = context_.cache.find_content(remote.sha256);
+  if (!deb) {
+    deb = apt().download(remote);
+    // Lists that were still fresh can name a version that the archive has dropped since.
+    if (!deb && !pin) deb = apt().download(remote = apt().resolve(source.location));
+    if (!deb) {
+      fail(
+          "{} {} is neither in the cache nor in the archive\n"
+          "  point `apt.mirror` at a snapshot that has it, or build without --locked",
+          remote.package, remote.version);
+    }
+    remote.sha256 = context_.cache.store_content(*deb);
+  }
+  remote.source = source.str();
+  remote.scope = scope;
+  remote.version = read_deb_control(*deb, source.str())["Version"];
+  context_.lock.record(remote);
+  context_.inputs.add_remote(remote);
+  return *deb;
+}
+
+Bytes Sources::fetch_url(const Source& source) {
+  const std::string shown = without_credentials(source.location);
+  if (source.sha256.empty()) {
+    fail("{} has no `sha256` beside it\n  a URL needs one, so that the build cannot change unseen",
+         shown);
+  }
+  const Remote remote{shown, source.sha256, shown};
+  context_.lock.record(remote);
+  std::optional<Bytes> data = context_.cache.find_content(source.sha256);
+  if (!data) {
+    if (context_.offline) fail("{} is not in the cache\n  build once without --offline", shown);
+    data = download(source.location);
+    require_hash(source, shown, *data);
+    context_.cache.store_content(*data);
+  }
+  context_.inputs.add_remote(remote);
+  return *data;
+}
+
+std::optional<Bytes> Sources::shipped_file(const Source& source) {
+  // Programs ship once for each architecture.
+  const bool is_program = source.location.starts_with("bin/");
+  std::optional<Bytes> data =
+      find_shipped(is_program ? to_string(arch_) + "/" + source.location : source.location);
+  if (!data && is_program && find_shipped(to_string(host_arch()) + "/" + source.location)) {
+    fail(
+        "this pack was built without guest programs for {}\n  install gcc-{} (scripts/setup does), "
+        "and build pack again",
+        to_string(arch_), names_of(arch_).triplet);
+  }
+  if (data) context_.inputs.add_shipped(source.str(), *data);
+  return data;
+}
+
+Bytes Sources::raw(const Source& source) {
+  return blame(source.origin, [&] {
+    const std::string key = source.str() + " " + source.sha256;
+    if (const auto known = fetched_.find(key); known != fetched_.end()) return known->second;
+    Bytes data;
+    if (source.kind == Kind::url) return fetched_[key] = fetch_url(source);
+    if (source.kind == Kind::apt) {
+      data = fetch_package(source);
+    } else if (source.kind == Kind::shipped) {
+      const std::optional<Bytes> shipped = shipped_file(source);
+      if (!shipped) fail("no file {} ships with pack", source.str());
+      data = *shipped;
+    } else {
+      require_present(source);
+      if (is_dir(source.location)) fail("{} is a directory\n  name a file in it", source.location);
+      // Opening a named pipe that nobody writes to would hang.
+      if (!is_file(source.location) && source.origin.line > 0 && source.location != "/dev/null") {
+        fail("{} is not a regular file\n  for a device or a pipe, use `node:`", source.location);
+      }
+      data = context_.inputs.read(source.location);
+    }
+    require_hash(source, source.str(), data);
+    return fetched_[key] = data;
+  });
+}
+
+Root Sources::shipped_root(const Source& source) {
+  auto tree = std::make_shared<Tree>();
+  const std::string prefix = (fs::path(source.location) / "").native();
+  for (const ShippedFile& file : shipped_files()) {
+    if (!file.path.starts_with(prefix)) continue;
+    const Bytes data = Bytes::borrow(file.data);
+    context_.inputs.add_shipped(fmt::format("{}{}", kShippedPrefix, file.path), data);
+    lay(*tree, ImagePath(file.path.substr(prefix.size())), Entry::file(data, mode_for(data)));
+  }
+  if (tree->size() == 0) fail("no directory {} ships with pack", source.str());
+  return tree;
+}
+
+Root Sources::whole_root(const Source& source) {
+  Root& root = roots_[source.str() + " " + source.sha256];
+  if (root) return root;
+  if (source.kind == Kind::shipped) return root = shipped_root(source);
+  if (source.kind == Kind::path && is_dir(source.location)) {
+    if (!source.sha256.empty())
+      fail("{} is a directory, which has no SHA-256\n  remove `sha256`", source.location);
+    auto host = std::make_shared<HostRoot>(source.location, context_.inputs);
+    host->hide(context_.output_directory);
+    return root = host;
+  }
+  const Bytes packed = raw(source);
+  const auto unwrap = [&] { return unwrap_archive(packed, source.str()); };
+  // What is remote never changes under its hash, and xz is slow to unpack.
+  const Bytes plain = source.kind == Kind::path
+                          ? unwrap()
+                          : context_.cache.find_or_make("unwrapped " + sha256(packed), unwrap);
+  return root = std::make_shared<Tree>(read_archive(plain, source.str()));
+}
+
+Root Sources::root(const Source& source) {
+  return blame(source.origin, [&]() -> Root {
+    Root whole = whole_root(source);
+    if (source.member.empty()) return whole;
+    return std::make_shared<Tree>(
+        read_all(*whole, find_member(*whole, source, EntryType::dir).path));
+  });
+}
+
+bool Sources::has_members(const Source& source) {
+  if (source.kind == Kind::shipped)
+    return !blame(source.origin, [&] { return shipped_file(source); });
+  return (source.kind == Kind::path && is_dir(source.location)) || is_archive(raw(source));
+}
+
+FoundFile Sources::plain_file(const Source& source) {
+  const Bytes data = raw(source);
+  FoundFile found{Entry::file(data, mode_for(data)), source.str()};
+  if (source.kind != Kind::path || !is_file(source.location)) return found;
+  // Of the host's mode only "executable" counts: the rest tells the umask.
+  const bool executable =
+      (fs::status(source.location).permissions() & fs::perms::owner_exec) != fs::perms::none;
+  found.entry.mode = executable ? 0755 : 0644;
+  found.root = std::make_shared<HostRoot>("/", context_.inputs,
+                                          context_.inputs.is_in_project(source.location));
+  found.path = ImagePath(fs::canonical(source.location).native());
+  return found;
+}
+
+FoundFile Sources::file(const Source& source, const Strings& likely_members) {
+  return blame(source.origin, [&] {
+    Source picked = source;
+    if (picked.member.empty() &&
+        (source.kind == Kind::apt || (!likely_members.empty() && has_members(source)))) {
+      const Root whole = whole_root(source);
+      for (const std::string& member : likely_members) {
+        const Walk at = whole->walk(member);
+        if (picked.member.empty() && at.found() && at.type == EntryType::file)
+          picked.member = member;
+      }
+      if (picked.member.empty()) {
+        fail("{} holds many files{}\n  add `path:` to pick one", source.str(),
+             likely_members.empty() ? "" : ", but not " + likely_members[0]);
+      }
+    }
+    if (picked.member.empty()) return plain_file(source);
+    const Root whole = whole_root(source);
+    const ImagePath path = find_member(*whole, picked, EntryType::file).path;
+    Entry entry = whole->load(path);
+    entry.link_group = 0;
+    return FoundFile{entry, fmt::format("{} in {}", path.str(), source.str()), whole, path};
+  });
+}
+
+std::vector<Source> Sources::dependencies(const Source& source) {
+  std::vector<Source> found;
+  if (source.kind != Kind::apt) return found;
+  for (const std::string& name : dependencies_of(read_deb_control(raw(source), source.str()))) {
+    found.push_back(Source::parse("apt:" + name, source.origin));
+  }
+  return found;
+}
+
+Source Sources::follow_metapackage(const Source& source, const std::string& prefix) {
+  if (source.kind != Kind::apt) return source;
+  const std::string version = read_deb_control(raw(source), source.str())["Version"];
+  for (Source dependency : dependencies(source)) {
+    if (!dependency.location.starts_with(prefix)) continue;
+    dependency.member = source.member;
+    // A pinned metapackage means the package that was built with it.
+    if (contains(source.location, "=")) dependency.location += "=" + version;
+    return dependency;
+  }
+  return source;
+}
+
+}  // namespace pack

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/cache.h"
+#include "image/tree.h"
+#include "manifest/manifest.h"
+#include "sources/apt.h"
+#include "sources/inputs.h"
+#include "sources/lock_file.h"
+
+namespace pack {
+
+using Root = std::shared_ptr<const FileSystem>;
+
+// A file where it was found, so that its libraries and its debug file can be sought around it.
+struct FoundFile {
+  Entry entry;
+  std::string name;
+  Root root{};
+  ImagePath path{};
+};
+
+// What all the sources of one run share.
+struct SourceContext {
+  Cache cache;
+  Inputs inputs;
+  LockFile lock{};
+  bool offline = false;
+  fs::path output_directory{};
+};
+
+// Turns sources into files and trees, for one architecture and one set of apt settings.
+class Sources {
+ public:
+  Sources(SourceContext& context, Arch arch, AptSettings apt = {})
+      : context_(context), arch_(arch), apt_settings_(std::move(apt)) {}
+
+  // The file that a source is, or the member that its `path` picks. Of a package or directory
+  // with no `path`, it is the first of `likely_members` that exists.
+  FoundFile file(const Source& source, const Strings& likely_members = {});
+  // A directory, tarball or package, or the directory in it that `path` picks.
+  Root root(const Source& source);
+  // Whether `root` suits the source better than `file`.
+  bool has_members(const Source& source);
+  // The bytes of a source that is not a directory, whatever they are.
+  Bytes raw(const Source& source);
+
+  // The packages that an `apt:` source depends on; nothing for other sources.
+  std::vector<Source> dependencies(const Source& source);
+  // Follows a package that only depends on one whose name starts with `prefix`.
+  Source follow_metapackage(const Source& source, const std::string& prefix);
+
+  Arch arch() const { return arch_; }
+  SourceContext& context() const { return context_; }
+
+ private:
+  Bytes fetch_package(const Source& source);
+  Bytes fetch_url(const Source& source);
+  Root whole_root(const Source& source);
+  Root shipped_root(const Source& source);
+  std::optional<Bytes> shipped_file(const Source& source);
+  FoundFile plain_file(const Source& source);
+  Apt& apt();
+
+  SourceContext& context_;
+  Arch arch_;
+  AptSettings apt_settings_;
+  std::optional<Apt> apt_;
+  std::map<std::string, Bytes> fetched_;
+  std::map<std::string, Root> roots_;
+};
+
+}  // namespace pack

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/files.h"
+#include "elf/elf_file.h"
+
+namespace pack {
+
+// How much is known about a file.
+enum class Holds {
+  nothing,
+  code,   // Unwind tables and exported names.
+  names,  // A symbol table.
+  full,   // DWARF.
+};
+std::string to_string(Holds holds);
+Holds holds_of(const ElfFile& file);
+
+// A file's build id, or where it has none, a hash of its code, which stripping does not change.
+std::string bundle_key(const ElfFile& file);
+
+struct BundleItem {
+  enum class Kind { file, kernel, vdso };
+
+  Kind kind = Kind::file;
+  // A path in the image, or the kernel's release.
+  std::string name;
+  Holds holds = Holds::nothing;
+  // Code and symbols in one file. Optional for a kernel.
+  Bytes elf;
+  Bytes kallsyms;
+};
+
+// The host's symbols for an image, in a directory that perf, gdb and debuginfod clients each read
+// as it is. docs/symbols.md has the layout.
+class Bundle {
+ public:
+  static constexpr unsigned kVersion = 1;
+
+  // Reads each item by the path that perf takes to it. What is missing there stays empty.
+  static Bundle open(const fs::path& directory);
+  void write(const fs::path& directory) const;
+
+  // Of two items with one key, the richer stays.
+  void add(const std::string& key, BundleItem item);
+  const BundleItem* find(const std::string& key) const;
+  const std::map<std::string, BundleItem>& items() const { return items_; }
+
+ private:
+  std::map<std::string, BundleItem> items_;
+};
+
+}  // namespace pack

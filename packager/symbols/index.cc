@@ -1,0 +1,41 @@
+#include "symbols/index.h"
+
+#include "base/json.h"
+
+namespace pack {
+
+DebuginfoIndex DebuginfoIndex::parse(const Bytes& text) {
+  const Json json = Json::parse_versioned(text.view(), kIndexPath, kVersion);
+  DebuginfoIndex index;
+  for (const Json& file : json["files"].items()) {
+    index.files.push_back({file["path"].text(), file["build_id"].text(), file["key"].text(),
+                           file["bundle"].text(), file["tool"].flag()});
+  }
+  if (const Json kernel = json["kernel"]; !kernel.is_null()) {
+    index.kernel = {kernel["release"].text(), kernel["build_id"].text(), kernel["bundle"].text()};
+  }
+  return index;
+}
+
+std::string DebuginfoIndex::text() const {
+  const auto id_or_null = [](const std::string& id) { return id.empty() ? Json() : Json(id); };
+  Json listed = Json::array();
+  for (const File& file : files) {
+    Json item = Json::object({{"path", file.path},
+                              {"build_id", id_or_null(file.build_id)},
+                              {"key", file.key},
+                              {"bundle", file.holds}});
+    if (file.is_tool) item.set("tool", true);
+    listed.push(item);
+  }
+  Json json = Json::object({{"version", kVersion}, {"kernel", Json()}, {"files", listed}});
+  if (kernel) {
+    json.set("kernel", Json::object({{"path", "[kernel.kallsyms]"},
+                                     {"release", kernel->release},
+                                     {"build_id", id_or_null(kernel->build_id)},
+                                     {"bundle", kernel->holds}}));
+  }
+  return json.dump();
+}
+
+}  // namespace pack

@@ -1,0 +1,72 @@
+#include "tools/catalogue.h"
+
+#include <algorithm>
+
+#include "archive/decoder.h"
+#include "archive/file_kind.h"
+#include "archive/tarball.h"
+#include "elf/elf_file.h"
+#include "manifest/yaml.h"
+
+namespace pack {
+namespace {
+
+constexpr int kDeepestNesting = 4;
+
+const Node& catalogue() {
+  static const Node document = parse_shipped_yaml("manifests/builtin/tools.yaml");
+  return document;
+}
+
+std::optional<std::string> match_signatures(const Bytes& program) {
+  static const Node signatures = parse_shipped_yaml("manifests/builtin/signatures.yaml");
+  for (const Node& tool : signatures.members()) {
+    const auto found = [&](const Node& text) { return contains(program.view(), text.text()); };
+    if (std::ranges::all_of(tool.items(), found)) return tool.key;
+  }
+  program.release();
+  return std::nullopt;
+}
+
+std::optional<std::string> recognise(const Bytes& data, int depth) {
+  if (has_elf_magic(data)) {
+    const std::optional<ElfFile> elf = ElfFile::open(data);
+    return elf && elf->is_relocatable() ? std::nullopt : match_signatures(data);
+  }
+  // A cpio archive holds its members as they are.
+  if (data.view().starts_with("07070")) return match_signatures(data);
+  if (depth == kDeepestNesting) return std::nullopt;
+  try {
+    if (const auto codec = detect_codec(data.view()))
+      return recognise(decompress(*codec, data), depth + 1);
+    if (!is_archive(data)) return std::nullopt;
+    for (const auto& [path, entry] : read_archive(unwrap_archive(data, ""), "")) {
+      if (auto tool = recognise(entry.data, depth + 1)) return tool;
+    }
+  } catch (const DecodeError&) {
+    // It only began like compressed data.
+  } catch (const Error&) {
+    if (is_tar(data.view())) return match_signatures(data);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Strings catalogue_names() {
+  Strings names;
+  for (const Node& tool : catalogue().members()) names.push_back(tool.key);
+  return names;
+}
+
+std::optional<CatalogueTool> find_tool(const std::string& name) {
+  const Node* tool = catalogue().find(name);
+  if (tool == nullptr) return std::nullopt;
+  return CatalogueTool{name, tool->at("source").text(), tool->texts("links"), tool->texts("needs")};
+}
+
+std::optional<std::string> recognise_tool(const Bytes& data) {
+  return recognise(data, 0);
+}
+
+}  // namespace pack

@@ -1,0 +1,251 @@
+#include "tools/perf_build.h"
+
+#include <algorithm>
+
+#include "archive/extract.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "image/layering.h"
+#include "sources/host_root.h"
+#include "tools/perf.h"
+
+namespace pack {
+namespace {
+
+// Part of every cache key: change it when the recipe below gives another binary.
+constexpr const char* kRecipe = "perf recipe 1";
+
+// Debian 12 has no riscv64 port, and later suites' static libraries do not link with its cross
+// compiler. A perf without them records just as well; the host does the unwinding.
+bool has_libraries(Arch arch) {
+  return arch != Arch::riscv64 || arch == host_arch();
+}
+
+Strings make_variables(Arch arch) {
+  Strings variables{"WERROR=0", "prefix=/usr", "PYTHON=python3", "srcdir=/usr/share/perf"};
+  // With libcap, perf tells root that kernel addresses are restricted on a kernel without
+  // MULTIUSER.
+  std::string off =
+      "LIBPERL LIBPYTHON SLANG GTK2 LIBAUDIT LIBBPF LIBCRYPTO LIBNUMA JVMTI LIBBABELTRACE "
+      "LIBDEBUGINFOD LIBBFD SDT JEVENTS LIBCAP LIBUNWIND LIBLLVM CAPSTONE LIBPFM4 SHELLCHECK "
+      "PERF_READ_VDSO32 PERF_READ_VDSOX32";
+  if (!has_libraries(arch)) off += " LIBELF LIBTRACEEVENT ZLIB LZMA LIBZSTD";
+  for (const std::string& feature : words(off)) variables.push_back("NO_" + feature + "=1");
+  if (arch != host_arch()) {
+    variables.push_back(fmt::format("ARCH={}", names_of(arch).kernel));
+    variables.push_back(fmt::format("CROSS_COMPILE={}-", names_of(arch).triplet));
+  }
+  return variables;
+}
+
+void require_toolchain(Arch arch) {
+  const std::string triplet(names_of(arch).triplet);
+  if (arch == host_arch()) {
+    require_program("gcc", "gcc libc6-dev");
+  } else {
+    require_program(triplet + "-gcc",
+                    fmt::format("gcc-{} libc6-dev-{}-cross", replace_all(triplet, "_", "-"),
+                                names_of(arch).debian));
+  }
+  for (const char* program : {"make", "flex", "bison", "python3"})
+    require_program(program, program);
+}
+
+// The host's -dev packages serve its own architecture; for another, apt fetches them.
+void unpack_libraries(Arch arch, SourceContext& context, const Origin& origin,
+                      const fs::path& into) {
+  Sources sources(context, arch);
+  Tree merged;
+  for (const char* package : {"libelf-dev", "libdw-dev", "zlib1g-dev", "liblzma-dev", "libbz2-dev",
+                              "libzstd-dev", "libtraceevent-dev"}) {
+    const Root root = sources.root(Source::parse(fmt::format("apt:{}", package), origin));
+    lay_tree(merged, ImagePath(), read_all(*root, ImagePath()), {});
+  }
+  extract_tree(merged, into, 0);
+}
+
+// perf needs a twentieth of a kernel tree.
+void unpack_source(const FileSystem& root, const std::string& name, const fs::path& into) {
+  for (const std::string& file : root.list("/usr/src")) {
+    if (!file.starts_with("linux-source-") || !contains(file, ".tar")) continue;
+    note("unpacking {}", file);
+    const Bytes tarball = root.read("/usr/src/" + file).value_or(Bytes());
+    return unpack_source(read_archive(unwrap_archive(tarball, file), file), name, into);
+  }
+  const Strings tops = root.list("/");
+  const std::string top = tops.size() == 1 && tops[0] != "tools" ? "/" + tops[0] : "";
+  if (!root.read(top + "/tools/perf/Makefile.perf")) {
+    fail(
+        "{} is not kernel source: it has no tools/perf\n  give a kernel tree, its tarball, or "
+        "apt:linux-source",
+        name);
+  }
+  Strings parts{"tools", "scripts", "include", "lib", "kernel/bpf", "Makefile"};
+  for (const std::string& arch : root.list(top + "/arch")) {
+    for (const char* part : {"include", "tools", "entry/syscalls", "lib"})
+      parts.push_back(fmt::format("arch/{}/{}", arch, part));
+  }
+  Tree needed;
+  for (const std::string& part : parts) {
+    const Walk at = root.walk(fmt::format("{}/{}", top, part));
+    if (!at.found()) continue;
+    if (at.type == EntryType::dir) {
+      lay_tree(needed, ImagePath(part), read_all(root, at.path), {});
+    } else {
+      lay(needed, ImagePath(part), root.load(at.path));
+    }
+  }
+  remove_matching(needed, ImagePath("/tools/testing"));
+  // Objects of an earlier build in the tree would be taken for ours.
+  for (const char* leftover : {"*.o", "*.a", ".*.cmd", ".*.d"})
+    remove_matching(needed, ImagePath("/**") / leftover);
+  extract_tree(needed, into, 0);
+}
+
+[[noreturn]] void report_failure(const Outcome& outcome, const Cache& cache) {
+  const fs::path log = cache.folder("logs") / "perf-build.log";
+  replace_file(log, outcome.output + outcome.errors);
+  std::string first_error = quote_tail(outcome.errors, 3);
+  for (const std::string_view line : split(outcome.errors, '\n')) {
+    if (!contains(line, "error") && !contains(line, "***") && !contains(line, "cannot find"))
+      continue;
+    first_error = quote_tail(line, 1);
+    break;
+  }
+  fail("perf did not build{}\n  the whole log is {}; scripts/setup installs what the build needs",
+       first_error, log.native());
+}
+
+Bytes compile(const Source& source, Arch arch, Sources& sources) {
+  require_toolchain(arch);
+  const TempDir work;
+  if (work.path().native().find_first_of(" \t\n'\"$#:;&|()<>*?`\\") != std::string::npos) {
+    fail(
+        "perf's makefiles cannot work under {}\n  set TMPDIR to a path with no spaces or "
+        "punctuation",
+        temp_root().native());
+  }
+  const std::string dir = work.path();
+  // Paths are relative where they end up in the binary, so that it is the same each time.
+  std::string compile_flags = fmt::format("-ffile-prefix-map={}=.", dir);
+  std::string link_flags =
+      fmt::format("-static -Wl,--build-id,--eh-frame-hdr,--strip-debug -L{}", dir);
+  Strings environment{"MAKEFLAGS", "MFLAGS", "CFLAGS",        "CPPFLAGS", "LDFLAGS",
+                      "CC",        "ARCH",   "CROSS_COMPILE", "O",        "DEBUG"};
+  if (arch != host_arch() && has_libraries(arch)) {
+    unpack_libraries(arch, sources.context(), source.origin, work / "sysroot");
+    const std::string libraries = fmt::format("{}/sysroot/usr/lib/{}", dir, names_of(arch).triplet);
+    compile_flags += fmt::format(
+        " -isystem {0}/sysroot/usr/include -isystem {0}/sysroot/usr/include/traceevent", dir);
+    link_flags += " -L" + libraries;
+    environment.push_back("PKG_CONFIG_LIBDIR=" + libraries + "/pkgconfig");
+  }
+  unpack_source(*sources.root(source), source.str(), work / "linux");
+  // perf 6.1 asks for libebl, which elfutils no longer ships, and without it silently drops libdw.
+  write_file(work / "libebl.a", "!<arch>\n");
+
+  Command make{.argv = {"make", "-f", "Makefile.perf", fmt::format("-j{}", jobs()),
+                        "EXTRA_CFLAGS=" + compile_flags, "LDFLAGS=" + link_flags},
+               .directory = work / "linux/tools/perf",
+               .environment = environment};
+  for (const std::string& variable : make_variables(arch)) make.argv.push_back(variable);
+  make.argv.emplace_back("perf");
+  make.watch = [](std::string_view output, double seconds) {
+    progress("building perf: {} steps in {:.0f} s", std::ranges::count(output, '\n'), seconds);
+    return true;
+  };
+  note("building a static perf for {} from {}; this takes a minute or two, once", to_string(arch),
+       source.str());
+  const Outcome outcome = run(make);
+  if (outcome.status != 0) report_failure(outcome, sources.context().cache);
+  return read_file(work / "linux/tools/perf/perf");
+}
+
+void require_complete(const Bytes& binary, Arch arch) {
+  if (const auto defect = perf_defect(binary, arch)) fail("the perf that was built {}", *defect);
+  if (!has_libraries(arch)) return;
+  const PerfFeatures features = perf_features(binary);
+  if (!features.dwarf_unwinding) {
+    fail(
+        "perf built, but silently without DWARF unwinding\n  install libdw-dev, libelf-dev, "
+        "zlib1g-dev, liblzma-dev and libbz2-dev");
+  }
+  if (!features.trace && arch != Arch::riscv64)
+    fail("perf built, but silently without `trace`\n  install libtraceevent-dev");
+}
+
+std::string key_for(Arch arch, const std::string& what) {
+  return fmt::format("{} {} {}", kRecipe, to_string(arch), what);
+}
+
+std::optional<BuiltPerf> find_built(const Cache& cache, const std::string& key) {
+  const std::optional<Bytes> text = cache.find(key);
+  if (!text) return std::nullopt;
+  const Json record = Json::parse(text->view(), "the cache");
+  const std::optional<Bytes> binary = cache.find_content(record["sha256"].text());
+  if (!binary) return std::nullopt;
+  BuiltPerf perf{*binary, record["from"].text(), {}};
+  for (const Json& remote : record["remotes"].items())
+    perf.remotes.push_back(remote_from_json(remote));
+  return perf;
+}
+
+void remember(const BuiltPerf& perf, Arch arch, const std::string& source_hash,
+              const Cache& cache) {
+  const std::string hash = cache.store_content(perf.binary);
+  Json remotes = Json::array();
+  for (const Remote& remote : perf.remotes) remotes.push(to_json(remote));
+  const Bytes record(
+      Json::object({{"sha256", hash}, {"from", perf.from}, {"remotes", remotes}}).dump());
+  for (const std::string& what : {"from " + source_hash, "binary " + hash, std::string("latest")}) {
+    cache.store(key_for(arch, what), record);
+  }
+}
+
+// A tree has no hash of its own, so this hashes what perf is built from.
+std::string hash_of_tree(const FileSystem& root) {
+  std::string hashes;
+  for (const char* part :
+       {"tools/perf", "tools/lib", "tools/include", "tools/arch", "tools/build"}) {
+    const Walk at = root.walk(part);
+    if (!at.found() || at.type != EntryType::dir) continue;
+    for (const auto& [path, entry] : read_all(root, at.path))
+      hashes += path.str() + sha256(entry.data);
+  }
+  return sha256(hashes);
+}
+
+}  // namespace
+
+BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context) {
+  // Its own record of inputs: a build that finds perf in the cache must report the same ones.
+  SourceContext own{context.cache, Inputs("."), context.lock, context.offline};
+  // The compiler is the host's, so the source comes from the host's suite too.
+  Sources sources(own, host_arch());
+  const Source source = sources.follow_metapackage(requested, "linux-source-");
+  const bool is_tree = source.kind == Source::Kind::path && is_dir(source.location);
+  const std::string source_hash =
+      is_tree ? hash_of_tree(*sources.root(source)) : sha256(sources.raw(source));
+
+  const Fd lock =
+      lock_exclusively(context.cache.folder("perf-" + to_string(arch)), "building perf");
+  std::optional<BuiltPerf> perf = find_built(context.cache, key_for(arch, "from " + source_hash));
+  if (!perf) {
+    const std::vector<Remote>& remotes = own.inputs.remotes();
+    const std::string from = source.kind == Source::Kind::apt
+                                 ? remotes.back().package + " " + remotes.back().version
+                                 : fs::path(source.location).filename().native();
+    const Bytes binary = compile(source, arch, sources);
+    require_complete(binary, arch);
+    perf = BuiltPerf{binary, from, remotes};
+  }
+  remember(*perf, arch, source_hash, context.cache);
+  return *perf;
+}
+
+std::optional<BuiltPerf> cached_perf(const Cache& cache, Arch arch, const std::string& hash) {
+  return find_built(cache, key_for(arch, hash.empty() ? "latest" : "binary " + hash));
+}
+
+}  // namespace pack

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sources/sources.h"
+
+namespace pack {
+
+constexpr const char* kDefaultPerfSource = "apt:linux-source";
+
+struct BuiltPerf {
+  Bytes binary;
+  // The source, in words.
+  std::string from;
+  // The packages that went into it.
+  std::vector<Remote> remotes;
+};
+
+// Builds a static perf from a kernel tree, a tarball or a source package, checks that nothing was
+// silently left out, and caches it. A source that was built before is not built again.
+BuiltPerf build_perf(const Source& source, Arch arch, SourceContext& context);
+
+// The perf that was last built for this architecture, or with `hash`, exactly that one.
+std::optional<BuiltPerf> cached_perf(const Cache& cache, Arch arch, const std::string& hash = "");
+
+}  // namespace pack

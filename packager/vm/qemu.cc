@@ -1,0 +1,104 @@
+#include "vm/qemu.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/process.h"
+
+namespace pack {
+namespace {
+
+// Under nested virtualisation /dev/kvm can open and then run a hundred times slower than TCG.
+// With a KVM that works, a kernel prints its first line well within this time.
+constexpr double kKvmSignOfLifeSeconds = 2;
+
+struct Board {
+  const char* machine;
+  const char* emulated_cpu;
+  const char* console;
+  const char* package;
+};
+
+Board board_for(Arch arch) {
+  if (arch == Arch::x86_64)
+    return {"pc", "max", "console=ttyS0 earlyprintk=ttyS0", "qemu-system-x86"};
+  // The architected pointer authentication is very slow to emulate.
+  if (arch == Arch::aarch64)
+    return {"virt,gic-version=max", "max,pauth-impdef=on", "console=ttyAMA0 earlycon",
+            "qemu-system-arm"};
+  return {"virt", "rv64", "console=ttyS0 earlycon", "qemu-system-misc"};
+}
+
+// Nothing if KVM was asked for and does not work.
+std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
+  const Board board = board_for(machine.arch);
+  const uint64_t size = align_up(machine.memory, 2 * kMiB);
+  const Fd memory(memfd_create("guest-memory", MFD_CLOEXEC));
+  if (memory.get() < 0 || ftruncate(memory.get(), static_cast<off_t>(size)) != 0)
+    fail_errno("allocate", "the guest's memory");
+
+  bool stalled = false;
+  const Outcome outcome = run(
+      {.argv = {"qemu-system-" + to_string(machine.arch),
+                "-nodefaults",
+                "-no-user-config",
+                "-no-reboot",
+                "-display",
+                "none",
+                "-nic",
+                "none",
+                "-serial",
+                "stdio",
+                "-accel",
+                kvm ? "kvm" : "tcg",
+                "-cpu",
+                kvm ? "host" : board.emulated_cpu,
+                "-machine",
+                fmt::format("{},memory-backend=ram", board.machine),
+                "-m",
+                fmt::format("{}M", size / kMiB),
+                "-object",
+                fmt::format("memory-backend-file,id=ram,share=on,size={},mem-path=/proc/self/fd/{}",
+                            size, memory.get()),
+                "-kernel",
+                machine.kernel,
+                "-initrd",
+                machine.initrd,
+                "-append",
+                fmt::format("{} panic=-1 {}", board.console, machine.command_line)},
+       .package = board.package,
+       .inherited_fds = {memory.get()},
+       .watch = [&](std::string_view console, double seconds) {
+         stalled = kvm && seconds > kKvmSignOfLifeSeconds && !contains(console, "Linux version");
+         if (seconds > 5) progress("the guest has run for {:.0f} s", seconds);
+         return !stalled && seconds < machine.timeout_seconds;
+       }});
+  const bool refused = outcome.status != 0 && !outcome.killed_by_watch;
+  if (kvm && (stalled || refused)) return std::nullopt;
+  if (refused) {
+    fail("QEMU could not start the kernel{}{}", quote_tail(outcome.errors, 4),
+         contains(outcome.errors, "PVH") ? "\n  pass a bzImage of the same build with --kernel"
+                                         : "");
+  }
+  return MachineOutcome{kvm ? "KVM" : "TCG", outcome.killed_by_watch, outcome.output,
+                        Bytes::map(memory.get(), size, "the guest's memory")};
+}
+
+}  // namespace
+
+MachineOutcome run_machine(const Machine& machine) {
+  const std::string choice = environment("PACK_ACCEL").value_or("auto");
+  if (choice != "auto" && choice != "tcg")
+    fail("PACK_ACCEL is `{}`\n  it takes `auto` or `tcg`", choice);
+  std::optional<MachineOutcome> outcome;
+  if (choice == "auto" && machine.arch == host_arch() && access("/dev/kvm", R_OK | W_OK) == 0) {
+    outcome = attempt(machine, true);
+    if (!outcome)
+      note("KVM does not work here, so QEMU emulates; PACK_ACCEL=tcg skips this attempt");
+  }
+  return outcome ? *outcome : attempt(machine, false).value_or(MachineOutcome());
+}
+
+}  // namespace pack
