@@ -5,7 +5,8 @@ file(GLOB guest_sources CONFIGURE_DEPENDS guest/*.c)
 file(GLOB guest_headers CONFIGURE_DEPENDS guest/*.h)
 set(demo_source ${CMAKE_CURRENT_SOURCE_DIR}/guest/demo/workload.c)
 # These bytes end up in users' images, so they must not depend on where pack was built.
-set(guest_flags -std=gnu17 -D_GNU_SOURCE ${PACK_WARNINGS} -fasynchronous-unwind-tables
+set(guest_flags -std=gnu17 -D_GNU_SOURCE ${PACK_WARNINGS}
+    -fasynchronous-unwind-tables -fno-optimize-sibling-calls
     -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -Wl,--build-id,--eh-frame-hdr)
 
 set(guest_programs "")
@@ -28,7 +29,7 @@ foreach(arch x86_64 aarch64 riscv64)
             -Wl,--gc-sections -o ${folder}/pack-record ${guest_sources}
     DEPENDS ${guest_sources} ${guest_headers} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
   add_custom_command(OUTPUT ${folder}/demo-workload
-    COMMAND ${compiler} ${guest_flags} -O2 -g -fno-optimize-sibling-calls
+    COMMAND ${compiler} ${guest_flags} -O2 -g
             -o ${folder}/demo-workload ${demo_source}
     DEPENDS ${demo_source} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
   list(APPEND guest_programs ${arch}/bin/pack-record ${arch}/bin/demo-workload)

@@ -1,5 +1,8 @@
 #include "elf/strip.h"
 
+#include <fcntl.h>
+#include <gelf.h>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/process.h"
@@ -13,6 +16,29 @@ bool is_debugging_data(const std::string& section) {
     if (section.starts_with(prefix)) return !section.ends_with("debug_frame");
   }
   return false;
+}
+
+// In a static program .rela.plt links to .symtab, though it uses no symbol. For that link's sake
+// eu-strip silently keeps the whole table.
+void unlink_symbol_table(const fs::path& path) {
+  const Fd file = open_file(path, O_RDWR);
+  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.get(), ELF_C_RDWR_MMAP, nullptr),
+                                                elf_end);
+  for (Elf_Scn* scn = elf_nextscn(elf.get(), nullptr); scn != nullptr;
+       scn = elf_nextscn(elf.get(), scn)) {
+    GElf_Shdr header;
+    GElf_Shdr linked;
+    if (gelf_getshdr(scn, &header) == nullptr || header.sh_type != SHT_RELA ||
+        (header.sh_flags & SHF_ALLOC) == 0 ||
+        gelf_getshdr(elf_getscn(elf.get(), header.sh_link), &linked) == nullptr ||
+        linked.sh_type != SHT_SYMTAB) {
+      continue;
+    }
+    header.sh_link = 0;
+    gelf_update_shdr(scn, &header);
+    elf_flagelf(elf.get(), ELF_C_SET, ELF_F_LAYOUT);
+    elf_update(elf.get(), ELF_C_WRITE);
+  }
 }
 
 // eu-strip can exit with 0 and write nothing of use, so its result is compared with its input.
@@ -38,7 +64,11 @@ ElfFile strip(const ElfFile& file, Strip what, const std::string& name) {
   const TempDir scratch;
   write_file(scratch / "in", file.data());
   Strings argv{"eu-strip", "-o", "out", "in"};
-  if (what == Strip::dwarf) argv.emplace_back("--strip-debug");
+  if (what == Strip::dwarf) {
+    argv.emplace_back("--strip-debug");
+  } else {
+    unlink_symbol_table(scratch / "in");
+  }
   for (const ElfSection& section : file.sections()) {
     if (!section.allocated && !section.name.empty() && !is_debugging_data(section.name)) {
       argv.push_back("--keep-section=" + section.name);

@@ -11,11 +11,6 @@ std::string link_failure() {
   return "it is a hard link, and its first name or its own directory is not there";
 }
 
-// Only a directory can be named with a trailing slash.
-bool names_a_directory(const Member& member) {
-  return member.name.ends_with('/');
-}
-
 }  // namespace
 
 Replay::Replay(unsigned link_depth, const Tree* underneath) : link_depth_(link_depth) {
@@ -35,8 +30,17 @@ Replay::Replay(unsigned link_depth, const Tree* underneath) : link_depth_(link_d
   }
 }
 
+// A trailing slash makes the kernel follow a last symlink, and insist on a directory.
 Walk Replay::locate(const std::string& name, bool follow_last) const {
-  return tree_.walk(name, follow_last, link_depth_);
+  return tree_.walk(name.ends_with('/') ? name + "." : name, follow_last, link_depth_);
+}
+
+// Where an entry of this name would be made: `absent` if that place is free.
+Walk Replay::place_for(const std::string& name, EntryType type) const {
+  Walk at = tree_.walk(name, false, link_depth_);
+  if (at.end == Walk::End::absent && name.ends_with('/') && type != EntryType::dir)
+    at.end = Walk::End::not_a_directory;
+  return at;
 }
 
 // What is in the way goes, unless it has the wanted type or is a directory with contents.
@@ -44,7 +48,7 @@ void Replay::clear_unless(const std::string& name, std::optional<EntryType> type
   // A last name of `.` or `..`, or a trailing slash after a symlink, cannot be removed.
   const std::string_view bare = std::string_view(name).substr(0, name.find_last_not_of('/') + 1);
   const std::string_view last = bare.substr(bare.rfind('/') + 1);
-  const Walk at = locate(name, false);
+  const Walk at = tree_.walk(name, false, link_depth_);
   if (!at.found() || at.type == type || last == "." || last == "..") return;
   if (name.ends_with('/') && at.type != EntryType::dir) return;
   if (at.path.is_root() || tree_.has_children(at.path)) return;
@@ -80,7 +84,7 @@ Replay::Linked Replay::link_to_first_name(const Member& member, EntryType type) 
 
   clear_unless(member.name, std::nullopt);
   const Walk from = locate(first->second, false);
-  const Walk to = locate(member.name, false);
+  const Walk to = place_for(member.name, type);
   if (!from.found() || from.type == EntryType::dir || to.end != Walk::End::absent) {
     return Linked::failed;
   }
@@ -113,7 +117,7 @@ Replay::Obstacle Replay::apply_file(const Member& member, size_t number) {
 
 Replay::Obstacle Replay::apply_symlink(const Member& member) {
   clear_unless(member.name, std::nullopt);
-  const Walk at = locate(member.name, false);
+  const Walk at = place_for(member.name, EntryType::symlink);
   Obstacle obstacle;
   if (at.end != Walk::End::absent) {
     obstacle = at.obstacle();
@@ -140,7 +144,7 @@ Replay::Obstacle Replay::apply_node(const Member& member, EntryType type) {
     entry.major = device >> 20;
     entry.minor = device & 0xFFFFF;
   }
-  if (const Walk place = locate(member.name, false); place.end == Walk::End::absent) {
+  if (const Walk place = place_for(member.name, type); place.end == Walk::End::absent) {
     create(place.path, entry);
   }
   const Walk at = locate(member.name, true);
@@ -158,12 +162,15 @@ std::optional<std::string> Replay::apply(const Member& member, size_t number) {
   const std::optional<EntryType> type = type_of_mode(member.mode);
   if (type != EntryType::symlink) clear_unless(member.name, type);
   if (!type) return fmt::format("its mode {:o} names no type of file", member.mode);
-  if (names_a_directory(member) && type != EntryType::dir) {
-    if (type == EntryType::symlink) clear_unless(member.name, std::nullopt);
-    return "its name ends with a slash, but it is no directory";
+  Obstacle obstacle;
+  if (type == EntryType::symlink) {
+    obstacle = apply_symlink(member);
+  } else {
+    obstacle = type == EntryType::file ? apply_file(member, number) : apply_node(member, *type);
   }
-  if (type == EntryType::symlink) return apply_symlink(member);
-  return type == EntryType::file ? apply_file(member, number) : apply_node(member, *type);
+  if (obstacle && member.name.ends_with('/') && type != EntryType::dir)
+    return "its name ends with a slash, but it is no directory";
+  return obstacle;
 }
 
 void drop_built_in(Tree& tree) {

@@ -59,6 +59,7 @@ class Replay {
   enum class Linked { no, yes, failed };
 
   Walk locate(const std::string& name, bool follow_last) const;
+  Walk place_for(const std::string& name, EntryType type) const;
   void clear_unless(const std::string& name, std::optional<EntryType> type);
   void create(const ImagePath& path, Entry entry);
   void set_attributes(const Walk& at, const Member& member);

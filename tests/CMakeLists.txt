@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+# Debian's python3-* packages are for this interpreter, whatever else is on the PATH.
+find_program(PACK_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cc)
+add_executable(unit-tests ${sources})
+target_compile_options(unit-tests PRIVATE -O0)
+target_link_libraries(unit-tests PRIVATE pack_build GTest::gtest_main rapidcheck)
+add_test(NAME unit COMMAND unit-tests)
+
+function(add_pytest name path selection)
+  add_test(NAME ${name} COMMAND ${PACK_PYTHON} -B -m pytest -q -rs -m ${selection} ${path})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT PACK=$<TARGET_FILE:pack> TIMEOUT 3000)
+endfunction()
+
+file(GLOB modules CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(module IN LISTS modules)
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "e2e.\\1" name ${module})
+  add_pytest(${name} ${module} "not slow")
+endforeach()
+add_pytest(e2e.slow ${CMAKE_CURRENT_SOURCE_DIR}/e2e slow)
+set_tests_properties(e2e.slow PROPERTIES LABELS slow)
+# These take longest, so they start first.
+set_tests_properties(e2e.stacks e2e.replay PROPERTIES COST 100)

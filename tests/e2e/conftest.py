@@ -1,0 +1,61 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any, Iterator
+
+import pytest
+
+from support import PACK, pack, static_program
+
+# One test lets pack try KVM. The others need not wait where it does not work.
+os.environ["PACK_ACCEL"] = "tcg"
+os.environ.pop("SOURCE_DATE_EPOCH", None)
+os.environ.pop("DEBUGINFOD_URLS", None)
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    monkeypatch.chdir(tmp_path)
+    yield
+    shutil.rmtree(tmp_path, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return tmp_path_factory.mktemp("shared")
+
+
+@pytest.fixture(scope="session")
+def plain(shared: Path) -> Path:
+    """The demo without perf. It has Debian's cloud kernel and that kernel's config."""
+    pack("build", "demo", "-o", shared / "plain")
+    return shared / "plain"
+
+
+@pytest.fixture(scope="session")
+def demo(shared: Path) -> Path:
+    pack("build", "demo", "--with-perf-tools", "-o", shared / "demo")
+    return shared / "demo"
+
+
+@pytest.fixture(scope="session")
+def perf(shared: Path) -> Path:
+    pack("tools", "build", "perf", "-o", shared / "perf")
+    return shared / "perf"
+
+
+@pytest.fixture(scope="session")
+def init(shared: Path) -> bytes:
+    return static_program(shared / "init").read_bytes()
+
+
+@pytest.fixture
+def unprivileged(monkeypatch: pytest.MonkeyPatch) -> Iterator[dict[str, Any]]:
+    """Moves to a folder with ./pack in it, and gives the options that run it without root."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        shutil.copy(PACK, f"{folder}/pack")
+        monkeypatch.chdir(folder)
+        user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+        yield {**user, "env": {"PACK_CACHE_DIR": f"{folder}/cache", "HOME": ""}}

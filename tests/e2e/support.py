@@ -1,0 +1,127 @@
+"""Runs pack, compilers and QEMU for the end-to-end tests."""
+
+import json
+import os
+import subprocess
+import tarfile
+import textwrap
+from pathlib import Path
+from typing import Any, Optional, Sequence, Union
+
+ROOT = Path(__file__).resolve().parents[2]
+PACK = Path(os.environ.get("PACK", ROOT / "build/pack"))
+SHARED = ROOT.parent / "shared/data"
+BUILT_IN = {"/dev", "/dev/console", "/root"}
+
+Word = Union[str, Path]
+Result = subprocess.CompletedProcess[str]
+
+
+def run(*argv: Word, status: Optional[int] = 0, env: Optional[dict[str, str]] = None,
+        **options: Any) -> Result:
+    """Runs a program, and asserts its exit status unless that is None."""
+    result = subprocess.run([str(word) for word in argv], capture_output=True, text=True,
+                            errors="replace", stdin=subprocess.DEVNULL, timeout=1500,
+                            env={**os.environ, **(env or {})}, **options)
+    assert status in (None, result.returncode), \
+        f"{argv} gave {result.returncode}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"
+    return result
+
+
+def pack(*argv: Word, status: Optional[int] = 0, **options: Any) -> Result:
+    return run(PACK, *argv, status=status, **options)
+
+
+def write(path: Word, content: Union[str, bytes], mode: int = 0o644) -> Path:
+    file = Path(path)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content.encode() if isinstance(content, str) else content)
+    file.chmod(mode)
+    return file
+
+
+def manifest(body: str, path: Word = "m.yaml") -> Path:
+    """Writes a manifest. `body` starts on line 2."""
+    return write(path, "version: 1\n" + textwrap.dedent(body).lstrip("\n"))
+
+
+def build(body: str, *flags: Word, status: int = 0, out: str = "out", **options: Any) -> Result:
+    return pack("build", manifest(body), "-o", out, *flags, status=status, **options)
+
+
+def listing(image: Word) -> dict[str, dict[str, Any]]:
+    entries = json.loads(pack("ls", image, "--json", status=None).stdout)["entries"]
+    return {entry["path"]: entry for entry in entries}
+
+
+def read(image: Word, path: str) -> bytes:
+    return subprocess.run([str(PACK), "cat", str(image), path], capture_output=True,
+                          check=True).stdout
+
+
+def record(directory: Word = "out") -> Any:
+    return json.loads((Path(directory) / "build.json").read_text())
+
+
+def verify(image: Word, *flags: Word, status: Optional[int] = None) -> dict[str, dict[str, str]]:
+    result = pack("verify", image, "--json", *flags, status=status)
+    report = json.loads(result.stdout or "null")
+    assert report is not None, result.stderr
+    assert result.returncode == (0 if report["ok"] else 1)
+    return {check["id"]: check for check in report["checks"]}
+
+
+def cc(output: Word, source: str, *flags: Word, compiler: str = "gcc") -> Path:
+    file = write(f"{output}.c", source)
+    run(compiler, "-O2", "-o", output, file, *flags)
+    return Path(output)
+
+
+def static_program(output: Word, *flags: Word, status: int = 0) -> Path:
+    return cc(output, f"int main(void) {{ return {status}; }}", "-static",
+              "-Wl,--eh-frame-hdr", *flags)
+
+
+def build_id(file: Word) -> str:
+    return run("readelf", "-n", file).stdout.split("Build ID: ")[1].split()[0]
+
+
+def sections(data: bytes) -> str:
+    return run("readelf", "-SW", write("sections.tmp", data)).stdout
+
+
+def snapshot(directory: Word) -> dict[str, Union[bytes, str]]:
+    """Every file's bytes and every link's target."""
+    return {str(path.relative_to(directory)): os.readlink(path) if path.is_symlink()
+            else path.read_bytes()
+            for path in Path(directory).rglob("*") if path.is_symlink() or path.is_file()}
+
+
+def boot(kernel: Word, initrd: Word, command_line: str, extra: Sequence[str] = ()) -> str:
+    """Boots a real kernel with no help from pack, and returns its console."""
+    return run("timeout", "300", "qemu-system-x86_64", "-accel", "tcg", "-m", "512",
+               "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
+               "-kernel", kernel, "-initrd", initrd,
+               "-append", f"console=ttyS0 quiet panic=-1 {command_line}", *extra).stdout
+
+
+def run_in_guest(directory: Path, script: str) -> str:
+    """Runs `script` in /tmp under the image's own init, and brings /tmp back to guest/."""
+    with open("disk", "wb") as disk:
+        disk.truncate(200 << 20)
+    console = boot(directory / "kernel", next(directory.glob("initrd.*")),
+                   f"-- cd /tmp; {script}; tar cf /dev/vda .; sync",
+                   ["-drive", "file=disk,format=raw,if=virtio"])
+    with tarfile.open("disk") as archive:
+        assert archive.getnames(), console
+        archive.extractall("guest")
+    return console
+
+
+def perf_stacks(bundle: Path, recording: Word) -> list[list[tuple[str, str]]]:
+    """What the host's stock perf makes of a recording: (name, file) frames, outermost first."""
+    script = run("perf", "--buildid-dir", bundle.resolve(), "script", "--force", "--no-inline",
+                 "-F", "ip,sym,dso", "-i", recording, env={"HOME": "/nonexistent"}).stdout
+    return [[(line.split()[1], line.split()[-1].strip("()")) for line in lines][::-1]
+            for sample in script.strip().split("\n\n")
+            for lines in [sample.strip().splitlines()]]

@@ -1,0 +1,248 @@
+"""Each static check fails when it should, and other tools' images pass."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from newc import archive, char, compressed, dirs, file, pad, program, symlink
+from support import (BUILT_IN, ROOT, Word, build, cc, listing, manifest, pack, read, record, run,
+                     static_program, verify, write)
+
+USR = dirs("usr", "usr/bin")
+
+
+def finding(check: str, image: bytes, *flags: Word, status: str = "fail") -> str:
+    result = verify(write("image", image), *flags)[check]
+    assert result["status"] == status, result
+    return result["message"]
+
+
+def config_without(plain: Path, option: str) -> list[Word]:
+    text = (plain / "kernel.config").read_text().replace(f"CONFIG_{option}=y\n", "")
+    return ["--kernel-config", write("config", text)]
+
+
+def test_a_minimal_image_passes_and_says_what_it_skipped(init: bytes) -> None:
+    checks = verify(write("image", archive(program("init", init))), "--strict", status=0)
+    assert {name for name, check in checks.items() if check["status"] == "skip"} == {
+        "decompressors", "modules", "kernel-config", "perf", "no-profiler", "index", "bundle",
+        "kernel-symbols", "contents", "limits", "boot", "boot-stacks"}
+    documented = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/checks.md").read_text(), re.M)
+    assert documented == list(checks)
+
+
+def test_unpack_and_decompressors(init: bytes, plain: Path) -> None:
+    good = archive(program("init", init))
+    assert "lost/file" in finding("unpack", good + archive(file("lost/file")))
+    packed = compressed("gzip", good)
+    assert "checksum" in finding("unpack", packed[:-8] + bytes(4) + packed[-4:])
+    late = archive(dirs("kernel", "kernel/x86", "kernel/x86/microcode"),
+                   file("kernel/x86/microcode/GenuineIntel.bin"))
+    assert "microcode" in finding("unpack", pad(packed) + late, status="warn")
+    assert "CONFIG_RD_ZSTD=y" in finding("decompressors", packed + compressed("zstd", good),
+                                         *config_without(plain, "RD_ZSTD"))
+    finding("decompressors", packed, "--kernel-config", write("part", "CONFIG_BPF=y"), status="warn")
+    assert "not a kernel config" in pack("verify", "image", "--kernel-config", "/etc/passwd",
+                                         status=2).stderr
+
+
+def test_init(init: bytes, plain: Path) -> None:
+    shell = USR + program("usr/bin/sh", init)
+    foreign = init[:18] + b"\xb7\0" + init[20:]
+    for members, words in [
+            (program("linuxrc", init), "if /linuxrc is the init"), (file("init", init), "0644"),
+            (dirs("init"), "is a dir"), (symlink("init", "gone"), "/gone does not exist"),
+            (program("init", b"echo"), "neither ELF"), (program("init", init[:9000]), "cut short"),
+            (program("init", b"#!/bin/sh\n"), "/bin does not exist"),
+            (program("init", b"#!/init\n"), "without end"),
+            (shell + program("init", b"#!/usr/bin/sh\r\n"), "carriage return"),
+            (shell + program("init", b"\xef\xbb\xbf#!/usr/bin/sh\n"), "byte-order mark"),
+            (program("init", Path("/bin/true").read_bytes()), "ld-linux")]:
+        assert words in finding("init", archive(members))
+    assert "is for aarch64" in finding("init", archive(program("init", foreign)),
+                                       "--kernel", plain / "kernel")
+    script = archive(shell, program("init", b"#! /usr/bin/sh -e\n"))
+    finding("init", script, status="pass")
+    assert "BINFMT_SCRIPT" in finding("init", script, *config_without(plain, "BINFMT_SCRIPT"))
+    finding("init", archive(shell), "--init", "/usr/bin/sh", status="pass")
+
+
+def test_scripts_console_programs_and_permissions(init: bytes, plain: Path) -> None:
+    base = program("init", init) + USR
+    assert "/bin/bash" in finding("scripts", archive(base, program("x", b"#!/bin/bash\n")))
+    assert "python3" in finding("scripts", archive(base, program("usr/bin/env", init),
+                                                   program("x", b"#!/usr/bin/env python3\n")))
+    finding("scripts", archive(base, program("x", b"#!/init")),
+            *config_without(plain, "BINFMT_SCRIPT"), status="warn")
+
+    finding("console", archive(base, symlink("dev/console", "ttyS0")))
+    finding("console", archive(base, file("dev/console")))
+    finding("console", archive(base, symlink("dev/console", "t"), char("dev/t", 4, 64)),
+            status="pass")
+
+    assert "riscv64" in finding("programs", archive(base, program("x", init[:18] + b"\xf3\0" +
+                                                                  init[20:])))
+    assert "cut short" in finding("programs", archive(base, program("x", init[:40])))
+
+    odd = archive(base, file("s", mode=0o4755), file("w", mode=0o666), dirs("tmp", mode=0o1777))
+    message = finding("permissions", odd, status="warn")
+    assert "/s is setuid" in message and "/w is world" in message and "/tmp" not in message
+    verify("image", status=0)
+    verify("image", "--strict", status=1)
+
+
+def test_libraries_and_links() -> None:
+    cc("app", "int main(void) {}")
+    build("contents: [{program: /init, from: app}]")
+    good = Path("out/initrd.cpio.gz").read_bytes()
+    libc = next(path for path in listing("out") if path.endswith("libc.so.6"))
+    dangling = good + archive(symlink(libc, "libc-gone.so"))
+    assert "needs libc.so.6" in finding("libraries", dangling)
+    assert "/init needs it" in finding("links", dangling)
+    verify("image", "--allow", "libraries", "--allow", "links", "--allow", "init", status=0)
+    finding("links", good + archive(symlink("mtab", "/proc/mounts")), status="pass")
+
+    # The loader reads ld.so.cache, and never ld.so.conf.
+    pack("extract", "out", "root")
+    write("root/opt/libc.so.6", read("out", libc))
+    write("root/etc/ld.so.conf", "/opt\n")
+    moved = dangling + archive(dirs("opt", "etc"), file("opt/libc.so.6", read("out", libc)),
+                               file("etc/ld.so.conf", b"/opt\n"))
+    finding("libraries", moved)
+    os.remove("root" + libc)
+    run("/sbin/ldconfig", "-X", "-r", "root")
+    finding("libraries", moved + archive(file("etc/ld.so.cache",
+                                              Path("root/etc/ld.so.cache").read_bytes())),
+            status="pass")
+
+
+def test_modules(plain: Path) -> None:
+    release = record(plain)["kernel"]["release"]
+    blk = read(plain, f"/lib/modules/{release}/kernel/drivers/block/virtio_blk.ko")
+    assert "needs the module virtio" in finding(
+        "modules", archive(file("virtio_blk.ko.xz", compressed("xz", blk))))
+    stale = blk.replace(b"vermagic=" + release[:1].encode(), b"vermagic=2")
+    assert f"not {release}" in finding("modules", archive(file("a.ko", stale)),
+                                       "--kernel", plain / "kernel")
+    assert "not a kernel module" in finding("modules", archive(file("a.ko")))
+
+
+def test_perf_and_kernel_config(perf: Path, plain: Path) -> None:
+    good, flag = perf.read_bytes(), "--with-perf-tools"
+    lean = good.replace(b"perf trace [", b"perf xxxxx [")
+    for members, words in [
+            (b"", "no perf"), (file("usr/bin/perf", good), "not executable"),
+            (program("usr/bin/perf", Path("/usr/bin/perf").read_bytes()), "dynamic"),
+            (program("usr/bin/perf", lean) + symlink("usr/bin/trace", "perf"), "without `trace`")]:
+        assert words in finding("perf", archive(USR, members), flag)
+    image = archive(USR, program("usr/bin/perf", good))
+    assert "another architecture" in finding("perf", image, flag, "--arch", "arm64")
+    assert "CONFIG_KALLSYMS=y" in finding("kernel-config", image, flag,
+                                          *config_without(plain, "KALLSYMS"))
+
+
+def test_profilers_are_found_by_content(perf: Path, init: bytes, plain: Path, demo: Path) -> None:
+    flag, data = "--without-perf-tools", perf.read_bytes()
+    finding("no-profiler", (plain / "initrd.cpio.gz").read_bytes(), flag, status="pass")
+    assert "pack-record" in verify(demo, flag, status=1)["no-profiler"]["message"]
+    assert "/notes.txt is perf" in finding("no-profiler", archive(file("notes.txt", data)), flag)
+    assert "overwritten" in finding("no-profiler", compressed("zstd", archive(file("a", data))) +
+                                    compressed("gzip", archive(file("a"))), flag)
+    nested = compressed("gzip", archive(file("a", data)))
+    assert "holds perf" in finding("no-profiler", archive(file("inner", nested)), flag)
+    finding("no-profiler", archive(program("init", init)) + b"junk" + nested, flag)
+    finding("no-profiler", archive(USR, program("usr/bin/perf", init)), flag, status="pass")
+
+
+@pytest.mark.parametrize("tool, package, path", [
+    ("strace", "strace", "usr/bin/strace"), ("ltrace", "ltrace", "usr/bin/ltrace"),
+    ("gdb", "gdb-minimal", "usr/bin/gdb"), ("gdbserver", "gdbserver", "usr/bin/gdbserver"),
+    ("trace-cmd", "trace-cmd", "usr/bin/trace-cmd"), ("bpftrace", "bpftrace", "usr/bin/bpftrace"),
+    ("bpftool", "bpftool", "usr/sbin/bpftool"), ("uftrace", "uftrace", "usr/bin/uftrace"),
+    ("valgrind", "valgrind", "usr/bin/valgrind.bin"),
+    ("lldb-server", "lldb-16", "usr/lib/llvm-16/bin/lldb-server")])
+def test_each_signature_matches_debian_s_binary(tool: str, package: str, path: str) -> None:
+    build(f"contents: [{{file: /x, from: 'apt:{package}', path: {path}, mode: 644}}]")
+    assert f"/x is {tool}\n" in verify("out", "--without-perf-tools")["no-profiler"]["message"]
+
+
+def test_unwind_index_bundle_and_kernel_symbols(demo: Path, init: bytes) -> None:
+    no_header = cc("app", "int main(void) {}", "-static").read_bytes()
+    assert "--eh-frame-hdr" in finding("unwind", archive(program("init", no_header)), status="warn")
+
+    image, symbols = (demo / "initrd.cpio.gz").read_bytes(), demo / "symbols"
+    swapped = image + archive(program("usr/bin/workload", init))
+    assert "the index says" in finding("index", swapped)
+    assert "not in the index" in finding("index", image + archive(program("new", init)))
+    assert "nothing for /usr/bin/workload" in finding("bundle", swapped, "--symbols", symbols)
+
+    shutil.copytree(demo, "out", symlinks=True)
+    os.truncate(next(Path("out/symbols/objects").glob("*/elf")), 2000)
+    assert "damaged" in verify("out", status=1)["bundle"]["message"]
+    shutil.rmtree(next(Path("out/symbols").rglob("kallsyms")).parent)
+    assert "no names for this kernel" in verify("out")["kernel-symbols"]["message"]
+    assert "not a symbol bundle" in pack("verify", demo, "--symbols", ".", status=2).stderr
+
+
+def test_another_kernel_is_noticed(demo: Path, plain: Path) -> None:
+    build("contents: []\napt: {suite: trixie}\nkernel: {from: apt:linux-image-cloud-amd64}")
+    assert verify("out")["kernel-symbols"]["status"] == "pass"
+    assert "was built for" in verify(demo, "--kernel", "out/kernel")["kernel-symbols"]["message"]
+    assert verify(plain, "--kernel", "out/kernel")["kernel-symbols"]["status"] == "fail"
+    # pack decodes this newer layout of kallsyms too, and the running kernel agrees.
+    build("extends: [demo]\napt: {suite: trixie}", "--with-perf-tools")
+    assert verify("out", "--boot", status=0)["boot-stacks"]["status"] == "pass"
+
+
+def test_contents_and_limits() -> None:
+    static_program("app", "-g")
+    body = ("vars: {N: a}\ncontents: [{file: '/${N}', text: x}, {program: /init, from: app}]\n"
+            "features: {more: {contents: [{dir: /more}]}, tight: {limits: {unpacked: 1KiB}}}")
+    build(body)
+    image = Path("out/initrd.cpio.gz").read_bytes()
+    flags: list[Word] = ["--manifest", manifest(body)]
+    finding("contents", image, *flags, status="pass")
+    finding("contents", archive(file("a", b"x"), program("init", Path("app").read_bytes())), *flags,
+            status="pass")
+    assert "/b is in m.yaml" in finding("contents", image, *flags, "-D", "N=b")
+    assert "/more" in finding("contents", image, *flags, "--with", "more")
+    assert "limits.unpacked" in finding("limits", image, *flags, "--with", "tight")
+    for extra, words in [(file("a", b"y"), "content"), (file("a", b"x", 0o600), "mode"),
+                         (file("z"), "not in build.json: /z")]:
+        write("out/initrd.cpio.gz", image + archive(extra))
+        assert words in verify("out", status=1)["contents"]["message"]
+
+
+def test_reports_keep_names_as_text(init: bytes) -> None:
+    name = "<b>&\"\x1b[31m\udcff"
+    image = write("a&b", archive(program("init", init), file(f"{name}/x")))
+    result = pack("verify", image, "--junit", "report.xml", status=1)
+    assert "\x1b" not in result.stdout
+    suite = ElementTree.parse("report.xml").find("testsuite")
+    assert suite is not None and suite.get("failures") == "1"
+    failure = suite.find("testcase[@name='unpack']/failure")
+    assert failure is not None and '<b>&"' in failure.get("message", "")
+    assert json.loads(pack("verify", image, "--json", status=1).stdout)["ok"] is False
+
+
+@pytest.mark.parametrize("tool", ["mkinitramfs", "dracut"])
+def test_other_tools_images_have_no_false_failure(tool: str, plain: Path) -> None:
+    release = record(plain)["kernel"]["release"]
+    if tool == "dracut":
+        pack("extract", plain, "package")
+        run("dracut", "--no-hostonly", "--tmpdir", ".", "--conf", "/dev/null", "--kmoddir",
+            Path(f"package/usr/lib/modules/{release}").resolve(), "--add-drivers", "virtio_blk",
+            Path("image").resolve(), release)
+    else:
+        shutil.copytree("/etc/initramfs-tools", "conf")
+        write("conf/conf.d/test", "MODULES=list\nRESUME=none\n")
+        run("mkinitramfs", "-d", Path("conf").resolve(), "-o", "image", release)
+    checks = verify("image", "--kernel", plain / "kernel", "--kernel-config",
+                    plain / "kernel.config", "--boot", "--without-perf-tools", status=0)
+    assert checks["boot"]["status"] == checks["libraries"]["status"] == "pass"
+    theirs = {"/" + name for name in run("lsinitramfs", "image").stdout.splitlines() if name != "."}
+    assert set(listing("image")) == theirs | BUILT_IN and len(theirs) > 100

@@ -1,0 +1,203 @@
+"""The build directory: the same bytes every time, and whole or not at all."""
+
+import hashlib
+import json
+import os
+import random
+import shutil
+import subprocess
+import tarfile
+import time
+from pathlib import Path
+from typing import Any
+
+import pytest
+from support import (PACK, SHARED, build, cc, listing, manifest, pack, record, run, snapshot,
+                     verify, write)
+
+
+def project(folder: str) -> Path:
+    for number in range(8):
+        write(f"{folder}/data/{number}", random.Random(number).randbytes(200000) * 3)
+    return manifest("contents: [{overlay: ../data}, {program: /init, from: ../app}]",
+                    f"{folder}/conf/m.yaml")
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd", "xz:1", "lz4", "none"])
+def test_same_inputs_give_the_same_bytes(codec: str, unprivileged: dict[str, Any]) -> None:
+    first, second = project("one"), project("else/where")
+    shutil.copy(cc("one/app", "int main(void) { return 0; }", "-g"), "else/where/app")
+    os.utime("else/where/data/1", (1, 1))
+    os.chmod("else/where/data/2", 0o664)
+    pack("build", first.resolve(), "-o", "a", "-j", "1", "--compression", codec)
+    run("../../pack", "build", second.relative_to("else/where"), "-o", "../../b", "-j", "5",
+        "--compression", codec, cwd="else/where", umask=0o077, **unprivileged)
+    a, b = snapshot("a"), snapshot("b")
+    # igvmfilegen wants absolute paths.
+    assert a.pop("igvm/resources.json") != b.pop("igvm/resources.json")
+    assert a == b
+
+
+def test_apt_and_perf_tools_need_no_root_or_home(perf: Path, unprivileged: dict[str, Any]) -> None:
+    shutil.copy(perf, "perf")
+    flags = ["build", "base", "--with-perf-tools", "--tool", "perf=perf", "-o"]
+    run("./pack", *flags, "a", **unprivileged)
+    pack(*flags, "b")
+    assert Path("a/initrd.cpio.gz").read_bytes() == Path("b/initrd.cpio.gz").read_bytes()
+
+
+def test_time_stamps() -> None:
+    for epoch, year in (("", "1970"), ("1700000000", "2023")):
+        build("contents: [{dir: /a}]", env={"SOURCE_DATE_EPOCH": epoch})
+        assert year in run("bsdtar", "-tvf", "out/initrd.cpio.gz", env={"TZ": "UTC"}).stdout
+        assert f'"created": "{year}' in Path("out/sbom.spdx.json").read_text()
+    build("contents: []", env={"SOURCE_DATE_EPOCH": "soon"}, status=2)
+
+
+def test_the_record_has_every_input_and_origin(plain: Path) -> None:
+    write("note", "text")
+    build(f"contents:\n  - {{file: /a/b, from: note}}\nkernel: {{image: {plain}/kernel}}")
+    hashes = {item["source"]: item["sha256"] for item in record()["inputs"]}
+    assert hashes == {name: hashlib.sha256(Path(name).read_bytes()).hexdigest()
+                      for name in ("m.yaml", "note", f"{plain}/kernel")}
+    assert [(entry["path"], entry["origin"]) for entry in record()["entries"]] == \
+        [("/a", "m.yaml:3"), ("/a/b", "m.yaml:3")]
+    assert json.loads(Path("out/igvm/resources.json").read_text())["resources"] == {
+        "linux_initrd": f"{Path.cwd()}/out/initrd.cpio.gz",
+        "linux_kernel": f"{Path.cwd()}/out/kernel"}
+    write("out/build.json", json.dumps({**record(), "version": 2}))
+    assert "newer pack" in pack("verify", "out", status=2).stderr
+
+
+def test_openhcl_igvm_inputs(plain: Path) -> None:
+    chosen = SHARED / "openhcl/openhcl-x64-cvm-dev.json"
+    if not chosen.exists():
+        pytest.skip(f"{chosen} is not here")
+    body = f"contents: []\nkernel: {{image: {plain}/kernel}}"
+    errors = build(body, f"--override-manifest={chosen}", "--resource",
+                   f"openhcl_boot={write('boot', '')}").stderr
+    assert "--resource uefi=" in errors and "--resource openhcl_boot" not in errors
+    assert json.loads(Path("out/igvm/manifest.json").read_text()) == json.loads(chosen.read_text())
+    assert set(json.loads(Path("out/igvm/resources.json").read_text())["resources"]) == \
+        {"openhcl_boot", "underhill_initrd", "underhill_kernel"}
+    assert "`uefi`?" in build(body, "--resource", "ufei=boot", status=2).stderr
+    assert "aarch64" in build("contents: []\narch: arm64", "--override-manifest", chosen,
+                              status=2).stderr
+
+
+def start_build(text: str, *flags: str) -> subprocess.Popen[str]:
+    file = manifest(f"contents: [{{overlay: big}}, {{file: /v, text: {text}}}]", f"{text}.yaml")
+    return subprocess.Popen([str(PACK), "build", str(file), "-o", "out", *flags], text=True,
+                            stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+
+def make_big() -> None:
+    for number in range(12):
+        write(f"big/{number}", random.Random(number).randbytes(1 << 19).hex())
+
+
+def test_a_killed_build_leaves_whole_outputs() -> None:
+    make_big()
+    wholes = []
+    for text in ("new", "old"):
+        started = time.monotonic()
+        assert start_build(text).wait() == 0
+        duration = time.monotonic() - started
+        wholes.append(snapshot("out"))
+    killed = 0
+    for step in range(15):
+        process = start_build("new")
+        time.sleep(duration * step / 14)
+        process.kill()
+        killed += process.wait() == -9
+        assert snapshot("out") in wholes
+    assert killed > 0
+    assert start_build("new").wait() == 0
+    assert sorted(os.listdir()) == ["big", "new.yaml", "old.yaml", "out"]
+
+
+def test_parallel_builds_leave_one_of_them() -> None:
+    make_big()
+    assert [process.wait() for process in [start_build(text) for text in "abc"]] == [0, 0, 0]
+    assert verify("out")["contents"]["status"] == "pass"
+
+
+@pytest.mark.parametrize("shrinks", [False, True])
+def test_a_source_that_changes_is_an_error(shrinks: bool) -> None:
+    make_big()
+    start_build("old").wait()
+    before = snapshot("out")
+    process = start_build("new", "--compression", "xz", "-j", "1")
+    while not Path(".out.pack-draft").exists() and process.poll() is None:
+        time.sleep(0.005)
+    with open("big/9", "r+b") as file:
+        file.write(b"changed")
+        if shrinks:
+            file.truncate()
+    assert "big/9 changed while" in process.communicate()[1]
+    assert process.returncode == 2 and snapshot("out") == before
+
+
+def test_a_failed_check_or_write_leaves_the_outputs() -> None:
+    make_big()
+    build("contents: [{dir: /old}]")
+    before = snapshot("out")
+    assert "limits.image" in build("contents: [{overlay: big}]\nlimits: {image: 1MiB}",
+                                   status=1).stderr
+    assert "cannot write" in run("prlimit", "--fsize=100000", PACK, "build", "m.yaml", "-o", "out",
+                                 status=2).stderr
+    assert snapshot("out") == before
+
+
+@pytest.mark.parametrize("out", ["out", "."])
+def test_what_pack_did_not_write_stays(out: str, plain: Path) -> None:
+    build("contents: []", out=out)
+    for name in ("notes", "igvm/made.igvm", "symbols/mine/file"):
+        write(f"{out}/{name}", name)
+    build("contents: [{dir: /new}]", "--compression", "zstd", out=out)
+    assert "/new" in listing(out) and not Path(out, "initrd.cpio.gz").exists()
+    for name in ("notes", "igvm/made.igvm", "symbols/mine/file"):
+        assert Path(out, name).read_text() == name
+    write(f"{out}/kernel", "precious")
+    assert "not written by pack" in build(f"contents: []\nkernel: {{image: {plain}/kernel}}",
+                                          out=out, status=2).stderr
+    assert Path(out, "kernel").read_text() == "precious"
+
+
+def test_outputs_do_not_become_inputs() -> None:
+    for _ in range(2):
+        build("contents: [{tree: /src, from: .}]")
+    assert [path for path in listing("out") if path.startswith("/src/")] == ["/src/m.yaml"]
+
+
+def test_root_filesystem_formats(unprivileged: dict[str, Any]) -> None:
+    write("list", "file /é/a m.yaml 4750 5 6 /b\nnod /null 0666 0 0 c 1 3\nslink /l é/a 0777 0 0")
+    body = "contents: [{rootfs-config: list}]"
+    build(body, "--format", "tar", "--compression", "xz")
+    with tarfile.open("out/rootfs.tar.xz") as archive:
+        assert [(m.name, m.type, m.mode, m.uid, m.linkname) for m in archive] == [
+            ("b", tarfile.REGTYPE, 0o4750, 5, ""), ("l", tarfile.SYMTYPE, 0o777, 0, "é/a"),
+            ("null", tarfile.CHRTYPE, 0o666, 0, ""), ("é", tarfile.DIRTYPE, 0o755, 0, ""),
+            ("é/a", tarfile.LNKTYPE, 0o4750, 5, "b")]
+    for _ in range(2):
+        errors = run("./pack", "build", "m.yaml", "-o", "d", "--format", "dir", **unprivileged).stderr
+    assert "/null" in errors and os.path.samefile("d/rootfs/l", "d/rootfs/b")
+
+
+@pytest.mark.parametrize("tool", ["make", "ninja"])
+def test_depfile(tool: str) -> None:
+    write("odd #$ dir/a b", "1")
+    manifest("contents: [{overlay: 'odd #$ dir'}]")
+    command = f"{PACK} build m.yaml -o out --depfile d"
+    write("Makefile", f"out/initrd.cpio.gz:\n\t{command}\n-include d\n")
+    write("build.ninja", f"rule p\n  command = {command}\n  depfile = d\n"
+                         "build out/initrd.cpio.gz: p\n")
+
+    def rebuilds() -> bool:
+        time.sleep(0.02)
+        return "unpacked" in run(tool).stdout
+    assert rebuilds() and not rebuilds()
+    write("odd #$ dir/a b", "2")
+    assert rebuilds() and not rebuilds()
+    write("odd #$ dir/new", "")
+    assert rebuilds()

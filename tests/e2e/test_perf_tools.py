@@ -1,0 +1,196 @@
+"""Where perf comes from, what is refused, and what the kernel must be able to do."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support import (SHARED, build, cc, listing, pack, read, record, run, sections,
+                     static_program, verify, write)
+
+EMPTY = "contents: []\n"
+
+
+def without(plain: Path, *options: str) -> Path:
+    text = (plain / "kernel.config").read_text()
+    for option in options:
+        text, count = re.subn(f"^CONFIG_{option}=.*", f"# CONFIG_{option} is not set", text,
+                              flags=re.M)
+        assert count == 1
+    return write("config", text)
+
+
+def test_perf_is_complete(perf: Path) -> None:
+    options = run(perf, "version", "--build-options").stdout
+    for feature in ("libdw-dwarf-unwind", "zstd", "syscall_table"):
+        assert re.search(feature + r": \[ on", options)
+
+
+def test_order_of_sources(perf: Path, plain: Path) -> None:
+    for name in ("flag", "manifest", "package/tools/perf/bin/perf"):
+        write(name, perf.read_bytes() + name.encode(), 0o755)
+    shutil.copy(plain / "kernel", "package/bzImage")
+    shutil.copy(plain / "kernel.config", "package/kernel_config")
+    kernel = EMPTY + "kernel: {from: package}\n"
+    named = kernel + "tools: {perf: manifest}\n"
+    for body, flags, tail, said in [(named, ["--tool", "perf=flag"], b"flag", "--tool perf"),
+                                    (named, [], b"manifest", "m.yaml:4"),
+                                    (kernel, [], b"bin/perf", "kernel package")]:
+        assert said in build(body, "--with-perf-tools", *flags).stderr
+        assert read("out", "/usr/bin/perf").endswith(tail)
+    assert "from the cache" in build(EMPTY, "--with-perf-tools", "--offline").stderr
+    assert listing("out")["/usr/bin/trace"]["target"] == "perf"
+    assert b"no-cache" in read("out", "/etc/perfconfig")
+
+
+@pytest.mark.parametrize("kind, reason", [
+    ("dynamic", "is dynamic"), ("foreign", "another architecture"), ("other", "is not perf"),
+    ("script", "script"), ("cut", "cut short"), ("empty", "empty"), ("absent", "does not exist")])
+def test_a_perf_that_will_not_work_is_refused(kind: str, reason: str, perf: Path) -> None:
+    good = perf.read_bytes()
+    if kind != "absent":
+        write("bad", {"dynamic": Path("/usr/bin/perf").read_bytes(),
+                      "foreign": good[:18] + b"\xb7\0" + good[20:],
+                      "other": static_program("other").read_bytes(),
+                      "script": b"#!/bin/sh\n", "cut": good[:3000000], "empty": b""}[kind], 0o755)
+    assert reason in build(EMPTY, "--with-perf-tools", "--tool", "perf=bad", status=2).stderr
+    assert not Path("out").exists()
+
+
+def test_nothing_in_a_manifest_can_lose_perf(perf: Path) -> None:
+    for body in ["contents: [{remove: /usr/**}]", EMPTY + "tools: {perf: none}",
+                 "contents: [{symlink: /usr/bin, to: /bin}]",
+                 "contents: [{symlink: /usr/bin/perf, to: nowhere}]"]:
+        build(body, "--with-perf-tools")
+        assert verify("out")["perf"]["status"] == "pass"
+    assert "not perf" in build("contents: [{file: /usr/bin/perf, text: x}]", "--with-perf-tools",
+                               status=2).stderr
+    assert "cannot be allowed" in build(EMPTY + "checks: {allow: perf}", status=2).stderr
+    assert "offline" in build(EMPTY, "--with-perf-tools", "--offline", "--no-cache", "--lock-file",
+                              "none", status=2).stderr
+
+
+def test_a_perf_without_trace_gets_no_trace_link(perf: Path) -> None:
+    write("lean", perf.read_bytes().replace(b"perf trace [", b"perf xxxxx ["), 0o755)
+    assert "no `trace`" in build(EMPTY, "--with-perf-tools", "--tool", "perf=lean").stderr
+    assert "/usr/bin/trace" not in listing("out")
+
+
+@pytest.mark.parametrize("options, cure", [
+    (["PERF_EVENTS"], "PERF_EVENTS"), (["KALLSYMS"], "KALLSYMS"),
+    (["UNWINDER_ORC"], "UNWINDER_ORC"), (["RD_GZIP"], "RD_GZIP"), (["PROC_FS"], "PROC_FS"),
+    (["BINFMT_SCRIPT"], "BINFMT_SCRIPT"), (["BLK_DEV_INITRD"], "BLK_DEV_INITRD")])
+def test_a_lack_that_breaks_the_job_fails(options: list[str], cure: str, plain: Path) -> None:
+    without(plain, *options)
+    result = build("extends: [base]\nkernel: {config: config}", "--with-perf-tools", status=1)
+    assert f"CONFIG_{cure}=y" in result.stderr
+    assert not Path("out").exists()
+
+
+def test_a_lack_that_only_limits_warns_and_bpf_is_never_needed(plain: Path) -> None:
+    without(plain, "BPF_SYSCALL", "FTRACE", "EVENT_TRACING", "FTRACE_SYSCALLS")
+    body = "extends: [base]\nkernel: {config: config%s}"
+    errors = build(body % "", "--with-perf-tools").stderr
+    assert "lacks tracepoints" in errors and "CONFIG_FTRACE=y" in errors and "BPF" not in errors
+    assert "lacks tracepoints" in build(body % ", require: [tracepoints]", status=1).stderr
+    assert "`tracepoints`?" in build(body % ", require: [tracepoint]", status=2).stderr
+
+
+def test_real_kernel_configs_get_the_expected_verdicts() -> None:
+    table = SHARED / "kernel-configs/expected.tsv"
+    if not table.exists():
+        pytest.skip(f"{table} is not here")
+    header, *rows = [line.split("\t") for line in table.read_text().splitlines()]
+    whole = [row for row in rows if "unknown" not in row and "rv32" not in row[0]]
+    assert len(whole) > 10
+    for name, *verdicts in whole:
+        arch = next((arch for arch in ("arm64", "riscv64") if arch in name), "x86_64")
+        for capability, verdict in zip(header[1:], verdicts):
+            result = build(f"{EMPTY}arch: {arch}\nkernel: {{config: {table.parent}/{name}.config,"
+                           f" require: {capability}}}", "--dry-run", "--format", "tar",
+                           status=0 if verdict == "yes" else 1)
+            assert (f"lacks {capability}" in result.stderr) == (verdict == "no")
+
+
+@pytest.mark.parametrize("flags, cure", [
+    (["-static"], "-Wl,--eh-frame-hdr"),
+    (["-fno-asynchronous-unwind-tables"], "-fasynchronous-unwind-tables"),
+    (["-Wl,--build-id=none"], "-Wl,--build-id"), ([], ""), (["-static-pie"], ""),
+    (["-fuse-ld=lld"], "")])
+def test_programs_that_will_not_unwind_get_their_cure(flags: list[str], cure: str) -> None:
+    cc("app", "int main(void) { return 0; }", *flags)
+    errors = build("contents: [{program: /init, from: app}]").stderr
+    assert cure in errors if cure else errors == ""
+
+
+@pytest.mark.parametrize("stripped", [False, True])
+@pytest.mark.parametrize("flags, level, names, dwarf", [
+    ([], "", False, False), (["--with-perf-tools"], "", True, False),
+    (["--with-debuginfo", "--with-perf-tools"], "", True, True), ([], "full", True, True)])
+def test_symbol_levels(stripped: bool, flags: list[str], level: str, names: bool,
+                       dwarf: bool) -> None:
+    static_program("app", "-g")
+    run("objcopy", "--add-section", ".build_info=app.c", "app")
+    if stripped:
+        run("objcopy", "--only-keep-debug", "app", "app.dbg")
+        run("objcopy", "--strip-all", "--keep-section=.build_info", "app")
+    build("contents: [{program: /init, from: app}]\n" + (level and f"symbols: {{guest: {level}}}"),
+          *flags)
+    found = sections(read("out", "/init"))
+    assert (".symtab" in found, ".debug_info" in found) == (names, dwarf)
+    assert ".eh_frame_hdr" in found and ".build_info" in found
+    run(write("runs", read("out", "/init"), 0o755).resolve())
+
+
+def test_keep_and_trailers_leave_bytes_untouched() -> None:
+    app = static_program("app", "-g").read_bytes()
+    build("contents: [{program: /init, from: app}]\nsymbols: {guest: keep}")
+    assert read("out", "/init") == app
+    write("app", app + b"payload")
+    build("contents: [{program: /init, from: app}]")
+    assert read("out", "/init") == app + b"payload"
+
+
+def test_symbols_of_another_build_are_refused(plain: Path) -> None:
+    static_program("app", "-g")
+    static_program("other", "-g", status=1)
+    assert "build id" in build("contents: [{program: /a, from: app, debug: other}]",
+                               status=2).stderr
+    for name, status in (("one", 1), ("two", 2)):
+        static_program(name, "-Wl,--build-id=0x12345678", status=status)
+    assert "one build id" in build("contents: [{program: /a, from: one}, {program: /b, from: two}]",
+                                   status=2).stderr
+
+    names = next((plain / "symbols").rglob("kallsyms")).read_text()
+    body = EMPTY + f"kernel: {{image: {plain}/kernel, debug: map}}"
+    write("map", names)
+    build(body)
+    write("map", re.sub(r"^\w+ T vfs_read$", "ffffffff81000010 T vfs_read", names, flags=re.M))
+    assert "vfs_read" in build(body, status=2).stderr
+    write("map", names[:len(names) // 10])
+    assert "not of this kernel" in build(body, status=2).stderr
+    write("map", re.sub(r"^\w+", "0" * 16, names, flags=re.M))
+    assert "no usable names" in build(body).stderr
+    assert next(Path("out/symbols").rglob("kallsyms")).read_text() == names
+
+
+def test_a_source_that_is_no_kernel_says_so() -> None:
+    write("tree/README", "")
+    assert "tools/perf" in pack("tools", "build", "perf", "--from", "tree", status=2).stderr
+
+
+@pytest.mark.slow
+def test_debug_package_gives_the_kernel_s_dwarf() -> None:
+    build("extends: [demo]\nkernel: {debug: apt:linux-image-cloud-amd64-dbg}", "--with-perf-tools",
+          "--with-debuginfo")
+    vmlinux = Path("out/symbols/buildid") / record()["kernel"]["build_id"] / "debuginfo"
+    assert ".debug_info" in run("readelf", "-SW", vmlinux).stdout
+    verify("out", "--boot", status=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ["aarch64", "riscv64"])
+def test_other_architectures_boot_and_profile(arch: str) -> None:
+    errors = pack("build", f"demo-{arch}", "--with-perf-tools", "-o", "out").stderr
+    assert ("no `trace`" in errors) == (arch == "riscv64")
+    assert verify("out", "--boot", status=0)["boot-stacks"]["status"] == "pass"

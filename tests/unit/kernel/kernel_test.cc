@@ -1,0 +1,68 @@
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "kernel/capabilities.h"
+#include "kernel/symbol_table.h"
+
+namespace pack {
+namespace {
+
+KernelConfig config_of(std::string text, bool whole) {
+  for (int i = 0; whole && i < 30; ++i) text += fmt::format("\nCONFIG_HAVE_THING_{}=y", i);
+  return KernelConfig::parse(Bytes(std::move(text)), "config");
+}
+
+TEST(KernelConfig, SilenceIsOffOnlyInAWholeConfig) {
+  EXPECT_EQ(config_of("CONFIG_A=y", true).support("B"), Support::no);
+  EXPECT_EQ(config_of("CONFIG_A=y", false).support("B"), Support::unknown);
+}
+
+TEST(KernelConfig, ReadsWhatRealFilesHold) {
+  const KernelConfig config = config_of(
+      "CONFIG_A=y\n# CONFIG_A is not set\nCONFIG_B=n\n# CONFIG_C=y\nCONFIG_d=m \r\n", false);
+  EXPECT_EQ(config.support("A"), Support::no);
+  EXPECT_EQ(config.support("B"), Support::no);
+  EXPECT_EQ(config.support("C"), Support::unknown);
+  EXPECT_EQ(config.support("d"), Support::module);
+}
+
+TEST(Capabilities, KernelStacksDependOnTheArchitecture) {
+  const KernelConfig guessing = config_of("CONFIG_UNWINDER_GUESS=y", true);
+  EXPECT_EQ(judge(guessing, "kernel-stacks", Arch::x86_64).to_set,
+            Strings{"CONFIG_UNWINDER_ORC=y"});
+  EXPECT_EQ(judge(guessing, "kernel-stacks", Arch::aarch64).support, Support::yes);
+  EXPECT_EQ(judge(guessing, "kernel-stacks", Arch::riscv64).to_set,
+            Strings{"CONFIG_FRAME_POINTER=y"});
+}
+
+TEST(Capabilities, TheCureHasTheOptionsThatItDependsOn) {
+  EXPECT_EQ(judge(config_of("CONFIG_A=y", true), "syscall-tracing", Arch::x86_64).to_set,
+            (Strings{"CONFIG_FTRACE=y", "CONFIG_FTRACE_SYSCALLS=y"}));
+}
+
+TEST(KernelSymbols, PlaceholdersAreNotBelieved) {
+  EXPECT_TRUE(
+      KernelSymbols::parse("ffffffffffffffff B The real System.map is in the -dbg package\n")
+          .empty());
+  EXPECT_TRUE(KernelSymbols::parse("0000000000000000 T _stext\n0000000000000000 T f\n").empty());
+}
+
+TEST(KernelSymbols, LeavesOutWhatWouldMisname) {
+  EXPECT_EQ(KernelSymbols::parse("0000000000034000 A __per_cpu_end\nffffffff81000000 T _stext\n"
+                                 "ffffffffc0000000 t f\t[module]\n")
+                .text(),
+            "ffffffff81000000 T _stext\n");
+}
+
+TEST(KernelSymbols, AgreementAllowsForKaslrOnly) {
+  const auto table = [](const char* start, const char* function) {
+    return KernelSymbols::parse(
+        fmt::format("ffffffff{} T _stext\nffffffff{} T f\n", start, function));
+  };
+  EXPECT_EQ(table("81000000", "81000040").disagreement(table("9a000000", "9a000040")),
+            std::nullopt);
+  EXPECT_EQ(table("81000000", "81000040").disagreement(table("81000000", "81000050")), "f");
+}
+
+}  // namespace
+}  // namespace pack
