@@ -1,6 +1,5 @@
 # A shell and a small init, for other manifests to extend: `extends: [base]`.
 version: 1
-name: base
 contents:
   - {symlink: /bin, to: usr/bin}
   - {symlink: /sbin, to: usr/sbin}

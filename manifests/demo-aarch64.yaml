@@ -1,6 +1,5 @@
 # The demo for 64-bit Arm, built on any host.
 version: 1
-name: demo-aarch64
 arch: aarch64
 extends: [demo.yaml]
 sysroot: apt:libc6

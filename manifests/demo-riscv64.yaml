@@ -1,6 +1,5 @@
 # The demo for 64-bit RISC-V, built on any host. Debian has this port from trixie on.
 version: 1
-name: demo-riscv64
 arch: riscv64
 extends: [demo.yaml]
 apt: {suite: trixie}

@@ -1,6 +1,5 @@
 # Debian's cloud kernel, a shell, and a small program to profile.
 version: 1
-name: demo
 arch: x86_64
 extends: [base.yaml]
 kernel:

@@ -36,6 +36,9 @@ constexpr auto kCodecs = std::to_array<CodecRow>({
     {Codec::bzip2, "bzip2", ".bz2", "BZ", false, 0, 0},
     {Codec::lzma, "lzma", ".lzma", "\x5d\0"sv, false, 0, 0},
     {Codec::lzo, "lzo", ".lzo", "\x89\x4c", false, 0, 0},
+    {Codec::lz4_frame, "lz4", ".lz4", "\x04\x22\x4D\x18", false, 0, 0},
+    // pzstd starts with a frame to skip.
+    {Codec::zstd, "zstd", ".zst", "\x50\x2A\x4D\x18", false, 0, 0},
 });
 
 const CodecRow& row_of(Codec codec) {

@@ -8,13 +8,13 @@
 
 namespace pack {
 
-// pack writes the first five, and reads all but lzo.
-enum class Codec { none, gzip, zstd, xz, lz4, bzip2, lzma, lzo };
+// pack writes the first five, and reads all but lzo. The kernel reads all but lz4's frame format.
+enum class Codec { none, gzip, zstd, xz, lz4, bzip2, lzma, lzo, lz4_frame };
 
 std::string to_string(Codec codec);
 // ".gz"; empty for none.
 std::string extension(Codec codec);
-// Goes by the first two bytes, as the kernel does.
+// Goes by the first bytes, as the kernel does.
 std::optional<Codec> detect_codec(std::string_view data);
 
 struct Compression {

@@ -3,6 +3,7 @@
 #include <bzlib.h>
 #include <isa-l/igzip_lib.h>
 #include <lz4.h>
+#include <lz4frame.h>
 #include <lzma.h>
 #include <zstd.h>
 
@@ -160,6 +161,27 @@ class Bzip2Decoder final : public LibraryDecoder {
   bz_stream stream_{};
 };
 
+class Lz4FrameDecoder final : public LibraryDecoder {
+ public:
+  explicit Lz4FrameDecoder(Bytes input) : LibraryDecoder(std::move(input)) {
+    if (LZ4F_isError(LZ4F_createDecompressionContext(&context_, LZ4F_VERSION)) != 0)
+      throw std::bad_alloc();
+  }
+  ~Lz4FrameDecoder() override { LZ4F_freeDecompressionContext(context_); }
+
+ private:
+  Step step(std::string_view in, char* out) override {
+    Step done{in.size(), kOutputPiece};
+    const size_t status =
+        LZ4F_decompress(context_, out, &done.produced, in.data(), &done.consumed, nullptr);
+    if (LZ4F_isError(status) != 0) return {0, 0, false, kCorrupt};
+    done.finished = status == 0;
+    return done;
+  }
+
+  LZ4F_dctx* context_ = nullptr;
+};
+
 // Ends where the kernel ends it: at a block size of 0, or with fewer than 5 bytes to go.
 class Lz4Decoder final : public LibraryDecoder {
  public:
@@ -196,6 +218,8 @@ std::unique_ptr<Decoder> Decoder::open(Codec codec, Bytes input) {
       return std::make_unique<Bzip2Decoder>(std::move(input));
     case Codec::lz4:
       return std::make_unique<Lz4Decoder>(std::move(input));
+    case Codec::lz4_frame:
+      return std::make_unique<Lz4FrameDecoder>(std::move(input));
     default:
       fail("pack cannot read {} data\n  unpack it first: `lzop -d`", to_string(codec));
   }
@@ -207,6 +231,12 @@ std::optional<std::string> kernel_objection(Codec codec, std::string_view stream
     return "has a comment, an extra field or a header checksum, which the kernel cannot skip\n"
            "compress it with plain `gzip -n`";
   }
+  if (codec == Codec::lz4_frame)
+    return "is in lz4's frame format, and the kernel reads only the legacy one\ncompress it with "
+           "`lz4 -l`";
+  if (codec == Codec::zstd && stream.starts_with('\x50'))
+    return "starts with a skippable frame, which the kernel does not know\ncompress it with "
+           "`zstd`, not `pzstd`";
   if (codec != Codec::xz || !stream.starts_with("\xFD\x37zXZ\0"sv)) return std::nullopt;
   if (load_le<uint8_t>(stream, 7) > LZMA_CHECK_CRC32) {
     return "uses a CRC64 or SHA-256 check, and the kernel knows only CRC32\n"
@@ -228,6 +258,19 @@ Bytes decompress(Codec codec, const Bytes& input) {
     rest = rest.slice(decoder->consumed());
   } while (rest.size() > 8 && detect_codec(rest.view()) == codec);
   return spool.finish();
+}
+
+std::string first_decoded_piece(const Bytes& input) {
+  const std::optional<Codec> codec = detect_codec(input.view());
+  if (!codec || codec == Codec::lzo) return "";
+  try {
+    const std::unique_ptr<Decoder> decoder = Decoder::open(*codec, input);
+    const std::string_view piece = decoder->next();
+    if (!piece.empty() || codec != Codec::zstd) return std::string(piece);
+    return std::string(Decoder::open(*codec, input.slice(decoder->consumed()))->next());
+  } catch (const DecodeError&) {
+    return "";
+  }
 }
 
 Bytes decompress_if_needed(const Bytes& input, const std::string& name) {

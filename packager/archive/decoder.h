@@ -39,6 +39,8 @@ std::optional<std::string> kernel_objection(Codec codec, std::string_view stream
 
 // Decodes all the streams of one codec that `input` starts with, and ignores what follows them.
 Bytes decompress(Codec codec, const Bytes& input);
+// Enough to tell what compressed data holds. Empty if it is not compressed, or is damaged.
+std::string first_decoded_piece(const Bytes& input);
 // Leaves data that is not compressed as it is. `name` is for errors.
 Bytes decompress_if_needed(const Bytes& input, const std::string& name);
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "archive/newc.h"
 #include "base/text.h"
 
 namespace pack {
@@ -44,7 +45,13 @@ bool has_at(std::string_view data, size_t offset, std::string_view magic) {
 }  // namespace
 
 bool is_tar(std::string_view data) {
-  return has_at(data, 257, "ustar");
+  if (has_at(data, 257, "ustar")) return true;
+  // The oldest format has no magic number, only a checksum that counts its own field as blanks.
+  if (data.size() < 512) return false;
+  const Strings digits = words(replace_all(data.substr(148, 8), "\0"sv, " "));
+  const uint32_t sum =
+      sum_of_bytes(data.substr(0, 148)) + 8 * ' ' + sum_of_bytes(data.substr(156, 356));
+  return digits.size() == 1 && parse_number(digits[0], 8) == sum;
 }
 
 bool is_deb(std::string_view data) {

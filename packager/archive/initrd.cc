@@ -156,11 +156,6 @@ class Reader {
   }
 
   [[noreturn]] void reject_unknown(std::string_view rest) const {
-    if (rest.starts_with("\x04\x22\x4D\x18")) {
-      throw Stop{
-          "this is lz4's frame format, and the kernel reads only the legacy one\n"
-          "compress it with `lz4 -l`"};
-    }
     if (initrd_.segments.empty()) refuse(image_.view(), "");
     if (image_.view().ends_with("#BOOTCONFIG\n")) {
       throw Stop{
@@ -387,6 +382,15 @@ class Reader {
 };
 
 }  // namespace
+
+std::vector<ArchivedFile> Initrd::all_files() const {
+  std::vector<ArchivedFile> files;
+  for (const auto& [path, entry] : tree) {
+    if (entry.is_file()) files.push_back({path.str(), entry.data});
+  }
+  files.insert(files.end(), hidden.begin(), hidden.end());
+  return files;
+}
 
 Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& keep,
                    const ReadLimits& limits, const Tree* underneath) {

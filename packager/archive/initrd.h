@@ -50,6 +50,9 @@ struct Initrd {
   std::vector<ArchivedFile> hidden;
   // For each file that is not empty, the number of the member that gave it its data.
   std::map<ImagePath, size_t> data_members;
+
+  // Those of the tree, then the hidden ones.
+  std::vector<ArchivedFile> all_files() const;
 };
 
 struct ReadLimits {

@@ -3,6 +3,8 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include <clocale>
+
 #include "archive/decoder.h"
 #include "archive/file_kind.h"
 #include "base/files.h"
@@ -23,7 +25,11 @@ class ArchiveReader {
   // nullptr at the end.
   archive_entry* next() {
     archive_entry* header = nullptr;
+    // libarchive gives a zip's UTF-8 names only to a thread whose locale can hold them.
+    static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    const locale_t before = uselocale(is_zip(bytes_.view()) ? utf8 : nullptr);
     const int status = archive_read_next_header(archive_.get(), &header);
+    uselocale(before);
     if (status == ARCHIVE_EOF) return nullptr;
     // It warns when a name is not in the C locale's character set, and gives us the bytes anyway.
     if (status != ARCHIVE_WARN) check(status);
@@ -127,21 +133,17 @@ Entry to_entry(ArchiveReader& reader, archive_entry* header) {
 }  // namespace
 
 bool is_archive(const Bytes& file) {
-  if (is_deb(file.view()) || is_zip(file.view()) || is_tar(file.view())) return true;
-  const std::optional<Codec> codec = detect_codec(file.view());
-  if (!codec || codec == Codec::lzo) return false;
-  try {
-    return is_tar(Decoder::open(*codec, file)->next());
-  } catch (const DecodeError&) {
-    return false;
-  }
+  return is_deb(file.view()) || is_zip(file.view()) || is_tar(file.view()) ||
+         is_tar(first_decoded_piece(file));
 }
 
 Bytes unwrap_archive(const Bytes& file, const std::string& name) {
   if (is_deb(file.view())) return deb_part(file, "data.tar", name);
   if (is_tar(file.view()) || is_zip(file.view())) return file;
   Bytes plain = decompress_if_needed(file, name);
-  if (is_tar(plain.view())) return plain;
+  const bool is_empty_tar = plain.size() >= 1024 && plain.size() <= 10240 &&
+                            plain.view().find_first_not_of('\0') == std::string_view::npos;
+  if (is_tar(plain.view()) || is_empty_tar) return plain;
   fail("{} is no directory, tarball or package: it looks like {}\n  {}", name,
        describe_contents(plain.view()),
        plain.view().starts_with("07070") ? "for an existing initrd, use `layer:`"

@@ -30,8 +30,7 @@ class Builder {
         inputs_(session_.context().inputs) {}
 
   BuildResult build() && {
-    session_.context().output_directory =
-        (fs::weakly_canonical(fs::absolute(options_.output)) / "").parent_path();
+    hide_own_outputs();
     describe_build();
     result_.resolved = resolve(manifest_, session_.sources());
     const std::optional<IgvmInputs> igvm = plan_igvm();
@@ -63,6 +62,16 @@ class Builder {
   const Tree& tree() const { return result_.resolved.tree; }
   const Kernel* kernel() const {
     return result_.resolved.kernel ? &*result_.resolved.kernel : nullptr;
+  }
+
+  void hide_own_outputs() {
+    SourceContext& context = session_.context();
+    for (const fs::path& path : {options_.output, options_.depfile, context.lock.path()}) {
+      if (path.empty()) continue;
+      const fs::path canonical = (fs::weakly_canonical(fs::absolute(path)) / "").parent_path();
+      context.own_outputs.push_back(canonical);
+      context.own_outputs.push_back(draft_beside(canonical));
+    }
   }
 
   void describe_build() {

@@ -46,6 +46,10 @@ bool exchange(const fs::path& a, const fs::path& b) {
 
 }  // namespace
 
+fs::path draft_beside(const fs::path& directory) {
+  return directory.parent_path() / ("." + directory.filename().native() + kInnerDraft);
+}
+
 OutputDirectory::OutputDirectory(const fs::path& directory) {
   // The build that held the lock has swapped the directory, or removed the one that it made.
   do {
@@ -61,9 +65,7 @@ OutputDirectory::OutputDirectory(const fs::path& directory) {
     const Bytes journal = read_file(directory_ / kJournal);
     for (const std::string_view path : split(journal.view(), '\n')) ours_.emplace(path);
   }
-  draft_ = can_draft_beside(directory_)
-               ? directory_.parent_path() / ("." + directory_.filename().native() + kInnerDraft)
-               : directory_ / kInnerDraft;
+  draft_ = can_draft_beside(directory_) ? draft_beside(directory_) : directory_ / kInnerDraft;
   remove_tree(draft_);
   make_directories(draft_);
   // The draft becomes the directory, and must stay locked until the old one is gone.

@@ -7,6 +7,9 @@
 
 namespace pack {
 
+// Where a build into this canonical directory writes first.
+fs::path draft_beside(const fs::path& directory);
+
 // Makes a build's outputs appear whole or not at all. They are written beside the directory, and
 // one rename swaps the two. What pack did not write there is kept.
 //

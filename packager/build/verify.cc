@@ -50,8 +50,9 @@ class Verifier {
   }
 
   void learn_from_manifest() {
-    const Strings features =
+    Strings features =
         options_.features.empty() && image_.record ? image_.record->features : options_.features;
+    if (options_.perf == PerfExpectation::present) add_once(features, "perf-tools");
     Manifest manifest = load_manifest(options_.manifest, features, options_.definitions);
     manifest.arch = options_.arch.value_or(subject_.arch.value_or(manifest.arch));
     // The build's own perf stands in, so that none has to be found or built.

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "checks/context.h"
+#include "elf/strip.h"
 #include "tools/perf.h"
 
 namespace pack {
@@ -99,8 +100,13 @@ fs::path bundle_for_probe(const Context& context, Arch arch, const TempDir& scra
   Bundle bundle;
   for (const Bytes& probe :
        {guest_program(arch), context.tree.read(kRecorderPath).value_or(Bytes())}) {
-    if (const auto elf = ElfFile::open(probe))
-      bundle.add(bundle_key(*elf), {BundleItem::Kind::file, "probe", holds_of(*elf), probe, {}});
+    const std::optional<ElfFile> elf = ElfFile::open(probe);
+    if (!elf) continue;
+    bundle.add(bundle_key(*elf), {BundleItem::Kind::file,
+                                  "probe",
+                                  holds_of(*elf),
+                                  without_mapping_symbols(*elf).data(),
+                                  {}});
   }
   const Kernel& kernel = *subject.kernel;
   if (subject.bundle != nullptr) {

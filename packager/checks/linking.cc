@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "checks/context.h"
+#include "elf/search_paths.h"
 
 namespace pack {
 namespace {
@@ -86,7 +87,7 @@ CheckResult check_libraries(Context& context) {
         is_firmware_or_debug_data(path))
       continue;
     for (const std::string& name : file.linkage().needed) {
-      const bool is_musl = name == "libc.so" || name.starts_with("libc.musl-");
+      const bool is_musl = name.starts_with("libc.") && musl_loader_of(file);
       if (!names.contains(name) && !is_musl && !contains(name, "/")) {
         findings.warn(fmt::format("{} cannot be opened with dlopen: it needs {}", path.str(), name),
                       "add it with `program:`, or `remove` it");

@@ -51,13 +51,10 @@ CheckResult check_perf(Context& context) {
 CheckResult check_no_profiler(Context& context) {
   if (context.subject.perf != PerfExpectation::absent)
     return skipped("not asked for: --without-perf-tools");
-  std::vector<ArchivedFile> files;
-  for (const auto& [path, entry] : context.tree) {
-    if (entry.is_file()) files.push_back({path.str(), entry.data});
-  }
-  const size_t visible = files.size();
   const Initrd* initrd = context.subject.initrd;
-  if (initrd != nullptr) files.insert(files.end(), initrd->hidden.begin(), initrd->hidden.end());
+  if (initrd == nullptr) return skipped("the image was not read back");
+  const std::vector<ArchivedFile> files = initrd->all_files();
+  const size_t visible = files.size() - initrd->hidden.size();
   std::vector<std::string> tools(files.size());
   parallel_for(files.size(),
                [&](size_t i) { tools[i] = recognise_tool(files[i].data).value_or(""); });
@@ -71,8 +68,8 @@ CheckResult check_no_profiler(Context& context) {
             i < visible ? "" : "; it is overwritten or dropped at boot, but it ships in the image"),
         "build the image without it");
   }
-  for (size_t i = 0; initrd != nullptr && i < initrd->problems.size(); ++i) {
-    if (initrd->problems[i].kind == UnpackProblem::Kind::stops) {
+  for (const UnpackProblem& problem : initrd->problems) {
+    if (problem.kind == UnpackProblem::Kind::stops) {
       findings.fail("part of the image cannot be read, so nothing says what it holds",
                     "see the check `unpack`");
     }

@@ -19,6 +19,8 @@ std::optional<Obstacle> why_elf_will_not_run(Context& context, const ImagePath& 
   if (elf.is_truncated()) return Obstacle{path.str() + " is cut short", "copy or build it again"};
   if (!elf.is_loadable())
     return Obstacle{path.str() + " is an object or debug file, not a program", "link it"};
+  if (!elf.can_be_run())
+    return Obstacle{path.str() + " is a shared library, not a program", "name a program"};
   if (!context.is_native(elf)) {
     const std::string wanted = to_string(context.arch.value_or(host_arch()));
     return Obstacle{fmt::format("{} is for {}, but the image is for {}", path.str(),
@@ -191,6 +193,13 @@ CheckResult check_console(Context& context) {
             "/dev/console is no character device, so init would start with no input or output: {}",
             at.obstacle()),
         kCure);
+  }
+  const Entry console = context.tree.load(named.found() ? named.path : ImagePath());
+  if (console.type == EntryType::character && (console.major != 5 || console.minor != 1)) {
+    findings.fail(
+        "/dev/console is not device 5,1, but the kernel makes that node first and keeps its "
+        "numbers",
+        "make /dev/console a symlink to the device that you want");
   }
   return findings.or_pass("/dev/console is a character device");
 }

@@ -21,7 +21,7 @@ void judge_unwinding(Context& context, const ImagePath& path, const ElfFile& fil
   const BundleItem* item = bundle != nullptr ? bundle->find(bundle_key(file)) : nullptr;
   const ElfFile whole = ElfFile::open(item != nullptr ? item->elf : Bytes()).value_or(file);
   const std::string shown = path.str() + context.placed_by(path);
-  for (const std::string& obstacle : unwinding_obstacles(file, &whole)) {
+  for (const std::string& obstacle : unwinding_obstacles(file, whole)) {
     const size_t cut = obstacle.find(": ");
     findings.warn(shown + " " + obstacle.substr(0, cut), obstacle.substr(cut + 2));
   }

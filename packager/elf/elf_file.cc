@@ -191,6 +191,15 @@ void ElfFile::read_dynamic(uint64_t offset, uint64_t size) {
     return values.contains(tag) ? c_string(strings, values[tag]) : "";
   };
   for (const uint64_t name : needed) linkage_.needed.push_back(c_string(strings, name));
+  // glibc opens the unwinder for these at run time, and aborts without it.
+  for (const std::string_view function :
+       {"pthread_exit\0"sv, "pthread_cancel\0"sv, "\0backtrace\0"sv}) {
+    if (has(linkage_.needed, "libc.so.6") &&
+        contains(strings.substr(0, values[DT_STRSZ]), function)) {
+      linkage_.dlopen.push_back({{"libgcc_s.so.1"}, "recommended"});
+      break;
+    }
+  }
   linkage_.soname = text(DT_SONAME);
   linkage_.rpath = search_path(text(DT_RPATH));
   linkage_.runpath = search_path(text(DT_RUNPATH));

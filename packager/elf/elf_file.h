@@ -82,6 +82,11 @@ class ElfFile {
   // Has code for the kernel or the loader to map: a program or a shared library.
   bool is_loadable() const;
   bool is_program() const;
+  // A program, or a library that is made to be run too, as libc.so.6 and the loaders are.
+  bool can_be_run() const {
+    return is_program() ||
+           (is_loadable() && entry_ != 0 && (is_static() || !linkage_.interpreter.empty()));
+  }
   bool is_static() const { return linkage_.interpreter.empty() && linkage_.needed.empty(); }
   // The headers name bytes past the end of the file.
   bool is_truncated() const { return extent_ > data_.size(); }

@@ -22,7 +22,7 @@ bool is_part_of_musl(std::string_view name) {
 class Loader::Process {
  public:
   Process(Loader& loader, const ImagePath& path, const ElfFile& program)
-      : loader_(loader), program_(program), musl_(is_musl_loader(program.linkage().interpreter)) {
+      : loader_(loader), program_(program), musl_(musl_loader_of(program)) {
     objects_.push_back({path, path.parent().str(), &program, nullptr, {}, false});
   }
 
@@ -96,7 +96,7 @@ class Loader::Process {
       }
     }
     if (musl_) {
-      default_dirs_ = musl_dirs(loader_.image_, name);
+      default_dirs_ = musl_dirs(loader_.image_, *musl_);
     } else {
       const ElfFile* elf = interpreter != nullptr ? interpreter->elf : nullptr;
       Strings& dirs = loader_.default_dirs_[elf];
@@ -146,7 +146,7 @@ class Loader::Process {
 
   const Object* search(const Object& by, const MissingFile& wanted) {
     if (contains(wanted.name, "/")) return try_open(wanted.name, by, wanted.is_optional);
-    bool cache_tried = musl_;
+    bool cache_tried = musl_.has_value();
     for (const SearchDir& dir : wanted.dirs) {
       if (dir.is_default && !std::exchange(cache_tried, true)) {
         for (auto [it, last] = loader_.ld_cache_.equal_range(wanted.name); it != last; ++it) {
@@ -156,6 +156,7 @@ class Loader::Process {
       if (const Object* found = try_open(dir.path + "/" + wanted.name, by, wanted.is_optional)) {
         const bool is_default_too = has(default_dirs_, loader_.image_.walk(dir.path).path.str());
         if (dir.relative_to == objects_.front().path && !is_default_too) result_.needs_proc = true;
+        if (dir.relative_to) result_.found_by_origin.push_back({wanted.name, dir, found->path});
         return found;
       }
     }
@@ -207,7 +208,7 @@ class Loader::Process {
 
   Loader& loader_;
   const ElfFile& program_;
-  bool musl_;
+  std::optional<std::string> musl_;
   Strings default_dirs_;
   std::deque<Object> objects_;
   LoadResult result_;

@@ -41,6 +41,12 @@ struct LoadResult {
   Strings errors;
   // The real paths of the interpreter and the libraries.
   std::set<ImagePath> loaded;
+  struct OriginHit {
+    std::string name;
+    SearchDir dir;
+    ImagePath path;
+  };
+  std::vector<OriginHit> found_by_origin;
   // A library was found only through the program's own $ORIGIN, which is read from /proc.
   bool needs_proc = false;
 };

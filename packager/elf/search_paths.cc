@@ -55,8 +55,15 @@ Strings dirs_built_into(std::string_view loader) {
 
 }  // namespace
 
-bool is_musl_loader(std::string_view interpreter) {
-  return contains(interpreter, "ld-musl-");
+std::optional<std::string> musl_loader_of(const ElfFile& file) {
+  const Linkage& linkage = file.linkage();
+  if (contains(linkage.interpreter, "ld-musl-")) return linkage.interpreter;
+  const auto is_musl = [](const std::string& name) {
+    return name == "libc.so" || name.starts_with("libc.musl-");
+  };
+  if (!linkage.interpreter.empty() || std::ranges::none_of(linkage.needed, is_musl))
+    return std::nullopt;
+  return fmt::format("/lib/ld-musl-{}.so.1", file.machine_name());
 }
 
 Strings glibc_default_dirs(const ElfFile* loader, const ElfFile& program) {

@@ -11,7 +11,8 @@
 
 namespace pack {
 
-bool is_musl_loader(std::string_view interpreter);
+// musl's loader, if the file is a program or library for musl.
+std::optional<std::string> musl_loader_of(const ElfFile& file);
 
 // The directories that are built into a glibc loader. They differ between distributions, so they
 // are read from the loader itself; without one, they are all the usual ones.

@@ -18,6 +18,10 @@ ElfFile strip(const ElfFile& file, Strip what, const std::string& name);
 // objcopy makes, but nothing misreads a whole file.
 ElfFile join_debug_file(const ElfFile& program, const ElfFile& debug, const std::string& name);
 
+// RISC-V assemblers mark code with symbols such as $xrv64i2p1, which perf 6.1 prints in place of
+// the function's name. It ignores a symbol that has no name.
+ElfFile without_mapping_symbols(const ElfFile& file);
+
 // Why `debug` does not belong to `program`; nothing if it does.
 std::optional<std::string> debug_mismatch(const ElfFile& program, const ElfFile& debug);
 

@@ -15,34 +15,47 @@ bool has_contents(const ElfFile& file, std::string_view name) {
   return section != nullptr && section->data.size() > 4;
 }
 
-// The C library's start-up code brings tables of its own, so their mere presence says little
-// about the program. `main` is the one function that is sure to be the user's.
-bool main_lacks_table(const ElfFile& file, const ElfFile& with_symbols) {
-  std::optional<uint64_t> main;
+// Start-up code brings tables of its own, so their mere presence says little. This asks about the
+// first of `functions` that the file has.
+bool lacks_table_for(const ElfFile& file, const ElfFile& with_symbols, const Strings& functions) {
+  std::optional<uint64_t> address;
   with_symbols.for_each_symbol([&](const ElfSymbol& symbol) {
-    if (symbol.is_function && symbol.name == "main") main = symbol.address;
+    if (!address && symbol.is_function && has(functions, symbol.name)) address = symbol.address;
   });
-  if (!main) return false;
+  if (!address) return false;
   const std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> tables(dwarf_getcfi_elf(file.handle()),
                                                                dwarf_cfi_end);
   Dwarf_Frame* frame = nullptr;
-  const bool covered = tables && dwarf_cfi_addrframe(tables.get(), *main, &frame) == 0;
-  std::free(frame);  // NOLINT(*-no-malloc): libdw allocated it
+  const bool covered = tables && dwarf_cfi_addrframe(tables.get(), *address, &frame) == 0;
+  std::free(frame);
   return !covered;
+}
+
+// For a file with no symbols to ask about. Real tables take about a tenth of the code's size.
+bool has_too_few_tables(const ElfFile& file) {
+  const ElfSection* text = file.section(".text");
+  const ElfSection* tables = file.section(".eh_frame");
+  return text != nullptr && text->size > 64 * kKiB &&
+         (tables == nullptr || tables->size < text->size / 200);
 }
 
 }  // namespace
 
-Strings unwinding_obstacles(const ElfFile& file, const ElfFile* with_symbols) {
+Strings unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols) {
   if (file.section(".gopclntab") != nullptr) {
     return {"is a Go program, which has no .eh_frame: record it with `--call-graph fp`"};
   }
   const bool has_tables = file.has_eh_frame_header() || has_contents(file, ".eh_frame");
   Strings obstacles;
-  if (!has_tables || (with_symbols != nullptr && main_lacks_table(file, *with_symbols))) {
+  if (!has_tables || lacks_table_for(file, with_symbols, {"main"}) ||
+      (!with_symbols.has_symbol_table() && has_too_few_tables(file))) {
     obstacles.emplace_back(
         "has no unwind tables for its own code, so its stacks will stop there: compile it with "
         "-fasynchronous-unwind-tables (Rust: -C force-unwind-tables=yes)");
+  } else if (lacks_table_for(file, with_symbols, {"__libc_start_main"})) {
+    obstacles.emplace_back(
+        "has a C library with no unwind tables, as musl often is, so its stacks will stop at "
+        "system calls: link it with one that was compiled with -fasynchronous-unwind-tables");
   }
   if (has_tables && !file.has_eh_frame_header()) {
     obstacles.emplace_back(

@@ -6,7 +6,7 @@
 namespace pack {
 
 // Why stock perf will not unwind through this file's code, each reason with the flag that cures
-// it. `with_symbols` is the same file with its symbol table, where there is one.
-Strings unwinding_obstacles(const ElfFile& file, const ElfFile* with_symbols);
+// it. `with_symbols` is the same file with all the symbols that are known of it.
+Strings unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols);
 
 }  // namespace pack

@@ -27,8 +27,11 @@ void add_tree(Draft& draft, const Content& content, const Source& from) {
     entry.gid = content.gid.value_or(entry.gid);
     entry.replaced.clear();
   }
-  if (content.mode || content.uid || content.gid)
-    lay(draft.tree, content.path, with_attributes(Entry::dir(), content));
+  if (content.mode || content.uid || content.gid) {
+    Entry top = draft.tree.load(ensure_directory(draft.tree, content.path.str(), content.origin));
+    top.reason.clear();
+    lay(draft.tree, content.path, with_attributes(top, content));
+  }
   lay_tree(draft.tree, content.path, layer, content.origin);
 }
 
@@ -64,7 +67,9 @@ void add_rootfs_config(Draft& draft, const Source& from) {
 FoundFile find_program_in_place(Draft& draft, const ImagePath& path) {
   if (const Entry* entry = draft.tree.follow(path.str()); entry != nullptr && entry->is_file()) {
     const Provenance* known = draft.provenance_of(*entry);
-    return known != nullptr ? known->found : FoundFile{*entry, path.str()};
+    FoundFile found = known != nullptr ? known->found : FoundFile{{}, path.str()};
+    found.entry = *entry;
+    return found;
   }
   FoundFile found;
   const bool exists = draft.sysroot->search([&](const Root& root) {
@@ -80,11 +85,15 @@ FoundFile find_program_in_place(Draft& draft, const ImagePath& path) {
   return found;
 }
 
+// A package may have a program on either side of a merged /usr.
+Strings usual_places(const ImagePath& path) {
+  const std::string& text = path.str();
+  return {text, text.starts_with("/usr/") ? text.substr(4) : "/usr" + text};
+}
+
 void add_program(Draft& draft, const Content& content) {
-  FoundFile file =
-      content.from
-          ? draft.sources.file(*content.from, {content.path.str(), "/usr" + content.path.str()})
-          : find_program_in_place(draft, content.path);
+  FoundFile file = content.from ? draft.sources.file(*content.from, usual_places(content.path))
+                                : find_program_in_place(draft, content.path);
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
   if (has_elf_magic(file.entry.data) && (!elf || elf->is_truncated()))
     fail("{} is cut short\n  copy or build it again", file.name);
@@ -100,6 +109,8 @@ void add_program(Draft& draft, const Content& content) {
          to_string(draft.manifest.arch));
   }
   if (content.from) file.entry.mode = 0755;
+  // Hard links share their attributes, and these are meant for one name.
+  if (content.mode || content.uid || content.gid) file.entry.link_group = 0;
   file.entry = with_attributes(file.entry, content);
 
   // A package knows where its libraries are.

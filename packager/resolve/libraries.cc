@@ -1,3 +1,4 @@
+#include "base/log.h"
 #include "elf/loader.h"
 #include "elf/search_paths.h"
 #include "image/layering.h"
@@ -29,7 +30,29 @@ class LibrarySupplier {
     return first_default != nullptr && from_system_dirs(first_default->path);
   }
 
+  // Two programs that land in one directory may each have a private library of one name.
+  void require_own_library(const LoadResult::OriginHit& hit) const {
+    const Provenance* neighbour =
+        draft_.provenance_of(draft_.tree.load(hit.dir.relative_to.value_or(ImagePath())));
+    if (neighbour == nullptr || !neighbour->found.root) return;
+    const std::optional<Bytes> own = neighbour->found.root->read(
+        neighbour->found.path.parent().str() + hit.dir.suffix + "/" + hit.name);
+    const Entry there = draft_.tree.load(hit.path);
+    if (!own || *own == there.data) return;
+    const std::string clash =
+        fmt::format("{} has a {} of its own, but in the image it finds another: {}, from {}",
+                    neighbour->found.name, hit.name, hit.path.str(), there.origin.str());
+    if (!there.reason.empty()) fail("{}\n  put the programs into separate directories", clash);
+    warn("{}: {}", entry_.origin.str(), clash);
+  }
+
   [[noreturn]] void report(const MissingFile& missing) {
+    if (contains(missing.name, "/") && !missing.name.starts_with('/')) {
+      fail(
+          "{} needs {}, a path that depends on the current directory\n  link that library with "
+          "-Wl,-soname,NAME, then the program again",
+          missing.needed_by.str(), missing.name);
+    }
     supply(missing);
     const bool foreign = draft_.manifest.arch != host_arch();
     fail(
@@ -68,10 +91,9 @@ class LibrarySupplier {
     for (const SearchDir& dir : missing_->dirs) {
       if (dir.is_default) defaults.push_back(dir.path);
     }
-    const std::string& interpreter = missing_->program->linkage().interpreter;
+    const std::optional<std::string> musl = musl_loader_of(*missing_->program);
     return owner_.libraries->search([&](const Root& root) {
-      Strings dirs =
-          is_musl_loader(interpreter) ? musl_dirs(*root, interpreter) : ld_conf_dirs(*root);
+      Strings dirs = musl ? musl_dirs(*root, *musl) : ld_conf_dirs(*root);
       for (const std::string& dir : defaults) add_once(dirs, dir);
       for (const std::string& dir : dirs) {
         if (from(root, dir, has(defaults, dir) ? dir : first_default)) return true;
@@ -146,9 +168,12 @@ void follow_libraries(Draft& draft) {
       LibrarySupplier supplier(draft, path);
       Loader loader(draft.tree,
                     [&](const MissingFile& missing) { return supplier.supply(missing); });
-      for (const MissingFile& missing : loader.load(path).missing) {
+      const LoadResult result = loader.load(path);
+      for (const MissingFile& missing : result.missing) {
         if (!missing.is_optional) supplier.report(missing);
       }
+      for (const LoadResult::OriginHit& hit : result.found_by_origin)
+        supplier.require_own_library(hit);
     });
   }
 }

@@ -38,6 +38,7 @@ struct Draft : Resolved {
 void add_contents(Draft& draft);
 // perf is among them; with --with-perf-tools this ends in a working perf or in an error.
 void add_tools(Draft& draft);
+void warn_if_taken(const Draft& draft, const ImagePath& path, const Origin& tool);
 void add_perf(Draft& draft, const ToolSpec& spec);
 // Brings the interpreter and libraries of each `program:` and tool. What the image has stays.
 void follow_libraries(Draft& draft);

@@ -101,6 +101,9 @@ void add_perf(Draft& draft, const ToolSpec& spec) {
 
   // Run under the name `trace`, perf is `perf trace`.
   if (perf_features(perf.entry.data).trace) {
+    const Entry* trace = draft.tree.follow(kTracePath);
+    if (trace != nullptr && perf_defect(trace->data, std::nullopt))
+      warn_if_taken(draft, ImagePath(kTracePath), spec.origin);
     Entry link = Entry::symlink("perf", spec.origin);
     link.reason = "the perf tools";
     lay(draft.tree, ImagePath(kTracePath), link);

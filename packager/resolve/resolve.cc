@@ -2,6 +2,7 @@
 
 #include "image/layering.h"
 #include "resolve/passes.h"
+#include "symbols/index.h"
 
 namespace pack {
 
@@ -37,7 +38,8 @@ Resolved resolve(const Manifest& manifest, Sources& sources) {
   add_modules(draft);
   split_symbols(draft);
   add_kernel_symbols(draft);
-  if (manifest.with_perf_tools()) write_index(draft);
+  // An index that came with a layer is about another image.
+  if (manifest.with_perf_tools() || draft.tree.read(kIndexPath)) write_index(draft);
   return std::move(static_cast<Resolved&>(draft));
 }
 

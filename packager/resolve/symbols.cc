@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/log.h"
 #include "base/parallel.h"
 #include "elf/strip.h"
@@ -45,17 +47,30 @@ Bytes guest_copy(const Split& file, GuestSymbols level) {
   }
 }
 
+// A linker's build id does not cover the symbol table, so renaming a function can keep it.
+bool names_conflict(const ElfFile& a, const ElfFile& b) {
+  std::map<uint64_t, std::set<std::string_view>> names;
+  a.for_each_symbol([&](const ElfSymbol& symbol) {
+    if (symbol.is_function) names[symbol.address].insert(symbol.name);
+  });
+  std::map<uint64_t, bool> agreed;
+  b.for_each_symbol([&](const ElfSymbol& symbol) {
+    const auto known = symbol.is_function ? names.find(symbol.address) : names.end();
+    if (known != names.end()) agreed[symbol.address] |= known->second.contains(symbol.name);
+  });
+  return std::ranges::any_of(agreed, [](const auto& address) { return !address.second; });
+}
+
 void require_one_program_per_id(const Bundle& bundle, const Split& file) {
   const BundleItem* earlier = bundle.find(bundle_key(file.whole));
   const std::optional<ElfFile> other =
       earlier != nullptr ? ElfFile::open(earlier->elf) : std::nullopt;
-  if (!other || !other->is_loadable() || !file.whole.is_loadable() ||
-      other->code() == file.whole.code())
-    return;
+  if (!other || !other->is_loadable() || !file.whole.is_loadable()) return;
+  if (other->code() == file.whole.code() && !names_conflict(*other, file.whole)) return;
   fail_at(file.origin,
           "{} and {} differ but have one build id, {}, so one would get the other's names\n"
-          "  link them with -Wl,--build-id=sha1",
-          earlier->name, file.path.str(), file.whole.build_id());
+          "  compile them with -g, and link them with -Wl,--build-id=sha1",
+          earlier->name, file.path.str(), bundle_key(file.whole));
 }
 
 std::vector<Split> find_elf_files(Draft& draft, std::map<const char*, size_t>& by_address) {
@@ -89,6 +104,7 @@ void split_symbols(Draft& draft) {
       if (file.debug) file.whole = join_debug_file(file.original, *file.debug, file.path.str());
       if (may_rewrite(file, draft.manifest.arch))
         file.for_guest = guest_copy(file, draft.manifest.guest_symbols);
+      file.whole = without_mapping_symbols(file.whole);
     });
   });
   // Where a debug file lies in the image beside its program, the joined file must win.

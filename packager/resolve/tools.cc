@@ -1,3 +1,4 @@
+#include "base/log.h"
 #include "image/layering.h"
 #include "resolve/passes.h"
 #include "tools/catalogue.h"
@@ -28,6 +29,7 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
   Source package = source;
   package.member.clear();
   const ImagePath path = ImagePath("/usr/bin") / name;
+  warn_if_taken(draft, path, spec.origin);
   draft.add_file(path, {file, std::nullopt,
                         source.kind == Source::Kind::apt
                             ? std::make_shared<Sysroot>(draft.sources, std::vector{package})
@@ -42,6 +44,12 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
 }
 
 }  // namespace
+
+void warn_if_taken(const Draft& draft, const ImagePath& path, const Origin& tool) {
+  if (const Entry* entry = draft.tree.follow(path.str())) {
+    warn("{}: this tool replaces {}, from {}", tool.str(), path.str(), entry->origin.str());
+  }
+}
 
 void add_tools(Draft& draft) {
   const std::map<std::string, ToolSpec>& tools = draft.manifest.tools;

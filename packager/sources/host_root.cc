@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include <algorithm>
+
 namespace pack {
 namespace {
 
@@ -36,14 +38,22 @@ std::optional<FileSystem::Node> HostRoot::node_at(const ImagePath& path) const {
   return Node{type, type == EntryType::symlink ? link_target(file) : ""};
 }
 
+bool HostRoot::is_hidden(const fs::path& canonical) const {
+  return std::ranges::any_of(hidden_, [&](const fs::path& hidden) {
+    if (hidden == canonical) return true;
+    return hidden.native().starts_with(canonical.native() + "/") &&
+           std::ranges::all_of(list_directory(canonical), [&](const std::string& name) {
+             return is_hidden(canonical / name);
+           });
+  });
+}
+
 Strings HostRoot::names_in(const ImagePath& directory) const {
   const fs::path path = host_path(directory);
   inputs_.depend_on(path);
   Strings names = list_directory(path);
-  std::erase_if(names, [&](const std::string& name) {
-    std::error_code ignored;
-    return name == hidden_.filename() && fs::equivalent(path / name, hidden_, ignored);
-  });
+  const fs::path canonical = fs::weakly_canonical(fs::absolute(path));
+  std::erase_if(names, [&](const std::string& name) { return is_hidden(canonical / name); });
   return names;
 }
 

@@ -19,16 +19,18 @@ class HostRoot final : public FileSystem {
   // Owned by root. The group may write only where everyone may: that bit mostly tells the umask.
   Entry load(const ImagePath& path) const override;
 
-  // From now on, this directory is not listed. A build's own outputs must not become its inputs.
-  void hide(const fs::path& directory) { hidden_ = directory; }
+  // These canonical paths are not listed, nor a directory that holds nothing else: a build's own
+  // outputs must not become its inputs.
+  void hide(std::vector<fs::path> paths) { hidden_ = std::move(paths); }
 
  private:
   fs::path host_path(const ImagePath& path) const;
+  bool is_hidden(const fs::path& canonical) const;
 
   fs::path root_;
   Inputs& inputs_;
   bool relative_names_;
-  fs::path hidden_;
+  std::vector<fs::path> hidden_;
   mutable std::map<std::pair<uint64_t, uint64_t>, uint64_t> link_groups_;
 };
 

@@ -169,7 +169,7 @@ Root Sources::whole_root(const Source& source) {
     if (!source.sha256.empty())
       fail("{} is a directory, which has no SHA-256\n  remove `sha256`", source.location);
     auto host = std::make_shared<HostRoot>(source.location, context_.inputs);
-    host->hide(context_.output_directory);
+    host->hide(context_.own_outputs);
     return root = host;
   }
   const Bytes packed = raw(source);

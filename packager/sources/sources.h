@@ -30,7 +30,7 @@ struct SourceContext {
   Inputs inputs;
   LockFile lock{};
   bool offline = false;
-  fs::path output_directory{};
+  std::vector<fs::path> own_outputs{};
 };
 
 // Turns sources into files and trees, for one architecture and one set of apt settings.

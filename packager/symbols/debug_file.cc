@@ -21,6 +21,11 @@ std::pair<std::optional<ElfFile>, std::string> examine(const ElfFile& program, c
   return {debug, ""};
 }
 
+// With no build id, no debuglink and no code to compare, a stale file can look right.
+bool is_unproven(const ElfFile& program, const ElfFile& debug) {
+  return program.build_id().empty() && !program.debuglink() && !debug.is_loadable();
+}
+
 [[noreturn]] void reject(const std::string& debug, const std::string& program,
                          const std::string& why) {
   fail(
@@ -47,7 +52,11 @@ std::optional<ElfFile> find_beside(const ElfFile& program, const FoundFile& foun
     const std::optional<Bytes> data = found.root->read(candidate);
     if (!data) continue;
     auto [debug, why] = examine(program, *data);
-    if (debug) return debug;
+    if (debug && !is_unproven(program, *debug)) return debug;
+    if (debug)
+      why =
+          "no build id or debuglink ties it to the program\n  if it is of this very build, name it "
+          "with `debug:`";
     if (!first_mismatch) first_mismatch = {candidate, why};
   }
   if (!first_mismatch) return std::nullopt;
@@ -66,6 +75,12 @@ std::optional<ElfFile> find_debug_file(const ElfFile& program, const FoundFile& 
     const FoundFile file = sources.file(*named, {build_id_path(program)});
     auto [debug, why] = examine(program, file.entry.data);
     if (!debug) blame(named->origin, [&, cause = why] { reject(file.name, found.name, cause); });
+    if (debug && is_unproven(program, *debug)) {
+      warn(
+          "{}: only the layout of {} says that it belongs to {}; if it is stale, names will be "
+          "wrong\n  link the program with -Wl,--build-id",
+          named->origin.str(), file.name, found.name);
+    }
     return debug;
   }
   if (program.has_dwarf()) return std::nullopt;

@@ -4,6 +4,7 @@
 
 #include "archive/decoder.h"
 #include "archive/file_kind.h"
+#include "archive/initrd.h"
 #include "archive/tarball.h"
 #include "elf/elf_file.h"
 #include "manifest/yaml.h"
@@ -33,10 +34,17 @@ std::optional<std::string> recognise(const Bytes& data, int depth) {
     const std::optional<ElfFile> elf = ElfFile::open(data);
     return elf && elf->is_relocatable() ? std::nullopt : match_signatures(data);
   }
-  // A cpio archive holds its members as they are.
-  if (data.view().starts_with("07070")) return match_signatures(data);
   if (depth == kDeepestNesting) return std::nullopt;
   try {
+    if (data.view().starts_with("07070") || first_decoded_piece(data).starts_with("07070")) {
+      const Initrd inner = read_initrd(data, "");
+      for (const ArchivedFile& file : inner.all_files()) {
+        if (auto tool = recognise(file.data, depth + 1)) return tool;
+      }
+      if (inner.problems.empty()) return std::nullopt;
+      // What a kernel would refuse, other tools may still unpack.
+      if (data.view().starts_with("07070")) return match_signatures(data);
+    }
     if (const auto codec = detect_codec(data.view()))
       return recognise(decompress(*codec, data), depth + 1);
     if (!is_archive(data)) return std::nullopt;

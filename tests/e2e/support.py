@@ -110,7 +110,7 @@ def run_in_guest(directory: Path, script: str) -> str:
     with open("disk", "wb") as disk:
         disk.truncate(200 << 20)
     console = boot(directory / "kernel", next(directory.glob("initrd.*")),
-                   f"-- cd /tmp; {script}; tar cf /dev/vda .; sync",
+                   f'-- "cd /tmp; {script}; tar cf /dev/vda .; sync"',
                    ["-drive", "file=disk,format=raw,if=virtio"])
     with tarfile.open("disk") as archive:
         assert archive.getnames(), console

@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from newc import archive, char, compressed, dirs, file, pad, program, symlink
+from newc import archive, char, compressed, dirs, file, filtered, pad, program, symlink
 from support import (BUILT_IN, ROOT, Word, build, cc, listing, manifest, pack, read, record, run,
                      static_program, verify, write)
 
@@ -31,7 +31,7 @@ def test_a_minimal_image_passes_and_says_what_it_skipped(init: bytes) -> None:
     assert {name for name, check in checks.items() if check["status"] == "skip"} == {
         "decompressors", "modules", "kernel-config", "perf", "no-profiler", "index", "bundle",
         "kernel-symbols", "contents", "limits", "boot", "boot-stacks"}
-    documented = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/checks.md").read_text(), re.M)
+    documented = re.findall(r"^\| `([a-z][a-z-]+)` \|", (ROOT / "docs/checks.md").read_text(), re.M)
     assert documented == list(checks)
 
 
@@ -61,6 +61,7 @@ def test_init(init: bytes, plain: Path) -> None:
             (program("init", b"#!/init\n"), "without end"),
             (shell + program("init", b"#!/usr/bin/sh\r\n"), "carriage return"),
             (shell + program("init", b"\xef\xbb\xbf#!/usr/bin/sh\n"), "byte-order mark"),
+            (program("init", cc("lib", "int f;", "-shared").read_bytes()), "shared library"),
             (program("init", Path("/bin/true").read_bytes()), "ld-linux")]:
         assert words in finding("init", archive(members))
     assert "is for aarch64" in finding("init", archive(program("init", foreign)),
@@ -81,6 +82,7 @@ def test_scripts_console_programs_and_permissions(init: bytes, plain: Path) -> N
 
     finding("console", archive(base, symlink("dev/console", "ttyS0")))
     finding("console", archive(base, file("dev/console")))
+    assert "5,1" in build("contents: [{node: /dev/console, device: c 4 64}]", status=1).stderr
     finding("console", archive(base, symlink("dev/console", "t"), char("dev/t", 4, 64)),
             status="pass")
 
@@ -153,7 +155,8 @@ def test_profilers_are_found_by_content(perf: Path, init: bytes, plain: Path, de
     assert "overwritten" in finding("no-profiler", compressed("zstd", archive(file("a", data))) +
                                     compressed("gzip", archive(file("a"))), flag)
     nested = compressed("gzip", archive(file("a", data)))
-    assert "holds perf" in finding("no-profiler", archive(file("inner", nested)), flag)
+    for inner in (nested, archive(file("early")) + nested, filtered(["lz4"], data)):
+        assert "holds perf" in finding("no-profiler", archive(file("inner", inner)), flag)
     finding("no-profiler", archive(program("init", init)) + b"junk" + nested, flag)
     finding("no-profiler", archive(USR, program("usr/bin/perf", init)), flag, status="pass")
 
@@ -201,7 +204,8 @@ def test_another_kernel_is_noticed(demo: Path, plain: Path) -> None:
 def test_contents_and_limits() -> None:
     static_program("app", "-g")
     body = ("vars: {N: a}\ncontents: [{file: '/${N}', text: x}, {program: /init, from: app}]\n"
-            "features: {more: {contents: [{dir: /more}]}, tight: {limits: {unpacked: 1KiB}}}")
+            "features: {more: {contents: [{dir: /more}]}, tight: {limits: {unpacked: 1KiB}},"
+            " perf-tools: {contents: [{dir: /dev-only}]}}")
     build(body)
     image = Path("out/initrd.cpio.gz").read_bytes()
     flags: list[Word] = ["--manifest", manifest(body)]
@@ -210,6 +214,7 @@ def test_contents_and_limits() -> None:
             status="pass")
     assert "/b is in m.yaml" in finding("contents", image, *flags, "-D", "N=b")
     assert "/more" in finding("contents", image, *flags, "--with", "more")
+    assert "/dev-only" in finding("contents", image, *flags, "--with-perf-tools")
     assert "limits.unpacked" in finding("limits", image, *flags, "--with", "tight")
     for extra, words in [(file("a", b"y"), "content"), (file("a", b"x", 0o600), "mode"),
                          (file("z"), "not in build.json: /z")]:
@@ -240,9 +245,12 @@ def test_other_tools_images_have_no_false_failure(tool: str, plain: Path) -> Non
     else:
         shutil.copytree("/etc/initramfs-tools", "conf")
         write("conf/conf.d/test", "MODULES=list\nRESUME=none\n")
-        run("mkinitramfs", "-d", Path("conf").resolve(), "-o", "image", release)
+        # It insists on the kernel's config under /boot, and this kernel is not installed.
+        script = Path("/usr/sbin/mkinitramfs").read_text().replace("/boot/config-", "boot-config-")
+        shutil.copy(plain / "kernel.config", f"boot-config-{release}")
+        run("sh", write("mkinitramfs", script), "-d", Path("conf").resolve(), "-o", "image", release)
     checks = verify("image", "--kernel", plain / "kernel", "--kernel-config",
                     plain / "kernel.config", "--boot", "--without-perf-tools", status=0)
-    assert checks["boot"]["status"] == checks["libraries"]["status"] == "pass"
+    assert checks["boot"]["status"] == checks["libraries"]["status"] == "pass", checks["libraries"]
     theirs = {"/" + name for name in run("lsinitramfs", "image").stdout.splitlines() if name != "."}
     assert set(listing("image")) == theirs | BUILT_IN and len(theirs) > 100

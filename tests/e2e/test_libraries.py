@@ -82,6 +82,22 @@ def test_the_image_s_own_library_stays_and_its_versions_count() -> None:
     assert read("out", "/lib/libmid.so").endswith(b"own")
 
 
+def test_private_libraries_of_one_name_do_not_mix() -> None:
+    for number in (1, 2):
+        library(f"p{number}/libmid.so", f"int mid(void) {{ return {number}; }}")
+        cc(f"p{number}/app", MAIN, f"-Lp{number}", "-lmid", "-Wl,-rpath,$ORIGIN")
+    assert "separate directories" in build(
+        "contents: [{program: /a, from: p1/app}, {program: /b, from: p2/app}]", status=2).stderr
+
+
+def test_what_the_c_library_opens_by_itself_comes_too() -> None:
+    cc("app", "#include <pthread.h>\nint main(void) { pthread_exit(0); }")
+    library("plugin.so", '#include <stdio.h>\nvoid f(void) { puts(""); }', compiler="musl-gcc")
+    build("contents: [{program: /init, from: app}, {program: /plugin.so, from: plugin.so},"
+          " {program: /usr/bin/dash, from: 'apt:dash'}]")
+    assert any(path.endswith("/libgcc_s.so.1") for path in listing("out"))
+
+
 def test_dlopen_notes() -> None:
     for name in ("required", "recommended", "suggested"):
         library(f"sysroot/lib/lib{name}.so", "int x;")

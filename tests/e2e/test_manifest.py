@@ -106,6 +106,24 @@ def test_mistakes_name_their_place_and_cure(body: str, line: int, words: str) ->
     assert not Path("out").exists()
 
 
+def test_attributes_reach_only_what_they_name() -> None:
+    os.link(static_program(write("tree/a", "")), "tree/b")
+    build("contents: [{overlay: tree}, {program: /b, mode: 4755},"
+          " {dir: /x, mode: 700, uid: 5}, {tree: /x, from: tree, gid: 3}]")
+    found = listing("out")
+    assert [found[path]["mode"] for path in ("/a", "/b", "/x")] == ["0755", "4755", "0700"]
+    assert (found["/x"]["uid"], found["/x"]["gid"]) == (5, 3)
+
+
+@pytest.mark.parametrize("command", [["tar", "--format=v7", "-cf"], ["tar", "-I", "pzstd", "-cf"],
+                                     ["tar", "-I", "lz4", "-cf"], ["tar", "--format=pax", "-cjf"],
+                                     ["bsdtar", "--format=zip", "-cf"]])
+def test_kinds_of_archive(command: list[str]) -> None:
+    run(*command, "archive", write("é", "accent"), env={"LC_ALL": "C.UTF-8"})
+    build("contents: [{overlay: archive}]")
+    assert read("out", "/é") == b"accent"
+
+
 def test_versions_and_usage() -> None:
     assert "version" in pack("build", write("a.yaml", "contents: []"), status=2).stderr
     assert "newer pack" in pack("build", write("a.yaml", "version: 2\nx: 1"), status=2).stderr
@@ -115,7 +133,8 @@ def test_versions_and_usage() -> None:
     assert "`perf-tools`?" in build("contents: []", "--with", "perf-tool", status=2).stderr
     pack(status=2)
     pack("build", manifest("name: named\ncontents: []"))
-    assert Path("out/named/initrd.cpio.gz").exists()
+    pack("build", manifest("extends: [base]", "mine.yaml"))
+    assert sorted(os.listdir("out")) == ["mine", "named"]
 
 
 def test_variables_and_where_paths_start() -> None:

@@ -166,8 +166,8 @@ def test_what_pack_did_not_write_stays(out: str, plain: Path) -> None:
 
 def test_outputs_do_not_become_inputs() -> None:
     for _ in range(2):
-        build("contents: [{tree: /src, from: .}]")
-    assert [path for path in listing("out") if path.startswith("/src/")] == ["/src/m.yaml"]
+        build("extends: [base]\ncontents: [{tree: /src, from: .}]", out="out/deep")
+    assert [path for path in listing("out/deep") if path.startswith("/src/")] == ["/src/m.yaml"]
 
 
 def test_root_filesystem_formats(unprivileged: dict[str, Any]) -> None:

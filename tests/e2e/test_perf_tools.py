@@ -123,6 +123,42 @@ def test_programs_that_will_not_unwind_get_their_cure(flags: list[str], cure: st
     assert cure in errors if cure else errors == ""
 
 
+@pytest.mark.parametrize("flags", [["-static", "-Wl,--eh-frame-hdr"], []])
+def test_musl_without_unwind_tables_is_pointed_out(flags: list[str]) -> None:
+    cc("app", "int main(void) { return 0; }", "-Wl,--build-id", *flags, compiler="musl-gcc")
+    assert "no unwind tables" in build("contents: [{program: /init, from: app}]").stderr
+
+
+def test_names_that_could_be_another_build_s_are_not_used() -> None:
+    for name in ("leaf", "twig"):
+        cc("app", f"__attribute__((noipa)) int {name}(void) {{ return 1; }}"
+                  f"int main(void) {{ return {name}(); }}").rename(name)
+    assert "one build id" in build("contents: [{program: /a, from: leaf}, {program: /b, from: twig}]",
+                                   status=2).stderr
+
+    static_program("app", "-g", "-Wl,--build-id=none")
+    run("objcopy", "--only-keep-debug", "app", "app.dbg")
+    run("strip", "app")
+    body = "symbols: {guest: names}\ncontents: [{program: /init, from: app%s}]"
+    assert "name it with `debug:`" in build(body % "").stderr
+    assert ".symtab" not in sections(read("out", "/init"))
+    assert "only the layout" in build(body % ", debug: app.dbg").stderr
+    assert ".symtab" in sections(read("out", "/init"))
+
+
+def test_riscv_mapping_symbols_do_not_reach_perf() -> None:
+    cc("app", "int main(void) {}", "-static", compiler="riscv64-linux-gnu-gcc")
+    build("arch: riscv64\ncontents: [{program: /init, from: app}]")
+    before, after = (run("readelf", "-sW", file).stdout
+                     for file in ("app", next(Path("out/symbols").rglob("elf"))))
+    assert " $x" in before and " $x" not in after and " main\n" in after
+
+
+def test_an_image_with_perf_can_be_a_layer(demo: Path) -> None:
+    build(f"contents: [{{layer: {demo}/initrd.cpio.gz}}, {{program: /more, from: /bin/true}}]")
+    assert verify("out", "--with-perf-tools", status=0)["index"]["status"] == "pass"
+
+
 @pytest.mark.parametrize("stripped", [False, True])
 @pytest.mark.parametrize("flags, level, names, dwarf", [
     ([], "", False, False), (["--with-perf-tools"], "", True, False),

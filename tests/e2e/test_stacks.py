@@ -33,9 +33,11 @@ def assert_named(bundle: Path, recording: str) -> None:
 
 def test_demo_gives_named_user_and_kernel_stacks(demo: Path) -> None:
     console = run_in_guest(demo, "pack-record workload 3; pack-record -o - -a -d 1 > all; "
+                                 "perf record -F 199 --call-graph dwarf -o own workload; "
                                  "ls -a / /root > ls; trace -e openat -o trace workload 1")
     assert "cpu-clock" in console
     assert_named(demo / "symbols", "guest/perf.data")
+    assert_named(demo / "symbols", "guest/own")
     assert " T _stext\n" in Path("guest/perf.data.kallsyms").read_text()
     assert "virtio_blk" in Path("guest/perf.data.modules").read_text()
     assert ".debug" not in Path("guest/ls").read_text()
