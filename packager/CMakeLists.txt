@@ -43,4 +43,10 @@ target_compile_definitions(pack_build PRIVATE PACK_VERSION="${PROJECT_VERSION}")
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(pack ${sources})
 target_link_libraries(pack PRIVATE ${below} CLI11::CLI11)
-install(TARGETS pack)
+
+# find_package(pack) works from an installation, and from this build directory.
+install(TARGETS pack EXPORT packTargets)
+install(EXPORT packTargets NAMESPACE pack:: DESTINATION lib/cmake/pack)
+install(FILES cmake/packConfig.cmake DESTINATION lib/cmake/pack)
+export(EXPORT packTargets NAMESPACE pack:: FILE ${PROJECT_BINARY_DIR}/packTargets.cmake)
+configure_file(cmake/packConfig.cmake ${PROJECT_BINARY_DIR} COPYONLY)

@@ -210,7 +210,8 @@ class Reader {
 
   void charge(uint64_t bytes) {
     initrd_.segments.back().unpacked_size += bytes;
-    if ((unpacked_ += bytes) <= limits_.unpacked) return;
+    unpacked_ += bytes;
+    if (unpacked_ <= limits_.unpacked) return;
     fail("{} unpacks to more than {}\n  if that is right, raise the limit with --max-unpacked",
          name_, human_size(limits_.unpacked));
   }

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kSearchWindow = 16 * kMiB;
 constexpr size_t kMostBufferedPerStream = 8 * kMiB;
-constexpr size_t kStreamsPerJob = 4;
+constexpr size_t kStreamsPerJob = 8;
 
 // Runs a decoder some way ahead of its reader.
 class BufferedDecoder final : public Decoder {

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "archive/extract.h"
 #include "archive/writer.h"
 #include "base/hash.h"
@@ -12,7 +10,7 @@
 #include "build/depfile.h"
 #include "build/output_directory.h"
 #include "build/sbom.h"
-#include "igvm/inputs.h"
+
 #include "kernel/capabilities.h"
 
 namespace pack {
@@ -33,8 +31,8 @@ class Builder {
     hide_own_outputs();
     describe_build();
     result_.resolved = resolve(manifest_, session_.sources());
-    const std::optional<IgvmInputs> igvm = plan_igvm();
     if (options_.format == OutputFormat::cpio) {
+      igvm_ = IgvmOutput::prepare(manifest_, options_.igvm, result_.resolved, session_.sources());
       for (const auto& [path, entry] : tree()) require_fit_for_newc(path, entry);
     }
     if (options_.dry_run) {
@@ -44,15 +42,13 @@ class Builder {
 
     OutputDirectory output(options_.output);
     write_image(output.draft() / record_.image_file);
+    if (igvm_) igvm_->fit_memory(record_.image_size);
     check(options_.format == OutputFormat::dir ? std::nullopt : std::optional(record_.image_size));
     if (!result_.ok()) return std::move(result_);
-    write_companions(output.draft(), igvm);
+    write_companions(output.draft());
     write_records(output);
     inputs_.require_unchanged();
-    if (!options_.depfile.empty()) {
-      replace_file(options_.depfile,
-                   make_depfile(options_.output / record_.image_file, inputs_.dependencies()));
-    }
+    if (!options_.depfile.empty()) write_depfile();
     save_lock();
     output.publish();
     return std::move(result_);
@@ -89,31 +85,6 @@ class Builder {
         extension(compression_.codec);
   }
 
-  std::optional<IgvmInputs> plan_igvm() {
-    if (options_.format != OutputFormat::cpio) return std::nullopt;
-    const bool has_image = kernel() != nullptr && kernel()->image;
-    IgvmRequest request{manifest_.arch,
-                        std::nullopt,
-                        "",
-                        options_.output / record_.image_file,
-                        has_image ? options_.output / kKernelName : "",
-                        record_.init,
-                        {},
-                        manifest_.with_perf_tools()};
-    if (manifest_.igvm.manifest) {
-      const FoundFile file = session_.sources().file(*manifest_.igvm.manifest);
-      request.manifest = file.entry.data;
-      request.manifest_name = file.name;
-    }
-    for (const auto& resource : manifest_.igvm.resources) {
-      blame(resource.second.origin,
-            [&] { check_igvm_resource(resource.first, resource.second.text); });
-      inputs_.read(resource.second.text);
-      request.resources[resource.first] = resource.second.text;
-    }
-    return make_igvm_inputs(request);
-  }
-
   void write_image(const fs::path& path) {
     if (options_.format == OutputFormat::dir) {
       const Strings skipped = extract_tree(tree(), path, time_);
@@ -133,25 +104,14 @@ class Builder {
   }
 
   void check(std::optional<uint64_t> image_size) {
-    Subject subject;
-    subject.tree = &tree();
+    Subject subject = subject_for(manifest_, result_.resolved, compression_.codec);
     subject.image_size = image_size;
-    subject.codecs = {compression_.codec};
     subject.is_initrd = options_.format == OutputFormat::cpio;
-    subject.arch = manifest_.arch;
-    subject.init = record_.init;
-    subject.init_is_optional = !manifest_.init;
-    subject.perf = manifest_.with_perf_tools() ? PerfExpectation::present : PerfExpectation::either;
-    subject.kernel = kernel();
-    subject.required_capabilities = record_.required_capabilities;
-    subject.bundle = &result_.resolved.bundle;
-    subject.tool_files = result_.resolved.tool_files;
-    subject.limits = manifest_.limits;
-    subject.allowed_failures = record_.allowed_failures;
+    if (igvm_) subject.igvm_guests = igvm_->guests();
     result_.checks = run_checks(subject);
   }
 
-  void write_companions(const fs::path& draft, const std::optional<IgvmInputs>& igvm) {
+  void write_companions(const fs::path& draft) {
     if (const Kernel* known = kernel()) {
       record_.has_kernel = known->image.has_value();
       record_.has_kernel_config = known->config.has_value();
@@ -159,10 +119,7 @@ class Builder {
       if (known->config) write_file(draft / kKernelConfigName, known->config->text());
     }
     result_.resolved.bundle.write(draft / kBundleName);
-    if (igvm) {
-      write_file(draft / "igvm/manifest.json", igvm->manifest);
-      write_file(draft / "igvm/resources.json", igvm->resources);
-    }
+    if (igvm_) igvm_->write(draft, options_.output, record_.image_file);
   }
 
   void write_records(const OutputDirectory& output) {
@@ -176,6 +133,14 @@ class Builder {
     write_file(
         output.draft() / kRecordName,
         record_to_json(record_, manifest_, result_.resolved, inputs_, hashes, outputs).dump());
+  }
+
+  void write_depfile() {
+    const std::string target = options_.depfile_target.empty()
+                                   ? (options_.output / record_.image_file).native()
+                                   : options_.depfile_target;
+    replace_file(options_.depfile,
+                 make_depfile(target, inputs_.dependencies(session_.context().own_outputs)));
   }
 
   void save_lock() {
@@ -194,14 +159,28 @@ class Builder {
   int64_t time_ = source_date_epoch();
   Session session_;
   Inputs& inputs_;
+  std::optional<IgvmOutput> igvm_;
   BuildResult result_;
   BuildRecord& record_ = result_.record;
 };
 
 }  // namespace
 
-bool BuildResult::ok() const {
-  return std::ranges::find(checks, Status::fail, &CheckResult::status) == checks.end();
+Subject subject_for(const Manifest& manifest, const Resolved& resolved, Codec codec) {
+  Subject subject;
+  subject.tree = &resolved.tree;
+  subject.codecs = {codec};
+  subject.arch = manifest.arch;
+  if (manifest.init) subject.init = manifest.init->text;
+  subject.init_is_optional = !manifest.init;
+  subject.perf = manifest.with_perf_tools() ? PerfExpectation::present : PerfExpectation::either;
+  subject.kernel = resolved.kernel ? &*resolved.kernel : nullptr;
+  subject.required_capabilities = required_capabilities(manifest);
+  subject.bundle = &resolved.bundle;
+  subject.tool_files = resolved.tool_files;
+  subject.limits = manifest.limits;
+  subject.allowed_failures = allowed_failures(manifest);
+  return subject;
 }
 
 BuildResult build(const Manifest& manifest, const BuildOptions& options) {

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "build/igvm_output.h"
 #include "build/record.h"
 #include "build/session.h"
 
@@ -13,7 +14,10 @@ struct BuildOptions {
   fs::path output;
   OutputFormat format = OutputFormat::cpio;
   FetchOptions fetch;
+  IgvmOptions igvm;
   fs::path depfile;
+  // Default: the image.
+  std::string depfile_target;
   bool dry_run = false;
 };
 
@@ -22,11 +26,14 @@ struct BuildResult {
   BuildRecord record;
   std::vector<CheckResult> checks;
 
-  bool ok() const;
+  bool ok() const { return all_passed(checks); }
 };
 
 // Resolves, writes and checks. If a check fails or anything throws, the output stays as it was.
 BuildResult build(const Manifest& manifest, const BuildOptions& options);
+
+// What the checks are to know of a resolved manifest. It points into `resolved`.
+Subject subject_for(const Manifest& manifest, const Resolved& resolved, Codec codec);
 
 // `kernel.require`, with its sets expanded.
 Strings required_capabilities(const Manifest& manifest);

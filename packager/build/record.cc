@@ -72,6 +72,7 @@ void Hashes::add(const Bytes& data) {
 
 void Hashes::compute() {
   std::vector<std::pair<Bytes, std::string>*> work;
+  work.reserve(hashes_.size());
   for (auto& [key, item] : hashes_) work.push_back(&item);
   parallel_for(work.size(), [&](size_t i) { work[i]->second = sha256(work[i]->first); });
 }

@@ -3,13 +3,10 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "igvm/memory.h"
 
 namespace pack {
 namespace {
-
-constexpr uint64_t kPage = 4096;
-// A tmpfs inode and its directory entry.
-constexpr uint64_t kPerEntry = 1024;
 
 uint64_t quick_compressed_size(const Bytes& data) {
   uint64_t size = 0;
@@ -34,7 +31,7 @@ SizeReport measure(const OpenedImage& image, const Initrd& initrd) {
   for (const auto& [path, entry] : initrd.tree) {
     if (!entry.is_file() || (entry.link_group != 0 && !groups.insert(entry.link_group).second))
       continue;
-    report.resident += align_up(entry.size(), kPage);
+
     report.files.push_back({path.str(), entry.size()});
     contents.push_back(entry.data);
     if (image.record && image.record->contents.entries.contains(path)) {
@@ -45,10 +42,8 @@ SizeReport measure(const OpenedImage& image, const Initrd& initrd) {
     report.files.push_back({file.name + " (overwritten or dropped)", 0});
     contents.push_back(file.data);
   }
-  // The image is freed only after it is unpacked, the root tmpfs may take half of what is left,
-  // and the kernel keeps 64 bytes for each page.
-  report.ram_to_boot =
-      (report.image + 2 * report.resident + kPerEntry * initrd.tree.size()) * 64 / 63;
+  report.resident = resident_size(initrd.tree);
+  report.ram_to_boot = ram_to_unpack(report.image, report.resident, initrd.tree.size());
 
   const bool compressed =
       std::ranges::any_of(initrd.segments, [](const Segment& s) { return s.codec != Codec::none; });

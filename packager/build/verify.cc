@@ -21,6 +21,7 @@ class Verifier {
 
   std::vector<CheckResult> verify() {
     if (image_.record) learn_from_record(*image_.record);
+    if (image_.igvm) learn_from_igvm(*image_.igvm);
     if (!options_.manifest.empty()) learn_from_manifest();
     learn_from_flags();
     load_kernel_parts();
@@ -45,8 +46,24 @@ class Verifier {
     subject_.expectations.push_back(record.contents);
     subject_.limits = record.limits;
     subject_.allowed_failures = record.allowed_failures;
+    if (const fs::path plan = image_.directory / "igvm/manifest.json"; is_file(plan)) {
+      subject_.igvm_guests = IgvmPlan::parse(read_file(plan), plan, record.arch).openhcl_guests();
+    }
     if (record.has_kernel) kernel_file_ = image_.directory / kKernelName;
     if (record.has_kernel_config) config_file_ = image_.directory / kKernelConfigName;
+  }
+
+  void learn_from_igvm(const IgvmFile& file) {
+    subject_.arch = file.arch();
+    subject_.init = kOpenhclInit;
+    for (const IgvmPlatform* platform : image_.platforms) {
+      if (platform->openhcl) subject_.igvm_guests.push_back(platform->openhcl->guest);
+    }
+    for (const std::string& word : words(subject_.igvm_guests.at(0).command_line)) {
+      if (word.starts_with("rdinit=")) subject_.init = word.substr(word.find('=') + 1);
+    }
+    kernel_ =
+        kernel_of(KernelImage::in_memory(IgvmFile::kernel(*image_.platforms[0]), file.arch()));
   }
 
   void learn_from_manifest() {
@@ -75,7 +92,7 @@ class Verifier {
     subject_.tool_files = resolved.tool_files;
     subject_.limits = manifest.limits;
     subject_.allowed_failures = allowed_failures(manifest);
-    if (kernel_file_.empty()) kernel_ = std::move(resolved.kernel);
+    if (kernel_file_.empty() && !image_.igvm) kernel_ = std::move(resolved.kernel);
   }
 
   void learn_from_flags() {
@@ -120,8 +137,21 @@ class Verifier {
 
 }  // namespace
 
-std::vector<CheckResult> verify(const OpenedImage& image, const VerifyOptions& options) {
-  return Verifier(image, options).verify();
+std::vector<CheckResult> verify(const std::vector<OpenedImage>& images,
+                                const VerifyOptions& options) {
+  std::vector<CheckResult> merged;
+  for (const OpenedImage& image : images) {
+    std::vector<CheckResult> checks = Verifier(image, options).verify();
+    if (images.size() == 1) return checks;
+    merged.resize(checks.size());
+    for (size_t i = 0; i < checks.size(); ++i) {
+      merged[i].id = checks[i].id;
+      merged[i].status = std::max(merged[i].status, checks[i].status);
+      merged[i].message += fmt::format("{}{}: {}", merged[i].message.empty() ? "" : "\n",
+                                       image.platform_names(), checks[i].message);
+    }
+  }
+  return merged;
 }
 
 }  // namespace pack

@@ -24,6 +24,8 @@ struct VerifyOptions {
   ReadLimits read_limits;
 };
 
-std::vector<CheckResult> verify(const OpenedImage& image, const VerifyOptions& options);
+// With several images, which are the initrds of one IGVM file, each check has its gravest result.
+std::vector<CheckResult> verify(const std::vector<OpenedImage>& images,
+                                const VerifyOptions& options);
 
 }  // namespace pack

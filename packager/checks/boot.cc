@@ -172,7 +172,7 @@ CheckResult judge_stacks(const std::vector<Stack>& stacks, const KernelSymbols& 
 CheckResult check_boot(Context& context) {
   const Subject& subject = context.subject;
   if (!subject.boot) return skipped("not asked for: --boot");
-  if (subject.kernel == nullptr || !subject.kernel->image)
+  if (subject.kernel == nullptr || !subject.kernel->image || subject.kernel->image->file.empty())
     fail("--boot needs a kernel\n  pass --kernel FILE, or name one under `kernel` in the manifest");
   const KernelImage& kernel = *subject.kernel->image;
   const Arch arch = kernel.arch.value_or(host_arch());

@@ -1,5 +1,6 @@
 #include "checks/checks.h"
 
+#include <algorithm>
 #include <array>
 
 #include "checks/context.h"
@@ -34,6 +35,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"contents", check_contents, true},
     {"limits", check_limits, true},
     {"permissions", check_permissions, true},
+    {"igvm", check_igvm, false},
     {"boot", check_boot, false},
     {"boot-stacks", check_boot_stacks, false},
 });
@@ -56,6 +58,10 @@ std::vector<CheckResult> run_checks(const Subject& subject) {
     results.push_back(std::move(result));
   }
   return results;
+}
+
+bool all_passed(const std::vector<CheckResult>& checks) {
+  return std::ranges::find(checks, Status::fail, &CheckResult::status) == checks.end();
 }
 
 Json checks_to_json(const std::vector<CheckResult>& checks, bool ok) {

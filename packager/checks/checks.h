@@ -8,6 +8,7 @@
 
 #include "archive/initrd.h"
 #include "base/json.h"
+#include "igvm/guest.h"
 #include "kernel/kernel.h"
 #include "manifest/manifest.h"
 #include "symbols/bundle.h"
@@ -57,6 +58,7 @@ struct Subject {
   std::set<ImagePath> tool_files;
   std::vector<Expectation> expectations;
   SizeLimits limits;
+  std::vector<IgvmGuest> igvm_guests;
   // The ids of checks whose failures count as warnings.
   Strings allowed_failures;
   std::optional<BootOptions> boot;
@@ -75,6 +77,7 @@ struct CheckResult {
 // `build` and `verify` both run these. Only the boot checks run anything from the image.
 std::vector<CheckResult> run_checks(const Subject& subject);
 
+bool all_passed(const std::vector<CheckResult>& checks);
 Json checks_to_json(const std::vector<CheckResult>& checks, bool ok);
 
 // Fails on an unknown id, and on a check that is the whole point of a flag.

@@ -95,6 +95,8 @@ CheckResult check_index(Context& context);
 CheckResult check_bundle(Context& context);
 CheckResult check_kernel_symbols(Context& context);
 
+CheckResult check_igvm(Context& context);
+
 CheckResult check_boot(Context& context);
 CheckResult check_boot_stacks(Context& context);
 

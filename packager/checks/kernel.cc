@@ -57,7 +57,8 @@ void judge_capability(Context& context, const std::string& capability, Status gr
   const Verdict verdict = judge(*kernel.config, capability, context.arch.value_or(host_arch()));
   if (verdict.support == Support::no) {
     findings.add(gravity, fmt::format("the kernel lacks {}{}: {}", capability, user, verdict.loses),
-                 context.how_to_enable(capability));
+                 context.how_to_enable(capability) +
+                     (gravity == Status::warn ? "; `pack-record` samples stacks without it" : ""));
   } else if (verdict.support == Support::unknown && gravity == Status::fail) {
     findings.warn(
         fmt::format("the config is a fragment, and does not say whether the kernel has {}",
@@ -136,9 +137,10 @@ CheckResult check_kernel_config(Context& context) {
   for (const std::string& capability : required)
     judge_capability(context, capability, Status::fail, "", findings);
   Strings judged = required;
-  if (must_profile && !has(judged, "tracepoints")) {
-    judged.emplace_back("tracepoints");
-    judge_capability(context, "tracepoints", Status::warn, "", findings);
+  for (const char* limiting : {"tracepoints", "scripts"}) {
+    if (!must_profile || has(judged, limiting)) continue;
+    judged.emplace_back(limiting);
+    judge_capability(context, limiting, Status::warn, "", findings);
   }
   for (const std::string& name : catalogue_names()) {
     if (!context.tree.read("/usr/bin/" + name)) continue;

@@ -13,7 +13,7 @@ struct Arguments {
   bool perf_tools = false;
   bool debuginfo = false;
   bool release = false;
-  std::string override_manifest;
+
   Strings resources;
   Strings tools;
   Strings definitions;
@@ -42,9 +42,6 @@ Manifest manifest_with_flags(const Arguments& arguments) {
     manifest.compression =
         blame({"--compression"}, [&] { return Compression::parse(arguments.compression); });
   }
-  if (!arguments.override_manifest.empty())
-    manifest.igvm.manifest =
-        Source::parse_argument(arguments.override_manifest, "--override-manifest");
   for (const std::string& text : arguments.resources) {
     const auto [name, path] = split_assignment(text, "--resource");
     manifest.igvm.resources[name] = {path, {"--resource " + name}};
@@ -107,16 +104,13 @@ int run_build(const Arguments& arguments) {
   options.output =
       arguments.output.empty() ? fs::path("out") / manifest.name : fs::path(arguments.output);
   options.format = parse_format(arguments.format);
+  if (options.format != OutputFormat::cpio && options.igvm.run_igvmfilegen)
+    fail("--igvm needs an initrd, not --format {}", arguments.format);
   options.depfile = arguments.depfile;
   options.fetch.lock_file = arguments.lock_file;
 
   const BuildResult result = build(manifest, options);
-  for (const CheckResult& check : result.checks) {
-    const std::string text =
-        fmt::format("[{}] {}", check.id, replace_all(check.message, "\n", "\n  "));
-    if (check.status == Status::warn) warn("{}", text);
-    if (check.status == Status::fail) print_error(text);
-  }
+  const int status = report_checks(result.checks);
   const Tree& tree = result.resolved.tree;
   if (arguments.json) {
     print_raw(summary_json(result, options).dump());
@@ -129,7 +123,7 @@ int run_build(const Arguments& arguments) {
           count_of(tree.size(), "entry", "entries"), human_size(tree.file_bytes()));
   }
   if (!result.ok() && !options.dry_run) note("nothing was written");
-  return result.ok() ? kExitOk : kExitCheckFailed;
+  return status;
 }
 
 }  // namespace
@@ -155,13 +149,20 @@ Subcommand build_command() {
            "Add a tool from the catalogue, or say where it comes from; repeatable",
            "NAME[=SOURCE]"},
           {"-D,--define", &a->definitions, "Set a variable; repeatable", "NAME=VALUE"},
-          {"--override-manifest", &a->override_manifest, "Use this igvmfilegen manifest", "FILE"},
+          {"--override-manifest", &a->options.igvm.override_manifest,
+           "Use this igvmfilegen manifest", "FILE"},
           {"--resource", &a->resources, "Set an igvmfilegen resource; repeatable", "NAME=PATH"},
+          {"--confidential-debug", &a->options.igvm.confidential_debug,
+           "Open an isolated OpenHCL guest to diagnostics from its host"},
+          {"--igvm", &a->options.igvm.run_igvmfilegen,
+           "Run igvmfilegen, and verify the file that it writes"},
           {"--arch", &a->arch, "x86_64, aarch64 or riscv64", "ARCH"},
           {"--compression", &a->compression, "gzip, zstd, xz, lz4 or none", "NAME[:LEVEL]"},
           {"--format", &a->format, "cpio (default), or a root filesystem: tar or dir", "FORMAT"},
           {"-j,--jobs", &a->jobs, "How many cores to use; default all", "N"},
           {"--depfile", &a->depfile, "Write the inputs as a Make rule", "FILE"},
+          {"--depfile-target", &a->options.depfile_target, "That rule's target; default the image",
+           "FILE"},
           {"--no-cache", &a->options.fetch.no_cache, "Neither read nor write the cache"},
           {"--offline", &a->options.fetch.offline, "Never touch the network"},
           {"--lock-file", &a->lock_file, "Default: beside the manifest, named NAME.lock", "FILE"},

@@ -12,7 +12,7 @@ struct Arguments {
 };
 
 int run_cat(const Arguments& arguments) {
-  const OpenedImage image = OpenedImage::open(arguments.image);
+  const OpenedImage image = OpenedImage::open(arguments.image, arguments.read.platform);
   const ReadLimits limits = arguments.read.limits();
   // Only the whole archive says which member wins, so it is read twice and just that one is kept.
   const Initrd listing = image.read(keep_none, limits);
@@ -37,7 +37,7 @@ Subcommand cat_command() {
   Subcommand command{"cat",
                      "Print one file of an image",
                      "pack cat out/demo /etc/perfconfig",
-                     {{"IMAGE", &a->image, "An initrd, or a build directory"},
+                     {{"IMAGE", &a->image, "An initrd, a build directory or an IGVM file"},
                       {"PATH", &a->path, "A path in the image; symlinks resolve inside it"}},
                      [a] { return run_cat(*a); }};
   a->read.add_to(command);

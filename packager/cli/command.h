@@ -15,7 +15,8 @@ constexpr int kExitOk = 0;
 constexpr int kExitCheckFailed = 1;
 constexpr int kExitError = 2;
 
-// A flag, an option, or (with a name in capitals) a required argument.
+// A flag, an option, or (with a name in capitals) a required argument. A list with no placeholder
+// is a flag that adds its own name to the list.
 struct Parameter {
   std::string names;
   std::variant<bool*, std::string*, Strings*> value;
@@ -42,6 +43,9 @@ Subcommand extract_command();
 Subcommand diff_command();
 Subcommand size_command();
 Subcommand tools_build_command();
+Subcommand igvm_show_command();
+Subcommand igvm_extract_command();
+Subcommand update_rootfs_command();
 
 int parse_and_run(const std::vector<Subcommand>& commands, int argc, char** argv);
 
@@ -54,6 +58,7 @@ void apply_jobs(const std::string& text);
 
 // The flags of every command that reads an image.
 struct ReadFlags {
+  std::string platform;
   std::string max_unpacked;
   std::string max_entries;
   std::string max_link_depth;

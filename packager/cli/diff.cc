@@ -73,8 +73,10 @@ Json changes_to_json(const std::map<ImagePath, Change>& changes) {
 }
 
 int run_diff(const Arguments& arguments) {
-  const Initrd before = OpenedImage::open(arguments.first).read(keep_all, arguments.read.limits());
-  const Initrd after = OpenedImage::open(arguments.second).read(keep_all, arguments.read.limits());
+  const Initrd before = OpenedImage::open(arguments.first, arguments.read.platform)
+                            .read(keep_all, arguments.read.limits());
+  const Initrd after = OpenedImage::open(arguments.second, arguments.read.platform)
+                           .read(keep_all, arguments.read.limits());
   const int first_status = report_problems(arguments.first, before);
   const int second_status = report_problems(arguments.second, after);
   const std::map<ImagePath, Change> changes = compare(before.tree, after.tree);
@@ -93,7 +95,7 @@ Subcommand diff_command() {
   Subcommand command{"diff",
                      "Show what was added, removed and changed between two images",
                      "pack diff out/production out/dev",
-                     {{"A", &a->first, "An initrd, or a build directory"},
+                     {{"A", &a->first, "An initrd, a build directory or an IGVM file"},
                       {"B", &a->second, "Another"},
                       {"--json", &a->json, "Print the result as JSON"}},
                      [a] { return run_diff(*a); }};

@@ -15,7 +15,7 @@ struct Arguments {
 };
 
 int run_extract(const Arguments& arguments) {
-  const OpenedImage image = OpenedImage::open(arguments.image);
+  const OpenedImage image = OpenedImage::open(arguments.image, arguments.read.platform);
   Initrd initrd = image.read(keep_all, arguments.read.limits());
   drop_built_in(initrd.tree);
   const Strings skipped = extract_tree(initrd.tree, arguments.directory, source_date_epoch());
@@ -32,7 +32,7 @@ Subcommand extract_command() {
       "extract",
       "Write an image's tree into a directory, and never outside it",
       "pack extract out/demo /tmp/demo-root",
-      {{"IMAGE", &a->image, "An initrd, or a build directory"},
+      {{"IMAGE", &a->image, "An initrd, a build directory or an IGVM file"},
        {"DIR", &a->directory, "Made if need be; files of the same name are replaced"}},
       [a] { return run_extract(*a); }};
   a->read.add_to(command);

@@ -69,7 +69,7 @@ void print_json(const Initrd& initrd) {
 }
 
 int run_ls(const Arguments& arguments) {
-  const OpenedImage image = OpenedImage::open(arguments.image);
+  const OpenedImage image = OpenedImage::open(arguments.image, arguments.read.platform);
   const Initrd initrd = image.read(keep_none, arguments.read.limits());
   if (arguments.json) {
     print_json(initrd);
@@ -90,7 +90,7 @@ Subcommand ls_command() {
                      "List the tree that the kernel would end up with",
                      "pack ls -l out/demo",
                      {
-                         {"IMAGE", &a->image, "An initrd, or a build directory"},
+                         {"IMAGE", &a->image, "An initrd, a build directory or an IGVM file"},
                          {"-l,--long", &a->long_form, "With modes, owners, sizes and link targets"},
                          {"--segments", &a->segments, "List the segments instead"},
                          {"--json", &a->json, "Print entries, segments and problems as JSON"},

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -39,11 +40,15 @@ void install_signal_handlers() {
 int main(int argc, char** argv) {
   using namespace pack;  // NOLINT(google-build-using-namespace)
   install_signal_handlers();
+  // Decoding allocates and frees the same large buffers all the time. Keeping them saves faults.
+  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
   set_log_sink(print_log);
   try {
     const int status =
         parse_and_run({build_command(), verify_command(), ls_command(), cat_command(),
-                       extract_command(), diff_command(), size_command(), tools_build_command()},
+                       extract_command(), diff_command(), size_command(), tools_build_command(),
+                       igvm_show_command(), igvm_extract_command(), update_rootfs_command()},
                       argc, argv);
     finish_output();
     return status;

@@ -57,6 +57,16 @@ void print_error(std::string_view message) {
   print_diagnostic(coloured("error: ", Colour::red, STDERR_FILENO), message);
 }
 
+int report_checks(const std::vector<CheckResult>& checks) {
+  for (const CheckResult& check : checks) {
+    const std::string text =
+        fmt::format("[{}] {}", check.id, replace_all(check.message, "\n", "\n  "));
+    if (check.status == Status::warn) warn("{}", text);
+    if (check.status == Status::fail) print_error(text);
+  }
+  return all_passed(checks) ? kExitOk : kExitCheckFailed;
+}
+
 int report_problems(const std::string& name, const Initrd& initrd) {
   int status = kExitOk;
   for (size_t i = 0; i < initrd.problems.size(); ++i) {

@@ -7,6 +7,7 @@
 
 #include "archive/initrd.h"
 #include "base/log.h"
+#include "checks/checks.h"
 
 // Results go to standard output; progress and diagnostics to standard error.
 
@@ -28,6 +29,9 @@ std::string coloured(const std::string& text, Colour colour, int fd);
 
 void print_log(LogLevel level, std::string_view message);
 void print_error(std::string_view message);
+
+// Prints a build's warnings and failures as diagnostics, and returns its exit status.
+int report_checks(const std::vector<CheckResult>& checks);
 
 // Warns of each place where the kernel would stop or drop an entry. Returns the exit status that
 // this leaves a command with.

@@ -10,6 +10,13 @@ void add_parameter(CLI::App& app, const Parameter& parameter) {
   if (auto* const* flag = std::get_if<bool*>(&parameter.value)) {
     app.add_flag(parameter.names, **flag, parameter.help);
   } else if (auto* const* list = std::get_if<Strings*>(&parameter.value)) {
+    if (parameter.placeholder.empty()) {
+      app.add_flag_callback(
+             parameter.names, [into = *list, name = parameter.names] { into->push_back(name); },
+             parameter.help)
+          ->trigger_on_parse();
+      return;
+    }
     app.add_option_function<std::string>(
            parameter.names, [into = *list](const std::string& value) { into->push_back(value); },
            parameter.help)

@@ -37,7 +37,7 @@ Json items_to_json(const Items& items) {
 
 int run_size(const Arguments& arguments) {
   const size_t most = parse_count(arguments.top, "--top");
-  const OpenedImage image = OpenedImage::open(arguments.image);
+  const OpenedImage image = OpenedImage::open(arguments.image, arguments.read.platform);
   const Initrd initrd = image.read(keep_all, arguments.read.limits());
   const SizeReport report = measure(image, initrd);
   if (arguments.json) {
@@ -64,14 +64,15 @@ int run_size(const Arguments& arguments) {
 
 Subcommand size_command() {
   const auto a = std::make_shared<Arguments>();
-  Subcommand command{"size",
-                     "Show what costs most in an image, and the RAM that it needs",
-                     "pack size out/demo",
-                     {{"IMAGE", &a->image,
-                       "An initrd, or a build directory, which adds each file's manifest line"},
-                      {"--top", &a->top, "How many rows to show; default " + a->top, "N"},
-                      {"--json", &a->json, "Print all rows as JSON"}},
-                     [a] { return run_size(*a); }};
+  Subcommand command{
+      "size",
+      "Show what costs most in an image, and the RAM that it needs",
+      "pack size out/demo",
+      {{"IMAGE", &a->image,
+        "An initrd, an IGVM file, or a build directory, which adds each file's manifest line"},
+       {"--top", &a->top, "How many rows to show; default " + a->top, "N"},
+       {"--json", &a->json, "Print all rows as JSON"}},
+      [a] { return run_size(*a); }};
   a->read.add_to(command);
   return command;
 }

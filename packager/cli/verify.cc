@@ -103,7 +103,8 @@ VerifyOptions options_from(const Arguments& arguments) {
 
 int run_verify(const Arguments& arguments) {
   const VerifyOptions options = options_from(arguments);
-  const std::vector<CheckResult> checks = verify(OpenedImage::open(arguments.image), options);
+  const std::vector<CheckResult> checks =
+      verify(OpenedImage::open_all(arguments.image, arguments.read.platform), options);
   const auto failures = std::ranges::count_if(
       checks, [&](const CheckResult& check) { return counts_as_failure(check, arguments.strict); });
   if (!arguments.junit.empty())
@@ -127,7 +128,7 @@ Subcommand verify_command() {
       "Say whether an image will boot and profile, check by check",
       "pack verify out/demo --boot",
       {
-          {"IMAGE", &a->image, "An initrd made by any tool, or a build directory"},
+          {"IMAGE", &a->image, "An initrd made by any tool, a build directory or an IGVM file"},
           {"--with-perf-tools", &a->with_perf, "A working perf must be inside"},
           {"--without-perf-tools", &a->without_perf,
            "No profiler, tracer or debugger may be inside"},

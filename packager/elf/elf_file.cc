@@ -138,6 +138,8 @@ void ElfFile::read_segments() {
     GElf_Phdr header;
     if (gelf_getphdr(handle(), static_cast<int>(i), &header) == nullptr) return;
     if (header.p_type == PT_LOAD) {
+      lowest_ = std::min(lowest_, header.p_paddr);
+      highest_ = std::max(highest_, end_of(header.p_paddr, header.p_memsz));
       loads_.push_back(
           {header.p_vaddr, header.p_offset, header.p_filesz, (header.p_flags & PF_X) != 0});
       if (header.p_filesz > 0)

@@ -102,6 +102,8 @@ class ElfFile {
   bool has_symbol_table() const;
   bool has_dwarf() const;
   bool has_eh_frame_header() const { return has_eh_frame_header_; }
+  // From the lowest physical address of its segments to the highest, with bss.
+  uint64_t memory_span() const { return highest_ > lowest_ ? highest_ - lowest_ : 0; }
   // The executable segments, less the headers that stripping rewrites.
   std::vector<std::string_view> code() const;
 
@@ -132,6 +134,8 @@ class ElfFile {
   uint64_t entry_ = 0;
   uint64_t headers_end_ = 0;
   uint64_t extent_ = 0;
+  uint64_t lowest_ = UINT64_MAX;
+  uint64_t highest_ = 0;
   bool has_dynamic_ = false;
   bool has_eh_frame_header_ = false;
   std::string build_id_;

@@ -56,7 +56,8 @@ ImagePath lay(Tree& tree, const ImagePath& path, Entry entry) {
   }
   if (entry.is_dir() && entry.reason == kImpliedParent && old->is_dir()) return place;
   if (entry.is_dir() && old->is_symlink() && leads_to_directory(tree, place)) {
-    return lay(tree, ensure_directory(tree, place.str(), entry.origin), std::move(entry));
+    const ImagePath target = ensure_directory(tree, place.str(), entry.origin);
+    return lay(tree, target, std::move(entry));
   }
 
   inherit_history(entry, *old);

@@ -30,15 +30,21 @@ Bytes payload_of(const Bytes& file) {
   return file;
 }
 
-std::string release_in(std::string_view contents) {
-  constexpr std::string_view kBanner = "Linux version ";
-  for (size_t at = find_bytes(contents, kBanner); at != kNone;
-       at = find_bytes(contents, kBanner, at + 1)) {
-    const std::string_view rest = contents.substr(at + kBanner.size(), 65);
+// Since 6.1 a placeholder comes first, which has "# " for the build's number.
+void read_banner(KernelImage& image) {
+  constexpr std::string_view kStart = "Linux version ";
+  const std::string_view contents = image.contents.view();
+  for (size_t at = find_bytes(contents, kStart); at != kNone;
+       at = find_bytes(contents, kStart, at + 1)) {
+    const std::string_view banner =
+        contents.substr(at, contents.substr(at, 512).find_first_of("\n\0"sv)).substr(0, 512);
+    const std::string_view rest = banner.substr(kStart.size(), 65);
     const size_t end = rest.find(" (");
-    if (end != kNone && rest[0] >= '1' && rest[0] <= '9') return std::string(rest.substr(0, end));
+    if (end == kNone || rest[0] < '1' || rest[0] > '9') continue;
+    image.banner = banner;
+    image.release = rest.substr(0, end);
+    if (!contains(banner, " # ")) return;
   }
-  return "";
 }
 
 // The ELF files inside a kernel: its vDSOs, and perhaps a purgatory.
@@ -61,8 +67,8 @@ std::vector<ElfFile> embedded_files(const Bytes& contents) {
   return files;
 }
 
-// A flat image has no headers, but still has its note. With several candidates, none is trusted.
-std::string loose_build_id(std::string_view contents, const std::vector<ElfFile>& embedded) {
+// A flat image has no headers, but still has its note.
+Strings loose_build_ids(std::string_view contents, const std::vector<ElfFile>& embedded) {
   constexpr std::string_view kNoteHeader = "\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0"sv;
   Strings ids;
   for (size_t at = find_bytes(contents, kNoteHeader); at != kNone;
@@ -70,7 +76,23 @@ std::string loose_build_id(std::string_view contents, const std::vector<ElfFile>
     add_once(ids, to_hex(contents.substr(at + kNoteHeader.size(), 20)));
   }
   for (const ElfFile& file : embedded) std::erase(ids, file.build_id());
-  return ids.size() == 1 ? ids[0] : "";
+  return ids;
+}
+
+// Returns the build ids that are not those of embedded files, in their order.
+Strings read_contents(KernelImage& image) {
+  const std::string_view contents = image.contents.view();
+  read_banner(image);
+  const std::vector<ElfFile> embedded = embedded_files(image.contents);
+  for (const ElfFile& inner : embedded) {
+    if (inner.arch() == image.arch && inner.linkage().soname == "linux-vdso.so.1")
+      image.vdso = inner.data();
+  }
+  if (const size_t at = find_bytes(contents, "IKCFG_ST\x1f\x8b"); at != kNone) {
+    image.built_in_config =
+        image.contents.slice(at + 8, find_bytes(contents, "IKCFG_ED", at) - at - 8);
+  }
+  return loose_build_ids(contents, embedded);
 }
 
 std::optional<Arch> arch_of(const KernelImage& image, const std::optional<ElfFile>& elf) {
@@ -93,10 +115,9 @@ KernelImage KernelImage::read(const Bytes& file, const std::string& name) {
   const Bytes payload = payload_of(file);
   if (detect_codec(payload.view()) != Codec::lzo)
     image.contents = decompress_if_needed(payload, name);
-  const std::string_view contents = image.contents.view();
   const std::optional<ElfFile> elf = ElfFile::open(image.contents);
   image.arch = arch_of(image, elf);
-  image.release = release_in(contents);
+
   if (!image.arch) {
     fail(
         "{} is not an x86_64, aarch64 or riscv64 kernel: it looks like {}\n  give a bzImage, an "
@@ -111,16 +132,18 @@ KernelImage KernelImage::read(const Bytes& file, const std::string& name) {
         name);
   }
 
-  const std::vector<ElfFile> embedded = embedded_files(image.contents);
-  image.build_id = elf ? elf->build_id() : loose_build_id(contents, embedded);
-  for (const ElfFile& inner : embedded) {
-    if (inner.arch() == image.arch && inner.linkage().soname == "linux-vdso.so.1")
-      image.vdso = inner.data();
-  }
-  if (const size_t at = find_bytes(contents, "IKCFG_ST\x1f\x8b"); at != kNone) {
-    image.built_in_config =
-        image.contents.slice(at + 8, find_bytes(contents, "IKCFG_ED", at) - at - 8);
-  }
+  const Strings ids = read_contents(image);
+  // With several candidates, none is trusted.
+  if (elf || ids.size() == 1) image.build_id = elf ? elf->build_id() : ids[0];
+  return image;
+}
+
+KernelImage KernelImage::in_memory(const Bytes& contents, Arch arch) {
+  KernelImage image;
+  image.contents = contents;
+  image.arch = arch;
+  const Strings ids = read_contents(image);
+  if (!ids.empty()) image.build_id = ids[0];
   return image;
 }
 

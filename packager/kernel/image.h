@@ -16,6 +16,8 @@ struct KernelImage {
   // The kernel proper, decompressed. Empty if pack does not know the compression.
   Bytes contents;
   std::optional<Arch> arch;
+  // "Linux version ..."
+  std::string banner;
   // As `uname -r` prints it.
   std::string release;
   std::string build_id;
@@ -24,6 +26,8 @@ struct KernelImage {
   Bytes built_in_config;
 
   static KernelImage read(const Bytes& file, const std::string& name);
+  // A kernel as a loader has laid it out, perhaps with other programs after it. It has no `file`.
+  static KernelImage in_memory(const Bytes& contents, Arch arch);
 };
 
 }  // namespace pack

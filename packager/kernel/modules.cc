@@ -125,6 +125,7 @@ std::optional<Strings> ModuleTree::lookup(const std::string& request) {
 
   if (!aliases_) {
     std::vector<std::pair<ImagePath, Bytes>> all;
+    all.reserve(files_.size());
     for (const auto& [name, path] : files_) all.emplace_back(path, root_.load(path).data);
     std::vector<Strings> aliases(all.size());
     parallel_for(all.size(), [&](size_t i) {

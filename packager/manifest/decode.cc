@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/files.h"
+#include "base/log.h"
+
 namespace pack {
 namespace {
 
@@ -17,7 +20,7 @@ const std::vector<ContentForm>& content_forms() {
       {"overlay", Kind::overlay, {"sha256", "path", "uid", "gid"}},
       {"tree", Kind::tree, {"from", "sha256", "path", "mode", "uid", "gid"}},
       {"rootfs-config", Kind::rootfs_config, {}},
-      {"layer", Kind::layer, {"sha256", "path"}},
+      {"layer", Kind::layer, {"sha256", "path", "if-set"}},
       {"program", Kind::program, {"from", "sha256", "path", "debug", "mode", "uid", "gid"}},
       {"file", Kind::file, {"text", "from", "sha256", "path", "debug", "mode", "uid", "gid"}},
       {"dir", Kind::dir, {"mode", "uid", "gid"}},
@@ -102,7 +105,8 @@ void validate_member(Node& member) {
   if (key == "symbols") validate_section(member, {"guest", "kernel"});
   if (key == "limits") validate_section(member, {"image", "unpacked"});
   if (key == "checks") validate_section(member, {}, {"allow"});
-  if (key == "igvm") validate_section(member, {}, {}, {"manifest"}, {"resources"});
+  if (key == "igvm")
+    validate_section(member, {"memory", "igvmfilegen"}, {}, {"manifest"}, {"resources"});
   if (key == "kernel") {
     validate_section(member, {"from", "sha256", "path", "module-layout"}, {"modules", "require"},
                      {"image", "config", "debug", "module-tree"}, {"firmware"});
@@ -149,8 +153,9 @@ class Decoder {
                         init->origin};
     }
     manifest_.sysroot = sources(document, "sysroot");
-    for (const Node& item : section(document, "contents").children)
-      manifest_.contents.push_back(content(item));
+    for (const Node& item : section(document, "contents").children) {
+      if (is_wanted(item)) manifest_.contents.push_back(content(item));
+    }
     for (const Node& tool : section(document, "tools").children) decode_tool(tool);
     decode_apt(section(document, "apt"));
     if (const Node& kernel = section(document, "kernel"); !kernel.children.empty()) {
@@ -165,6 +170,11 @@ class Decoder {
 
     const Node& igvm = section(document, "igvm");
     manifest_.igvm.manifest = optional_source(igvm, "manifest");
+    choose(manifest_.igvm.memory, igvm, "memory", {"auto", "fixed"});
+    if (const Node* program = igvm.find("igvmfilegen")) {
+      const std::string path = variables_.expand_path(program->text(), program->origin);
+      manifest_.igvm.igvmfilegen = is_file(path) ? fs::absolute(path).native() : text(*program);
+    }
     for (const Node& resource : section(igvm, "resources").children) {
       manifest_.igvm.resources[resource.key] = {
           variables_.expand_path(resource.text(), resource.origin), resource.origin};
@@ -265,6 +275,16 @@ class Decoder {
     return entry;
   }
 
+  bool is_wanted(const Node& item) const {
+    const Node* condition = item.find("if-set");
+    if (condition == nullptr) return true;
+    const std::string variable = text(*condition);
+    if (!variables_.find(variable).value_or("").empty()) return true;
+    warn("{}: {} is not set, so the layer {} is left out", item.origin.str(), variable,
+         item.at("layer").text());
+    return false;
+  }
+
   Content content(const Node& item) const {
     using Kind = Content::Kind;
     const ContentForm& form = form_of(item);
@@ -286,7 +306,9 @@ class Decoder {
       fail_at(item.origin,
               "`path` and `sha256` describe a source, and there is none\n  add `from`");
     }
-    content.debug = optional_source(item, "debug");
+    const Node* debug = item.find("debug");
+    content.trusts_sibling = debug != nullptr && !debug->is_map() && debug->text() == "sibling";
+    if (!content.trusts_sibling) content.debug = optional_source(item, "debug");
     if (const Node* literal = item.find("text")) content.text = literal->text();
     if (form.kind == Kind::file && content.text.has_value() == content.from.has_value()) {
       fail_at(item.origin,

@@ -1,9 +1,12 @@
 // The small values that manifests and rootfs lists share.
 
+#include "base/files.h"
 #include "base/shipped.h"
 #include "manifest/manifest.h"
 
 namespace pack {
+
+constexpr std::string_view kGitInfoPrefix = "git-info:";
 
 Source Source::parse(std::string_view text, const Origin& origin, const Variables& variables) {
   Source source;
@@ -21,6 +24,12 @@ Source Source::parse(std::string_view text, const Origin& origin, const Variable
       fail_at(origin, "`{}` names no package\n  write `apt:NAME` or `apt:NAME=VERSION`",
               source.typed);
     }
+  } else if (source.typed.starts_with(kGitInfoPrefix)) {
+    source.kind = Kind::git_info;
+    const std::string checkout = source.typed.substr(kGitInfoPrefix.size());
+    source.location = is_dir(path_from(origin, checkout)) && !text.starts_with("${")
+                          ? path_from(origin, checkout)
+                          : checkout;
   } else if (contains(source.typed, "://")) {
     source.kind = Kind::url;
     source.location = source.typed;

@@ -116,6 +116,7 @@ class Assembler {
 
 std::string locate_manifest(const std::string& file_or_name) {
   if (is_present(file_or_name) && !is_dir(file_or_name)) return file_or_name;
+  if (file_or_name.starts_with(kShippedPrefix)) return file_or_name;
   const Strings shipped = shipped_manifests();
   if (has(shipped, file_or_name)) return shipped_manifest_path(file_or_name);
   if (is_dir(file_or_name)) fail("{} is a directory\n  name the manifest file in it", file_or_name);

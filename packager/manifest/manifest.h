@@ -16,7 +16,7 @@ namespace pack {
 
 // Where bytes come from.
 struct Source {
-  enum class Kind { path, shipped, apt, url };
+  enum class Kind { path, shipped, apt, url, git_info };
 
   Kind kind = Kind::path;
   // A host path, a path among the shipped files, PACKAGE[=VERSION], or a URL.
@@ -53,6 +53,8 @@ struct Content {
   ImagePath path;
   std::optional<Source> from;
   std::optional<Source> debug;
+  // `debug: sibling`: take the .dbg or .debug file beside it, even if nothing proves the pair.
+  bool trusts_sibling = false;
   std::optional<std::string> text;
   std::optional<uint32_t> mode;
   std::optional<uint32_t> uid;
@@ -107,7 +109,11 @@ struct SizeLimits {
   std::optional<uint64_t> unpacked;
 };
 
+enum class IgvmMemory { automatic, fixed };
+
 struct IgvmSpec {
+  IgvmMemory memory = IgvmMemory::automatic;
+  std::string igvmfilegen;
   std::optional<Source> manifest;
   std::map<std::string, Located> resources;
 };
@@ -132,6 +138,8 @@ struct Manifest {
   IgvmSpec igvm;
   // Checks whose failures are only warnings.
   std::vector<Located> allowed_failures;
+  // A perf or trace that a rootfs list names, but that is not there, is supplied.
+  bool supplies_listed_perf = false;
   // The host files that it was read from.
   Strings files;
 

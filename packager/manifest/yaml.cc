@@ -107,7 +107,8 @@ class Builder final : public YAML::EventHandler {
   }
 
   void charge(const Node& copy, const Origin& origin) {
-    if ((spent_ += weight_of(copy)) <= kAliasBudget) return;
+    spent_ += weight_of(copy);
+    if (spent_ <= kAliasBudget) return;
     fail_at(origin,
             "YAML aliases expand this file beyond {}\n  use `vars` or `extends` for what repeats",
             human_size(kAliasBudget));

@@ -5,6 +5,7 @@
 #include "manifest/rootfs_config.h"
 #include "resolve/passes.h"
 #include "sources/host_root.h"
+#include "tools/perf.h"
 
 namespace pack {
 namespace {
@@ -47,12 +48,27 @@ void add_layer(Draft& draft, const Content& content, const Source& from) {
   lay_tree(draft.tree, ImagePath(), layer.tree, content.origin);
 }
 
+// OpenHCL's lists name a perf that its kernel package does not always have.
+bool is_left_to_tools(Draft& draft, const RootfsLine& line, const Source& from) {
+  const std::string name = line.paths[0].name();
+  const bool supplies = draft.manifest.supplies_listed_perf || draft.manifest.with_perf_tools();
+  if (!supplies || (line.paths[0].str() != kPerfPath && line.paths[0].str() != kTracePath))
+    return false;
+  const bool missing = !draft.sources.exists(from);
+  if (missing)
+    note("{}: {} does not exist, so pack supplies {}", line.entry.origin.str(), from.str(), name);
+  if (missing || name == "perf")
+    draft.tools.try_emplace(name, ToolSpec{std::nullopt, line.entry.origin});
+  return missing;
+}
+
 void add_rootfs_config(Draft& draft, const Source& from) {
   const FoundFile list = draft.sources.file(from);
   for (const RootfsLine& line :
        parse_rootfs_config(list.entry.data.view(), from.str(), draft.manifest.variables)) {
     blame(line.entry.origin, [&] {
       if (!line.from) return static_cast<void>(lay(draft.tree, line.paths[0], line.entry));
+      if (is_left_to_tools(draft, line, *line.from)) return;
       FoundFile file = draft.sources.file(*line.from);
       const Bytes data = file.entry.data;
       file.entry = line.entry;
@@ -123,7 +139,7 @@ void add_program(Draft& draft, const Content& content) {
   }
   const Walk at = draft.tree.walk(content.path.str());
   draft.add_file(!content.from && at.found() ? at.path : content.path,
-                 {file, content.debug, libraries});
+                 {file, content.debug, libraries, false, content.trusts_sibling});
 }
 
 void add_plain_file(Draft& draft, const Content& content) {
@@ -131,7 +147,7 @@ void add_plain_file(Draft& draft, const Content& content) {
       content.from ? draft.sources.file(*content.from)
                    : FoundFile{Entry::file(Bytes(content.text.value_or(""))), content.path.str()};
   file.entry = with_attributes(file.entry, content);
-  draft.add_file(content.path, {file, content.debug});
+  draft.add_file(content.path, {file, content.debug, nullptr, false, content.trusts_sibling});
 }
 
 void add_content(Draft& draft, const Content& content) {

@@ -15,6 +15,7 @@ struct Provenance {
   // Where its libraries come from. Null for a file that does not bring them.
   std::shared_ptr<Sysroot> libraries{};
   bool is_tool = false;
+  bool trusts_sibling = false;
 };
 
 // An image in the making.
@@ -29,6 +30,8 @@ struct Draft : Resolved {
   const Manifest& manifest;
   Sources& sources;
   std::shared_ptr<Sysroot> sysroot;
+  // The manifest's, and those that a rootfs list names.
+  std::map<std::string, ToolSpec> tools = manifest.tools;
 
  private:
   // By the address of the file's bytes, which follows an entry wherever layering moves it.

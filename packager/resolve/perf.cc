@@ -97,7 +97,7 @@ void add_tool_file(Draft& draft, const char* path, FoundFile file, const Origin&
 void add_perf(Draft& draft, const ToolSpec& spec) {
   const FoundFile perf = choose_perf(draft, spec);
   add_tool_file(draft, kPerfPath, perf, spec.origin);
-  if (!draft.manifest.with_perf_tools() && !draft.manifest.tools.contains("trace")) return;
+  if (!draft.manifest.with_perf_tools() && !draft.tools.contains("trace")) return;
 
   // Run under the name `trace`, perf is `perf trace`.
   if (perf_features(perf.entry.data).trace) {

@@ -87,7 +87,8 @@ std::vector<Split> find_elf_files(Draft& draft, std::map<const char*, size_t>& b
     const Provenance in_image{{entry, path.str(), Root(Root(), &draft.tree), path}};
     const Provenance& from = known != nullptr ? *known : in_image;
     file.debug = blame(file.origin, [&] {
-      return find_debug_file(*elf, from.found, from.debug, draft.sources, *draft.sysroot);
+      return find_debug_file(*elf, from.found, from.debug, from.trusts_sibling, draft.sources,
+                             *draft.sysroot);
     });
   }
   return files;

@@ -52,7 +52,7 @@ void warn_if_taken(const Draft& draft, const ImagePath& path, const Origin& tool
 }
 
 void add_tools(Draft& draft) {
-  const std::map<std::string, ToolSpec>& tools = draft.manifest.tools;
+  const std::map<std::string, ToolSpec>& tools = draft.tools;
   for (const auto& tool : tools) {
     if (tool.first == "perf" || tool.first == "trace") continue;
     blame(tool.second.origin, [&] { add_tool(draft, tool.first, tool.second); });

@@ -33,7 +33,9 @@ std::optional<FileSystem::Node> HostRoot::node_at(const ImagePath& path) const {
   if (path.is_root()) return Node{EntryType::dir, ""};
   const fs::path file = root_ / path.relative();
   struct stat status {};
-  if (lstat(file.c_str(), &status) != 0) return std::nullopt;
+  const bool exists = lstat(file.c_str(), &status) == 0;
+  if (!exists || S_ISLNK(status.st_mode)) inputs_.watch_name(file);
+  if (!exists) return std::nullopt;
   const EntryType type = type_of_mode(status.st_mode).value_or(EntryType::file);
   return Node{type, type == EntryType::symlink ? link_target(file) : ""};
 }

@@ -60,8 +60,13 @@ std::map<std::string, Bytes> Inputs::files() const {
   return named;
 }
 
-std::set<std::string> Inputs::dependencies() const {
+std::set<std::string> Inputs::dependencies(const std::vector<fs::path>& outputs) const {
   std::set<std::string> paths = other_dependencies_;
+  for (const std::string& directory : watched_directories_) {
+    const fs::path real = fs::weakly_canonical(directory);
+    const auto holds = [&](const fs::path& output) { return output.parent_path() == real; };
+    if (real != "/" && std::ranges::none_of(outputs, holds)) paths.insert(directory);
+  }
   for (const auto& [path, file] : files_) {
     if (!file.stamp.empty()) paths.insert(fs::absolute(path));
   }

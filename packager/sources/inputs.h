@@ -32,8 +32,13 @@ class Inputs {
 
   // Reads a file once, however often it is asked for.
   Bytes read(const fs::path& path);
-  // A directory that was listed, or a file that was looked for in vain.
+  // A directory that was listed, or a file that counts without being read.
   void depend_on(const fs::path& path) { other_dependencies_.insert(fs::absolute(path)); }
+  // A file that was looked for in vain, or a symlink that was followed. Make and Ninja cannot watch
+  // those, but its directory changes with it.
+  void watch_name(const fs::path& path) {
+    watched_directories_.insert(fs::absolute(path).parent_path());
+  }
   void add_shipped(const std::string& name, const Bytes& data) { files_[name] = {data}; }
   void add_remote(const Remote& remote);
 
@@ -48,8 +53,9 @@ class Inputs {
   // By name_of.
   std::map<std::string, Bytes> files() const;
   const std::vector<Remote>& remotes() const { return remotes_; }
-  // Absolute paths.
-  std::set<std::string> dependencies() const;
+  // Absolute paths. A directory that holds one of `outputs` changes with every build, so it is
+  // not watched for names.
+  std::set<std::string> dependencies(const std::vector<fs::path>& outputs) const;
 
  private:
   struct File {
@@ -63,6 +69,7 @@ class Inputs {
   std::map<std::string, File> files_;
   std::vector<Remote> remotes_;
   std::set<std::string> other_dependencies_;
+  std::set<std::string> watched_directories_;
 };
 
 }  // namespace pack

@@ -8,6 +8,7 @@
 #include "base/shipped.h"
 #include "image/layering.h"
 #include "sources/download.h"
+#include "sources/git_info.h"
 #include "sources/host_root.h"
 
 namespace pack {
@@ -128,6 +129,8 @@ Bytes Sources::raw(const Source& source) {
     if (const auto known = fetched_.find(key); known != fetched_.end()) return known->second;
     Bytes data;
     if (source.kind == Kind::url) return fetched_[key] = fetch_url(source);
+    if (source.kind == Kind::git_info)
+      return fetched_[key] = git_info(source.location, context_.inputs);
     if (source.kind == Kind::apt) {
       data = fetch_package(source);
     } else if (source.kind == Kind::shipped) {
@@ -210,7 +213,30 @@ FoundFile Sources::plain_file(const Source& source) {
   return found;
 }
 
-FoundFile Sources::file(const Source& source, const Strings& likely_members) {
+// A path may run on into an archive, past the one folder that wraps its contents.
+Source Sources::through_archive(const Source& source) {
+  if (source.kind != Kind::path || is_present(source.location)) return source;
+  fs::path archive(source.location);
+  while (archive.has_relative_path() && !is_present(archive)) archive = archive.parent_path();
+  Source inner = source;
+  inner.location = archive;
+  if (!is_file(archive) || !has_members(inner)) return source;
+  inner.member = source.location.substr(inner.location.size());
+  const Root root = whole_root(inner);
+  const Strings tops = root->list("/");
+  if (!root->walk(inner.member).found() && tops.size() == 1) inner.member = tops[0] + inner.member;
+  return inner;
+}
+
+bool Sources::exists(const Source& requested) {
+  const Source source = through_archive(requested);
+  if (source.kind != Kind::path) return true;
+  return source.member.empty() ? is_file(source.location)
+                               : whole_root(source)->walk(source.member).found();
+}
+
+FoundFile Sources::file(const Source& requested, const Strings& likely_members) {
+  const Source source = blame(requested.origin, [&] { return through_archive(requested); });
   return blame(source.origin, [&] {
     Source picked = source;
     if (picked.member.empty() &&

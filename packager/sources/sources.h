@@ -41,7 +41,9 @@ class Sources {
 
   // The file that a source is, or the member that its `path` picks. Of a package or directory
   // with no `path`, it is the first of `likely_members` that exists.
-  FoundFile file(const Source& source, const Strings& likely_members = {});
+  FoundFile file(const Source& requested, const Strings& likely_members = {});
+  // Whether `file` would find it. What is remote counts as there.
+  bool exists(const Source& requested);
   // A directory, tarball or package, or the directory in it that `path` picks.
   Root root(const Source& source);
   // Whether `root` suits the source better than `file`.
@@ -58,6 +60,7 @@ class Sources {
   SourceContext& context() const { return context_; }
 
  private:
+  Source through_archive(const Source& source);
   Bytes fetch_package(const Source& source);
   Bytes fetch_url(const Source& source);
   Root whole_root(const Source& source);

@@ -26,6 +26,15 @@ bool is_unproven(const ElfFile& program, const ElfFile& debug) {
   return program.build_id().empty() && !program.debuglink() && !debug.is_loadable();
 }
 
+void warn_if_unproven(const ElfFile& program, const ElfFile& debug, const std::string& debug_name,
+                      const std::string& program_name) {
+  if (!is_unproven(program, debug)) return;
+  warn(
+      "only the layout of {} says that it belongs to {}; if it is stale, names will be wrong\n  "
+      "link the program with -Wl,--build-id",
+      debug_name, program_name);
+}
+
 [[noreturn]] void reject(const std::string& debug, const std::string& program,
                          const std::string& why) {
   fail(
@@ -34,7 +43,8 @@ bool is_unproven(const ElfFile& program, const ElfFile& debug) {
       debug, program, why);
 }
 
-std::optional<ElfFile> find_beside(const ElfFile& program, const FoundFile& found) {
+std::optional<ElfFile> find_beside(const ElfFile& program, const FoundFile& found,
+                                   bool trusts_sibling) {
   const std::string directory = found.path.parent().str();
   Strings linked;
   if (const auto link = program.debuglink()) {
@@ -52,7 +62,10 @@ std::optional<ElfFile> find_beside(const ElfFile& program, const FoundFile& foun
     const std::optional<Bytes> data = found.root->read(candidate);
     if (!data) continue;
     auto [debug, why] = examine(program, *data);
-    if (debug && !is_unproven(program, *debug)) return debug;
+    if (debug && (trusts_sibling || !is_unproven(program, *debug))) {
+      warn_if_unproven(program, *debug, candidate, found.name);
+      return debug;
+    }
     if (debug)
       why =
           "no build id or debuglink ties it to the program\n  if it is of this very build, name it "
@@ -69,22 +82,18 @@ std::optional<ElfFile> find_beside(const ElfFile& program, const FoundFile& foun
 }  // namespace
 
 std::optional<ElfFile> find_debug_file(const ElfFile& program, const FoundFile& found,
-                                       const std::optional<Source>& named, Sources& sources,
-                                       Sysroot& sysroot) {
+                                       const std::optional<Source>& named, bool trusts_sibling,
+                                       Sources& sources, Sysroot& sysroot) {
   if (named) {
     const FoundFile file = sources.file(*named, {build_id_path(program)});
     auto [debug, why] = examine(program, file.entry.data);
     if (!debug) blame(named->origin, [&, cause = why] { reject(file.name, found.name, cause); });
-    if (debug && is_unproven(program, *debug)) {
-      warn(
-          "{}: only the layout of {} says that it belongs to {}; if it is stale, names will be "
-          "wrong\n  link the program with -Wl,--build-id",
-          named->origin.str(), file.name, found.name);
-    }
+    if (debug) warn_if_unproven(program, *debug, file.name, found.name);
     return debug;
   }
   if (program.has_dwarf()) return std::nullopt;
-  std::optional<ElfFile> debug = found.root ? find_beside(program, found) : std::nullopt;
+  std::optional<ElfFile> debug =
+      found.root ? find_beside(program, found, trusts_sibling) : std::nullopt;
   if (debug || program.build_id().empty()) return debug;
   sysroot.search_named([&](const Root& root) {
     if (const std::optional<Bytes> data = root->read(build_id_path(program)))

@@ -20,7 +20,7 @@ struct BuiltPerf {
 
 // Builds a static perf from a kernel tree, a tarball or a source package, checks that nothing was
 // silently left out, and caches it. A source that was built before is not built again.
-BuiltPerf build_perf(const Source& source, Arch arch, SourceContext& context);
+BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context);
 
 // The perf that was last built for this architecture, or with `hash`, exactly that one.
 std::optional<BuiltPerf> cached_perf(const Cache& cache, Arch arch, const std::string& hash = "");

@@ -8,6 +8,8 @@ import textwrap
 from pathlib import Path
 from typing import Any, Optional, Sequence, Union
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 PACK = Path(os.environ.get("PACK", ROOT / "build/pack"))
 SHARED = ROOT.parent / "shared/data"
@@ -38,6 +40,13 @@ def write(path: Word, content: Union[str, bytes], mode: int = 0o644) -> Path:
     file.write_bytes(content.encode() if isinstance(content, str) else content)
     file.chmod(mode)
     return file
+
+
+def shared_file(name: str) -> Path:
+    """Real data that is kept beside the checkout. Without it, the test skips."""
+    if not (SHARED / name).exists():
+        pytest.skip(f"{SHARED / name} is not here")
+    return SHARED / name
 
 
 def manifest(body: str, path: Word = "m.yaml") -> Path:

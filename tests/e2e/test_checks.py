@@ -30,7 +30,7 @@ def test_a_minimal_image_passes_and_says_what_it_skipped(init: bytes) -> None:
     checks = verify(write("image", archive(program("init", init))), "--strict", status=0)
     assert {name for name, check in checks.items() if check["status"] == "skip"} == {
         "decompressors", "modules", "kernel-config", "perf", "no-profiler", "index", "bundle",
-        "kernel-symbols", "contents", "limits", "boot", "boot-stacks"}
+        "kernel-symbols", "contents", "limits", "igvm", "boot", "boot-stacks"}
     documented = re.findall(r"^\| `([a-z][a-z-]+)` \|", (ROOT / "docs/checks.md").read_text(), re.M)
     assert documented == list(checks)
 
@@ -45,7 +45,8 @@ def test_unpack_and_decompressors(init: bytes, plain: Path) -> None:
     assert "microcode" in finding("unpack", pad(packed) + late, status="warn")
     assert "CONFIG_RD_ZSTD=y" in finding("decompressors", packed + compressed("zstd", good),
                                          *config_without(plain, "RD_ZSTD"))
-    finding("decompressors", packed, "--kernel-config", write("part", "CONFIG_BPF=y"), status="warn")
+    finding("decompressors", packed, "--kernel-config", write("part", "CONFIG_BPF=y"),
+            status="warn")
     assert "not a kernel config" in pack("verify", "image", "--kernel-config", "/etc/passwd",
                                          status=2).stderr
 
@@ -248,7 +249,8 @@ def test_other_tools_images_have_no_false_failure(tool: str, plain: Path) -> Non
         # It insists on the kernel's config under /boot, and this kernel is not installed.
         script = Path("/usr/sbin/mkinitramfs").read_text().replace("/boot/config-", "boot-config-")
         shutil.copy(plain / "kernel.config", f"boot-config-{release}")
-        run("sh", write("mkinitramfs", script), "-d", Path("conf").resolve(), "-o", "image", release)
+        run("sh", write("mkinitramfs", script), "-d", Path("conf").resolve(), "-o", "image",
+            release)
     checks = verify("image", "--kernel", plain / "kernel", "--kernel-config",
                     plain / "kernel.config", "--boot", "--without-perf-tools", status=0)
     assert checks["boot"]["status"] == checks["libraries"]["status"] == "pass", checks["libraries"]

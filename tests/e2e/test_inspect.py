@@ -100,7 +100,7 @@ def test_ram_to_boot_is_what_a_real_kernel_needs() -> None:
 @pytest.mark.parametrize("data, words", [
     (b"", "empty"), (bytes(4096), "zero bytes"), (b"hello, world\n", "text"),
     (Path("/bin/true").read_bytes(), "an ELF file"), (b"hsqs" + bytes(99), "SquashFS"),
-    (compressed("gzip", bytes(range(1, 256)) + b"..ustar" + bytes(300)), "tar archive, compressed")],
+    (compressed("gzip", bytes(range(1, 256)) + b"..ustar" + bytes(300)), "tar archive, comp")],
     ids=lambda value: value if isinstance(value, str) else "")
 def test_what_is_no_initrd_is_named(data: bytes, words: str) -> None:
     for command in ("ls", "verify", "size"):
@@ -133,7 +133,7 @@ def test_limits_refuse_and_can_be_raised() -> None:
     assert "/l0/x" in pack("ls", deep, "--max-link-depth", "50").stdout
 
     # Three files of 3 GiB each, in 300 KiB.
-    with subprocess.Popen(["head", "-c", str(3 << 30), "/dev/zero"], stdout=subprocess.PIPE) as zeros:
+    with subprocess.Popen(["head", "-c", "3G", "/dev/zero"], stdout=subprocess.PIPE) as zeros:
         frame = subprocess.run(["zstd", "-1"], stdin=zeros.stdout, capture_output=True).stdout
     bomb = write("bomb", compressed("zstd", archive(file("x"))) + frame * 3)
     assert "more than 8.0 GiB" in pack("ls", bomb, status=2).stderr

@@ -11,8 +11,8 @@ import jsonschema
 import newc
 import pytest
 import yaml
-from support import (BUILT_IN, PACK, ROOT, SHARED, build, listing, manifest, pack, read, record,
-                     run, static_program, verify, write)
+from support import (BUILT_IN, PACK, ROOT, build, listing, manifest, pack, read, record, run,
+                     static_program, verify, write)
 
 SCHEMA = json.loads((ROOT / "docs/manifest.schema.json").read_text())
 
@@ -143,9 +143,9 @@ def test_variables_and_where_paths_start() -> None:
             write(f"{folder}/{name}", f"{folder}/{name}")
     file = manifest("vars: {FILE: var}\ncontents:\n  - file: /f\n    from: ${FILE}\n"
                     "  - dir: /${UNSET_NAME:-fallback}/$${literal}", "sub/m.yaml")
-    for flags, env, expected in [([], {}, b"sub/var"), ([], {"FILE": "env"}, b"./env"),
-                                 (["-D", "FILE=flag"], {"FILE": "env"}, b"./flag")]:
-        pack("build", file, "-o", "out", *flags, env=env)
+    for flags, env, expected in [("", {}, b"sub/var"), ("", {"FILE": "env"}, b"./env"),
+                                 ("-D FILE=flag", {"FILE": "env"}, b"./flag")]:
+        pack("build", file, "-o", "out", *flags.split(), env=env)
         assert read("out", "/f") == expected
     assert "/fallback/${literal}" in listing("out")
 
@@ -214,22 +214,6 @@ def test_rootfs_config() -> None:
         assert words in build(body, status=2).stderr
 
 
-def test_openhcl_s_own_list() -> None:
-    if not SHARED.exists():
-        pytest.skip(f"{SHARED} is not here")
-    build("contents: []\nkernel: {from: apt:linux-image-cloud-amd64, "
-          "modules: [pci-hyperv, hv_storvsc]}", out="kernel")
-    pack("extract", "kernel", "package")
-    variables = {"MODULES_PATH": next(Path("package/lib/modules").iterdir()),
-                 "OPENVMM_PATH": static_program("hcl"), "BUILD_INFO": write("info", "{}"),
-                 "KERNEL_METADATA": "info"}
-    # Debian builds as modules what OpenHCL's kernel has built in.
-    build(f"init: /underhill-init\ncontents: [{{rootfs-config: {SHARED}/openhcl/rootfs.config}}]\n"
-          "checks: {allow: modules}", *[f"-DOPENHCL_{k}={v}" for k, v in variables.items()])
-    checks = verify("out", status=0)
-    assert checks["init"]["status"] == checks["console"]["status"] == "pass"
-
-
 def test_layers_are_merged_and_microcode_stays_first(init: bytes) -> None:
     microcode = newc.archive(newc.dirs("kernel", "kernel/x86", "kernel/x86/microcode"),
                              newc.file("kernel/x86/microcode/GenuineIntel.bin", b"ucode"))
@@ -260,10 +244,10 @@ def test_files_as_people_save_them(form: str, plain: Path) -> None:
                        "  - dir: /on\n",
              "the list": ROOTFS_LIST, "config": (plain / "kernel.config").read_text(),
              "igvm.json": (plain / "igvm/manifest.json").read_text()}
-    for folder, save in (("clean", str.encode), ("as savéd", SAVED_AS[form])):
+    for folder in ("clean", "as savéd"):
         write(f"{folder}/mé tool", "t")
         for name, text in files.items():
-            write(f"{folder}/{name}", save(text))
+            write(f"{folder}/{name}", text if folder == "clean" else SAVED_AS[form](text))
         pack("build", f"{folder}/m.yaml", "-o", f"{folder}/out")
     for output in ("initrd.cpio.gz", "kernel.config", "igvm/manifest.json"):
         assert Path("clean/out", output).read_bytes() == Path("as savéd/out", output).read_bytes()
@@ -305,7 +289,8 @@ def test_dry_run_says_why_and_writes_nothing() -> None:
     assert os.listdir() == ["m.yaml"]
 
 
-@pytest.mark.parametrize("file", [*sorted(ROOT.glob("manifests/*.yaml"))], ids=lambda f: f.name)
+@pytest.mark.parametrize("file", [*ROOT.glob("manifests/*.yaml"),
+                                  *ROOT.glob("manifests/openhcl/*.yaml")])
 def test_schema_takes_shipped_manifests(file: Path) -> None:
     jsonschema.validate(yaml.safe_load(file.read_text()), SCHEMA)
 

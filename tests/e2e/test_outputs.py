@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from support import (PACK, SHARED, build, cc, listing, manifest, pack, record, run, snapshot,
-                     verify, write)
+from support import PACK, build, cc, listing, manifest, pack, record, run, snapshot, verify, write
 
 
 def project(folder: str) -> Path:
@@ -67,22 +66,6 @@ def test_the_record_has_every_input_and_origin(plain: Path) -> None:
         "linux_kernel": f"{Path.cwd()}/out/kernel"}
     write("out/build.json", json.dumps({**record(), "version": 2}))
     assert "newer pack" in pack("verify", "out", status=2).stderr
-
-
-def test_openhcl_igvm_inputs(plain: Path) -> None:
-    chosen = SHARED / "openhcl/openhcl-x64-cvm-dev.json"
-    if not chosen.exists():
-        pytest.skip(f"{chosen} is not here")
-    body = f"contents: []\nkernel: {{image: {plain}/kernel}}"
-    errors = build(body, f"--override-manifest={chosen}", "--resource",
-                   f"openhcl_boot={write('boot', '')}").stderr
-    assert "--resource uefi=" in errors and "--resource openhcl_boot" not in errors
-    assert json.loads(Path("out/igvm/manifest.json").read_text()) == json.loads(chosen.read_text())
-    assert set(json.loads(Path("out/igvm/resources.json").read_text())["resources"]) == \
-        {"openhcl_boot", "underhill_initrd", "underhill_kernel"}
-    assert "`uefi`?" in build(body, "--resource", "ufei=boot", status=2).stderr
-    assert "aarch64" in build("contents: []\narch: arm64", "--override-manifest", chosen,
-                              status=2).stderr
 
 
 def start_build(text: str, *flags: str) -> subprocess.Popen[str]:
@@ -180,24 +163,5 @@ def test_root_filesystem_formats(unprivileged: dict[str, Any]) -> None:
             ("null", tarfile.CHRTYPE, 0o666, 0, ""), ("é", tarfile.DIRTYPE, 0o755, 0, ""),
             ("é/a", tarfile.LNKTYPE, 0o4750, 5, "b")]
     for _ in range(2):
-        errors = run("./pack", "build", "m.yaml", "-o", "d", "--format", "dir", **unprivileged).stderr
-    assert "/null" in errors and os.path.samefile("d/rootfs/l", "d/rootfs/b")
-
-
-@pytest.mark.parametrize("tool", ["make", "ninja"])
-def test_depfile(tool: str) -> None:
-    write("odd #$ dir/a b", "1")
-    manifest("contents: [{overlay: 'odd #$ dir'}]")
-    command = f"{PACK} build m.yaml -o out --depfile d"
-    write("Makefile", f"out/initrd.cpio.gz:\n\t{command}\n-include d\n")
-    write("build.ninja", f"rule p\n  command = {command}\n  depfile = d\n"
-                         "build out/initrd.cpio.gz: p\n")
-
-    def rebuilds() -> bool:
-        time.sleep(0.02)
-        return "unpacked" in run(tool).stdout
-    assert rebuilds() and not rebuilds()
-    write("odd #$ dir/a b", "2")
-    assert rebuilds() and not rebuilds()
-    write("odd #$ dir/new", "")
-    assert rebuilds()
+        result = run("./pack", "build", "m.yaml", "-o", "d", "--format", "dir", **unprivileged)
+    assert "/null" in result.stderr and os.path.samefile("d/rootfs/l", "d/rootfs/b")

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import (SHARED, build, cc, listing, pack, read, record, run, sections,
+from support import (build, cc, listing, pack, read, record, run, sections, shared_file,
                      static_program, verify, write)
 
 EMPTY = "contents: []\n"
@@ -33,10 +33,10 @@ def test_order_of_sources(perf: Path, plain: Path) -> None:
     shutil.copy(plain / "kernel.config", "package/kernel_config")
     kernel = EMPTY + "kernel: {from: package}\n"
     named = kernel + "tools: {perf: manifest}\n"
-    for body, flags, tail, said in [(named, ["--tool", "perf=flag"], b"flag", "--tool perf"),
-                                    (named, [], b"manifest", "m.yaml:4"),
-                                    (kernel, [], b"bin/perf", "kernel package")]:
-        assert said in build(body, "--with-perf-tools", *flags).stderr
+    for body, flags, tail, said in [(named, "--tool perf=flag", b"flag", "--tool perf"),
+                                    (named, "", b"manifest", "m.yaml:4"),
+                                    (kernel, "", b"bin/perf", "kernel package")]:
+        assert said in build(body, "--with-perf-tools", *flags.split()).stderr
         assert read("out", "/usr/bin/perf").endswith(tail)
     assert "from the cache" in build(EMPTY, "--with-perf-tools", "--offline").stderr
     assert listing("out")["/usr/bin/trace"]["target"] == "perf"
@@ -97,9 +97,7 @@ def test_a_lack_that_only_limits_warns_and_bpf_is_never_needed(plain: Path) -> N
 
 
 def test_real_kernel_configs_get_the_expected_verdicts() -> None:
-    table = SHARED / "kernel-configs/expected.tsv"
-    if not table.exists():
-        pytest.skip(f"{table} is not here")
+    table = shared_file("kernel-configs/expected.tsv")
     header, *rows = [line.split("\t") for line in table.read_text().splitlines()]
     whole = [row for row in rows if "unknown" not in row and "rv32" not in row[0]]
     assert len(whole) > 10
@@ -133,8 +131,8 @@ def test_names_that_could_be_another_build_s_are_not_used() -> None:
     for name in ("leaf", "twig"):
         cc("app", f"__attribute__((noipa)) int {name}(void) {{ return 1; }}"
                   f"int main(void) {{ return {name}(); }}").rename(name)
-    assert "one build id" in build("contents: [{program: /a, from: leaf}, {program: /b, from: twig}]",
-                                   status=2).stderr
+    both = "contents: [{program: /a, from: leaf}, {program: /b, from: twig}]"
+    assert "one build id" in build(both, status=2).stderr
 
     static_program("app", "-g", "-Wl,--build-id=none")
     run("objcopy", "--only-keep-debug", "app", "app.dbg")
@@ -150,7 +148,7 @@ def test_riscv_mapping_symbols_do_not_reach_perf() -> None:
     cc("app", "int main(void) {}", "-static", compiler="riscv64-linux-gnu-gcc")
     build("arch: riscv64\ncontents: [{program: /init, from: app}]")
     before, after = (run("readelf", "-sW", file).stdout
-                     for file in ("app", next(Path("out/symbols").rglob("elf"))))
+                     for file in (Path("app"), next(Path("out/symbols").rglob("elf"))))
     assert " $x" in before and " $x" not in after and " main\n" in after
 
 

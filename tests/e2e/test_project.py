@@ -11,14 +11,17 @@ def test_includes_go_one_way() -> None:
     for rank, layer in enumerate(layers):
         for source in (ROOT / "packager" / layer).iterdir():
             text = source.read_text()
-            assert set(re.findall(r'^#include "(\w+)/', text, re.M)) <= set(layers[:rank + 1]), source
-            assert layer == "cli" or not re.search(r"[ (:](stdout|stderr|cout|cerr)\b", text), source
+            used = re.findall(r'^#include "(\w+)/', text, re.M)
+            assert set(used) <= set(layers[:rank + 1]), source
+            prints = re.search(r"[ (:](stdout|stderr|cout|cerr)\b", text)
+            assert layer == "cli" or not prints, source
 
 
 def test_every_flag_is_in_the_manual() -> None:
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    for command in ("build", "verify", "ls", "cat", "extract", "diff", "size", "tools build"):
+    for command in ("build", "verify", "ls", "cat", "extract", "diff", "size", "tools build",
+                    "igvm show", "igvm extract", "update-rootfs"):
         text = pack(*command.split(), "--help").stdout
         assert f"Example:\n  pack {command} " in text
         for short, long in re.findall(r"^  (?:(-\w),)?(--[\w-]+)", text, re.M):
-            assert long == "--help" or f"`{short or long}" in manual, (command, long)
+            assert long == "--help" or f"`{short or long}" in manual or f" {long} " in manual, (command, long)

@@ -30,7 +30,8 @@ def generated(seed: int) -> bytes:
     def name() -> str:
         parts = chance.choices(["p", "q", "r", "s", ".", ".."], [5, 5, 4, 4, 1, 1],
                                k=chance.choice([1, 1, 2, 2, 3]))
-        return chance.choice(["", "", "./", "/"]) + "/".join(parts) + chance.choice([""] * 9 + ["/"])
+        start, end = chance.choice(["", "", "./", "/"]), chance.choice([""] * 9 + ["/"])
+        return start + "/".join(parts) + end
 
     def entry(top: str) -> bytes:
         path = f"{top}/x/y/{name()}"

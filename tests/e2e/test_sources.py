@@ -95,7 +95,8 @@ def test_bad_downloads(site: str, proxy: str, monkeypatch: pytest.MonkeyPatch) -
     assert HASH in build(from_url(f"{site}/a", "1" * 64), status=2).stderr
     assert "sha256" in build(f"contents: [{{file: /f, from: '{site}/a'}}]", status=2).stderr
     assert "https" in build(from_url("ftp://127.0.0.1/a"), status=2).stderr
-    build(from_url(f"{site}/a"), status=2, env={"https_proxy": proxy, "no_proxy": "", "NO_PROXY": ""})
+    build(from_url(f"{site}/a"), status=2,
+          env={"https_proxy": proxy, "no_proxy": "", "NO_PROXY": ""})
     assert Handler.requests[-1] == "CONNECT " + site.removeprefix("https://")
     monkeypatch.delenv("CURL_CA_BUNDLE")
     assert "certificate" in build(from_url(f"{site}/a"), status=2).stderr
@@ -162,8 +163,8 @@ def test_the_lock_file_pins_and_notices_drift(signer: None) -> None:
     assert "neither in the cache" in build(from_repo(), "--locked", "--no-cache", status=2).stderr
     assert "does not pin" in build(from_repo("hello=2.0"), "--locked", status=2).stderr
     write("other.lock", locked.replace('"1.0"', '"2.0"'))
-    for flags in ([], ["--no-cache"]):
-        assert "drifted" in build(from_repo(), "--locked", "--lock-file", "other.lock", *flags,
+    for flag in ("--offline", "--no-cache"):
+        assert "drifted" in build(from_repo(), "--locked", "--lock-file", "other.lock", flag,
                                   status=2).stderr
     assert Path("m.lock").read_text() == locked
 

@@ -77,7 +77,7 @@ def test_verify_boots_the_demo(demo: Path) -> None:
                              env={"PACK_ACCEL": "auto"}).stdout)
     statuses = {check["id"]: check["status"] for check in report["checks"]}
     assert {name for name, status in statuses.items() if status != "pass"} == \
-        {"no-profiler", "limits"}
+        {"no-profiler", "limits", "igvm"}
 
 
 def test_verify_fails_without_the_flag(plain: Path) -> None:

@@ -1,0 +1,76 @@
+#include "build/update_rootfs.h"
+
+#include "cli/command.h"
+#include "cli/output.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string output;
+  std::string arch = environment("UNDERHILL_ARCH").value_or(to_string(host_arch()));
+  std::string symbols;
+  UpdateRootfsOptions options;
+};
+
+// The script finds its defaults from its own place, and is run from the top of the checkout.
+fs::path interactive_layers(Arch arch) {
+  const std::string suffix = arch == Arch::x86_64 ? "_DEPS_X64" : "_DEPS_AARCH64";
+  for (const char* project : {"OPENVMM", "HVLITE"}) {
+    if (const auto directory = environment((project + suffix).c_str())) return *directory;
+  }
+  return fs::path(".packages/underhill-deps-private") / (arch == Arch::x86_64 ? "x64" : "aarch64");
+}
+
+int run_update_rootfs(const Arguments& arguments) {
+  UpdateRootfsOptions options = arguments.options;
+  options.output = arguments.output;
+  options.symbols = arguments.symbols;
+  options.arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
+  if (options.arch == Arch::riscv64) fail("--arch: OpenHCL runs on x86_64 and aarch64");
+  if (options.kernel_modules.empty() || options.kernel_metadata.empty())
+    fail("--kernel-modules and --kernel-metadata are required");
+  if (options.package_root.empty()) options.package_root = ".packages/Microsoft.HCL.Kernel";
+  if (options.rootfs_configs.empty()) options.rootfs_configs = {"openhcl/rootfs.config"};
+  for (std::string& layer : options.layers) {
+    if (layer == "--interactive") layer = interactive_layers(options.arch) / "dbgrd.cpio.gz";
+    if (layer == "--min-interactive") layer = interactive_layers(options.arch) / "shell.cpio.gz";
+  }
+  return report_checks(update_rootfs(options));
+}
+
+}  // namespace
+
+Subcommand update_rootfs_command() {
+  const auto a = std::make_shared<Arguments>();
+  UpdateRootfsOptions& options = a->options;
+  return {
+      "update-rootfs",
+      "Stand in for OpenHCL's update-rootfs.py",
+      "pack update-rootfs openvmm_hcl initrd.gz --package-root pkg --kernel-modules pkg/modules "
+      "\\\n"
+      "    --kernel-metadata pkg/kernel_build_metadata.json --rootfs-config openhcl/rootfs.config",
+      {
+          {"BIN", &options.program, "openvmm_hcl"},
+          {"OUT", &a->output, "The image to write"},
+          {"--arch", &a->arch, "x86_64 or aarch64; default $UNDERHILL_ARCH, else the host's",
+           "ARCH"},
+          {"--package-root", &options.package_root, "The kernel package", "DIR"},
+          {"--kernel-modules", &options.kernel_modules, "Its modules; required", "DIR"},
+          {"--kernel-metadata", &options.kernel_metadata,
+           "Its kernel_build_metadata.json; required", "FILE"},
+          {"--build_info", &options.build_info,
+           "Default: the branch and revision of the current checkout", "FILE"},
+          {"--rootfs-config", &options.rootfs_configs, "A gen_init_cpio list; repeatable", "FILE"},
+          {"--add-dir", &options.directories, "A directory to lay over /; repeatable", "DIR"},
+          {"--layer", &options.layers, "An initrd to lay over that; repeatable", "FILE"},
+          {"--interactive", &options.layers, "Add the layer dbgrd.cpio.gz from $OPENVMM_DEPS_*"},
+          {"--min-interactive", &options.layers, "Add the layer shell.cpio.gz from there"},
+          {"--with-perf-tools", &options.with_perf_tools,
+           "Add a static perf, trace, pack-record and the debuginfo index"},
+          {"--symbols", &a->symbols, "Write the symbol bundle there", "DIR"},
+      },
+      [a] { return run_update_rootfs(*a); }};
+}
+
+}  // namespace pack

@@ -1,0 +1,67 @@
+# find_package(pack) gives the target pack::pack, and:
+#
+#   pack_add_initrd(<name> MANIFEST <file> [WITH_PERF_TOOLS] [WITH_DEBUGINFO]
+#                   [DEFINES <NAME=VALUE>...] [OUTPUT_DIRECTORY <dir>] [ARGS <flag>...])
+#
+# It adds the target <name> to `all`, and sets <name>_DIRECTORY to the build directory that it
+# writes. A VALUE that is the name of a target, defined before or after, stands for its file.
+
+if(CMAKE_VERSION VERSION_LESS 3.20)
+  message(FATAL_ERROR "pack needs CMake 3.20, for depfiles under every generator")
+endif()
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.20)
+include(${CMAKE_CURRENT_LIST_DIR}/packTargets.cmake)
+
+function(pack_add_initrd)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "WITH_PERF_TOOLS;WITH_DEBUGINFO"
+                        "NAME;MANIFEST;OUTPUT_DIRECTORY" "DEFINES;ARGS")
+  foreach(required NAME MANIFEST)
+    if(NOT DEFINED arg_${required})
+      list(POP_FRONT arg_UNPARSED_ARGUMENTS arg_${required})
+    endif()
+  endforeach()
+  if(NOT DEFINED arg_MANIFEST OR arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "pack_add_initrd takes <name> MANIFEST <file>, and got: ${ARGV}")
+  endif()
+
+  # A folder of its own, so that writing there does not touch one that holds inputs.
+  set(work ${CMAKE_CURRENT_BINARY_DIR}/${arg_NAME}.pack)
+  file(MAKE_DIRECTORY ${work})
+  if(NOT DEFINED arg_OUTPUT_DIRECTORY)
+    set(arg_OUTPUT_DIRECTORY ${work}/out)
+  endif()
+  cmake_path(ABSOLUTE_PATH arg_OUTPUT_DIRECTORY BASE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+  set(flags ${arg_ARGS})
+  set(depends pack::pack)
+  if(arg_WITH_PERF_TOOLS)
+    list(APPEND flags --with-perf-tools)
+  endif()
+  if(arg_WITH_DEBUGINFO)
+    list(APPEND flags --with-debuginfo)
+  endif()
+  foreach(define IN LISTS arg_DEFINES)
+    if(define MATCHES "^([^=]+)=([A-Za-z0-9_.+:-]+)$")
+      set(value ${CMAKE_MATCH_2})
+      set(file "$<$<TARGET_EXISTS:${value}>:$<TARGET_FILE:${value}>>")
+      set(define "${CMAKE_MATCH_1}=${file}$<$<NOT:$<TARGET_EXISTS:${value}>>:${value}>")
+      list(APPEND depends "$<TARGET_NAME_IF_EXISTS:${value}>")
+    endif()
+    list(APPEND flags -D "${define}")
+  endforeach()
+
+  set(record ${arg_OUTPUT_DIRECTORY}/build.json)
+  add_custom_command(OUTPUT ${record}
+    COMMAND pack::pack build ${arg_MANIFEST} -o ${arg_OUTPUT_DIRECTORY} ${flags}
+            --depfile ${work}/inputs.d --depfile-target ${record}
+    DEPENDS ${depends}
+    DEPFILE ${work}/inputs.d
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMENT "Packing ${arg_NAME}"
+    VERBATIM)
+  add_custom_target(${arg_NAME} ALL DEPENDS ${record})
+  set(${arg_NAME}_DIRECTORY ${arg_OUTPUT_DIRECTORY} PARENT_SCOPE)
+endfunction()
+
+cmake_policy(POP)

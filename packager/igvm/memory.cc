@@ -1,0 +1,86 @@
+#include "igvm/memory.h"
+
+#include <set>
+
+namespace pack {
+namespace {
+
+// igvmfilegen wants a multiple of 2 MiB, below 4 GiB.
+constexpr uint64_t kPageMultiple = 512;
+constexpr uint64_t kMostPages = 4 * kGiB / kPageSize - kPageMultiple;
+// On SNP and TDX its table of page hashes has room for no more.
+constexpr uint64_t kMostHashedPages = 21845;
+constexpr uint64_t kBounceBuffers = 8 * kMiB;
+// What a small kernel allocates on its way to init.
+constexpr uint64_t kKernelWorkingMemory = 16 * kMiB;
+// Forty seconds of one busy core at pack-record's defaults. It lies in the root tmpfs, so it counts
+// twice; the other half is room for perf and its buffers.
+constexpr uint64_t kRecording = 64 * kMiB;
+// A tmpfs inode and its directory entry.
+constexpr uint64_t kPerEntry = 1024;
+
+uint64_t pages_of(uint64_t bytes) {
+  return align_up(bytes, kPageSize) / kPageSize;
+}
+
+// Page tables, parameters, the device tree and the like.
+uint64_t fixed_pages(Arch arch, const IgvmGuest& guest) {
+  if (arch == Arch::aarch64) return 909;
+  constexpr uint64_t kFurtherPageTables = uint64_t{2} * 4;
+  if (guest.isolation == "snp") return 1419 + kFurtherPageTables;
+  return (guest.isolation == "tdx" ? 1422 : 906) + kFurtherPageTables;
+}
+
+}  // namespace
+
+uint64_t resident_size(const Tree& tree) {
+  uint64_t total = 0;
+  std::set<uint64_t> groups;
+  for (const auto& [path, entry] : tree) {
+    const bool first_name = entry.link_group == 0 || groups.insert(entry.link_group).second;
+    if (entry.is_file() && first_name) total += align_up(entry.size(), kPageSize);
+  }
+  return total;
+}
+
+// The image is freed only after it is unpacked, the root tmpfs may take half of what is left, and
+// the kernel keeps 64 bytes for each page.
+uint64_t ram_to_unpack(uint64_t image_size, uint64_t resident, uint64_t entries) {
+  return (image_size + 2 * resident + kPerEntry * entries) * 64 / 63;
+}
+
+MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest) {
+  const bool aligned = load.arch == Arch::aarch64 || load.sidecar > 0;
+  const uint64_t kernel =
+      align_up(pages_of(load.kernel), aligned ? kPageMultiple : 1) + pages_of(load.sidecar);
+  if (guest.is_hardware_isolated() &&
+      pages_of(load.kernel) + pages_of(load.image) > kMostHashedPages) {
+    fail(
+        "the kernel ({}) and the image ({}) together pass the {} that igvmfilegen allows on {}\n"
+        "  make the image smaller: drop --with-debuginfo, add --release, or see `pack size`",
+        human_size(load.kernel), human_size(load.image), human_size(kMostHashedPages * kPageSize),
+        guest.isolation);
+  }
+  const uint64_t loaded = kernel + pages_of(load.boot_shim) + fixed_pages(load.arch, guest);
+  const uint64_t unpacking = std::max(ram_to_unpack(load.image, load.resident, load.entries),
+                                      load.image + load.resident + kKernelWorkingMemory);
+  const uint64_t bounce = guest.is_hardware_isolated() ? kBounceBuffers : 0;
+  const uint64_t profiling = load.with_perf_tools ? ram_to_unpack(0, kRecording, 0) : 0;
+
+  MemoryBudget budget;
+  budget.loader_pages = align_up(loaded + pages_of(load.image), kPageMultiple);
+  budget.pages = align_up(loaded + pages_of(unpacking + bounce + profiling), kPageMultiple);
+  budget.reasons = fmt::format("{} for the kernel and loader, {} at the peak of unpacking",
+                               human_size(loaded * kPageSize), human_size(unpacking));
+  if (bounce > 0) budget.reasons += fmt::format(", {} of bounce buffers", human_size(bounce));
+  if (profiling > 0)
+    budget.reasons += fmt::format(", {} for perf and a recording", human_size(profiling));
+  if (budget.pages > kMostPages) {
+    fail(
+        "the guest would need {}: {}\n  igvmfilegen allows less than 4 GiB; make the image smaller",
+        human_size(budget.pages * kPageSize), budget.reasons);
+  }
+  return budget;
+}
+
+}  // namespace pack

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/arch.h"
+#include "igvm/guest.h"
+#include "image/tree.h"
+
+namespace pack {
+
+constexpr uint64_t kPageSize = 4096;
+
+// What the files take in the guest, in whole pages.
+uint64_t resident_size(const Tree& tree);
+// What a kernel needs in order to unpack an image, besides its own memory.
+uint64_t ram_to_unpack(uint64_t image_size, uint64_t resident, uint64_t entries);
+
+// Sizes in bytes of what goes into an OpenHCL guest.
+struct GuestLoad {
+  Arch arch = Arch::x86_64;
+  // Each as it lies in memory, with its bss.
+  uint64_t kernel = 0;
+  uint64_t sidecar = 0;
+  uint64_t boot_shim = 0;
+  uint64_t image = 0;
+  uint64_t resident = 0;
+  uint64_t entries = 0;
+  bool with_perf_tools = false;
+};
+
+struct MemoryBudget {
+  // The least `memory_page_count` that igvmfilegen accepts.
+  uint64_t loader_pages = 0;
+  // The least in which the guest also unpacks the image and, with perf, records.
+  uint64_t pages = 0;
+  // The parts of that, in words.
+  std::string reasons;
+};
+
+// Fails if no amount of memory will do.
+MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest);
+
+}  // namespace pack

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "sources/inputs.h"
+
+namespace pack {
+
+// The branch and revision of a checkout, as the JSON that OpenHCL's build puts into its image.
+Bytes git_info(const fs::path& checkout, Inputs& inputs);
+
+}  // namespace pack
