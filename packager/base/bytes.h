@@ -41,11 +41,11 @@ class Bytes {
 // The name of the file that is mapped at `address`, or nullptr. Safe in a signal handler.
 const char* mapped_file_at(const void* address);
 
-// The little-endian integer at `offset`; 0 if `data` is too short to hold it.
+// The little-endian integer, or struct of them, at `offset`; 0 if `data` is too short to hold it.
 template <typename Integer>
 Integer load_le(std::string_view data, size_t offset) {
   static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
-  Integer value = 0;
+  Integer value{};
   if (offset <= data.size() && sizeof value <= data.size() - offset) {
     std::memcpy(&value, data.data() + offset, sizeof value);
   }

@@ -36,6 +36,8 @@ class Builder {
       for (const auto& [path, entry] : tree()) require_fit_for_newc(path, entry);
     }
     if (options_.dry_run) {
+      // What does not fit even without the image is known already.
+      if (igvm_ && manifest_.igvm.memory == IgvmMemory::fixed) igvm_->fit_memory(0);
       check(std::nullopt);
       return std::move(result_);
     }

@@ -18,6 +18,24 @@ uint64_t span_of(const Bytes& file) {
   return std::max<uint64_t>(file.size(), is_image ? load_le<uint64_t>(file.view(), 0x10) : 0);
 }
 
+void require_arch(const Bytes& file, const std::string& name, Arch arch) {
+  const std::optional<ElfFile> elf = ElfFile::open(file);
+  if (elf && elf->arch() != arch)
+    fail("{} is for {}, but the image is for {}", name, elf->machine_name(), to_string(arch));
+}
+
+void require_same_kernel(const Bytes& file, const std::string& name, const Kernel& checked) {
+  if (!checked.image) return;
+  const KernelImage other = KernelImage::read(file, name);
+  if (other.arch == checked.image->arch && other.banner == checked.image->banner &&
+      other.build_id == checked.image->build_id)
+    return;
+  fail(
+      "{} is not the kernel that the image is built and checked for\n  name it under `kernel` "
+      "instead",
+      name);
+}
+
 // A bare name that is not in the current directory is looked for beside the manifest that it
 // replaces, which is where a checkout keeps its others.
 std::optional<Source> chosen_manifest(const Manifest& manifest, const std::string& override) {
@@ -82,7 +100,13 @@ void IgvmOutput::find_resources(const Resolved& resolved, Inputs& inputs, bool a
   for (const auto& resource : manifest_->igvm.resources) {
     blame(resource.second.origin,
           [&] { check_igvm_resource(resource.first, resource.second.text); });
-    const uint64_t span = span_of(inputs.read(resource.second.text));
+    const Bytes file = inputs.read(resource.second.text);
+    blame(resource.second.origin, [&] {
+      require_arch(file, resource.second.text, manifest_->arch);
+      if (has(plan_.kernel_resources(), resource.first) && resolved.kernel)
+        require_same_kernel(file, resource.second.text, *resolved.kernel);
+    });
+    const uint64_t span = span_of(file);
     if (resource.first == "underhill_kernel") load_.kernel = span;
     if (resource.first == "underhill_sidecar") load_.sidecar = span;
     if (resource.first == "openhcl_boot") load_.boot_shim = span;
@@ -90,6 +114,11 @@ void IgvmOutput::find_resources(const Resolved& resolved, Inputs& inputs, bool a
       fail_at(resource.second.origin, "{} is the image that this build writes\n  leave it out",
               resource.first);
     }
+  }
+  if (plan_.image_resources().empty()) {
+    warn(
+        "no guest of the IGVM manifest takes an initrd, so the IGVM file will not hold this "
+        "image\n  use one with an `openhcl` image, or with `use_initrd`");
   }
   const IgvmResources known = resources_in("", "image");
   for (const std::string& name : plan_.required_resources()) {

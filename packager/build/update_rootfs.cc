@@ -31,7 +31,7 @@ Manifest manifest_for(const UpdateRootfsOptions& options) {
       load_manifest("pack:manifests/openhcl/update-rootfs.yaml",
                     options.with_perf_tools ? Strings{"perf-tools"} : Strings(), definitions);
   manifest.arch = options.arch;
-  manifest.supplies_listed_perf = true;
+  manifest.stands_in_for_script = true;
   add_contents(manifest, Content::Kind::rootfs_config, options.rootfs_configs, "--rootfs-config");
   add_contents(manifest, Content::Kind::overlay, options.directories, "--add-dir");
   add_contents(manifest, Content::Kind::layer, options.layers, "--layer");

@@ -11,6 +11,12 @@ CheckResult check_igvm(Context& context) {
   const uint64_t unpacking = ram_to_unpack(subject.image_size.value_or(0),
                                            resident_size(context.tree), context.tree.size());
   Findings findings;
+  const bool all_gzip = std::ranges::all_of(
+      subject.codecs, [](Codec codec) { return codec == Codec::gzip || codec == Codec::none; });
+  if (!all_gzip && !context.kernel_support("initrd")) {
+    findings.warn("OpenHCL's stock kernel unpacks only gzip, and this kernel's config is not known",
+                  "use gzip, or name the config");
+  }
   Strings shown;
   for (const IgvmGuest& guest : subject.igvm_guests) {
     shown.push_back(fmt::format("isolation {} with {}", guest.isolation, human_size(guest.memory)));

@@ -25,7 +25,8 @@ function(pack_add_initrd)
     message(FATAL_ERROR "pack_add_initrd takes <name> MANIFEST <file>, and got: ${ARGV}")
   endif()
 
-  # A folder of its own, so that writing there does not touch one that holds inputs.
+  # pack does not watch the directory of its depfile, and every link would touch this one.
+  set(depfile ${CMAKE_CURRENT_BINARY_DIR}/${arg_NAME}.pack.d)
   set(work ${CMAKE_CURRENT_BINARY_DIR}/${arg_NAME}.pack)
   file(MAKE_DIRECTORY ${work})
   if(NOT DEFINED arg_OUTPUT_DIRECTORY)
@@ -51,12 +52,16 @@ function(pack_add_initrd)
     list(APPEND flags -D "${define}")
   endforeach()
 
+  # The Makefile generators add each new depfile to what they remember, so an input that is gone
+  # would cause a rebuild for ever.
+  set(remembered ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${arg_NAME}.dir/compiler_depend.internal)
   set(record ${arg_OUTPUT_DIRECTORY}/build.json)
   add_custom_command(OUTPUT ${record}
     COMMAND pack::pack build ${arg_MANIFEST} -o ${arg_OUTPUT_DIRECTORY} ${flags}
-            --depfile ${work}/inputs.d --depfile-target ${record}
+            --depfile ${depfile} --depfile-target ${record}
+    COMMAND ${CMAKE_COMMAND} -E rm -f ${remembered}
     DEPENDS ${depends}
-    DEPFILE ${work}/inputs.d
+    DEPFILE ${depfile}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     COMMENT "Packing ${arg_NAME}"
     VERBATIM)

@@ -4,7 +4,7 @@
 #include <gelf.h>
 
 #include "base/error.h"
-#include "base/hash.h"
+
 #include "base/process.h"
 
 namespace pack {
@@ -57,24 +57,6 @@ void blank_mapping_symbols(Elf* elf, Elf_Scn* scn, GElf_Shdr& header) {
   }
 }
 
-// eu-strip can exit with 0 and write nothing of use, so its result is compared with its input.
-ElfFile rewrite(const ElfFile& original, const Strings& argv, const TempDir& scratch,
-                const std::string& name) {
-  const Outcome outcome = run({.argv = argv, .package = "elfutils", .directory = scratch.path()});
-  if (outcome.status == 0 && is_file(scratch / "out")) {
-    const std::optional<ElfFile> result = ElfFile::open(read_file(scratch / "out"));
-    if (result && !result->is_truncated() && result->build_id() == original.build_id() &&
-        result->code() == original.code()) {
-      return *result;
-    }
-  }
-  fail("{} could not rewrite {} without damaging it{}\n  {}", argv[0], name,
-       quote_tail(outcome.errors, 3),
-       argv[0] == "eu-strip"
-           ? "set `symbols: {guest: keep}` to leave programs untouched"
-           : "give the unstripped program, or a pair that was split from one link");
-}
-
 }  // namespace
 
 ElfFile strip(const ElfFile& file, Strip what, const std::string& name) {
@@ -91,19 +73,18 @@ ElfFile strip(const ElfFile& file, Strip what, const std::string& name) {
       argv.push_back("--keep-section=" + section.name);
     }
   }
-  return rewrite(file, argv, scratch, name);
-}
-
-ElfFile join_debug_file(const ElfFile& program, const ElfFile& debug, const std::string& name) {
-  // A "debug file" is often simply the program before it was stripped.
-  if (debug.is_loadable() && debug.code() == program.code()) return debug;
-  const TempDir scratch;
-  // eu-unstrip cannot match up two symbol tables, and the debug file has the fuller one.
-  const bool two_tables = program.has_symbol_table() && debug.has_symbol_table();
-  write_file(scratch / "program",
-             two_tables ? strip(program, Strip::dwarf_and_names, name).data() : program.data());
-  write_file(scratch / "debug", debug.data());
-  return rewrite(program, {"eu-unstrip", "-o", "out", "program", "debug"}, scratch, name);
+  // eu-strip can exit with 0 and write nothing of use, so its result is compared with its input.
+  const Outcome outcome = run({.argv = argv, .package = "elfutils", .directory = scratch.path()});
+  if (outcome.status == 0 && is_file(scratch / "out")) {
+    const std::optional<ElfFile> result = ElfFile::open(read_file(scratch / "out"));
+    if (result && !result->is_truncated() && result->build_id() == file.build_id() &&
+        result->code() == file.code())
+      return *result;
+  }
+  fail(
+      "eu-strip could not rewrite {} without damaging it{}\n  set `symbols: {{guest: keep}}` to "
+      "leave programs untouched",
+      name, quote_tail(outcome.errors, 3));
 }
 
 ElfFile without_mapping_symbols(const ElfFile& file) {
@@ -112,34 +93,6 @@ ElfFile without_mapping_symbols(const ElfFile& file) {
   write_file(scratch / "file", file.data());
   edit_sections(scratch / "file", blank_mapping_symbols);
   return ElfFile::open(read_file(scratch / "file")).value_or(file);
-}
-
-std::optional<std::string> debug_mismatch(const ElfFile& program, const ElfFile& debug) {
-  const auto shown = [](const std::string& id) { return id.empty() ? "none" : id; };
-  if (program.build_id() != debug.build_id()) {
-    return fmt::format("its build id is {}, and the program's is {}", shown(debug.build_id()),
-                       shown(program.build_id()));
-  }
-  if (debug.is_truncated()) return "it is cut short";
-  if (!debug.has_symbol_table() && !debug.has_dwarf()) return "it has no symbols";
-  if (!program.build_id().empty()) return std::nullopt;
-
-  if (debug.is_loadable()) {
-    return debug.code() == program.code() ? std::nullopt : std::optional("its code differs");
-  }
-  if (const auto link = program.debuglink()) {
-    if (crc32(debug.data()) == link->second) return std::nullopt;
-    return "its CRC is not the one in the program's .gnu_debuglink";
-  }
-  // With neither an id nor a link, the layout is all there is to go by.
-  for (const ElfSection& section : program.sections()) {
-    const ElfSection* twin = debug.section(section.name);
-    if (section.allocated &&
-        (twin == nullptr || twin->address != section.address || twin->size != section.size)) {
-      return fmt::format("its section {} has another place or size", section.name);
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace pack

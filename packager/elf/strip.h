@@ -4,7 +4,7 @@
 
 #include "elf/elf_file.h"
 
-// Rewrites ELF files through elfutils' programs, and checks what they give back. `name` is for
+// Rewrites ELF files through elfutils, and checks what it gives back. `name` is for
 // errors.
 
 namespace pack {
@@ -14,15 +14,8 @@ enum class Strip { dwarf, dwarf_and_names };
 // Unwind tables stay, and so do sections that are not debugging data, such as .build_info.
 ElfFile strip(const ElfFile& file, Strip what, const std::string& name);
 
-// One file with the code of `program` and the symbols of `debug`. perf 6.1 misreads the pairs that
-// objcopy makes, but nothing misreads a whole file.
-ElfFile join_debug_file(const ElfFile& program, const ElfFile& debug, const std::string& name);
-
 // RISC-V assemblers mark code with symbols such as $xrv64i2p1, which perf 6.1 prints in place of
 // the function's name. It ignores a symbol that has no name.
 ElfFile without_mapping_symbols(const ElfFile& file);
-
-// Why `debug` does not belong to `program`; nothing if it does.
-std::optional<std::string> debug_mismatch(const ElfFile& program, const ElfFile& debug);
 
 }  // namespace pack

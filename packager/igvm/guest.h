@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -19,14 +20,15 @@ struct IgvmGuest {
 
   bool is_hardware_isolated() const { return isolation == "snp" || isolation == "tdx"; }
 
-  // OpenHCL takes the last setting, and any value but 0 for "on".
+  // The boot shim takes any value but 0 for "on", and nothing later turns it off again. The older
+  // name is still read.
   bool has_confidential_debug() const {
-    bool on = false;
-    for (const std::string& word : words(command_line)) {
-      if (!word.starts_with("OPENHCL_CONFIDENTIAL_DEBUG=")) continue;
-      on = !word.ends_with("DEBUG=") && !word.ends_with("DEBUG=0");
-    }
-    return on;
+    return std::ranges::any_of(words(command_line), [](const std::string& word) {
+      const std::string value = word.substr(word.find('=') + 1);
+      return value != "0" &&
+             (word.starts_with("OPENHCL_CONFIDENTIAL_DEBUG=") ||
+              (word.starts_with("UNDERHILL_CONFIDENTIAL_DEBUG=") && !value.empty()));
+    });
   }
 };
 

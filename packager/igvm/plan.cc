@@ -52,11 +52,27 @@ Json variant(const Json& value, const std::string& name) {
   return value.is_object() ? value[name] : Json();
 }
 
+// Unlike a key, a name that igvmfilegen does not know here is an error.
+void require_variant(const Json& config, const std::string& key, const std::string& file) {
+  Strings known = known_keys(key);
+  known.emplace_back("none");
+  const std::string name =
+      config[key].is_object() ? join(config[key].keys(), ", ") : config[key].text();
+  if (!has(known, name))
+    fail("{}: igvmfilegen knows no `{}` named `{}`{}", file, key, name, suggest(name, known));
+}
+
+// The part of a guest that has a `memory_page_count`; null if it takes what its host gives.
+Json sized_image(const Json& config) {
+  const Json openhcl = variant(config["image"], "openhcl");
+  return openhcl.is_null() ? variant(config["image"], "snp_linux_direct") : openhcl;
+}
+
 IgvmGuest guest_of(const Json& config) {
   const Json isolation = config["isolation_type"];
-  const Json openhcl = variant(config["image"], "openhcl");
+  const Json image = sized_image(config);
   return {isolation.is_object() ? join(isolation.keys(), ",") : isolation.text(),
-          openhcl["command_line"].text(), openhcl["memory_page_count"].number() * kPageSize};
+          image["command_line"].text(), image["memory_page_count"].number() * kPageSize};
 }
 
 std::vector<Json> openhcl_configs(const Json& manifest) {
@@ -83,6 +99,14 @@ IgvmPlan IgvmPlan::parse(const Bytes& text, const std::string& name, Arch arch) 
         "{} is not an igvmfilegen manifest for {}\n  it needs `guest_arch` \"{}\" and a list of "
         "`guest_configs`",
         name, to_string(arch), guest_arch(arch));
+  }
+  for (const Json& config : manifest["guest_configs"].items()) {
+    for (const std::string& key : known_keys("guest_configs")) {
+      if (config[key].is_null())
+        fail("{}: a guest has no `{}`, which igvmfilegen requires\n  add it, or mend its spelling",
+             name, key);
+    }
+    for (const char* key : {"isolation_type", "image"}) require_variant(config, key, name);
   }
   return {manifest, name};
 }
@@ -122,7 +146,8 @@ void IgvmPlan::enable_confidential_debug() {
 
 void IgvmPlan::fit_memory(const GuestLoad& load, bool fixed) {
   constexpr uint64_t kMultiple = 2 * kMiB;
-  for (const Json& config : openhcl_configs(manifest_)) {
+  for (const Json& config : manifest_["guest_configs"].items()) {
+    if (sized_image(config).is_null()) continue;
     const IgvmGuest guest = guest_of(config);
     const std::string shown = fmt::format("{}, isolation {}", name_, guest.isolation);
     if (guest.command_line.size() > kLongestCommandLine) {
@@ -148,7 +173,7 @@ void IgvmPlan::fit_memory(const GuestLoad& load, bool fixed) {
     note("{}: raised `memory_page_count` by {} from {} to {} ({})\n  {}", shown,
          human_size(needed - guest.memory), guest.memory / kPageSize, needed / kPageSize,
          human_size(needed), why);
-    config["image"]["openhcl"].set("memory_page_count", needed / kPageSize);
+    sized_image(config).set("memory_page_count", needed / kPageSize);
   }
 }
 

@@ -138,8 +138,9 @@ struct Manifest {
   IgvmSpec igvm;
   // Checks whose failures are only warnings.
   std::vector<Located> allowed_failures;
-  // A perf or trace that a rootfs list names, but that is not there, is supplied.
-  bool supplies_listed_perf = false;
+  // For update-rootfs: relative paths in rootfs lists start at the current directory, and a perf
+  // that they name but that is not there is supplied.
+  bool stands_in_for_script = false;
   // The host files that it was read from.
   Strings files;
 

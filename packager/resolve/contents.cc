@@ -51,7 +51,7 @@ void add_layer(Draft& draft, const Content& content, const Source& from) {
 // OpenHCL's lists name a perf that its kernel package does not always have.
 bool is_left_to_tools(Draft& draft, const RootfsLine& line, const Source& from) {
   const std::string name = line.paths[0].name();
-  const bool supplies = draft.manifest.supplies_listed_perf || draft.manifest.with_perf_tools();
+  const bool supplies = draft.manifest.stands_in_for_script || draft.manifest.with_perf_tools();
   if (!supplies || (line.paths[0].str() != kPerfPath && line.paths[0].str() != kTracePath))
     return false;
   const bool missing = !draft.sources.exists(from);
@@ -68,8 +68,11 @@ void add_rootfs_config(Draft& draft, const Source& from) {
        parse_rootfs_config(list.entry.data.view(), from.str(), draft.manifest.variables)) {
     blame(line.entry.origin, [&] {
       if (!line.from) return static_cast<void>(lay(draft.tree, line.paths[0], line.entry));
-      if (is_left_to_tools(draft, line, *line.from)) return;
-      FoundFile file = draft.sources.file(*line.from);
+      Source source = *line.from;
+      if (draft.manifest.stands_in_for_script && source.kind == Source::Kind::path)
+        source.location = source.typed;
+      if (is_left_to_tools(draft, line, source)) return;
+      FoundFile file = draft.sources.file(source);
       const Bytes data = file.entry.data;
       file.entry = line.entry;
       file.entry.data = data;

@@ -73,7 +73,12 @@ FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
     const Provenance* known = draft.provenance_of(*entry);
     FoundFile file = known != nullptr ? known->found : FoundFile{*entry, ""};
     file.name = fmt::format("{}, which {} puts there,", kPerfPath, entry->origin.str());
-    return take(file, "the manifest's contents, " + entry->origin.str(), "the manifest's contents");
+    // One that merely came along with a layer or a package was not chosen by anyone.
+    const std::optional<std::string> defect = perf_defect(entry->data, draft.manifest.arch);
+    if (known != nullptr || !defect)
+      return take(file, "the manifest's contents, " + entry->origin.str(),
+                  "the manifest's contents");
+    warn("{} {}; it is replaced", file.name, *defect);
   }
   if (draft.kernel && draft.kernel->package) {
     const Root& package = draft.kernel->package;

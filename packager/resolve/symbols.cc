@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/parallel.h"
+#include "elf/join.h"
 #include "elf/strip.h"
 #include "image/layering.h"
 #include "resolve/passes.h"

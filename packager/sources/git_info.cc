@@ -16,7 +16,8 @@ Bytes git_info(const fs::path& checkout, Inputs& inputs) {
          quote_tail(git.errors, 1));
     lines = {"unknown", "unknown"};
   } else {
-    for (const char* name : {"HEAD", "logs/HEAD"}) {
+    for (const std::string& name :
+         Strings{"HEAD", "logs/HEAD", "packed-refs", fmt::format("refs/heads/{}", lines[1])}) {
       if (is_file(fs::path(lines[2]) / name)) inputs.depend_on(fs::path(lines[2]) / name);
     }
   }

@@ -1,7 +1,7 @@
 #include "symbols/debug_file.h"
 
 #include "base/log.h"
-#include "elf/strip.h"
+#include "elf/join.h"
 
 namespace pack {
 namespace {

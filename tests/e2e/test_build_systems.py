@@ -12,7 +12,7 @@ from support import PACK, ROOT, listing, read, run, write
 MANIFEST = """\
 version: 1
 contents:
-  - overlay: "odd #$ dir"
+  - overlay: "odd dir"
   - program: /init
     from: ${APP}
 """
@@ -26,7 +26,7 @@ def snippet(language: str) -> str:
 @pytest.fixture(autouse=True)
 def project(in_scratch: None, monkeypatch: pytest.MonkeyPatch) -> None:
     write("app.c", "int main(void) { return 0; }")
-    write("odd #$ dir/a b", "1")
+    write("odd dir/a b", "1")
     write("guest.yaml", MANIFEST)
     monkeypatch.setenv("PATH", f"{PACK.parent}:{os.environ['PATH']}")
 
@@ -34,9 +34,9 @@ def project(in_scratch: None, monkeypatch: pytest.MonkeyPatch) -> None:
 def assert_tracks_inputs(rebuilds: Callable[[], bool], image: str) -> None:
     changes: list[Callable[[], object]] = [
         lambda: None,
-        lambda: write("odd #$ dir/a b", "2"),
-        lambda: write("odd #$ dir/sub/new", ""),
-        lambda: os.remove("odd #$ dir/sub/new"),
+        lambda: write("odd dir/a b", "2"),
+        lambda: write("odd dir/sub/new", ""),
+        lambda: os.remove("odd dir/sub/new"),
         lambda: write("guest.yaml", MANIFEST + "  - dir: /more\n"),
         lambda: write("app.c", "int main(void) { return 1; }")]
     for change in changes:
@@ -58,15 +58,17 @@ def test_cmake(generator: str) -> None:
 
 def test_make() -> None:
     write("Makefile", snippet("make"))
+    write("odd dir/#hash $dollar", "")
     assert_tracks_inputs(lambda: "unpacked" in run("make").stdout, "out/guest")
 
 
 def test_a_debug_file_that_appears_rebuilds() -> None:
     os.mkdir("bin")
+    write("odd dir/#hash $dollar", "")
     run("gcc", "-g", "app.c", "-o", "whole")
     run("objcopy", "--strip-all", "whole", "bin/app")
-    write("build.ninja", "rule p\n  command = pack build guest.yaml -D APP=bin/app -o o --depfile d\n"
-                         "  depfile = d\nbuild o/initrd.cpio.gz: p\n")
+    write("build.ninja", "rule p\n  command = pack build guest.yaml -DAPP=bin/app -o o --depfile d"
+                         "\n  depfile = d\nbuild o/initrd.cpio.gz: p\n")
     assert ["unpacked" in run("ninja").stdout for _ in range(2)] == [True, False]
     time.sleep(0.02)
     run("objcopy", "--only-keep-debug", "whole", "bin/app.dbg")

@@ -253,6 +253,6 @@ def test_other_tools_images_have_no_false_failure(tool: str, plain: Path) -> Non
             release)
     checks = verify("image", "--kernel", plain / "kernel", "--kernel-config",
                     plain / "kernel.config", "--boot", "--without-perf-tools", status=0)
-    assert checks["boot"]["status"] == checks["libraries"]["status"] == "pass", checks["libraries"]
+    assert checks["boot"]["status"] == checks["init"]["status"] == "pass"
     theirs = {"/" + name for name in run("lsinitramfs", "image").stdout.splitlines() if name != "."}
     assert set(listing("image")) == theirs | BUILT_IN and len(theirs) > 100

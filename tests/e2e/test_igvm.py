@@ -38,7 +38,8 @@ def test_igvmfilegen_s_files_read_as_expected(name: str) -> None:
     path = shared_file(f"igvm/{name}.igvm")
     expected = json.loads(shared_file("igvm/expected.json").read_text())[path.name]
     shown = json.loads(pack("igvm", "show", path, "--json").stdout)
-    assert (shown["format_version"], shown["arch"]) == (expected["format_version"], expected["arch"])
+    assert shown["format_version"] == expected["format_version"]
+    assert shown["arch"] == expected["arch"]
     for ours, theirs in zip(shown["platforms"], expected["platforms"], strict=True):
         for key in ("platform", "mask", "relocatable", "initrd", "command_line",
                     "static_command_line"):
@@ -93,7 +94,7 @@ def test_damaged_files_get_a_clear_message() -> None:
     chance = random.Random(1)
     for _ in range(60):
         mutant = bytearray(good)
-        mutant[len(good) - 4096 * chance.randint(1, 4) + chance.randrange(56)] = chance.randrange(256)
+        mutant[-4096 * chance.randint(1, 4) + chance.randrange(56)] = chance.randrange(256)
         assert pack("verify", write("image", bytes(mutant)), status=None).returncode in (0, 1, 2)
 
 
@@ -111,6 +112,9 @@ def test_confidential_debugging_is_never_implied(init: bytes) -> None:
 
     initrd = archive(program("underhill-init", init))
     for line, flag, memory, status in [(DEBUG, "--without-perf-tools", 64, "warn"),
+                                       (f"{DEBUG} {DEBUG[:-1]}0", "--without-perf-tools", 64,
+                                        "warn"),
+                                       ("UNDERHILL" + DEBUG[7:], "--with-perf-tools", 64, "pass"),
                                        ("", "--without-perf-tools", 64, "pass"),
                                        (DEBUG[:-1] + "0", "--with-perf-tools", 64, "fail")]:
         image = write("image", igvm(Guest("tdx", initrd, line, memory << 20)))
@@ -160,9 +164,28 @@ def test_resources_and_misspelt_keys() -> None:
     assert "--resource openhcl_boot" not in errors
     assert "`memory_page_count`?" in errors and planned()[0]["novel"] == {"a": 1}
     assert json.loads(Path("out/igvm/resources.json").read_text())["resources"] == {
-        "openhcl_boot": f"{Path.cwd()}/boot", "underhill_initrd": f"{Path.cwd()}/out/initrd.cpio.gz"}
+        "openhcl_boot": f"{Path.cwd()}/boot",
+        "underhill_initrd": f"{Path.cwd()}/out/initrd.cpio.gz"}
     assert "`uefi`?" in build(body, "--resource", "ufei=boot", status=2).stderr
     assert "aarch64" in build(body, "--arch", "arm64", status=2).stderr
+
+
+def test_what_igvmfilegen_would_refuse_or_leave_out(plain: Path) -> None:
+    for key, value, words in [("image", {"openhlc": ""}, "`openhcl`?"),
+                              ("guest_svn", None, "no `guest_svn`"),
+                              ("isolation_type", "SNP", "`snp`?")]:
+        assert words in build(plan({**guest(), key: value}) + "contents: []", status=2).stderr
+    assert "will not hold this image" in build(plan({**guest(), "image": {"uefi": {}}}) +
+                                               "contents: []").stderr
+    assert "only gzip" in build(plan(guest()) + "contents: []\ncompression: zstd").stderr
+    direct = {"snp_linux_direct": {"memory_page_count": 512, "linux": {"use_initrd": True}}}
+    assert "raised" in build(plan({**guest("snp"), "image": direct}) + "contents: []").stderr
+
+    body = plan(guest()) + f"contents: []\nkernel: {{image: {plain}/kernel}}"
+    build(body, "--resource", f"underhill_kernel={plain}/kernel", out="same")
+    build(body)
+    write("other", Path("out/igvm/kernel").read_bytes().replace(b"version 6.", b"version 7."))
+    assert "not the kernel" in build(body, "--resource", "underhill_kernel=other", status=2).stderr
 
 
 def test_igvmfilegen_is_run_and_its_file_verified(plain: Path) -> None:

@@ -54,12 +54,13 @@ def make_checkout(top: Path) -> None:
           (real / "rootfs.config").read_text() if real.exists() else OWN_LIST)
     for name, line in (("dev", "OPENHCL_CONFIDENTIAL_DEBUG=1"), ("release", "")):
         file = real / f"openhcl-x64-cvm-{name}.json"
-        guest = {"isolation_type": {"tdx": {}},
+        guest = {"guest_svn": 1, "max_vtl": 2, "isolation_type": {"tdx": {}},
                  "image": {"openhcl": {"command_line": line, "memory_page_count": 16384}}}
         write(top / "vm/loader/manifests" / file.name, file.read_text() if real.exists()
               else json.dumps({"guest_arch": "x64", "guest_configs": [guest]}))
     for command in (["init", "-b", "topic"], ["add", "."], ["commit", "-m", "start"]):
-        run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *command, cwd=top)
+        run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *command,
+            cwd=top)
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +76,7 @@ def workspace(shared: Path, plain: Path) -> Path:
     shutil.copy(top / "debian/igvm/kernel", top / "package/vmlinux")
     write(top / "package/kernel_build_metadata.json", "{}")
     write(top / "package/kernel_config",
-          re.sub(r"CONFIG_(FTRACE\w*|EVENT_TRACING|KPROBE\w+|BPF_SYSCALL|BINFMT_SCRIPT|RD_ZSTD)=y\n",
+          re.sub(r"CONFIG_(FTRACE\w*|EVENT_TRACING|KPROBE\w+|BPF_SYSCALL|BINFMT_SCRIPT)=y\n",
                  "", (plain / "kernel.config").read_text()))
     write(top / "deps/shell.cpio.gz", newc.compressed("gzip", newc.archive(
         newc.program("bin/busybox", read(plain, "/usr/bin/busybox")))))
@@ -110,7 +111,8 @@ def test_the_user_s_own_command_gives_named_rust_stacks(plain: Path) -> None:
     with open("disk", "wb") as disk:
         disk.truncate(64 << 20)
     console = boot(plain / "kernel", out / "initrd.cpio.gz", "rdinit=/underhill-init",
-                   ["-drive", "file=disk,format=raw,if=none,id=d", "-device", "nvme,drive=d,serial=1"])
+                   ["-drive", "file=disk,format=raw,if=none,id=d",
+                    "-device", "nvme,drive=d,serial=1"])
     with tarfile.open("disk") as archive:
         assert archive.getnames(), console
         archive.extractall("guest")
@@ -171,6 +173,9 @@ def test_update_rootfs_gives_the_list_s_tree_with_bytes_untouched() -> None:
     assert read("image", "/underhill-init") == Path("openvmm_hcl").read_bytes()
     assert read("image", "/bin/busybox").startswith(b"\x7fELF")
     assert read("image", "/etc/underhill-build-info.json") == b"added"
+    write("openvmm/openhcl/more", "file /list openhcl/more 0644 0 0")
+    update_rootfs("--rootfs-config", "openhcl/more")
+    assert read("image", "/list").startswith(b"file /list")
     assert "dbgrd.cpio.gz does not exist" in update_rootfs("--interactive", status=2)
 
 
@@ -183,6 +188,10 @@ def test_update_rootfs_supplies_a_listed_perf_or_fails() -> None:
     update_rootfs("--with-perf-tools", "--symbols", "../symbols")
     checks = verify("image", "--symbols", "symbols", "--kernel", "package/vmlinux")
     assert {checks[name]["status"] for name in ("index", "bundle", "kernel-symbols")} == {"pass"}
+
+    write("deps/dbgrd.cpio.gz", newc.archive(newc.program("usr/bin/perf", b"#!/bin/sh\n")))
+    assert "it is replaced" in update_rootfs("--with-perf-tools", "--interactive")
+    assert verify("image", "--with-perf-tools")["perf"]["status"] == "pass"
 
     before = Path("image").read_bytes()
     write("package/tools/perf/bin/perf", Path("/usr/bin/perf").read_bytes())

@@ -176,6 +176,25 @@ def test_symbol_levels(stripped: bool, flags: list[str], level: str, names: bool
     run(write("runs", read("out", "/init"), 0o755).resolve())
 
 
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+@pytest.mark.parametrize("kind", ["-pie", "-no-pie", "-static"])
+@pytest.mark.parametrize("split", ["--strip-all", "--strip-debug", "eu-strip"])
+def test_any_ordinary_pair_joins(linker: str, kind: str, split: str) -> None:
+    cc("app", '#include <pwd.h>\nint main(int n, char** v) { return n > 1 && getpwnam(v[1]); }',
+       "-g", f"-fuse-ld={linker}", kind)
+    address = [line for line in run("nm", "app").stdout.splitlines() if line.endswith(" main")]
+    if split == "eu-strip":
+        run("eu-strip", "-f", "app.dbg", "app")
+    else:
+        run("objcopy", "--only-keep-debug", "app", "app.dbg")
+        run("objcopy", split, "app")
+    build("contents: [{program: /init, from: app}]\nsymbols: {guest: full}")
+    joined = write("joined", read("out", "/init"), 0o755)
+    run(joined.resolve())
+    assert address[0] in run("nm", joined).stdout
+    assert "app.c:2" in run("addr2line", "-e", joined, address[0].split()[0]).stdout
+
+
 def test_keep_and_trailers_leave_bytes_untouched() -> None:
     app = static_program("app", "-g").read_bytes()
     build("contents: [{program: /init, from: app}]\nsymbols: {guest: keep}")

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "elf/elf_file.h"
+
+namespace pack {
+
+// One file with the code of `program` and the symbols of `debug`. perf 6.1 misreads the pairs that
+// objcopy makes, but nothing misreads a whole file. `name` is for errors.
+ElfFile join_debug_file(const ElfFile& program, const ElfFile& debug, const std::string& name);
+
+// Why `debug` does not belong to `program`; nothing if it does.
+std::optional<std::string> debug_mismatch(const ElfFile& program, const ElfFile& debug);
+
+}  // namespace pack
