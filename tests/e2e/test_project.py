@@ -24,4 +24,5 @@ def test_every_flag_is_in_the_manual() -> None:
         text = pack(*command.split(), "--help").stdout
         assert f"Example:\n  pack {command} " in text
         for short, long in re.findall(r"^  (?:(-\w),)?(--[\w-]+)", text, re.M):
-            assert long == "--help" or f"`{short or long}" in manual or f" {long} " in manual, (command, long)
+            documented = f"`{short or long}" in manual or f" {long} " in manual
+            assert documented or long == "--help", (command, long)
