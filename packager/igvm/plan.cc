@@ -106,6 +106,7 @@ IgvmPlan IgvmPlan::parse(const Bytes& text, const std::string& name, Arch arch) 
         fail("{}: a guest has no `{}`, which igvmfilegen requires\n  add it, or mend its spelling",
              name, key);
     }
+    for (const char* key : {"guest_svn", "max_vtl"}) config[key].number();
     for (const char* key : {"isolation_type", "image"}) require_variant(config, key, name);
   }
   return {manifest, name};

@@ -43,7 +43,9 @@ std::string to_string(Support support) {
 }
 
 KernelConfig KernelConfig::parse(const Bytes& raw, const std::string& name) {
-  const std::string text = decode_text(decompress_if_needed(raw, name).view(), name);
+  // Lines that were pasted from a web page have no-break spaces.
+  const std::string text =
+      replace_all(decode_text(decompress_if_needed(raw, name).view(), name), "\xC2\xA0", " ");
   KernelConfig config;
   for (const std::string_view untrimmed : split(text, '\n')) {
     const std::string_view line = trim(untrimmed);

@@ -24,6 +24,11 @@ TEST(KernelConfig, ReadsWhatRealFilesHold) {
   EXPECT_EQ(config.support("B"), Support::no);
   EXPECT_EQ(config.support("C"), Support::unknown);
   EXPECT_EQ(config.support("d"), Support::module);
+  EXPECT_EQ(config_of("#\xC2\xA0"
+                      "CONFIG_A is not set",
+                      false)
+                .support("A"),
+            Support::no);
 }
 
 TEST(Capabilities, KernelStacksDependOnTheArchitecture) {
