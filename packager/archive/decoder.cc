@@ -164,8 +164,9 @@ class Bzip2Decoder final : public LibraryDecoder {
 class Lz4FrameDecoder final : public LibraryDecoder {
  public:
   explicit Lz4FrameDecoder(Bytes input) : LibraryDecoder(std::move(input)) {
-    if (LZ4F_isError(LZ4F_createDecompressionContext(&context_, LZ4F_VERSION)) != 0)
+    if (LZ4F_isError(LZ4F_createDecompressionContext(&context_, LZ4F_VERSION)) != 0) {
       throw std::bad_alloc();
+    }
   }
   ~Lz4FrameDecoder() override { LZ4F_freeDecompressionContext(context_); }
 
@@ -231,12 +232,14 @@ std::optional<std::string> kernel_objection(Codec codec, std::string_view stream
     return "has a comment, an extra field or a header checksum, which the kernel cannot skip\n"
            "compress it with plain `gzip -n`";
   }
-  if (codec == Codec::lz4_frame)
+  if (codec == Codec::lz4_frame) {
     return "is in lz4's frame format, and the kernel reads only the legacy one\ncompress it with "
            "`lz4 -l`";
-  if (codec == Codec::zstd && stream.starts_with('\x50'))
+  }
+  if (codec == Codec::zstd && stream.starts_with('\x50')) {
     return "starts with a skippable frame, which the kernel does not know\ncompress it with "
            "`zstd`, not `pzstd`";
+  }
   if (codec != Codec::xz || !stream.starts_with("\xFD\x37zXZ\0"sv)) return std::nullopt;
   if (load_le<uint8_t>(stream, 7) > LZMA_CHECK_CRC32) {
     return "uses a CRC64 or SHA-256 check, and the kernel knows only CRC32\n"

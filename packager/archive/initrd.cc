@@ -121,8 +121,9 @@ class Reader {
       if (!image_.view().substr(footer + 8).starts_with(kMagic)) continue;
       const auto size = load_le<uint32_t>(image_.view(), footer);
       const auto checksum = load_le<uint32_t>(image_.view(), footer + 4);
-      if (size > footer || sum_of_bytes(image_.view().substr(footer - size, size)) != checksum)
+      if (size > footer || sum_of_bytes(image_.view().substr(footer - size, size)) != checksum) {
         break;
+      }
       const Segment segment{footer - size, image_.size() - (footer - size), Codec::none, size, 0,
                             true};
       image_ = image_.slice(0, segment.offset);

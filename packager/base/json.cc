@@ -70,8 +70,9 @@ void Json::push(const Json& value) {
 }
 
 bool Json::expect(bool matches, std::string_view kind) const {
-  if (!matches && !is_null())
+  if (!matches && !is_null()) {
     fail("{} should be {}, but is a {}", name_, kind, value_->type_name());
+  }
   return matches;
 }
 

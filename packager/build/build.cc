@@ -90,9 +90,10 @@ class Builder {
   void write_image(const fs::path& path) {
     if (options_.format == OutputFormat::dir) {
       const Strings skipped = extract_tree(tree(), path, time_);
-      if (!skipped.empty())
+      if (!skipped.empty()) {
         warn("only root can make these, so they are left out: {}\n  --format tar keeps them",
              join_some(skipped, 5));
+      }
       return;
     }
     const Fd file = open_file(path, O_WRONLY | O_CREAT | O_EXCL);
@@ -194,8 +195,9 @@ Strings required_capabilities(const Manifest& manifest) {
   if (!manifest.kernel) return capabilities;
   for (const Located& name : manifest.kernel->require) {
     for (const std::string& capability :
-         blame(name.origin, [&] { return expand_capability(name.text); }))
+         blame(name.origin, [&] { return expand_capability(name.text); })) {
       add_once(capabilities, capability);
+    }
   }
   return capabilities;
 }

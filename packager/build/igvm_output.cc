@@ -20,16 +20,18 @@ uint64_t span_of(const Bytes& file) {
 
 void require_arch(const Bytes& file, const std::string& name, Arch arch) {
   const std::optional<ElfFile> elf = ElfFile::open(file);
-  if (elf && elf->arch() != arch)
+  if (elf && elf->arch() != arch) {
     fail("{} is for {}, but the image is for {}", name, elf->machine_name(), to_string(arch));
+  }
 }
 
 void require_same_kernel(const Bytes& file, const std::string& name, const Kernel& checked) {
   if (!checked.image) return;
   const KernelImage other = KernelImage::read(file, name);
   if (other.arch == checked.image->arch && other.banner == checked.image->banner &&
-      other.build_id == checked.image->build_id)
+      other.build_id == checked.image->build_id) {
     return;
+  }
   fail(
       "{} is not the kernel that the image is built and checked for\n  name it under `kernel` "
       "instead",
@@ -93,8 +95,9 @@ void IgvmOutput::find_resources(const Resolved& resolved, Inputs& inputs, bool a
     load_.kernel = span_of(image.contents);
     // igvmfilegen loads an ELF vmlinux or a flat Image, and decompresses nothing.
     if ((asked_for || !igvmfilegen_.empty()) && !image.contents.empty() &&
-        image.contents.data() != image.file.data())
+        image.contents.data() != image.file.data()) {
       unpacked_kernel_ = image.contents;
+    }
     kernel_file_ = unpacked_kernel_.empty() ? kKernelName : "igvm/kernel";
   }
   for (const auto& resource : manifest_->igvm.resources) {
@@ -103,8 +106,9 @@ void IgvmOutput::find_resources(const Resolved& resolved, Inputs& inputs, bool a
     const Bytes file = inputs.read(resource.second.text);
     blame(resource.second.origin, [&] {
       require_arch(file, resource.second.text, manifest_->arch);
-      if (has(plan_.kernel_resources(), resource.first) && resolved.kernel)
+      if (has(plan_.kernel_resources(), resource.first) && resolved.kernel) {
         require_same_kernel(file, resource.second.text, *resolved.kernel);
+      }
     });
     const uint64_t span = span_of(file);
     if (resource.first == "underhill_kernel") load_.kernel = span;
@@ -191,20 +195,22 @@ void IgvmOutput::generate(const fs::path& draft, const std::string& image_file) 
     const bool holds_image =
         platform.openhcl ? file.initrd(platform) == image
                          : plan_.image_resources().empty() || IgvmFile::holds(platform, image);
-    if (!holds_image)
+    if (!holds_image) {
       fail("the file that igvmfilegen wrote does not hold this build's image for platform {}",
            platform.name);
+    }
     std::erase_if(planned, [&](const IgvmGuest& guest) {
       return platform.openhcl && guest.memory == platform.memory_size &&
              guest.is_hardware_isolated() == platform.openhcl->guest.is_hardware_isolated() &&
              contains(" " + platform.openhcl->guest.command_line, " " + guest.command_line);
     });
   }
-  if (!planned.empty())
+  if (!planned.empty()) {
     fail(
         "the file that igvmfilegen wrote lacks the guest with isolation {} as igvm/manifest.json "
         "has it",
         planned[0].isolation);
+  }
   note("{}: holds the image for {}", name, count_of(file.platforms().size(), "platform"));
 }
 

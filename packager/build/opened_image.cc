@@ -28,8 +28,9 @@ std::vector<OpenedImage> open_igvm(const Bytes& bytes, const std::string& name,
     if (chosen != nullptr && chosen != &platform) continue;
     const Bytes initrd = file->initrd(platform);
     auto same = std::ranges::find(images, initrd, &OpenedImage::bytes);
-    if (same == images.end())
+    if (same == images.end()) {
       same = images.insert(same, {.name = "the initrd in " + name, .bytes = initrd, .igvm = file});
+    }
     same->platforms.push_back(&platform);
   }
   return images;

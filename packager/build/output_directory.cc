@@ -21,8 +21,9 @@ constexpr const char* kInnerDraft = ".pack-draft";
 void list_under(const fs::path& base, const std::string& relative, std::set<std::string>& paths) {
   if (!relative.empty()) paths.insert(relative);
   if (fs::is_symlink(base / relative) || !is_dir(base / relative)) return;
-  for (const std::string& name : list_directory(base / relative))
+  for (const std::string& name : list_directory(base / relative)) {
     list_under(base, fs::path(relative) / name, paths);
+  }
 }
 
 bool is_same_directory(const Fd& open, const fs::path& path) {
@@ -93,14 +94,16 @@ void OutputDirectory::keep_foreign_files(const std::string& top) const {
       make_directories(draft_ / path);
       continue;
     }
-    if (is_present(draft_ / path))
+    if (is_present(draft_ / path)) {
       fail(
           "{} was not written by pack, and this build would replace it\n  move it away, or choose "
           "another -o",
           old.native());
+    }
     make_directories((draft_ / path).parent_path());
-    if (link(old.c_str(), (draft_ / path).c_str()) != 0)
+    if (link(old.c_str(), (draft_ / path).c_str()) != 0) {
       fs::copy(old, draft_ / path, fs::copy_options::copy_symlinks);
+    }
   }
 }
 

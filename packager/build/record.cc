@@ -23,8 +23,9 @@ void set_name(Json& json, const std::string& key, const std::string& name) {
 std::string name_from(const Json& json, const std::string& key) {
   const std::string hex = json[key + "_hex"].text();
   std::string name = hex.empty() ? json[key].text() : "";
-  for (size_t i = 0; i < hex.size(); i += 2)
+  for (size_t i = 0; i < hex.size(); i += 2) {
     name += static_cast<char>(parse_number(hex.substr(i, 2), 16).value_or('?'));
+  }
   return name;
 }
 
@@ -32,8 +33,9 @@ ExpectedEntry entry_from_json(const Json& json) {
   ExpectedEntry expected{{}, json["sha256"].text()};
   Entry& entry = expected.entry;
   for (int type = 0; type <= static_cast<int>(EntryType::socket); ++type) {
-    if (to_string(static_cast<EntryType>(type)) == json["type"].text())
+    if (to_string(static_cast<EntryType>(type)) == json["type"].text()) {
       entry.type = static_cast<EntryType>(type);
+    }
   }
   entry.mode = parse_mode(json["mode"].text());
   entry.uid = static_cast<uint32_t>(json["uid"].number());

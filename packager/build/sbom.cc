@@ -26,9 +26,10 @@ Json package(const std::string& id, const std::string& name, const std::string& 
                             {"licenseConcluded", kUnknown},
                             {"licenseDeclared", kUnknown},
                             {"copyrightText", kUnknown}});
-  if (!hash.empty())
+  if (!hash.empty()) {
     json.set("checksums",
              list_of(Json::object({{"algorithm", "SHA256"}, {"checksumValue", hash}})));
+  }
   return json;
 }
 
@@ -75,8 +76,9 @@ std::string make_sbom(const BuildRecord& record, const Inputs& inputs, const Has
     }
     packages.push(json);
   }
-  for (const auto& [name, data] : inputs.files())
+  for (const auto& [name, data] : inputs.files()) {
     packages.push(package(next_id(), name, kUnknown, hashes.of(data)));
+  }
 
   return Json::object(
              {

@@ -24,19 +24,21 @@ Session::Session(const Manifest& manifest, const FetchOptions& options)
 }
 
 fs::path default_lock_file(const Manifest& manifest) {
-  if (is_shipped(manifest) || !is_file(manifest.file) || manifest.file.starts_with("/dev/"))
+  if (is_shipped(manifest) || !is_file(manifest.file) || manifest.file.starts_with("/dev/")) {
     return {};
+  }
   return fs::path(manifest.file).replace_extension(".lock");
 }
 
 int64_t source_date_epoch() {
   const std::string text = environment("SOURCE_DATE_EPOCH").value_or("0");
   const uint64_t seconds = parse_number(text).value_or(UINT64_MAX);
-  if (seconds > UINT32_MAX)
+  if (seconds > UINT32_MAX) {
     fail(
         "SOURCE_DATE_EPOCH is `{}`\n  it must be a number of seconds since 1970 that fits in 32 "
         "bits",
         text);
+  }
   return static_cast<int64_t>(seconds);
 }
 

@@ -29,8 +29,9 @@ SizeReport measure(const OpenedImage& image, const Initrd& initrd) {
   std::vector<Bytes> contents;
   std::set<uint64_t> groups;
   for (const auto& [path, entry] : initrd.tree) {
-    if (!entry.is_file() || (entry.link_group != 0 && !groups.insert(entry.link_group).second))
+    if (!entry.is_file() || (entry.link_group != 0 && !groups.insert(entry.link_group).second)) {
       continue;
+    }
 
     report.files.push_back({path.str(), entry.size()});
     contents.push_back(entry.data);
@@ -64,8 +65,9 @@ SizeReport measure(const OpenedImage& image, const Initrd& initrd) {
     directory.packed += file.packed;
     directory.unpacked += file.unpacked;
   }
-  for (const auto& [path, sizes] : directories)
+  for (const auto& [path, sizes] : directories) {
     report.directories.push_back({path, sizes.unpacked, sizes.packed});
+  }
   sort_by_cost(report.files);
   sort_by_cost(report.directories);
   return report;

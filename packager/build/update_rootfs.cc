@@ -42,9 +42,10 @@ Manifest manifest_for(const UpdateRootfsOptions& options) {
   if ((options.with_perf_tools || !options.symbols.empty()) && (has_kernel || has_config)) {
     KernelSpec& kernel = manifest.kernel.emplace();
     kernel.from = Source::parse_argument(options.package_root, "--package-root");
-    if (has_config)
+    if (has_config) {
       kernel.config =
           Source::parse_argument(options.package_root + "/kernel_config", "--package-root");
+    }
   }
   return manifest;
 }

@@ -107,16 +107,18 @@ class Verifier {
     subject_.boot = options_.boot;
     if (!options_.kernel.empty()) {
       // Another kernel has another config.
-      if (!is_file(kernel_file_) || !(read_file(kernel_file_) == read_file(options_.kernel)))
+      if (!is_file(kernel_file_) || !(read_file(kernel_file_) == read_file(options_.kernel))) {
         config_file_.clear();
+      }
       kernel_file_ = options_.kernel;
     }
     if (!options_.kernel_config.empty()) config_file_ = options_.kernel_config;
   }
 
   void load_kernel_parts() {
-    if (!kernel_file_.empty())
+    if (!kernel_file_.empty()) {
       kernel_ = kernel_of(KernelImage::read(read_file(kernel_file_), kernel_file_));
+    }
     if (!config_file_.empty()) {
       if (!kernel_) kernel_.emplace();
       kernel_->config = KernelConfig::parse(read_file(config_file_), config_file_);

@@ -56,15 +56,18 @@ void compare_all(const Context& context, const Expectation& expectation, Finding
   }
   Strings extra;
   for (const auto& [path, entry] : context.tree) {
-    if (!expectation.entries.contains(path) && entry.origin != kBuiltIntoKernel && !entry.is_dir())
+    if (!expectation.entries.contains(path) && entry.origin != kBuiltIntoKernel &&
+        !entry.is_dir()) {
       extra.push_back(path.str());
+    }
   }
   if (!extra.empty()) {
     findings.add(is_record ? Status::fail : Status::warn,
                  fmt::format("not in {}: {}", expectation.source, join_some(extra, 5)), cure);
   }
-  if (is_record && !untouched && findings.empty())
+  if (is_record && !untouched && findings.empty()) {
     findings.warn("the image has the right files, but not the bytes that were built", cure);
+  }
 }
 
 }  // namespace
@@ -87,8 +90,9 @@ CheckResult check_decompressors(Context& context) {
   if (!context.kernel_support("initrd")) return skipped("no kernel config is known");
   Strings usable;
   for (const char* codec : {"gzip", "zstd", "xz", "lz4"}) {
-    if (context.kernel_support(fmt::format("initrd-{}", codec)) == Support::yes)
+    if (context.kernel_support(fmt::format("initrd-{}", codec)) == Support::yes) {
       usable.emplace_back(codec);
+    }
   }
   usable.emplace_back("none");
 
@@ -97,12 +101,14 @@ CheckResult check_decompressors(Context& context) {
   const auto require = [&](const std::string& capability, const std::string& what,
                            const std::string& alternative) {
     const std::optional<Support> support = context.kernel_support(capability);
-    if (support == Support::no)
+    if (support == Support::no) {
       findings.fail("the kernel cannot unpack " + what,
                     context.how_to_enable(capability) + alternative);
-    if (support == Support::unknown)
+    }
+    if (support == Support::unknown) {
       findings.warn("the config is a fragment, and does not say whether the kernel unpacks " + what,
                     "give the whole .config");
+    }
   };
   require("initrd", "an initrd", "");
   for (const Codec codec : context.subject.codecs) {
@@ -115,8 +121,9 @@ CheckResult check_decompressors(Context& context) {
 }
 
 CheckResult check_contents(Context& context) {
-  if (context.subject.expectations.empty())
+  if (context.subject.expectations.empty()) {
     return skipped("no manifest or build.json to compare with");
+  }
   Findings findings;
   Strings sources;
   for (const Expectation& expectation : context.subject.expectations) {
@@ -154,8 +161,9 @@ CheckResult check_permissions(Context& context) {
     if (entry.is_file() && (entry.mode & S_ISUID) != 0) point_out("setuid");
     if (entry.is_file() && (entry.mode & S_ISGID) != 0) point_out("setgid");
     const bool guarded = entry.is_dir() && (entry.mode & S_ISVTX) != 0;
-    if ((entry.is_file() || entry.is_dir()) && (entry.mode & S_IWOTH) != 0 && !guarded)
+    if ((entry.is_file() || entry.is_dir()) && (entry.mode & S_IWOTH) != 0 && !guarded) {
       point_out("world-writable");
+    }
   }
   return findings.or_pass("nothing is setuid or world-writable");
 }

@@ -36,8 +36,9 @@ void compare_trees(const Context& context, const GuestResult& guest, Findings& f
   for (const auto& [path, entry] : context.tree) {
     const auto seen = guest.listing.find(path.str());
     if (seen == guest.listing.end()) {
-      if (entry.origin != kBuiltIntoKernel)
+      if (entry.origin != kBuiltIntoKernel) {
         findings.fail(path.str() + " is missing in the guest", cure);
+      }
       continue;
     }
     Strings changes = differences(entry, seen->second.entry);
@@ -110,8 +111,9 @@ fs::path bundle_for_probe(const Context& context, Arch arch, const TempDir& scra
   }
   const Kernel& kernel = *subject.kernel;
   if (subject.bundle != nullptr) {
-    if (const BundleItem* item = subject.bundle->find(kernel.build_id))
+    if (const BundleItem* item = subject.bundle->find(kernel.build_id)) {
       bundle.add(kernel.build_id, *item);
+    }
   } else if (!kernel.build_id.empty()) {
     bundle.add(
         kernel.build_id,
@@ -172,8 +174,9 @@ CheckResult judge_stacks(const std::vector<Stack>& stacks, const KernelSymbols& 
 CheckResult check_boot(Context& context) {
   const Subject& subject = context.subject;
   if (!subject.boot) return skipped("not asked for: --boot");
-  if (subject.kernel == nullptr || !subject.kernel->image || subject.kernel->image->file.empty())
+  if (subject.kernel == nullptr || !subject.kernel->image || subject.kernel->image->file.empty()) {
     fail("--boot needs a kernel\n  pass --kernel FILE, or name one under `kernel` in the manifest");
+  }
   const KernelImage& kernel = *subject.kernel->image;
   const Arch arch = kernel.arch.value_or(host_arch());
   GuestRun run{arch,
@@ -208,9 +211,10 @@ CheckResult check_boot(Context& context) {
   const std::string log = guest.kernel_log + guest.console;
   for (const std::string_view line : split(log, '\n')) {
     for (const char* sign : {"Initramfs unpacking failed", "rootfs image is not initramfs"}) {
-      if (contains(line, sign))
+      if (contains(line, sign)) {
         findings.fail(fmt::format("the kernel says: {}", trim(line.substr(line.find(sign)))),
                       "see the checks `unpack` and `decompressors`");
+      }
     }
   }
   compare_trees(context, guest, findings);
@@ -221,8 +225,9 @@ CheckResult check_boot(Context& context) {
 
 CheckResult check_boot_stacks(Context& context) {
   if (!context.guest) return skipped("not asked for: --boot");
-  if (context.subject.perf == PerfExpectation::absent)
+  if (context.subject.perf == PerfExpectation::absent) {
     return skipped("a production image has no perf to record with");
+  }
   GuestResult& guest = *context.guest;
   if (!guest.finished) return skipped("the guest did not finish");
   Findings findings;

@@ -53,8 +53,10 @@ std::vector<CheckResult> run_checks(const Subject& subject) {
   for (const Check& check : kChecks) {
     CheckResult result = check.run(context);
     result.id = check.id;
-    if (result.status == Status::fail && check.waivable && has(subject.allowed_failures, check.id))
+    if (result.status == Status::fail && check.waivable &&
+        has(subject.allowed_failures, check.id)) {
       result.status = Status::warn;
+    }
     results.push_back(std::move(result));
   }
   return results;
@@ -76,9 +78,10 @@ Json checks_to_json(const std::vector<CheckResult>& checks, bool ok) {
 void require_waivable(const std::string& id) {
   Strings ids;
   for (const Check& check : kChecks) {
-    if (check.id == id && !check.waivable)
+    if (check.id == id && !check.waivable) {
       fail("the check `{}` cannot be allowed to fail\n  drop the flag or setting that asks for it",
            id);
+    }
     if (check.waivable) ids.emplace_back(check.id);
   }
   if (!has(ids, id)) fail("there is no check `{}`{}", id, suggest(id, ids));

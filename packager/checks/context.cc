@@ -26,8 +26,9 @@ void Findings::add(Status status, const std::string& cause, const std::string& c
   // Many programs can share one broken library. Only so many are shown, so only they are compared.
   const auto shown_end =
       findings_.begin() + static_cast<ptrdiff_t>(std::min(findings_.size(), kMostFindingsShown));
-  if (std::ranges::find(findings_.begin(), shown_end, cause, &Finding::cause) == shown_end)
+  if (std::ranges::find(findings_.begin(), shown_end, cause, &Finding::cause) == shown_end) {
     findings_.push_back({status, cause, cure});
+  }
 }
 
 CheckResult Findings::or_pass(const std::string& summary) const {
@@ -52,8 +53,9 @@ CheckResult skipped(const std::string& why) {
 Context::Context(const Subject& checked)
     : subject(checked), tree(*checked.tree), arch(checked.arch), loader_(tree) {
   for (const auto& [path, entry] : tree) {
-    if (std::optional<ElfFile> file = ElfFile::open(entry.data))
+    if (std::optional<ElfFile> file = ElfFile::open(entry.data)) {
       elf_files.emplace(path, std::move(*file));
+    }
     // Each look at a file maps the pages around it too, which adds up.
     if (entry.data.size() >= 64 * kKiB) entry.data.release();
   }
@@ -62,8 +64,9 @@ Context::Context(const Subject& checked)
   if (!arch && kernel != nullptr && kernel->config) arch = kernel->config->arch();
   if (!arch) arch = commonest_arch(elf_files);
   try {
-    if (const std::optional<Bytes> text = tree.read(kIndexPath))
+    if (const std::optional<Bytes> text = tree.read(kIndexPath)) {
       index = DebuginfoIndex::parse(*text);
+    }
   } catch (const Error& error) {
     index_error = error.what();
   }

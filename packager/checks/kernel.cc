@@ -124,18 +124,21 @@ CheckResult check_kernel_config(Context& context) {
   if (subject.kernel == nullptr) return skipped("no kernel is known");
   Findings findings;
   if (!subject.kernel->config) {
-    if (!must_profile && subject.required_capabilities.empty())
+    if (!must_profile && subject.required_capabilities.empty()) {
       return skipped("no kernel config is known");
+    }
     findings.warn("the kernel's config is not known, so nothing says that it can do what is asked",
                   "name it with `kernel.config` or --kernel-config");
     return findings.or_pass("");
   }
 
   Strings required = must_profile ? expand_capability("profiling") : Strings();
-  for (const std::string& capability : subject.required_capabilities)
+  for (const std::string& capability : subject.required_capabilities) {
     add_once(required, capability);
-  for (const std::string& capability : required)
+  }
+  for (const std::string& capability : required) {
     judge_capability(context, capability, Status::fail, "", findings);
+  }
   Strings judged = required;
   for (const char* limiting : {"tracepoints", "scripts"}) {
     if (!must_profile || has(judged, limiting)) continue;
@@ -146,9 +149,10 @@ CheckResult check_kernel_config(Context& context) {
     if (!context.tree.read("/usr/bin/" + name)) continue;
     const CatalogueTool tool = find_tool(name).value_or(CatalogueTool());
     for (const std::string& capability : tool.needs) {
-      if (!has(judged, capability))
+      if (!has(judged, capability)) {
         judge_capability(context, capability, Status::warn, fmt::format(", which {} needs", name),
                          findings);
+      }
     }
   }
   return findings.or_pass(required.empty() ? "nothing special is asked of the kernel"

@@ -55,8 +55,9 @@ CheckResult check_programs(Context& context) {
           "build it for the image's architecture; if it is only data, make it not executable");
     }
   }
-  if (programs > 0 && context.kernel_support("elf") == Support::no)
+  if (programs > 0 && context.kernel_support("elf") == Support::no) {
     findings.fail("this kernel cannot run ELF programs", context.how_to_enable("elf"));
+  }
   return findings.or_pass(count_of(programs, "program") +
                           (context.arch ? " for " + to_string(*context.arch) : ""));
 }
@@ -67,25 +68,29 @@ CheckResult check_libraries(Context& context) {
   std::set<std::string> names;
   size_t dynamic = 0;
   for (const auto& [path, file] : context.elf_files) {
-    if (!is_runnable_program(context, path, file) || file.is_static() || !context.is_native(file))
+    if (!is_runnable_program(context, path, file) || file.is_static() || !context.is_native(file)) {
       continue;
+    }
     ++dynamic;
     const LoadResult& result = context.load(path);
     loaded.insert(result.loaded.begin(), result.loaded.end());
     for (const MissingFile& missing : result.missing) {
-      if (!missing.is_optional)
+      if (!missing.is_optional) {
         findings.fail(describe(context, missing),
                       "add the file to the image; `program:` brings all that a program needs");
+      }
     }
-    for (const std::string& error : result.errors)
+    for (const std::string& error : result.errors) {
       findings.fail(error, "use the libraries that it was built against");
+    }
   }
   // Nothing says who opens the other libraries, or with what search path.
   for (const auto& [path, entry] : context.tree) names.insert(path.name());
   for (const auto& [path, file] : context.elf_files) {
     if (!file.is_loadable() || file.is_program() || loaded.contains(path) ||
-        is_firmware_or_debug_data(path))
+        is_firmware_or_debug_data(path)) {
       continue;
+    }
     for (const std::string& name : file.linkage().needed) {
       const bool is_musl = name.starts_with("libc.") && musl_loader_of(file);
       if (!names.contains(name) && !is_musl && !contains(name, "/")) {
@@ -107,8 +112,9 @@ CheckResult check_links(Context& context) {
     for (const MissingFile& missing : context.load(path).missing) {
       if (missing.is_optional) continue;
       if (contains(missing.name, "/")) needed_by[missing.name] = path.str();
-      for (const SearchDir& dir : missing.dirs)
+      for (const SearchDir& dir : missing.dirs) {
         needed_by[dir.path + "/" + missing.name] = path.str();
+      }
     }
   }
   for (const auto& [path, entry] : context.tree) {
@@ -116,8 +122,9 @@ CheckResult check_links(Context& context) {
     if (const auto interpreter = script_interpreter(entry)) needed_by[*interpreter] = path.str();
   }
   std::map<ImagePath, std::string> needed_links;
-  for (const auto& [name, user] : needed_by)
+  for (const auto& [name, user] : needed_by) {
     needed_links[context.tree.walk(name, false).path] = user;
+  }
 
   Findings findings;
   size_t links = 0;

@@ -28,8 +28,9 @@ void check_trace(const Context& context, const Bytes& perf, Findings& findings) 
 }  // namespace
 
 CheckResult check_perf(Context& context) {
-  if (context.subject.perf != PerfExpectation::present)
+  if (context.subject.perf != PerfExpectation::present) {
     return skipped("not asked for: --with-perf-tools");
+  }
   Findings findings;
   const Entry* perf = context.tree.follow(kPerfPath);
   if (perf == nullptr || !perf->is_file()) {
@@ -38,10 +39,12 @@ CheckResult check_perf(Context& context) {
         kRebuild);
     return findings.or_pass("");
   }
-  if (const auto defect = perf_defect(perf->data, context.arch))
+  if (const auto defect = perf_defect(perf->data, context.arch)) {
     findings.fail(fmt::format("{} {}", kPerfPath, *defect), kRebuild);
-  if (!perf->is_executable())
+  }
+  if (!perf->is_executable()) {
     findings.fail(fmt::format("{} is not executable", kPerfPath), "give it mode 0755");
+  }
   check_trace(context, perf->data, findings);
   return findings.or_pass(fmt::format("{} is a static perf for {}{}", kPerfPath,
                                       to_string(context.arch.value_or(host_arch())),
@@ -49,8 +52,9 @@ CheckResult check_perf(Context& context) {
 }
 
 CheckResult check_no_profiler(Context& context) {
-  if (context.subject.perf != PerfExpectation::absent)
+  if (context.subject.perf != PerfExpectation::absent) {
     return skipped("not asked for: --without-perf-tools");
+  }
   const Initrd* initrd = context.subject.initrd;
   if (initrd == nullptr) return skipped("the image was not read back");
   const std::vector<ArchivedFile> files = initrd->all_files();

@@ -17,10 +17,12 @@ struct Obstacle {
 std::optional<Obstacle> why_elf_will_not_run(Context& context, const ImagePath& path,
                                              const ElfFile& elf) {
   if (elf.is_truncated()) return Obstacle{path.str() + " is cut short", "copy or build it again"};
-  if (!elf.is_loadable())
+  if (!elf.is_loadable()) {
     return Obstacle{path.str() + " is an object or debug file, not a program", "link it"};
-  if (!elf.can_be_run())
+  }
+  if (!elf.can_be_run()) {
     return Obstacle{path.str() + " is a shared library, not a program", "name a program"};
+  }
   if (!context.is_native(elf)) {
     const std::string wanted = to_string(context.arch.value_or(host_arch()));
     return Obstacle{fmt::format("{} is for {}, but the image is for {}", path.str(),
@@ -29,20 +31,23 @@ std::optional<Obstacle> why_elf_will_not_run(Context& context, const ImagePath& 
   }
   const LoadResult& loaded = context.load(path);
   for (const MissingFile& missing : loaded.missing) {
-    if (!missing.is_optional)
+    if (!missing.is_optional) {
       return Obstacle{fmt::format("{} needs {}, which is missing", path.str(), missing.name),
                       "add it with `program:`, which brings its libraries"};
+    }
   }
-  if (!loaded.errors.empty())
+  if (!loaded.errors.empty()) {
     return Obstacle{loaded.errors[0], "use the libraries that it was built against"};
+  }
   return std::nullopt;
 }
 
 // Follows execve: to the file, and through each `#!` to a program.
 std::optional<Obstacle> why_will_not_run(Context& context, const std::string& name, int depth = 0) {
-  if (name.ends_with('\r'))
+  if (name.ends_with('\r')) {
     return Obstacle{"the `#!` line ends with a carriage return",
                     "save the script with Unix line endings"};
+  }
   const Walk at = context.tree.walk(name);
   if (!at.found() || at.type != EntryType::file) {
     const bool indirect = at.path.str() != name;
@@ -67,13 +72,15 @@ std::optional<Obstacle> why_will_not_run(Context& context, const std::string& na
                     hidden_by_mark ? "save it without the byte-order mark"
                                    : "start a script with `#!` and its interpreter"};
   }
-  if (depth == kDeepestInterpreter)
+  if (depth == kDeepestInterpreter) {
     return Obstacle{"`#!` lines lead from script to script without end",
                     "name a program in one of them"};
+  }
   std::optional<Obstacle> obstacle = why_will_not_run(context, *interpreter, depth + 1);
-  if (obstacle)
+  if (obstacle) {
     obstacle->cause = fmt::format("{}{} is a script, and {}", at.path.str(),
                                   context.placed_by(at.path), obstacle->cause);
+  }
   return obstacle;
 }
 
@@ -81,8 +88,9 @@ std::optional<Obstacle> why_will_not_run(Context& context, const std::string& na
 std::optional<std::string> program_behind_env(const Entry& script) {
   const std::string_view start = script.data.view().substr(2, 254);
   const Strings line = words(start.substr(0, start.find('\n')));
-  if (line.size() != 2 || !line[0].ends_with("/env") || line[1].starts_with('-'))
+  if (line.size() != 2 || !line[0].ends_with("/env") || line[1].starts_with('-')) {
     return std::nullopt;
+  }
   return line[1];
 }
 
@@ -101,8 +109,9 @@ CheckResult check_init(Context& context) {
   const Walk at = context.tree.walk(subject.init);
   Findings findings;
   if (!context.tree.walk(subject.init, false).found()) {
-    if (subject.init_is_optional && !subject.is_initrd)
+    if (subject.init_is_optional && !subject.is_initrd) {
       return skipped("a root filesystem needs no /init");
+    }
     Strings others;
     for (const char* other : {"/init", "/underhill-init", "/sbin/init", "/linuxrc"}) {
       if (context.tree.read(other)) others.emplace_back(other);

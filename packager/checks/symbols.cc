@@ -48,12 +48,15 @@ CheckResult check_unwind(Context& context) {
   size_t count = 0;
   for (const auto& [path, file] : context.elf_files) {
     if (!file.is_loadable() || file.is_truncated() || tools.contains(path.str()) ||
-        is_firmware_or_debug_data(path))
+        is_firmware_or_debug_data(path)) {
       continue;
+    }
     // A library that is only a name for another has no code to unwind.
     const ElfSection* text = file.section(".text");
-    if (!file.is_program() && (text == nullptr || text->size < 1024) && !file.has_eh_frame_header())
+    if (!file.is_program() && (text == nullptr || text->size < 1024) &&
+        !file.has_eh_frame_header()) {
       continue;
+    }
     ++count;
     judge_unwinding(context, path, file, findings);
   }
@@ -64,8 +67,9 @@ CheckResult check_unwind(Context& context) {
 CheckResult check_index(Context& context) {
   Findings findings;
   if (!context.index_error.empty()) findings.fail(context.index_error, "build the image again");
-  if (!context.index)
+  if (!context.index) {
     return findings.empty() ? skipped("the image has no debuginfo index") : findings.or_pass("");
+  }
   const char* const cure =
       "the image was changed after it was built: add such files through the manifest";
   std::set<ImagePath> listed;
@@ -84,8 +88,9 @@ CheckResult check_index(Context& context) {
     }
   }
   for (const auto& [path, file] : context.elf_files) {
-    if (!listed.contains(path) && !file.is_truncated())
+    if (!listed.contains(path) && !file.is_truncated()) {
       findings.fail(path.str() + " is not in the index", cure);
+    }
   }
   return findings.or_pass(
       fmt::format("the index lists all {} by build id", count_of(listed.size(), "ELF file")));
@@ -138,14 +143,16 @@ CheckResult check_kernel_symbols(Context& context) {
     return findings.or_pass("");
   }
   if (subject.bundle == nullptr) return skipped("no bundle is known: --symbols");
-  if (id.empty() && !kernel.image && kernel.symbols.empty())
+  if (id.empty() && !kernel.image && kernel.symbols.empty()) {
     return skipped("no kernel image is known");
+  }
 
   const BundleItem* item = subject.bundle->find(id);
   const KernelSymbols names = KernelSymbols::parse(item != nullptr ? item->kallsyms.view() : "");
   bool holds_another = false;
-  for (const auto& [key, other] : subject.bundle->items())
+  for (const auto& [key, other] : subject.bundle->items()) {
     holds_another = holds_another || other.kind == BundleItem::Kind::kernel;
+  }
   const bool should_have_names =
       !id.empty() && (holds_another || !kernel.symbols.empty() ||
                       (!indexed.holds.empty() && indexed.holds != "nothing"));
@@ -153,8 +160,9 @@ CheckResult check_kernel_symbols(Context& context) {
     findings.fail(fmt::format("the bundle has no names for this kernel, build id {}", id),
                   "use the kernel and the bundle of one build");
   } else if (names.empty()) {
-    if (subject.perf != PerfExpectation::present)
+    if (subject.perf != PerfExpectation::present) {
       return skipped("the kernel's names are not known");
+    }
     findings.warn(
         id.empty() ? "no build id was found in the kernel, so the bundle cannot hold its names"
                    : "no names were found in the kernel",

@@ -35,8 +35,9 @@ Manifest manifest_with_flags(const Arguments& arguments) {
   Manifest manifest =
       load_manifest(arguments.manifest, features, parse_definitions(arguments.definitions));
 
-  if (!arguments.arch.empty())
+  if (!arguments.arch.empty()) {
     manifest.arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
+  }
 
   if (!arguments.compression.empty()) {
     manifest.compression =
@@ -65,8 +66,9 @@ Manifest manifest_with_flags(const Arguments& arguments) {
 OutputFormat parse_format(const std::string& text) {
   if (text == "cpio") return OutputFormat::cpio;
   if (text == "tar") return OutputFormat::tar;
-  if (text != "dir")
+  if (text != "dir") {
     fail("--format: unknown format `{}`{}", text, suggest(text, {"cpio", "tar", "dir"}));
+  }
   return OutputFormat::dir;
 }
 
@@ -83,8 +85,9 @@ void print_plan(const Tree& tree) {
 
 Json summary_json(const BuildResult& result, const BuildOptions& options) {
   Json json = checks_to_json(result.checks, result.ok());
-  if (result.ok() && !options.dry_run)
+  if (result.ok() && !options.dry_run) {
     json.set("image", (options.output / result.record.image_file).native());
+  }
   if (!options.dry_run) return json;
   Json entries = Json::array();
   for (const auto& [path, entry] : result.resolved.tree) {
@@ -104,8 +107,9 @@ int run_build(const Arguments& arguments) {
   options.output =
       arguments.output.empty() ? fs::path("out") / manifest.name : fs::path(arguments.output);
   options.format = parse_format(arguments.format);
-  if (options.format != OutputFormat::cpio && options.igvm.run_igvmfilegen)
+  if (options.format != OutputFormat::cpio && options.igvm.run_igvmfilegen) {
     fail("--igvm needs an initrd, not --format {}", arguments.format);
+  }
   options.depfile = arguments.depfile;
   options.fetch.lock_file = arguments.lock_file;
 

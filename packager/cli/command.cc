@@ -22,8 +22,9 @@ Definitions parse_definitions(const Strings& assignments) {
 
 uint64_t parse_count(const std::string& text, const std::string& flag) {
   const uint64_t count = parse_number(text).value_or(0);
-  if (count == 0 || count > UINT32_MAX)
+  if (count == 0 || count > UINT32_MAX) {
     fail("{} {}: expected a whole number from 1 up", flag, text);
+  }
   return count;
 }
 
@@ -51,11 +52,13 @@ void ReadFlags::add_to(Subcommand& command) {
 
 ReadLimits ReadFlags::limits() const {
   ReadLimits limits;
-  if (!max_unpacked.empty())
+  if (!max_unpacked.empty()) {
     limits.unpacked = blame({"--max-unpacked"}, [&] { return parse_size(max_unpacked); });
+  }
   if (!max_entries.empty()) limits.entries = parse_count(max_entries, "--max-entries");
-  if (!max_link_depth.empty())
+  if (!max_link_depth.empty()) {
     limits.link_depth = static_cast<unsigned>(parse_count(max_link_depth, "--max-link-depth"));
+  }
   return limits;
 }
 

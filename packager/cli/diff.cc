@@ -43,11 +43,13 @@ void print_changes(const std::map<ImagePath, Change>& changes, const Initrd& bef
                    const Initrd& after) {
   for (const auto& [path, change] : changes) {
     Strings details = change.what;
-    if (change.what.empty())
+    if (change.what.empty()) {
       details.push_back(size_text(change.before != nullptr ? *change.before : *change.after));
-    if (has(change.what, "content"))
+    }
+    if (has(change.what, "content")) {
       details[0] =
           fmt::format("content, {} -> {}", change.before->size(), size_text(*change.after));
+    }
     print("{:<8} {}  ({})\n", change.kind, printable(path.str()), printable(join(details, "; ")));
   }
   if (changes.empty()) return;

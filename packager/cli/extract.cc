@@ -19,8 +19,9 @@ int run_extract(const Arguments& arguments) {
   Initrd initrd = image.read(keep_all, arguments.read.limits());
   drop_built_in(initrd.tree);
   const Strings skipped = extract_tree(initrd.tree, arguments.directory, source_date_epoch());
-  if (!skipped.empty())
+  if (!skipped.empty()) {
     warn("only root can make these, so they are left out: {}", join_some(skipped, 5));
+  }
   return report_problems(image.name, initrd);
 }
 

@@ -54,8 +54,9 @@ void print_platform(const Json& platform) {
           or_unknown(kernel["build_id"]));
   }
   const Json initrd = platform["initrd"];
-  if (initrd.is_null())
+  if (initrd.is_null()) {
     return print("  initrd        none can be found: only an OpenHCL image records where it is\n");
+  }
   print("  initrd        {} bytes, CRC-32 {}\n                SHA-256 {}\n",
         initrd["size"].number(), initrd["crc32"].text(), initrd["sha256"].text());
 }

@@ -15,8 +15,9 @@ struct Arguments {
 
 std::string mode_text(const Entry& entry) {
   std::string text(1, std::string_view("-dlcbps")[static_cast<size_t>(entry.type)]);
-  for (unsigned bit = 0; bit < 9; ++bit)
+  for (unsigned bit = 0; bit < 9; ++bit) {
     text += (entry.mode & (0400U >> bit)) != 0 ? "rwx"[bit % 3] : '-';
+  }
   for (unsigned who = 0; who < 3; ++who) {
     char& letter = text[3 + 3 * who];
     if ((entry.mode & (04000U >> who)) != 0) letter = letter == 'x' ? "sst"[who] : "SST"[who];

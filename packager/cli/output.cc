@@ -28,8 +28,9 @@ void print_diagnostic(const std::string& label, std::string_view message,
 }  // namespace
 
 void print_raw(std::string_view bytes) {
-  if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size())
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size()) {
     fail_errno("write to", "standard output");
+  }
 }
 
 void finish_output() {
@@ -73,11 +74,13 @@ int report_problems(const std::string& name, const Initrd& initrd) {
     const UnpackProblem& problem = initrd.problems[i];
     const bool stops = problem.kind == UnpackProblem::Kind::stops;
     if (stops) status = kExitCheckFailed;
-    if (i < kMostProblemsShown || stops)
+    if (i < kMostProblemsShown || stops) {
       warn("{}: {}", name, replace_all(problem.message, "\n", "\n  "));
+    }
   }
-  if (initrd.problems.size() > kMostProblemsShown)
+  if (initrd.problems.size() > kMostProblemsShown) {
     warn("{}: {} problems in all", name, initrd.problems.size());
+  }
   return status;
 }
 

@@ -46,8 +46,9 @@ void reject_extras(const CLI::App& app, const std::string& usage) {
     fail("`{}` does not take `{}`{}\n  see `{} --help`", usage, extra,
          did_you_mean(extra.substr(0, extra.find('=')), known), usage);
   }
-  for (const CLI::App* chosen : app.get_subcommands())
+  for (const CLI::App* chosen : app.get_subcommands()) {
     reject_extras(*chosen, usage + " " + chosen->get_name());
+  }
 }
 
 }  // namespace

@@ -17,11 +17,12 @@ struct Arguments {
 };
 
 int run_tools_build(const Arguments& arguments) {
-  if (arguments.tool != "perf")
+  if (arguments.tool != "perf") {
     fail(
         "pack builds only perf, not `{}`\n  other tools come from packages: `pack build --tool "
         "NAME`",
         arguments.tool);
+  }
   apply_jobs(arguments.jobs);
   const Arch arch = arguments.arch.empty()
                         ? host_arch()

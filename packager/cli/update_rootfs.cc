@@ -28,8 +28,9 @@ int run_update_rootfs(const Arguments& arguments) {
   options.symbols = arguments.symbols;
   options.arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
   if (options.arch == Arch::riscv64) fail("--arch: OpenHCL runs on x86_64 and aarch64");
-  if (options.kernel_modules.empty() || options.kernel_metadata.empty())
+  if (options.kernel_modules.empty() || options.kernel_metadata.empty()) {
     fail("--kernel-modules and --kernel-metadata are required");
+  }
   if (options.package_root.empty()) options.package_root = ".packages/Microsoft.HCL.Kernel";
   if (options.rootfs_configs.empty()) options.rootfs_configs = {"openhcl/rootfs.config"};
   for (std::string& layer : options.layers) {

@@ -63,8 +63,9 @@ std::string junit_report(const std::vector<CheckResult>& checks, const std::stri
   for (const CheckResult& check : checks) {
     std::string detail =
         fmt::format("<system-out>{}: {}</system-out>", to_string(check.status), xml(check.message));
-    if (check.status == Status::skip)
+    if (check.status == Status::skip) {
       detail = fmt::format("<skipped message=\"{}\"/>", xml(check.message));
+    }
     if (counts_as_failure(check, strict)) {
       ++failures;
       detail = fmt::format("<failure message=\"{0}\">{0}</failure>", xml(check.message));
@@ -82,8 +83,9 @@ std::string junit_report(const std::vector<CheckResult>& checks, const std::stri
 
 VerifyOptions options_from(const Arguments& arguments) {
   VerifyOptions options = arguments.options;
-  if (arguments.with_perf && arguments.without_perf)
+  if (arguments.with_perf && arguments.without_perf) {
     fail("--with-perf-tools and --without-perf-tools contradict each other\n  pass one of them");
+  }
   if (options.manifest.empty() && !(options.features.empty() && arguments.definitions.empty())) {
     fail("-D and --with say how to read a manifest\n  name it with --manifest");
   }
@@ -91,11 +93,13 @@ VerifyOptions options_from(const Arguments& arguments) {
   if (arguments.without_perf) options.perf = PerfExpectation::absent;
   options.definitions = parse_definitions(arguments.definitions);
   options.bundle = arguments.bundle;
-  if (!arguments.arch.empty())
+  if (!arguments.arch.empty()) {
     options.arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
+  }
   BootOptions boot;
-  if (!arguments.timeout.empty())
+  if (!arguments.timeout.empty()) {
     boot.timeout_seconds = static_cast<double>(parse_count(arguments.timeout, "--timeout"));
+  }
   if (arguments.boot) options.boot = boot;
   options.read_limits = arguments.read.limits();
   return options;
@@ -107,8 +111,9 @@ int run_verify(const Arguments& arguments) {
       verify(OpenedImage::open_all(arguments.image, arguments.read.platform), options);
   const auto failures = std::ranges::count_if(
       checks, [&](const CheckResult& check) { return counts_as_failure(check, arguments.strict); });
-  if (!arguments.junit.empty())
+  if (!arguments.junit.empty()) {
     replace_file(arguments.junit, junit_report(checks, arguments.image, arguments.strict));
+  }
   if (arguments.json) {
     print_raw(checks_to_json(checks, failures == 0).dump());
   } else {

@@ -121,8 +121,9 @@ void ElfFile::read_sections() {
       section.data = part_of(data_.view(), header.sh_offset, header.sh_size);
       extent_ = std::max(extent_, end_of(header.sh_offset, header.sh_size));
     }
-    if (header.sh_type == SHT_NOTE)
+    if (header.sh_type == SHT_NOTE) {
       read_notes(header.sh_offset, header.sh_size, header.sh_addralign);
+    }
     sections_.push_back(std::move(section));
   }
 }
@@ -131,8 +132,9 @@ void ElfFile::read_segments() {
   // A debug file keeps the program headers of its program, but not what they point at.
   const ElfSection* text = section(".text");
   size_t count = 0;
-  if ((text != nullptr && text->type == SHT_NOBITS) || elf_getphdrnum(handle(), &count) != 0)
+  if ((text != nullptr && text->type == SHT_NOBITS) || elf_getphdrnum(handle(), &count) != 0) {
     return;
+  }
   std::optional<GElf_Phdr> dynamic;
   for (size_t i = 0; i < count; ++i) {
     GElf_Phdr header;
@@ -142,8 +144,9 @@ void ElfFile::read_segments() {
       highest_ = std::max(highest_, end_of(header.p_paddr, header.p_memsz));
       loads_.push_back(
           {header.p_vaddr, header.p_offset, header.p_filesz, (header.p_flags & PF_X) != 0});
-      if (header.p_filesz > 0)
+      if (header.p_filesz > 0) {
         extent_ = std::max(extent_, end_of(header.p_offset, header.p_filesz));
+      }
     }
     if (header.p_type == PT_INTERP) linkage_.interpreter = c_string(data_.view(), header.p_offset);
     if (header.p_type == PT_DYNAMIC) dynamic = header;
@@ -280,8 +283,9 @@ std::vector<std::string_view> ElfFile::code() const {
   std::vector<std::string_view> segments;
   for (const Load& load : loads_) {
     const uint64_t headers = load.offset == 0 ? headers_end_ : 0;
-    if (load.executable)
+    if (load.executable) {
       segments.push_back(part_of(part_of(data_.view(), load.offset, load.size), headers));
+    }
   }
   return segments;
 }

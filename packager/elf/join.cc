@@ -46,8 +46,9 @@ std::vector<Section> merge_tables(const ElfFile& program, const ElfFile& debug,
   for (size_t i = 1; i < own.size(); ++i) {
     size_t place = 1;
     while (place < merged.size() && (taken[place] || merged[place].name != own[i].name ||
-                                     merged[place].header.sh_addr != own[i].header.sh_addr))
+                                     merged[place].header.sh_addr != own[i].header.sh_addr)) {
       ++place;
+    }
     if (place == merged.size()) {
       if (is_allocated(own[i])) {
         fail(
@@ -69,8 +70,9 @@ std::vector<Section> merge_tables(const ElfFile& program, const ElfFile& debug,
     if (!is_allocated(own[i]) && !section.appended.empty()) continue;
     section = {own[i].name, own[i].header};
     section.header.sh_link = renumber(section.header.sh_link);
-    if ((section.header.sh_flags & SHF_INFO_LINK) != 0)
+    if ((section.header.sh_flags & SHF_INFO_LINK) != 0) {
       section.header.sh_info = renumber(section.header.sh_info);
+    }
   }
   return merged;
 }

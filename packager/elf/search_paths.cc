@@ -17,8 +17,9 @@ void read_ld_conf(const FileSystem& root, const std::string& path, Strings& seen
   for (const std::string_view line : split(text->view(), '\n')) {
     const Strings parts = words(line.substr(0, line.find('#')));
     if (parts.empty()) continue;
-    if (parts[0].starts_with('/'))
+    if (parts[0].starts_with('/')) {
       add_once(dirs, std::string(trim(line.substr(0, line.find('#')))));
+    }
     for (size_t i = 1; parts[0] == "include" && i < parts.size(); ++i) {
       const std::string glob =
           parts[i].starts_with('/') ? parts[i] : path.substr(0, path.rfind('/') + 1) + parts[i];
@@ -61,8 +62,9 @@ std::optional<std::string> musl_loader_of(const ElfFile& file) {
   const auto is_musl = [](const std::string& name) {
     return name == "libc.so" || name.starts_with("libc.musl-");
   };
-  if (!linkage.interpreter.empty() || std::ranges::none_of(linkage.needed, is_musl))
+  if (!linkage.interpreter.empty() || std::ranges::none_of(linkage.needed, is_musl)) {
     return std::nullopt;
+  }
   return fmt::format("/lib/ld-musl-{}.so.1", file.machine_name());
 }
 
@@ -104,8 +106,9 @@ std::multimap<std::string, std::string> read_ld_cache(const FileSystem& root) {
   for (size_t i = 0; i < count; ++i) {
     const size_t entry = kHeaderSize + i * kEntrySize;
     // Entries with hardware capabilities suit only some processors.
-    if (load_le<uint64_t>(cache, entry + 16) == 0)
+    if (load_le<uint64_t>(cache, entry + 16) == 0) {
       libraries.emplace(text_at(entry + 4), text_at(entry + 8));
+    }
   }
   return libraries;
 }

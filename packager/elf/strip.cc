@@ -30,8 +30,9 @@ void edit_sections(const fs::path& path,
     if (gelf_getshdr(scn, &header) != nullptr) edit(elf.get(), scn, header);
   }
   elf_flagelf(elf.get(), ELF_C_SET, ELF_F_LAYOUT | ELF_F_PERMISSIVE);
-  if (elf_update(elf.get(), ELF_C_WRITE) < 0)
+  if (elf_update(elf.get(), ELF_C_WRITE) < 0) {
     fail("libelf cannot rewrite the file: {}", elf_errmsg(-1));
+  }
 }
 
 // In a static program .rela.plt links to .symtab, though it uses no symbol. For that link's sake
@@ -78,8 +79,9 @@ ElfFile strip(const ElfFile& file, Strip what, const std::string& name) {
   if (outcome.status == 0 && is_file(scratch / "out")) {
     const std::optional<ElfFile> result = ElfFile::open(read_file(scratch / "out"));
     if (result && !result->is_truncated() && result->build_id() == file.build_id() &&
-        result->code() == file.code())
+        result->code() == file.code()) {
       return *result;
+    }
   }
   fail(
       "eu-strip could not rewrite {} without damaging it{}\n  set `symbols: {{guest: keep}}` to "

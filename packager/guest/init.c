@@ -81,8 +81,9 @@ static void send_file(const char* path) {
   const int fd = open(path, O_RDONLY | O_CLOEXEC);
   if (fd < 0) return;
   send_part(path, "", 0);
-  for (ssize_t count = 0; (count = read(fd, buffer, sizeof buffer)) > 0;)
+  for (ssize_t count = 0; (count = read(fd, buffer, sizeof buffer)) > 0;) {
     send_part(path, buffer, (size_t)count);
+  }
   close(fd);
 }
 
@@ -134,8 +135,9 @@ static char** read_list(const char* path) {
   if (text == NULL || list == NULL) halt();
   const long size = read_small_file(path, text, kRoom);
   if (size <= 0) free(text);
-  for (long at = 0, count = 0; at < size; at += (long)strlen(text + at) + 1)
+  for (long at = 0, count = 0; at < size; at += (long)strlen(text + at) + 1) {
     list[count++] = text + at;
+  }
   return list;
 }
 

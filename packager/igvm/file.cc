@@ -42,13 +42,15 @@ Bytes read_memory(const IgvmPlatform& platform, uint64_t address, uint64_t size)
 
 IgvmFile::IgvmFile(Bytes file, std::string name) : file_(std::move(file)), name_(std::move(name)) {
   const std::string_view bytes = file_.view();
-  if (!is_igvm(file_))
+  if (!is_igvm(file_)) {
     fail("{} is not an IGVM file: it looks like {}", name_, describe_contents(bytes));
+  }
   version_ = load_le<uint32_t>(bytes, 4);
   const size_t fixed_size = version_ == 1 ? 24 : 32;
   if (bytes.size() < fixed_size) damaged("it is cut short");
-  if (version_ != 1 && version_ != 2)
+  if (version_ != 1 && version_ != 2) {
     fail("{} has IGVM format version {}, and this pack reads 1 and 2", name_, version_);
+  }
   if (const auto total = load_le<uint32_t>(bytes, 16); total > bytes.size()) {
     damaged(fmt::format("it is cut short, at {} of {} bytes", bytes.size(), total));
   }
@@ -58,8 +60,9 @@ IgvmFile::IgvmFile(Bytes file, std::string name) : file_(std::move(file)), name_
       file_.slice(load_le<uint32_t>(bytes, 8), load_le<uint32_t>(bytes, 12)).view();
   std::string summed =
       std::string(bytes.substr(0, fixed_size)).replace(20, 4, 4, '\0').append(headers);
-  if (crc32(Bytes(std::move(summed))) != load_le<uint32_t>(bytes, 20))
+  if (crc32(Bytes(std::move(summed))) != load_le<uint32_t>(bytes, 20)) {
     damaged("its headers fail their checksum");
+  }
   while (headers.size() >= 8) {
     const auto length = load_le<uint32_t>(headers, 4);
     if (length > headers.size() - 8) damaged("a header runs past the end of the list");
@@ -94,8 +97,9 @@ void IgvmFile::read_header(uint32_t type, std::string_view body) {
     }
     if (type != kPageData) continue;
     const uint64_t size = (load_le<uint32_t>(body, 16) & 1) != 0 ? 2 * kMiB : kPageSize;
-    if (offset_or_size != 0 && offset_or_size + size > file_.size())
+    if (offset_or_size != 0 && offset_or_size + size > file_.size()) {
       damaged("a page lies past the end of the file");
+    }
     platform.pages[address] = offset_or_size == 0 ? "" : file_.view().substr(offset_or_size, size);
   }
 }
@@ -144,8 +148,9 @@ const IgvmPlatform& IgvmFile::platform(const std::string& wanted) const {
   Strings names;
   for (const IgvmPlatform& candidate : platforms_) {
     const bool by_isolation = candidate.openhcl && candidate.openhcl->guest.isolation == wanted;
-    if (candidate.name == wanted || by_isolation || parse_number(wanted) == candidate.mask)
+    if (candidate.name == wanted || by_isolation || parse_number(wanted) == candidate.mask) {
       return candidate;
+    }
     names.push_back(candidate.name);
   }
   fail("{} has no platform `{}`\n  it has: {}", name_, wanted, join(names, ", "));
@@ -172,8 +177,9 @@ Bytes IgvmFile::kernel(const IgvmPlatform& platform) {
   const uint64_t start = platform.openhcl->kernel_address;
   // The boot shim follows the kernel; on arm64 the initrd lies between them.
   uint64_t end = platform.openhcl->shim_base;
-  if (platform.openhcl->initrd_address > start)
+  if (platform.openhcl->initrd_address > start) {
     end = std::min(end, platform.openhcl->initrd_address);
+  }
   return end > start ? read_memory(platform, start, end - start) : Bytes();
 }
 

@@ -73,8 +73,9 @@ MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest) {
   budget.reasons = fmt::format("{} for the kernel and loader, {} at the peak of unpacking",
                                human_size(loaded * kPageSize), human_size(unpacking));
   if (bounce > 0) budget.reasons += fmt::format(", {} of bounce buffers", human_size(bounce));
-  if (profiling > 0)
+  if (profiling > 0) {
     budget.reasons += fmt::format(", {} for perf and a recording", human_size(profiling));
+  }
   if (budget.pages > kMostPages) {
     fail(
         "the guest would need {}: {}\n  igvmfilegen allows less than 4 GiB; make the image smaller",

@@ -58,8 +58,9 @@ void require_variant(const Json& config, const std::string& key, const std::stri
   known.emplace_back("none");
   const std::string name =
       config[key].is_object() ? join(config[key].keys(), ", ") : config[key].text();
-  if (!has(known, name))
+  if (!has(known, name)) {
     fail("{}: igvmfilegen knows no `{}` named `{}`{}", file, key, name, suggest(name, known));
+  }
 }
 
 // The part of a guest that has a `memory_page_count`; null if it takes what its host gives.
@@ -102,9 +103,10 @@ IgvmPlan IgvmPlan::parse(const Bytes& text, const std::string& name, Arch arch) 
   }
   for (const Json& config : manifest["guest_configs"].items()) {
     for (const std::string& key : known_keys("guest_configs")) {
-      if (config[key].is_null())
+      if (config[key].is_null()) {
         fail("{}: a guest has no `{}`, which igvmfilegen requires\n  add it, or mend its spelling",
              name, key);
+      }
     }
     for (const char* key : {"guest_svn", "max_vtl"}) config[key].number();
     for (const char* key : {"isolation_type", "image"}) require_variant(config, key, name);
@@ -131,11 +133,12 @@ void IgvmPlan::warn_of_unknown_keys() const {
 
 void IgvmPlan::enable_confidential_debug() {
   const std::vector<Json> configs = openhcl_configs(manifest_);
-  if (configs.empty())
+  if (configs.empty()) {
     fail(
         "--confidential-debug: {} has no OpenHCL guest\n  name one that has with "
         "--override-manifest",
         name_);
+  }
   for (const Json& config : configs) {
     const IgvmGuest guest = guest_of(config);
     if (guest.has_confidential_debug()) continue;
@@ -155,9 +158,10 @@ void IgvmPlan::fit_memory(const GuestLoad& load, bool fixed) {
       fail("{}: the command line has {} bytes\n  igvmfilegen takes {} at most", shown,
            guest.command_line.size(), kLongestCommandLine);
     }
-    if (guest.memory >= 4 * kGiB)
+    if (guest.memory >= 4 * kGiB) {
       fail("{}: `memory_page_count` comes to {}\n  igvmfilegen takes less than 4 GiB", shown,
            human_size(guest.memory));
+    }
     const MemoryBudget budget = blame({shown}, [&] { return memory_budget(load, guest); });
     const uint64_t needed = std::max(budget.pages * kPageSize, align_up(guest.memory, kMultiple));
     if (needed == guest.memory) continue;
@@ -190,12 +194,14 @@ Strings IgvmPlan::required_resources() const {
     const Json image = config["image"];
     const Json openhcl = variant(image, "openhcl");
     if (!openhcl.is_null()) {
-      for (const char* name : {"underhill_kernel", "underhill_initrd", "openhcl_boot"})
+      for (const char* name : {"underhill_kernel", "underhill_initrd", "openhcl_boot"}) {
         add_once(names, name);
+      }
     }
     if (openhcl["uefi"].flag() || !variant(image, "uefi").is_null()) add_once(names, "uefi");
-    for (const Json& holder : {image, openhcl, variant(image, "snp_linux_direct")})
+    for (const Json& holder : {image, openhcl, variant(image, "snp_linux_direct")}) {
       add_linux_resources(variant(holder, "linux"), names);
+    }
   }
   return names;
 }
@@ -208,8 +214,9 @@ Strings IgvmPlan::own_resources(const std::string& part) const {
 
 std::string resources_text(const IgvmResources& resources) {
   Json paths = Json::object();
-  for (const auto& [name, path] : resources)
+  for (const auto& [name, path] : resources) {
     paths.set(name, fs::absolute(path).lexically_normal().native());
+  }
   return Json::object({{"resources", paths}}).dump();
 }
 

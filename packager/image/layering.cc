@@ -39,8 +39,9 @@ ImagePath ensure_directory(Tree& tree, std::string_view path, const Origin& orig
 
 ImagePath lay(Tree& tree, const ImagePath& path, Entry entry) {
   if (path.is_root()) {
-    if (!entry.is_dir())
+    if (!entry.is_dir()) {
       fail("/ can only be a directory\n  give the {} a name", to_string(entry.type));
+    }
     return path;
   }
   if (entry.is_symlink() &&

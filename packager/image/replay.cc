@@ -38,8 +38,9 @@ Walk Replay::locate(const std::string& name, bool follow_last) const {
 // Where an entry of this name would be made: `absent` if that place is free.
 Walk Replay::place_for(const std::string& name, EntryType type) const {
   Walk at = tree_.walk(name, false, link_depth_);
-  if (at.end == Walk::End::absent && name.ends_with('/') && type != EntryType::dir)
+  if (at.end == Walk::End::absent && name.ends_with('/') && type != EntryType::dir) {
     at.end = Walk::End::not_a_directory;
+  }
   return at;
 }
 
@@ -168,8 +169,9 @@ std::optional<std::string> Replay::apply(const Member& member, size_t number) {
   } else {
     obstacle = type == EntryType::file ? apply_file(member, number) : apply_node(member, *type);
   }
-  if (obstacle && member.name.ends_with('/') && type != EntryType::dir)
+  if (obstacle && member.name.ends_with('/') && type != EntryType::dir) {
     return "its name ends with a slash, but it is no directory";
+  }
   return obstacle;
 }
 

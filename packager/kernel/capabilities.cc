@@ -16,16 +16,18 @@ const Node& rules() {
 
 Strings capability_names() {
   Strings names;
-  for (const Node& capability : rules().at("capabilities").members())
+  for (const Node& capability : rules().at("capabilities").members()) {
     names.push_back(capability.key);
+  }
   return names;
 }
 
 Strings expand_capability(const std::string& name) {
   if (has(capability_names(), name)) return {name};
   Strings set = rules().at("sets").texts(name);
-  if (set.empty())
+  if (set.empty()) {
     fail("unknown kernel capability `{}`{}", name, suggest(name, capability_names()));
+  }
   return set;
 }
 
@@ -34,8 +36,9 @@ Verdict judge(const KernelConfig& config, const std::string& capability, Arch ar
   Verdict verdict{Support::yes, rule.at("loses").text(), {}};
   for (const Node& need : rule.at("needs").items()) {
     const Strings architectures = need.texts("arch");
-    if (!architectures.empty() && !has(architectures, to_string(config.arch().value_or(arch))))
+    if (!architectures.empty() && !has(architectures, to_string(config.arch().value_or(arch)))) {
       continue;
+    }
 
     // The first name is today's. Where a fragment turns that one off, old spellings do not help.
     const Strings options = need.texts("any");
@@ -49,8 +52,9 @@ Verdict judge(const KernelConfig& config, const std::string& capability, Arch ar
     verdict.support = std::min(verdict.support, best);
     if (best >= Support::module) continue;
     for (const std::string& option : need.texts("after")) {
-      if (config.support(option) != Support::yes)
+      if (config.support(option) != Support::yes) {
         add_once(verdict.to_set, "CONFIG_" + option + "=y");
+      }
     }
     const Strings settable = need.texts("set");
     add_once(verdict.to_set, "CONFIG_" + (settable.empty() ? options[0] : settable[0]) + "=y");

@@ -25,8 +25,9 @@ Bytes payload_of(const Bytes& file) {
     return file.slice(setup_size + load_le<uint32_t>(bytes, 0x248),
                       load_le<uint32_t>(bytes, 0x24C));
   }
-  if (has_magic(file, 4, "zimg"))
+  if (has_magic(file, 4, "zimg")) {
     return file.slice(load_le<uint32_t>(bytes, 8), load_le<uint32_t>(bytes, 12));
+  }
   return file;
 }
 
@@ -61,8 +62,9 @@ std::vector<ElfFile> embedded_files(const Bytes& contents) {
             : load_le<uint32_t>(bytes, at + offsetof(Elf32_Ehdr, e_shoff)) +
                   load_le<uint16_t>(bytes, at + offsetof(Elf32_Ehdr, e_shnum)) * sizeof(Elf32_Shdr);
     if (at % 8 != 0 || size > 4 * kMiB) continue;
-    if (auto file = ElfFile::open(contents.slice(at, size)); file && !file->is_truncated())
+    if (auto file = ElfFile::open(contents.slice(at, size)); file && !file->is_truncated()) {
       files.push_back(*file);
+    }
   }
   return files;
 }
@@ -85,8 +87,9 @@ Strings read_contents(KernelImage& image) {
   read_banner(image);
   const std::vector<ElfFile> embedded = embedded_files(image.contents);
   for (const ElfFile& inner : embedded) {
-    if (inner.arch() == image.arch && inner.linkage().soname == "linux-vdso.so.1")
+    if (inner.arch() == image.arch && inner.linkage().soname == "linux-vdso.so.1") {
       image.vdso = inner.data();
+    }
   }
   if (const size_t at = find_bytes(contents, "IKCFG_ST\x1f\x8b"); at != kNone) {
     image.built_in_config =
@@ -113,8 +116,9 @@ KernelImage KernelImage::read(const Bytes& file, const std::string& name) {
   KernelImage image;
   image.file = file;
   const Bytes payload = payload_of(file);
-  if (detect_codec(payload.view()) != Codec::lzo)
+  if (detect_codec(payload.view()) != Codec::lzo) {
     image.contents = decompress_if_needed(payload, name);
+  }
   const std::optional<ElfFile> elf = ElfFile::open(image.contents);
   image.arch = arch_of(image, elf);
 

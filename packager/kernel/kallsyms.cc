@@ -51,8 +51,9 @@ std::optional<Tokens> tokens_around(std::string_view kernel, size_t digits) {
     const auto offset_of = [&](size_t token) {
       return load_le<uint16_t>(kernel, index + 2 * token);
     };
-    if (offset_of(0) != 0 || offset_of('0') > digits || offset_of('9') != offset_of('0') + 18)
+    if (offset_of(0) != 0 || offset_of('0') > digits || offset_of('9') != offset_of('0') + 18) {
       continue;
+    }
     Tokens tokens{{}, digits - offset_of('0'), index + 512};
     size_t at = tokens.start;
     size_t token = 0;
@@ -70,8 +71,9 @@ std::vector<uint64_t> markers_at(std::string_view kernel, size_t at, size_t widt
   std::vector<uint64_t> markers{0};
   for (;;) {
     const uint64_t next = load_le<uint32_t>(kernel, at + width * markers.size());
-    if (next < markers.back() + kShortestGroup || next > markers.back() + kLongestGroup)
+    if (next < markers.back() + kShortestGroup || next > markers.back() + kLongestGroup) {
       return markers;
+    }
     markers.push_back(next);
   }
 }
@@ -87,8 +89,9 @@ std::optional<std::vector<KernelSymbol>> read_names(std::string_view names, size
     if (length >= 0x80) length = (length & 0x7F) | size_t{load_le<uint8_t>(names, at++)} << 7;
     if (length == 0 || at + length > names.size()) return std::nullopt;
     std::string text;
-    for (const char token : names.substr(at, length))
+    for (const char token : names.substr(at, length)) {
       text += tokens.text.at(static_cast<unsigned char>(token));
+    }
     if (text.empty()) return std::nullopt;
     symbols.push_back({0, text[0], text.substr(1)});
     at += length;
@@ -140,8 +143,10 @@ uint64_t relocated_base(std::string_view kernel, size_t base_at) {
     const auto place = load_le<uint64_t>(kernel, at + offsetof(Elf64_Rela, r_offset));
     const auto value = load_le<uint64_t>(kernel, at + offsetof(Elf64_Rela, r_addend));
     const uint64_t image_start = place - base_at;
-    if (image_start % (64 * kKiB) == 0 && value >= image_start && value - image_start <= 64 * kKiB)
+    if (image_start % (64 * kKiB) == 0 && value >= image_start &&
+        value - image_start <= 64 * kKiB) {
       return value;
+    }
   }
   return 0;
 }
@@ -177,8 +182,9 @@ bool read_addresses(std::string_view kernel, const Tokens& tokens, Names& names)
     return true;
   }
   for (const size_t start : {names.count_at - 8 * symbols.size(), align_up(tokens.index_end, 8)}) {
-    for (size_t i = 0; i < symbols.size(); ++i)
+    for (size_t i = 0; i < symbols.size(); ++i) {
       symbols[i].address = load_le<uint64_t>(kernel, start + 8 * i);
+    }
     if (are_kernel_addresses(symbols)) return true;
   }
   return false;
@@ -193,8 +199,9 @@ KernelSymbols decode_kallsyms(std::string_view kernel) {
     const std::optional<Tokens> tokens = tokens_around(kernel, at);
     if (!tokens) continue;
     std::optional<Names> names = find_names(kernel, *tokens);
-    if (names && read_addresses(kernel, *tokens, *names))
+    if (names && read_addresses(kernel, *tokens, *names)) {
       return KernelSymbols(std::move(names->symbols));
+    }
   }
   return {};
 }

@@ -71,8 +71,9 @@ std::vector<ImagePath> matches_of(const FileSystem& root, const std::string& pat
   }
   std::vector<ImagePath> found;
   for (const std::string& candidate : candidates) {
-    if (const Walk at = root.walk(candidate); at.found() && at.type == type)
+    if (const Walk at = root.walk(candidate); at.found() && at.type == type) {
       found.push_back(at.path);
+    }
   }
   return found;
 }
@@ -163,8 +164,9 @@ class Finder {
     described.package = kernel_.package;
     described.package_top = kernel_.package_top;
     kernel_ = std::move(described);
-    if (auto elf = ElfFile::open(image.contents); elf && elf->has_symbol_table())
+    if (auto elf = ElfFile::open(image.contents); elf && elf->has_symbol_table()) {
       take_symbols(elf->data(), file->name);
+    }
   }
 
   void require_arch(std::optional<Arch> found, const std::string& name) const {
@@ -213,8 +215,9 @@ class Finder {
         const Bytes data = root->load(path).data;
         const bool is_flat_image =
             kernel_.image && !has_elf_magic(data) && data.data() == kernel_.image->file.data();
-        if (!is_flat_image && take_symbols(data, fmt::format("{} in {}", path.relative(), name)))
+        if (!is_flat_image && take_symbols(data, fmt::format("{} in {}", path.relative(), name))) {
           return true;
+        }
       }
     }
     return false;
@@ -232,15 +235,17 @@ class Finder {
                               sources_.has_members(source);
       const std::optional<FoundFile> file = is_package ? std::nullopt : part(source, {});
       if (file ? take_symbols(file->entry.data, file->name)
-               : take_symbols_from(sources_.root(source), source.str()))
+               : take_symbols_from(sources_.root(source), source.str())) {
         return;
+      }
       const std::string cause = fmt::format(
           "{} has no usable names for this kernel: it is stripped, a placeholder like Debian's "
           "one-line "
           "System.map, or a kallsyms read without privilege",
           source.str());
-      if (kernel_.symbols.empty())
+      if (kernel_.symbols.empty()) {
         fail("{}\n  give a vmlinux, a real System.map, or the -dbg package", cause);
+      }
       warn("{}: {}\n  the names inside the kernel image are used instead",
            spec_.debug->origin.str(), cause);
     });
@@ -267,8 +272,9 @@ Kernel kernel_of(const KernelImage& image) {
   kernel.release = image.release;
   kernel.build_id = image.build_id;
   kernel.symbols = decode_kallsyms(image.contents.view());
-  if (!image.built_in_config.empty())
+  if (!image.built_in_config.empty()) {
     kernel.config = KernelConfig::parse(image.built_in_config, "the kernel's built-in config");
+  }
   return kernel;
 }
 

@@ -151,8 +151,9 @@ void ModuleTree::add(const std::string& name, const Origin& origin, const std::s
   const ModuleInfo info = module.info;
   const auto add_soft = [&](const Strings& requests) {
     for (const std::string& request : requests) {
-      for (const std::string& found : lookup(request).value_or(Strings()))
+      for (const std::string& found : lookup(request).value_or(Strings())) {
         add(found, origin, "wanted by module " + name);
+      }
     }
   };
   for (const std::string& dependency : info.depends) {

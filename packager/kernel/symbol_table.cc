@@ -40,8 +40,9 @@ KernelSymbols KernelSymbols::parse(std::string_view text) {
   for (const std::string_view line : split(text, '\n')) {
     const Strings fields = words(line);
     if (fields.size() != 3 || fields[1].size() != 1) continue;
-    if (const auto address = parse_number(fields[0], 16))
+    if (const auto address = parse_number(fields[0], 16)) {
       symbols.push_back({*address, fields[1][0], fields[2]});
+    }
   }
   return KernelSymbols(std::move(symbols));
 }

@@ -89,8 +89,9 @@ void validate_text(const Node& node) {
 void validate_section(Node& section, const Strings& texts, const Strings& lists = {},
                       const Strings& sources = {}, const Strings& others = {}) {
   Strings keys = texts;
-  for (const Strings* more : {&lists, &sources, &others})
+  for (const Strings* more : {&lists, &sources, &others}) {
     keys.insert(keys.end(), more->begin(), more->end());
+  }
   section.allow_keys(keys);
   for (Node& member : section.children) {
     if (has(texts, member.key)) member.text();
@@ -105,8 +106,9 @@ void validate_member(Node& member) {
   if (key == "symbols") validate_section(member, {"guest", "kernel"});
   if (key == "limits") validate_section(member, {"image", "unpacked"});
   if (key == "checks") validate_section(member, {}, {"allow"});
-  if (key == "igvm")
+  if (key == "igvm") {
     validate_section(member, {"memory", "igvmfilegen"}, {}, {"manifest"}, {"resources"});
+  }
   if (key == "kernel") {
     validate_section(member, {"from", "sha256", "path", "module-layout"}, {"modules", "require"},
                      {"image", "config", "debug", "module-tree"}, {"firmware"});
@@ -222,8 +224,9 @@ class Decoder {
 
   std::vector<Located> located(const Node& parent, std::string_view key) const {
     std::vector<Located> items;
-    for (const Node& item : section(parent, key).children)
+    for (const Node& item : section(parent, key).children) {
       items.push_back({text(item), item.origin});
+    }
     return items;
   }
 
@@ -299,8 +302,9 @@ class Decoder {
         if (trim(path).empty()) fail("the path is empty");
         return ImagePath(path);
       });
-      if (form.kind == Kind::tree || item.find("from") != nullptr)
+      if (form.kind == Kind::tree || item.find("from") != nullptr) {
         content.from = source_in(item, "from");
+      }
     }
     if (!content.from && (item.find("path") != nullptr || item.find("sha256") != nullptr)) {
       fail_at(item.origin,
@@ -339,8 +343,9 @@ class Decoder {
     if (const Node* keyring = apt.find("keyring")) {
       settings.keyring = variables_.expand_path(keyring->text(), keyring->origin);
     }
-    for (const Located& component : located(apt, "components"))
+    for (const Located& component : located(apt, "components")) {
       add_once(settings.components, component.text);
+    }
   }
 
   KernelSpec kernel_spec(const Node& kernel) const {

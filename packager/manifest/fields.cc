@@ -12,8 +12,9 @@ Source Source::parse(std::string_view text, const Origin& origin, const Variable
   Source source;
   source.origin = origin;
   source.typed = variables.expand(text, origin);
-  if (source.typed.empty())
+  if (source.typed.empty()) {
     fail_at(origin, "the source is empty\n  give a path, `apt:PACKAGE` or a URL");
+  }
   if (source.typed.starts_with("apt:")) {
     source.kind = Kind::apt;
     source.location = source.typed.substr(4);
@@ -54,8 +55,9 @@ std::string Source::str() const {
 
 uint32_t parse_mode(std::string_view text) {
   const std::optional<uint64_t> mode = parse_number(text.substr(text.starts_with("0o") ? 2 : 0), 8);
-  if (!mode || *mode > 07777)
+  if (!mode || *mode > 07777) {
     fail("`{}` is not a mode\n  write it in octal, from 0000 to 7777", text);
+  }
   return static_cast<uint32_t>(*mode);
 }
 

@@ -79,8 +79,9 @@ class Assembler {
     // Before the keys are checked: a newer version may have keys that we do not know.
     check_version(document, false);
     validate_manifest(document);
-    if (open_files_.empty() && merged.is_null() && document.find("extends") == nullptr)
+    if (open_files_.empty() && merged.is_null() && document.find("extends") == nullptr) {
       check_version(document, true);
+    }
 
     open_identities_.push_back(identity);
     open_files_.push_back(file);
@@ -98,8 +99,9 @@ class Assembler {
       const Variables variables(definitions_, &vars);
       for (const Node& parent : parents->items()) {
         std::string file = variables.expand_path(parent.text(), parent.origin);
-        if (!is_file(file) && has(shipped_manifests(), parent.text()))
+        if (!is_file(file) && has(shipped_manifests(), parent.text())) {
           file = shipped_manifest_path(parent.text());
+        }
         blame(parent.origin, [&] { add_file(file, merged); });
       }
     }
@@ -130,8 +132,9 @@ Strings shipped_manifests() {
   Strings names;
   for (const ShippedFile& file : shipped_files()) {
     const fs::path path(file.path);
-    if (path.parent_path() / "" == kShippedFolder && path.extension() == kExtension)
+    if (path.parent_path() / "" == kShippedFolder && path.extension() == kExtension) {
       names.push_back(path.stem());
+    }
   }
   return names;
 }
@@ -166,8 +169,9 @@ Manifest load_manifest(const std::string& file_or_name, const Strings& features,
   merge_piece(merged, own);
   add_features(own.find("features"));
   for (const std::string& feature : features) {
-    if (!has(known, feature))
+    if (!has(known, feature)) {
       fail("{} has no feature `{}`{}", manifest.file, feature, suggest(feature, known));
+    }
   }
 
   manifest.variables = Variables(definitions, merged.find("vars"));
@@ -176,8 +180,9 @@ Manifest load_manifest(const std::string& file_or_name, const Strings& features,
   if (has(features, "release")) {
     const Node* declared = own.find("features");
     const Node* release = declared != nullptr ? declared->find("release") : nullptr;
-    if (release == nullptr || release->find("compression") == nullptr)
+    if (release == nullptr || release->find("compression") == nullptr) {
       manifest.compression.level.reset();
+    }
   }
   return manifest;
 }

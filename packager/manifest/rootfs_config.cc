@@ -185,14 +185,16 @@ std::vector<RootfsLine> parse_rootfs_config(std::string_view raw, const std::str
       guard_line = origin.line;
       wanted = blame(origin, [&] { return Condition(line, variables).holds(); });
     } else if (!line.empty() && line[0] != '#') {
-      if (wanted)
+      if (wanted) {
         entries.push_back(blame(origin, [&] { return parse_entry(line, origin, variables); }));
+      }
       guard_line = 0;
       wanted = true;
     }
   }
-  if (guard_line != 0)
+  if (guard_line != 0) {
     fail_at({file, guard_line}, "this condition has no entry after it\n  remove it");
+  }
   return entries;
 }
 

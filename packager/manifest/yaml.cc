@@ -37,9 +37,10 @@ const char* describe(Kind kind) {
 void expect(const Node& node, Kind kind) {
   if (node.kind == kind || (node.is_null() && kind != Kind::scalar)) return;
   const char* cure = "";
-  if (kind == Kind::scalar)
+  if (kind == Kind::scalar) {
     cure =
         "\n  give it a value; put quotes around one that has `: `, `#`, `[` or `{`, or is `null`";
+  }
   if (kind == Kind::list) cure = "\n  start each item on a line of its own with `- `";
   if (kind == Kind::map) cure = "\n  write `key: value`, with a space after the colon";
   fail_at(node.origin, "{} should be {}, but is {}{}",
@@ -181,10 +182,12 @@ class Builder final : public YAML::EventHandler {
 const char* syntax_cure(std::string_view line) {
   if (contains(line, "\t")) return "indent with spaces, not tabs";
   if (contains(line, kNoBreakSpace)) return "replace the no-break space with a plain one";
-  if (contains(line, "${"))
+  if (contains(line, "${")) {
     return "inside [...] or {...}, put quotes around a value that has ${NAME}";
-  if (contains(line, "\\"))
+  }
+  if (contains(line, "\\")) {
     return "inside double quotes a backslash escapes: use / in paths, or single quotes";
+  }
   if (contains(line, "*")) return "put quotes around a value that starts with *";
   return "check the indentation, quotes and brackets here and just above";
 }

@@ -52,13 +52,16 @@ void add_layer(Draft& draft, const Content& content, const Source& from) {
 bool is_left_to_tools(Draft& draft, const RootfsLine& line, const Source& from) {
   const std::string name = line.paths[0].name();
   const bool supplies = draft.manifest.stands_in_for_script || draft.manifest.with_perf_tools();
-  if (!supplies || (line.paths[0].str() != kPerfPath && line.paths[0].str() != kTracePath))
+  if (!supplies || (line.paths[0].str() != kPerfPath && line.paths[0].str() != kTracePath)) {
     return false;
+  }
   const bool missing = !draft.sources.exists(from);
-  if (missing)
+  if (missing) {
     note("{}: {} does not exist, so pack supplies {}", line.entry.origin.str(), from.str(), name);
-  if (missing || name == "perf")
+  }
+  if (missing || name == "perf") {
     draft.tools.try_emplace(name, ToolSpec{std::nullopt, line.entry.origin});
+  }
   return missing;
 }
 
@@ -69,8 +72,9 @@ void add_rootfs_config(Draft& draft, const Source& from) {
     blame(line.entry.origin, [&] {
       if (!line.from) return static_cast<void>(lay(draft.tree, line.paths[0], line.entry));
       Source source = *line.from;
-      if (draft.manifest.stands_in_for_script && source.kind == Source::Kind::path)
+      if (draft.manifest.stands_in_for_script && source.kind == Source::Kind::path) {
         source.location = source.typed;
+      }
       if (is_left_to_tools(draft, line, source)) return;
       FoundFile file = draft.sources.file(source);
       const Bytes data = file.entry.data;
@@ -98,9 +102,10 @@ FoundFile find_program_in_place(Draft& draft, const ImagePath& path) {
     found.entry.link_group = 0;
     return true;
   });
-  if (!exists)
+  if (!exists) {
     fail("{} is neither in the image nor in the sysroot\n  say where it is with `from`",
          path.str());
+  }
   return found;
 }
 
@@ -114,8 +119,9 @@ void add_program(Draft& draft, const Content& content) {
   FoundFile file = content.from ? draft.sources.file(*content.from, usual_places(content.path))
                                 : find_program_in_place(draft, content.path);
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
-  if (has_elf_magic(file.entry.data) && (!elf || elf->is_truncated()))
+  if (has_elf_magic(file.entry.data) && (!elf || elf->is_truncated())) {
     fail("{} is cut short\n  copy or build it again", file.name);
+  }
   if (!elf || !elf->is_loadable()) {
     fail("{} is not an ELF program: it looks like {}\n  for other files, use `file:` with a `mode`",
          file.name, elf ? "an object or debug file" : describe_contents(file.entry.data.view()));

@@ -24,8 +24,9 @@ class LibrarySupplier {
     const SearchDir* first_default = nullptr;
     for (const SearchDir& dir : missing.dirs) {
       if (dir.is_default && first_default == nullptr) first_default = &dir;
-      if (!dir.is_default && (dir.relative_to ? from_origin(dir) : from_named_dir(dir)))
+      if (!dir.is_default && (dir.relative_to ? from_origin(dir) : from_named_dir(dir))) {
         return true;
+      }
     }
     return first_default != nullptr && from_system_dirs(first_default->path);
   }
@@ -107,15 +108,17 @@ class LibrarySupplier {
     add_once(looked_in_, directory);
     Walk at = root->walk(directory + "/" + name);
     // A package for a merged /usr has only the /usr half of the pair.
-    if (!at.found() && directory.starts_with("/lib"))
+    if (!at.found() && directory.starts_with("/lib")) {
       at = root->walk("/usr" + directory + "/" + name);
+    }
     if (!at.found() || at.type != EntryType::file) return false;
     Entry library = Entry::file(root->load(at.path).data, 0755, entry_.origin);
     const std::optional<ElfFile> elf = ElfFile::open(library.data);
     if (!elf || !elf->is_loadable() || !elf->same_machine(*missing_->program)) {
-      if (elf && passed_over_.empty())
+      if (elf && passed_over_.empty()) {
         passed_over_ =
             fmt::format("\n  passed over {}, which is for {}", at.path.str(), elf->machine_name());
+      }
       return false;
     }
     library.reason = "needed by " + missing_->needed_by.str();
@@ -134,8 +137,10 @@ class LibrarySupplier {
     }
     std::string real_name = library.found.path.name();
     const Entry* twin = draft_.tree.find(home / real_name);
-    if (missing_->is_interpreter || (twin != nullptr && !(twin->data == library.found.entry.data)))
+    if (missing_->is_interpreter ||
+        (twin != nullptr && !(twin->data == library.found.entry.data))) {
       real_name = name;
+    }
     if (twin == nullptr || real_name == name) draft_.add_file(home / real_name, library);
     if (real_name == name) return true;
     Entry link = Entry::symlink(real_name, entry_.origin);
@@ -172,8 +177,9 @@ void follow_libraries(Draft& draft) {
       for (const MissingFile& missing : result.missing) {
         if (!missing.is_optional) supplier.report(missing);
       }
-      for (const LoadResult::OriginHit& hit : result.found_by_origin)
+      for (const LoadResult::OriginHit& hit : result.found_by_origin) {
         supplier.require_own_library(hit);
+      }
     });
   }
 }

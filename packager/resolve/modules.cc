@@ -40,8 +40,9 @@ void add_module_index(Draft& draft, const Kernel& kernel, const ImagePath& home,
       {.argv = {"depmod", "--basedir", scratch.path(), "--config", "/dev/null", home.name()},
        .package = "kmod"});
   for (const std::string& name : list_directory(copy)) {
-    if (name.starts_with("modules.") && is_file(copy / name))
+    if (name.starts_with("modules.") && is_file(copy / name)) {
       add_generated(draft, home / name, read_file(copy / name), origin, "the module index");
+    }
   }
 }
 
@@ -69,8 +70,9 @@ void add_firmware(Draft& draft, const Kernel& kernel, const KernelSpec& spec,
     };
     bool found = draft.tree.read("/lib/firmware/" + name).has_value();
     for (const Source& source : spec.firmware) found = found || search(draft.sources.root(source));
-    if (!found && !search(kernel.module_root) && !draft.sysroot->search_named(search))
+    if (!found && !search(kernel.module_root) && !draft.sysroot->search_named(search)) {
       missing.push_back(name);
+    }
   }
   if (missing.empty()) return;
   warn(
@@ -86,9 +88,10 @@ void add_modules(Draft& draft) {
   const KernelSpec& spec = *draft.manifest.kernel;
   const Kernel& kernel = *draft.kernel;
   const Origin& origin = spec.modules[0].origin;
-  if (!kernel.module_root)
+  if (!kernel.module_root) {
     fail_at(origin,
             "there is nowhere to take modules from\n  set `kernel.from` or `kernel.module-tree`");
+  }
 
   const std::vector<Module> modules =
       ModuleTree(*kernel.module_root, kernel.module_directory).closure(spec.modules);

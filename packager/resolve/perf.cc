@@ -29,8 +29,9 @@ FoundFile cached_or_built(Draft& draft, const Source& source, bool any_cached_wi
   Remote pin{.source = "tool:perf", .sha256 = "", .scope = to_string(arch)};
   const std::optional<Remote> required = context.lock.required(pin.source, pin.scope);
   std::optional<BuiltPerf> perf;
-  if (required || any_cached_will_do)
+  if (required || any_cached_will_do) {
     perf = cached_perf(context.cache, arch, required ? required->sha256 : "");
+  }
   const bool was_cached = perf.has_value();
   if (!perf) perf = build_perf(source, arch, context);
 
@@ -75,9 +76,10 @@ FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
     file.name = fmt::format("{}, which {} puts there,", kPerfPath, entry->origin.str());
     // One that merely came along with a layer or a package was not chosen by anyone.
     const std::optional<std::string> defect = perf_defect(entry->data, draft.manifest.arch);
-    if (known != nullptr || !defect)
+    if (known != nullptr || !defect) {
       return take(file, "the manifest's contents, " + entry->origin.str(),
                   "the manifest's contents");
+    }
     warn("{} {}; it is replaced", file.name, *defect);
   }
   if (draft.kernel && draft.kernel->package) {
@@ -107,8 +109,9 @@ void add_perf(Draft& draft, const ToolSpec& spec) {
   // Run under the name `trace`, perf is `perf trace`.
   if (perf_features(perf.entry.data).trace) {
     const Entry* trace = draft.tree.follow(kTracePath);
-    if (trace != nullptr && perf_defect(trace->data, std::nullopt))
+    if (trace != nullptr && perf_defect(trace->data, std::nullopt)) {
       warn_if_taken(draft, ImagePath(kTracePath), spec.origin);
+    }
     Entry link = Entry::symlink("perf", spec.origin);
     link.reason = "the perf tools";
     lay(draft.tree, ImagePath(kTracePath), link);

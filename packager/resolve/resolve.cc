@@ -20,8 +20,9 @@ void Draft::add_file(const ImagePath& path, Provenance file) {
     if (!file.debug) file.debug = earlier->debug;
     if (!file.libraries) file.libraries = earlier->libraries;
   }
-  if (!file.found.entry.data.empty())
+  if (!file.found.entry.data.empty()) {
     provenance_.insert_or_assign(file.found.entry.data.data(), file);
+  }
 }
 
 const Provenance* Draft::provenance_of(const Entry& entry) const {

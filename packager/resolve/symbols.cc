@@ -104,8 +104,9 @@ void split_symbols(Draft& draft) {
     Split& file = files[i];
     blame(file.origin, [&] {
       if (file.debug) file.whole = join_debug_file(file.original, *file.debug, file.path.str());
-      if (may_rewrite(file, draft.manifest.arch))
+      if (may_rewrite(file, draft.manifest.arch)) {
         file.for_guest = guest_copy(file, draft.manifest.guest_symbols);
+      }
       file.whole = without_mapping_symbols(file.whole);
     });
   });

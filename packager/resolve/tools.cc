@@ -15,8 +15,9 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
   const CatalogueTool tool = known.value_or(CatalogueTool());
   const Source source = spec.source ? *spec.source : Source::parse(tool.source, spec.origin);
   Strings members;
-  for (const char* directory : {"/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/", "/"})
+  for (const char* directory : {"/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/", "/"}) {
     members.push_back(directory + name);
+  }
   FoundFile file = draft.sources.file(source, members);
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
   if (!elf || !elf->is_program() || elf->is_truncated() || elf->arch() != draft.manifest.arch) {

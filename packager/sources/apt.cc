@@ -42,8 +42,9 @@ std::string host_sources() {
 std::string host_codename() {
   const Bytes release = read_file("/etc/os-release");
   for (const std::string_view line : split(release.view(), '\n')) {
-    if (line.starts_with("VERSION_CODENAME="))
+    if (line.starts_with("VERSION_CODENAME=")) {
       return replace_all(line.substr(line.find('=') + 1), "\"", "");
+    }
   }
   return "";
 }
@@ -59,8 +60,9 @@ std::string host_mirror() {
       return parts[0];
     }
   }
-  if (trim(sources).empty())
+  if (trim(sources).empty()) {
     fail("this host has no apt sources\n  set `apt.mirror` in the manifest");
+  }
   return words(sources)[0];
 }
 
@@ -70,8 +72,9 @@ std::string sources_for(const AptSettings& settings) {
   const std::string suite = settings.suite.empty() ? host_codename() : settings.suite;
   const std::string components =
       settings.components.empty() ? "main" : join(settings.components, " ");
-  if (contains(mirror + suite + components, "\n"))
+  if (contains(mirror + suite + components, "\n")) {
     fail("the `apt` settings cannot hold a line break");
+  }
   // A suite that ends with a slash is a flat repository, which has no components.
   return fmt::format("Types: deb\nURIs: {}\nSuites: {}\n{}", replace_all(mirror, " ", "%20"), suite,
                      suite.ends_with('/') ? "" : "Components: " + components + "\n");
@@ -187,8 +190,9 @@ Remote Apt::resolve(const std::string& request) {
   if (!found && refresh()) found = show(request);
   const std::string name = request.substr(0, request.find('='));
   if (!found) {
-    if (!update_errors_.empty())
+    if (!update_errors_.empty()) {
       fail("apt cannot get the package lists for {}{}", scope_, update_errors_);
+    }
     if (auto newest = name != request ? show(name) : std::nullopt) {
       fail("apt has no {} for {}\n  it has version {}", request, scope_, (*newest)["Version"]);
     }
@@ -198,8 +202,9 @@ Remote Apt::resolve(const std::string& request) {
                   : "check the name, or choose another `apt.suite`");
   }
   ControlFields& fields = *found;
-  if (fields["SHA256"].empty())
+  if (fields["SHA256"].empty()) {
     fail("the repository gives no SHA-256 for {}\n  make its index with apt-ftparchive", name);
+  }
   Remote remote{.source = "",
                 .sha256 = fields["SHA256"],
                 .package = name,
@@ -224,8 +229,9 @@ std::optional<Bytes> Apt::download(const Remote& package) {
     Command get = command("apt-get", {"download", request});
     get.directory = scratch.path();
     get.watch = [&](std::string_view /*output*/, double seconds) {
-      if (seconds > 0.5)
+      if (seconds > 0.5) {
         progress("{}: {} of {}", package.package, human_size(bytes_in(scratch.path())), total);
+      }
       return true;
     };
     const Outcome outcome = run(get);

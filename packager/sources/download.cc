@@ -34,8 +34,9 @@ class Transfer {
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, this);
     for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-      if (const auto file = environment(variable))
+      if (const auto file = environment(variable)) {
         curl_easy_setopt(curl, CURLOPT_CAINFO, file->c_str());
+      }
     }
   }
 

@@ -34,8 +34,9 @@ void Inputs::require_unchanged() const {
   for (const auto& [path, file] : files_) {
     struct stat status {};
     // If another file has taken its name, what we mapped is still whole.
-    if (file.stamp.empty() || stat(path.c_str(), &status) != 0 || status.st_ino != file.inode)
+    if (file.stamp.empty() || stat(path.c_str(), &status) != 0 || status.st_ino != file.inode) {
       continue;
+    }
     if (stamp_of(status) != file.stamp) {
       fail("{} changed while it was being read\n  try again when nothing writes to it", path);
     }
@@ -48,8 +49,9 @@ bool Inputs::is_in_project(const fs::path& path) const {
 }
 
 std::string Inputs::name_of(const fs::path& path) const {
-  if (path.empty() || path.native().starts_with(kShippedPrefix) || !is_in_project(path))
+  if (path.empty() || path.native().starts_with(kShippedPrefix) || !is_in_project(path)) {
     return path;
+  }
   return fs::absolute(path).lexically_normal().lexically_relative(
       fs::absolute(project_ / ".").lexically_normal());
 }

@@ -69,8 +69,9 @@ void LockFile::record(const Remote& remote) {
   }
   Remote& pin = pins_[{remote.source, remote.scope}];
   if (pin.sha256 == remote.sha256 && pin.version == remote.version) return;
-  if (!pin.sha256.empty())
+  if (!pin.sha256.empty()) {
     note("{} is now {}; it was {}", remote.source, describe(remote), describe(pin));
+  }
   pin = remote;
   changed_ = true;
 }

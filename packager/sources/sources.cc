@@ -27,9 +27,10 @@ void require_present(const Source& source) {
       is_dir(directory) ? did_you_mean(path.filename().native(), list_directory(directory)) : "";
   if (contains(source.typed, "\\")) hint += "\n  separate directories with /, not \\";
   if (source.typed.starts_with('~')) hint += "\n  write ${HOME} for ~";
-  if (hint.empty())
+  if (hint.empty()) {
     hint =
         "\n  a relative path starts at the file that holds it, or for -D at the current directory";
+  }
   fail("{} does not exist{}", source.location, hint);
 }
 
@@ -129,8 +130,9 @@ Bytes Sources::raw(const Source& source) {
     if (const auto known = fetched_.find(key); known != fetched_.end()) return known->second;
     Bytes data;
     if (source.kind == Kind::url) return fetched_[key] = fetch_url(source);
-    if (source.kind == Kind::git_info)
+    if (source.kind == Kind::git_info) {
       return fetched_[key] = git_info(source.location, context_.inputs);
+    }
     if (source.kind == Kind::apt) {
       data = fetch_package(source);
     } else if (source.kind == Kind::shipped) {
@@ -169,8 +171,9 @@ Root Sources::whole_root(const Source& source) {
   if (root) return root;
   if (source.kind == Kind::shipped) return root = shipped_root(source);
   if (source.kind == Kind::path && is_dir(source.location)) {
-    if (!source.sha256.empty())
+    if (!source.sha256.empty()) {
       fail("{} is a directory, which has no SHA-256\n  remove `sha256`", source.location);
+    }
     auto host = std::make_shared<HostRoot>(source.location, context_.inputs);
     host->hide(context_.own_outputs);
     return root = host;
@@ -194,8 +197,9 @@ Root Sources::root(const Source& source) {
 }
 
 bool Sources::has_members(const Source& source) {
-  if (source.kind == Kind::shipped)
+  if (source.kind == Kind::shipped) {
     return !blame(source.origin, [&] { return shipped_file(source); });
+  }
   return (source.kind == Kind::path && is_dir(source.location)) || is_archive(raw(source));
 }
 
@@ -244,8 +248,9 @@ FoundFile Sources::file(const Source& requested, const Strings& likely_members) 
       const Root whole = whole_root(source);
       for (const std::string& member : likely_members) {
         const Walk at = whole->walk(member);
-        if (picked.member.empty() && at.found() && at.type == EntryType::file)
+        if (picked.member.empty() && at.found() && at.type == EntryType::file) {
           picked.member = member;
+        }
       }
       if (picked.member.empty()) {
         fail("{} holds many files{}\n  add `path:` to pick one", source.str(),

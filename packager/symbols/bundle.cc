@@ -32,8 +32,9 @@ fs::path elf_path(const std::string& key, Kind kind) {
 void write_item(const fs::path& directory, const std::string& key, const BundleItem& item) {
   const fs::path up = "../..";
   const fs::path elf = elf_path(key, item.kind);
-  if (!item.kallsyms.empty())
+  if (!item.kallsyms.empty()) {
     write_file(directory / kallsyms_folder(key) / "kallsyms", item.kallsyms);
+  }
   if (!item.elf.empty()) write_file(directory / elf, item.elf);
   if (key.starts_with(kContentKey)) return;
 
@@ -103,8 +104,9 @@ Bundle Bundle::open(const fs::path& directory) {
     item.elf = read_if_there(directory / (by_content ? elf : perf_link(key) / elf.filename()));
     item.kallsyms = read_if_there(directory / kallsyms_folder(key) / "kallsyms");
     if (!item.kallsyms.empty()) item.holds = Holds::names;
-    if (const auto file = ElfFile::open(item.elf); file && !file->is_truncated())
+    if (const auto file = ElfFile::open(item.elf); file && !file->is_truncated()) {
       item.holds = holds_of(*file);
+    }
     bundle.add(key, std::move(item));
   }
   return bundle;

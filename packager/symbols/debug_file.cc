@@ -66,15 +66,17 @@ std::optional<ElfFile> find_beside(const ElfFile& program, const FoundFile& foun
       warn_if_unproven(program, *debug, candidate, found.name);
       return debug;
     }
-    if (debug)
+    if (debug) {
       why =
           "no build id or debuglink ties it to the program\n  if it is of this very build, name it "
           "with `debug:`";
+    }
     if (!first_mismatch) first_mismatch = {candidate, why};
   }
   if (!first_mismatch) return std::nullopt;
-  if (has(linked, first_mismatch->first))
+  if (has(linked, first_mismatch->first)) {
     reject(first_mismatch->first, found.name, first_mismatch->second);
+  }
   warn("{} is not used for {}: {}", first_mismatch->first, found.name, first_mismatch->second);
   return std::nullopt;
 }
@@ -96,8 +98,9 @@ std::optional<ElfFile> find_debug_file(const ElfFile& program, const FoundFile& 
       found.root ? find_beside(program, found, trusts_sibling) : std::nullopt;
   if (debug || program.build_id().empty()) return debug;
   sysroot.search_named([&](const Root& root) {
-    if (const std::optional<Bytes> data = root->read(build_id_path(program)))
+    if (const std::optional<Bytes> data = root->read(build_id_path(program))) {
       debug = examine(program, *data).first;
+    }
     return debug.has_value();
   });
   return debug;

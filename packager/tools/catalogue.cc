@@ -45,8 +45,9 @@ std::optional<std::string> recognise(const Bytes& data, int depth) {
       // What a kernel would refuse, other tools may still unpack.
       if (data.view().starts_with("07070")) return match_signatures(data);
     }
-    if (const auto codec = detect_codec(data.view()))
+    if (const auto codec = detect_codec(data.view())) {
       return recognise(decompress(*codec, data), depth + 1);
+    }
     if (!is_archive(data)) return std::nullopt;
     for (const auto& [path, entry] : read_archive(unwrap_archive(data, ""), "")) {
       if (auto tool = recognise(entry.data, depth + 1)) return tool;

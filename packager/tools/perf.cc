@@ -8,10 +8,12 @@ namespace pack {
 
 std::optional<std::string> perf_defect(const Bytes& file, std::optional<Arch> arch) {
   const std::optional<ElfFile> elf = ElfFile::open(file);
-  if (!elf && file.view().starts_with("#!"))
+  if (!elf && file.view().starts_with("#!")) {
     return "is not perf but a script, such as a distribution's wrapper";
-  if (!elf && !has_elf_magic(file))
+  }
+  if (!elf && !has_elf_magic(file)) {
     return fmt::format("is not perf: it looks like {}", describe_contents(file.view()));
+  }
   if (!elf || elf->is_truncated()) return "is cut short";
   if (arch && elf->arch() != arch) {
     return fmt::format("is for another architecture: {}, not {}", elf->machine_name(),
@@ -19,8 +21,9 @@ std::optional<std::string> perf_defect(const Bytes& file, std::optional<Arch> ar
   }
   for (const char* text : {"perf record [<options>] [<command>]",
                            "[ perf record: Captured and wrote", "PERF_EXEC_PATH"}) {
-    if (!elf->is_program() || !contains(file.view(), text))
+    if (!elf->is_program() || !contains(file.view(), text)) {
       return "is not perf, but some other ELF file";
+    }
   }
   if (!elf->is_static()) {
     return fmt::format("is dynamic, not static: it needs {}", join_some(elf->linkage().needed, 3));

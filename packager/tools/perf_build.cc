@@ -48,8 +48,9 @@ void require_toolchain(Arch arch) {
                     fmt::format("gcc-{} libc6-dev-{}-cross", replace_all(triplet, "_", "-"),
                                 names_of(arch).debian));
   }
-  for (const char* program : {"make", "flex", "bison", "python3"})
+  for (const char* program : {"make", "flex", "bison", "python3"}) {
     require_program(program, program);
+  }
 }
 
 // The host's -dev packages serve its own architecture; for another, apt fetches them.
@@ -83,8 +84,9 @@ void unpack_source(const FileSystem& root, const std::string& name, const fs::pa
   }
   Strings parts{"tools", "scripts", "include", "lib", "kernel/bpf", "Makefile"};
   for (const std::string& arch : root.list(top + "/arch")) {
-    for (const char* part : {"include", "tools", "entry/syscalls", "lib"})
+    for (const char* part : {"include", "tools", "entry/syscalls", "lib"}) {
       parts.push_back(fmt::format("arch/{}/{}", arch, part));
+    }
   }
   Tree needed;
   for (const std::string& part : parts) {
@@ -98,8 +100,9 @@ void unpack_source(const FileSystem& root, const std::string& name, const fs::pa
   }
   remove_matching(needed, ImagePath("/tools/testing"));
   // Objects of an earlier build in the tree would be taken for ours.
-  for (const char* leftover : {"*.o", "*.a", ".*.cmd", ".*.d"})
+  for (const char* leftover : {"*.o", "*.a", ".*.cmd", ".*.d"}) {
     remove_matching(needed, ImagePath("/**") / leftover);
+  }
   extract_tree(needed, into, 0);
 }
 
@@ -108,8 +111,9 @@ void unpack_source(const FileSystem& root, const std::string& name, const fs::pa
   replace_file(log, outcome.output + outcome.errors);
   std::string first_error = quote_tail(outcome.errors, 3);
   for (const std::string_view line : split(outcome.errors, '\n')) {
-    if (!contains(line, "error") && !contains(line, "***") && !contains(line, "cannot find"))
+    if (!contains(line, "error") && !contains(line, "***") && !contains(line, "cannot find")) {
       continue;
+    }
     first_error = quote_tail(line, 1);
     break;
   }
@@ -171,8 +175,9 @@ void require_complete(const Bytes& binary, Arch arch) {
         "perf built, but silently without DWARF unwinding\n  install libdw-dev, libelf-dev, "
         "zlib1g-dev, liblzma-dev and libbz2-dev");
   }
-  if (!features.trace && arch != Arch::riscv64)
+  if (!features.trace && arch != Arch::riscv64) {
     fail("perf built, but silently without `trace`\n  install libtraceevent-dev");
+  }
 }
 
 std::string key_for(Arch arch, const std::string& what) {
@@ -186,8 +191,9 @@ std::optional<BuiltPerf> find_built(const Cache& cache, const std::string& key) 
   const std::optional<Bytes> binary = cache.find_content(record["sha256"].text());
   if (!binary) return std::nullopt;
   BuiltPerf perf{*binary, record["from"].text(), {}};
-  for (const Json& remote : record["remotes"].items())
+  for (const Json& remote : record["remotes"].items()) {
     perf.remotes.push_back(remote_from_json(remote));
+  }
   return perf;
 }
 
@@ -210,8 +216,9 @@ std::string hash_of_tree(const FileSystem& root) {
        {"tools/perf", "tools/lib", "tools/include", "tools/arch", "tools/build"}) {
     const Walk at = root.walk(part);
     if (!at.found() || at.type != EntryType::dir) continue;
-    for (const auto& [path, entry] : read_all(root, at.path))
+    for (const auto& [path, entry] : read_all(root, at.path)) {
       hashes += path.str() + sha256(entry.data);
+    }
   }
   return sha256(hashes);
 }

@@ -53,8 +53,9 @@ std::string collect_pages(const Bytes& memory, const std::string& key) {
       const auto number = load_le<uint32_t>(piece, kKeySize);
       const std::string_view data = piece.substr(kPageHeader, kPageSize - kPageHeader)
                                         .substr(0, load_le<uint32_t>(piece, kKeySize + 4));
-      if (checksum(number + 1, data) == load_le<uint32_t>(piece, kKeySize + 8))
+      if (checksum(number + 1, data) == load_le<uint32_t>(piece, kKeySize + 8)) {
         pages[number] = data;
+      }
     }
   });
   std::string stream;

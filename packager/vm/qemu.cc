@@ -22,12 +22,14 @@ struct Board {
 };
 
 Board board_for(Arch arch) {
-  if (arch == Arch::x86_64)
+  if (arch == Arch::x86_64) {
     return {"pc", "max", "console=ttyS0 earlyprintk=ttyS0", "qemu-system-x86"};
+  }
   // The architected pointer authentication is very slow to emulate.
-  if (arch == Arch::aarch64)
+  if (arch == Arch::aarch64) {
     return {"virt,gic-version=max", "max,pauth-impdef=on", "console=ttyAMA0 earlycon",
             "qemu-system-arm"};
+  }
   return {"virt", "rv64", "console=ttyS0 earlycon", "qemu-system-misc"};
 }
 
@@ -36,8 +38,9 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
   const Board board = board_for(machine.arch);
   const uint64_t size = align_up(machine.memory, 2 * kMiB);
   const Fd memory(memfd_create("guest-memory", MFD_CLOEXEC));
-  if (memory.get() < 0 || ftruncate(memory.get(), static_cast<off_t>(size)) != 0)
+  if (memory.get() < 0 || ftruncate(memory.get(), static_cast<off_t>(size)) != 0) {
     fail_errno("allocate", "the guest's memory");
+  }
 
   bool stalled = false;
   const Outcome outcome = run(
@@ -90,13 +93,15 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
 
 MachineOutcome run_machine(const Machine& machine) {
   const std::string choice = environment("PACK_ACCEL").value_or("auto");
-  if (choice != "auto" && choice != "tcg")
+  if (choice != "auto" && choice != "tcg") {
     fail("PACK_ACCEL is `{}`\n  it takes `auto` or `tcg`", choice);
+  }
   std::optional<MachineOutcome> outcome;
   if (choice == "auto" && machine.arch == host_arch() && access("/dev/kvm", R_OK | W_OK) == 0) {
     outcome = attempt(machine, true);
-    if (!outcome)
+    if (!outcome) {
       note("KVM does not work here, so QEMU emulates; PACK_ACCEL=tcg skips this attempt");
+    }
   }
   return outcome ? *outcome : attempt(machine, false).value_or(MachineOutcome());
 }

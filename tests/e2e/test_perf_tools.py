@@ -240,6 +240,14 @@ def test_debug_package_gives_the_kernel_s_dwarf() -> None:
     assert ".debug_info" in run("readelf", "-SW", vmlinux).stdout
     verify("out", "--boot", status=0)
 
+    # OpenHCL's packages have the same, split in two.
+    run("objcopy", "--only-keep-debug", vmlinux, write("package/vmlinux.dbg", ""))
+    run("objcopy", "--strip-all", vmlinux, "package/vmlinux")
+    build(EMPTY + "kernel: {from: package}", "--with-debuginfo", out="split")
+    joined = Path("split/symbols/buildid") / vmlinux.parent.name
+    assert "read_write.c" in run("gdb", "-batch", "-ex", "info line vfs_read",
+                                 joined / "executable").stdout
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("arch", ["aarch64", "riscv64"])

@@ -156,9 +156,14 @@ def test_gdb_and_debuginfod_paths_lead_to_the_dwarf(demo: Path) -> None:
     assert ".debug_info" not in sections(program.read_bytes())
     assert "workload.c" in run("gdb", "-batch", "-iex", f"set debug-file-directory {demo}/symbols",
                                "-ex", "info line serve", program).stdout
-    served = demo / "symbols/buildid" / build_id(program)
-    assert ".debug_info" in sections((served / "debuginfo").read_bytes())
-    assert build_id(served / "executable") == build_id(program)
+    # Only the client is taken: installing its package would start the server.
+    build("contents: [{file: /c, from: 'apt:debuginfod', path: usr/bin/debuginfod-find, mode: 644}]"
+          "\nsymbols: {guest: keep}")
+    client = write("client", read("out", "/c"), 0o755).resolve()
+    env = {"DEBUGINFOD_URLS": f"file://{demo}/symbols", "DEBUGINFOD_CACHE_PATH": f"{Path.cwd()}/c"}
+    for kind in ("debuginfo", "executable"):
+        found = Path(run(client, kind, build_id(program), env=env).stdout.strip())
+        assert ".debug_info" in sections(found.read_bytes())
 
 
 def test_index_lists_every_elf_file_and_the_kernel(demo: Path) -> None:

@@ -27,9 +27,10 @@ Entry any_entry() {
   if (entry.is_symlink()) entry = Entry::symlink(any_path());
   entry.uid = below(UINT32_MAX);
   entry.gid = below(70000);
-  if (entry.is_file())
+  if (entry.is_file()) {
     entry.data = Bytes(
         std::string(below(8) == 0 ? below(1'500'000) : below(9), static_cast<char>(below(256))));
+  }
   if (entry.is_file() && below(3) == 0) entry.link_group = new_link_group();
   if (entry.is_device()) {
     entry.major = below(1 << 12);
