@@ -8,6 +8,7 @@ add_executable(unit-tests ${sources})
 target_compile_options(unit-tests PRIVATE -O0)
 target_link_libraries(unit-tests PRIVATE pack_build GTest::gtest_main rapidcheck)
 add_test(NAME unit COMMAND unit-tests)
+set_tests_properties(unit PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 
 function(add_pytest name path selection)
   add_test(NAME ${name} COMMAND ${PACK_PYTHON} -B -m pytest -q -rs -m ${selection} ${path})
