@@ -17,7 +17,7 @@ use std::{fs, process::Command, time::Instant};
 #[link_section = ".build_info"] #[used] static INFO: [u8; 4] = *b"info";
 #[inline(never)] fn emulate_device() -> usize { fs::read("/proc/self/stat").unwrap().len() }
 #[inline(never)] fn run_partition() -> usize {
-    let (start, mut total) = (Instant::now(), 0);
+    let (start, mut total) = (Instant::now(), unsafe { std::ptr::read_volatile(&INFO) }.len());
     while start.elapsed().as_secs() < 2 { for _ in 0..200 { total += emulate_device(); } }
     total
 }
