@@ -130,8 +130,6 @@ int run_build(const Arguments& arguments) {
   return status;
 }
 
-}  // namespace
-
 Subcommand build_command() {
   const auto a = std::make_shared<Arguments>();
   return {
@@ -177,4 +175,7 @@ Subcommand build_command() {
       [a] { return run_build(*a); }};
 }
 
+const Registration kBuild(build_command);
+
+}  // namespace
 }  // namespace pack

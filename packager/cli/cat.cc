@@ -30,8 +30,6 @@ int run_cat(const Arguments& arguments) {
   return status;
 }
 
-}  // namespace
-
 Subcommand cat_command() {
   const auto a = std::make_shared<Arguments>();
   Subcommand command{"cat",
@@ -44,4 +42,7 @@ Subcommand cat_command() {
   return command;
 }
 
+const Registration kCat(cat_command);
+
+}  // namespace
 }  // namespace pack

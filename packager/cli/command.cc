@@ -1,8 +1,35 @@
 #include "cli/command.h"
 
+#include <algorithm>
+
 #include "base/parallel.h"
 
 namespace pack {
+namespace {
+
+std::vector<Subcommand>& registered() {
+  static std::vector<Subcommand> commands;
+  return commands;
+}
+
+void enrol(Subcommand command) {
+  const auto place = std::ranges::upper_bound(registered(), command.name, {}, &Subcommand::name);
+  registered().insert(place, std::move(command));
+}
+
+}  // namespace
+
+Registration::Registration(Subcommand (*describe)()) {
+  enrol(describe());
+}
+
+Registration::Registration(const char* group, const char* summary) {
+  enrol({group, summary, "", {}, nullptr});
+}
+
+const std::vector<Subcommand>& all_commands() {
+  return registered();
+}
 
 std::pair<std::string, std::string> split_assignment(const std::string& text,
                                                      const std::string& flag) {

@@ -15,8 +15,9 @@ constexpr int kExitOk = 0;
 constexpr int kExitCheckFailed = 1;
 constexpr int kExitError = 2;
 
-// A flag, an option, or (with a name in capitals) a required argument. A list with no placeholder
-// is a flag that adds its own name to the list.
+// A flag, an option, or an argument, whose name is in capitals. An argument is required unless its
+// name is in brackets; a list takes all that remain. A list with no placeholder is a flag that adds
+// its own name to the list.
 struct Parameter {
   std::string names;
   std::variant<bool*, std::string*, Strings*> value;
@@ -35,19 +36,17 @@ struct Subcommand {
   std::function<int()> run;
 };
 
-Subcommand build_command();
-Subcommand verify_command();
-Subcommand ls_command();
-Subcommand cat_command();
-Subcommand extract_command();
-Subcommand diff_command();
-Subcommand size_command();
-Subcommand tools_build_command();
-Subcommand igvm_show_command();
-Subcommand igvm_extract_command();
-Subcommand update_rootfs_command();
+// A command joins the program by defining one of these in its own file.
+struct Registration {
+  explicit Registration(Subcommand (*describe)());
+  // For the first word of commands that have two.
+  Registration(const char* group, const char* summary);
+};
 
-int parse_and_run(const std::vector<Subcommand>& commands, int argc, char** argv);
+// Sorted by name, so a group comes before its commands. A group has no `run`.
+const std::vector<Subcommand>& all_commands();
+
+int parse_and_run(int argc, char** argv);
 
 // Splits NAME=VALUE. `flag` is for errors.
 std::pair<std::string, std::string> split_assignment(const std::string& text,

@@ -90,8 +90,6 @@ int run_diff(const Arguments& arguments) {
   return changes.empty() ? std::max(first_status, second_status) : kExitCheckFailed;
 }
 
-}  // namespace
-
 Subcommand diff_command() {
   const auto a = std::make_shared<Arguments>();
   Subcommand command{"diff",
@@ -105,4 +103,7 @@ Subcommand diff_command() {
   return command;
 }
 
+const Registration kDiff(diff_command);
+
+}  // namespace
 }  // namespace pack

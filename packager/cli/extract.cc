@@ -25,8 +25,6 @@ int run_extract(const Arguments& arguments) {
   return report_problems(image.name, initrd);
 }
 
-}  // namespace
-
 Subcommand extract_command() {
   const auto a = std::make_shared<Arguments>();
   Subcommand command{
@@ -40,4 +38,7 @@ Subcommand extract_command() {
   return command;
 }
 
+const Registration kExtract(extract_command);
+
+}  // namespace
 }  // namespace pack

@@ -85,8 +85,6 @@ int run_extract(const Arguments& arguments) {
   return kExitOk;
 }
 
-}  // namespace
-
 Subcommand igvm_show_command() {
   const auto a = std::make_shared<Arguments>();
   return {"igvm show",
@@ -107,4 +105,9 @@ Subcommand igvm_extract_command() {
           [a] { return run_extract(*a); }};
 }
 
+const Registration kGroup("igvm", "Read finished IGVM files");
+const Registration kIgvmShow(igvm_show_command);
+const Registration kIgvmExtract(igvm_extract_command);
+
+}  // namespace
 }  // namespace pack

@@ -83,8 +83,6 @@ int run_ls(const Arguments& arguments) {
   return report_problems(image.name, initrd);
 }
 
-}  // namespace
-
 Subcommand ls_command() {
   const auto a = std::make_shared<Arguments>();
   Subcommand command{"ls",
@@ -101,4 +99,7 @@ Subcommand ls_command() {
   return command;
 }
 
+const Registration kLs(ls_command);
+
+}  // namespace
 }  // namespace pack

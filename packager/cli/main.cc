@@ -45,11 +45,7 @@ int main(int argc, char** argv) {
   mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
   set_log_sink(print_log);
   try {
-    const int status =
-        parse_and_run({build_command(), verify_command(), ls_command(), cat_command(),
-                       extract_command(), diff_command(), size_command(), tools_build_command(),
-                       igvm_show_command(), igvm_extract_command(), update_rootfs_command()},
-                      argc, argv);
+    const int status = parse_and_run(argc, argv);
     finish_output();
     return status;
   } catch (const std::bad_alloc&) {

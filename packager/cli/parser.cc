@@ -6,7 +6,25 @@
 namespace pack {
 namespace {
 
-void add_parameter(CLI::App& app, const Parameter& parameter) {
+// An empty value is nearly always a shell variable that was not set.
+std::string refuse_empty(const std::string& value) {
+  return value.empty() ? "the value is empty" : "";
+}
+
+void add_argument(CLI::App& app, const Parameter& parameter) {
+  const bool optional = parameter.names.starts_with('[');
+  const std::string name =
+      optional ? parameter.names.substr(1, parameter.names.size() - 2) : parameter.names;
+  auto* const* list = std::get_if<Strings*>(&parameter.value);
+  CLI::Option* option =
+      list != nullptr
+          ? app.add_option(name, **list, parameter.help)
+          : app.add_option(name, *std::get<std::string*>(parameter.value), parameter.help)
+                ->check(refuse_empty);
+  option->type_name("")->required(!optional);
+}
+
+void add_option(CLI::App& app, const Parameter& parameter) {
   if (auto* const* flag = std::get_if<bool*>(&parameter.value)) {
     app.add_flag(parameter.names, **flag, parameter.help);
   } else if (auto* const* list = std::get_if<Strings*>(&parameter.value)) {
@@ -23,13 +41,10 @@ void add_parameter(CLI::App& app, const Parameter& parameter) {
         ->trigger_on_parse()
         ->type_name(parameter.placeholder);
   } else {
-    // An empty value is nearly always a shell variable that was not set.
     app.add_option(parameter.names, *std::get<std::string*>(parameter.value), parameter.help)
         ->type_name(parameter.placeholder)
-        ->multi_option_policy(parameter.names.starts_with('-') ? CLI::MultiOptionPolicy::TakeLast
-                                                               : CLI::MultiOptionPolicy::Throw)
-        ->check([](const std::string& value) { return value.empty() ? "the value is empty" : ""; })
-        ->required(!parameter.names.starts_with('-'));
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+        ->check(refuse_empty);
   }
 }
 
@@ -53,7 +68,8 @@ void reject_extras(const CLI::App& app, const std::string& usage) {
 
 }  // namespace
 
-int parse_and_run(const std::vector<Subcommand>& commands, int argc, char** argv) {
+int parse_and_run(int argc, char** argv) {
+  const std::vector<Subcommand>& commands = all_commands();
   CLI::App app("Builds small Linux guest images that can be profiled, and proves that they work.",
                "pack");
   app.set_version_flag("--version", "pack " + pack_version());
@@ -71,8 +87,10 @@ int parse_and_run(const std::vector<Subcommand>& commands, int argc, char** argv
           parser->get_subcommands([&](CLI::App* child) { return child->get_name() == word; });
       parser = existing.empty() ? parser->add_subcommand(word, command.summary) : existing[0];
     }
-    parser->footer("Example:\n  " + command.example);
-    for (const Parameter& parameter : command.parameters) add_parameter(*parser, parameter);
+    parser->footer(command.run ? "Example:\n  " + command.example : "");
+    for (const Parameter& parameter : command.parameters) {
+      (parameter.names.starts_with('-') ? add_option : add_argument)(*parser, parameter);
+    }
     parsers.push_back(parser);
   }
 
@@ -86,7 +104,7 @@ int parse_and_run(const std::vector<Subcommand>& commands, int argc, char** argv
   }
   reject_extras(app, "pack");
   for (size_t i = 0; i < commands.size(); ++i) {
-    if (parsers[i]->parsed()) return commands[i].run();
+    if (parsers[i]->parsed() && commands[i].run) return commands[i].run();
   }
   std::cerr << app.help();
   return kExitError;

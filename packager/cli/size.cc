@@ -60,8 +60,6 @@ int run_size(const Arguments& arguments) {
   return report_problems(image.name, initrd);
 }
 
-}  // namespace
-
 Subcommand size_command() {
   const auto a = std::make_shared<Arguments>();
   Subcommand command{
@@ -77,4 +75,7 @@ Subcommand size_command() {
   return command;
 }
 
+const Registration kSize(size_command);
+
+}  // namespace
 }  // namespace pack

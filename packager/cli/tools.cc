@@ -39,8 +39,6 @@ int run_tools_build(const Arguments& arguments) {
   return kExitOk;
 }
 
-}  // namespace
-
 Subcommand tools_build_command() {
   const auto a = std::make_shared<Arguments>();
   return {
@@ -60,4 +58,8 @@ Subcommand tools_build_command() {
       [a] { return run_tools_build(*a); }};
 }
 
+const Registration kGroup("tools", "The tools that can go into an image");
+const Registration kToolsBuild(tools_build_command);
+
+}  // namespace
 }  // namespace pack

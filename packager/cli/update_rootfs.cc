@@ -40,8 +40,6 @@ int run_update_rootfs(const Arguments& arguments) {
   return report_checks(update_rootfs(options));
 }
 
-}  // namespace
-
 Subcommand update_rootfs_command() {
   const auto a = std::make_shared<Arguments>();
   UpdateRootfsOptions& options = a->options;
@@ -74,4 +72,7 @@ Subcommand update_rootfs_command() {
       [a] { return run_update_rootfs(*a); }};
 }
 
+const Registration kUpdateRootfs(update_rootfs_command);
+
+}  // namespace
 }  // namespace pack

@@ -124,8 +124,6 @@ int run_verify(const Arguments& arguments) {
   return failures == 0 ? kExitOk : kExitCheckFailed;
 }
 
-}  // namespace
-
 Subcommand verify_command() {
   const auto a = std::make_shared<Arguments>();
   Subcommand command{
@@ -161,4 +159,7 @@ Subcommand verify_command() {
   return command;
 }
 
+const Registration kVerify(verify_command);
+
+}  // namespace
 }  // namespace pack

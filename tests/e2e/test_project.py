@@ -17,12 +17,18 @@ def test_includes_go_one_way() -> None:
             assert layer == "cli" or not prints, source
 
 
+def commands(*group: str) -> list[str]:
+    listed = pack(*group, "--help").stdout.partition("Subcommands:\n")[2].split("\n\n")[0]
+    names = re.findall(r"^  ([\w-]+)", listed, re.M)
+    return [found for name in names for found in commands(*group, name)] or [" ".join(group)]
+
+
 def test_every_flag_is_in_the_manual() -> None:
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    for command in ("build", "verify", "ls", "cat", "extract", "diff", "size", "tools build",
-                    "igvm show", "igvm extract", "update-rootfs"):
+    assert {"build", "igvm show"} < set(commands())
+    for command in commands():
         text = pack(*command.split(), "--help").stdout
-        assert f"Example:\n  pack {command} " in text
+        assert f"Example:\n  pack {command}" in text
         for short, long in re.findall(r"^  (?:(-\w),)?(--[\w-]+)", text, re.M):
             documented = f"`{short or long}" in manual or f" {long} " in manual
             assert documented or long == "--help", (command, long)
