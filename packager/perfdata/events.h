@@ -1,0 +1,96 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "perfdata/container.h"
+
+namespace pack {
+
+// Whose code an address belongs to.
+enum class Domain : uint8_t { user, kernel, guest_user, guest_kernel, hypervisor };
+Domain domain_of(const Record& record);
+
+// One thing that was sampled, and what each of its samples holds.
+struct Event {
+  std::string name;
+  uint64_t sample_type = 0;
+  uint64_t read_format = 0;
+  uint64_t branch_sample_type = 0;
+  uint64_t user_registers = 0;
+  uint64_t user_stack_size = 0;
+  uint64_t fixed_period = 1;
+  bool stamps_all_records = false;
+  bool counts_time = false;
+  uint64_t samples = 0;
+
+  bool has_callchain() const;
+  bool has_cpu() const;
+};
+
+// Its views last as long as its record.
+struct Sample {
+  size_t event = 0;
+  Domain domain = Domain::user;
+  uint64_t address = 0;
+  uint32_t pid = 0;
+  uint32_t tid = 0;
+  uint32_t cpu = 0;
+  // In nanoseconds where `Events::have_times`, else only an order.
+  uint64_t time = 0;
+  uint64_t period = 1;
+  // Addresses of 8 bytes, innermost first, among marks that say whose they are.
+  std::string_view callchain;
+  // One for each bit of the event's `user_registers`; empty for a kernel thread.
+  std::string_view registers;
+  bool is_32_bit = false;
+  // A copy of the user stack, from the stack pointer up.
+  std::string_view stack;
+  // The copy ends because there was no more room, not because the stack does.
+  bool stack_was_cut = false;
+
+  // Calls `visit(domain, address, is_first_of_domain)` for the callchain, innermost first.
+  template <typename Visit>
+  void for_each_caller(Visit visit) const {
+    std::optional<Domain> current = domain;
+    bool is_first = true;
+    for (size_t at = 0; at < callchain.size(); at += 8) {
+      const auto word = load_le<uint64_t>(callchain, at);
+      const bool is_mark = word >= kFirstMark;
+      if (is_mark) current = domain_of_mark(word);
+      if (!is_mark && current) visit(*current, word, is_first);
+      is_first = is_mark;
+    }
+  }
+
+ private:
+  static constexpr auto kFirstMark = static_cast<uint64_t>(-4095);
+  static std::optional<Domain> domain_of_mark(uint64_t mark);
+};
+
+// The events of a recording, which say how to read its records.
+class Events {
+ public:
+  void add(std::string_view attr, std::string_view ids);
+  void rename(size_t index, const std::string& name);
+  std::optional<size_t> with_id(uint64_t id) const;
+  const std::vector<Event>& all() const { return events_; }
+  void count(const Sample& sample) { ++events_[sample.event].samples; }
+  bool have_times() const;
+
+  // Nothing if the record is not what its event says.
+  std::optional<Sample> sample_of(const Record& record) const;
+  // Of a record that is no sample. What perf made up to describe the start has time 0.
+  uint64_t time_of(const Record& record) const;
+
+ private:
+  std::optional<size_t> event_of_sample(const Record& record) const;
+
+  std::vector<Event> events_;
+  std::unordered_map<uint64_t, size_t> by_id_;
+  bool have_times_ = true;
+};
+
+}  // namespace pack

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/arch.h"
+#include "base/files.h"
+#include "perfdata/events.h"
+#include "perfdata/timeline.h"
+
+namespace pack {
+
+// A file of which some process mapped code.
+struct RecordedFile {
+  std::string path;
+  std::string build_id;
+  // For memory that is no file, as a JIT compiler's is: the process that made it.
+  std::optional<uint32_t> anonymous_in;
+  // Where the first mapping of it started in the file, and its length.
+  uint64_t mapped_offset = 0;
+  uint64_t mapped_size = 0;
+};
+
+// What a recording says of a kernel and where it lay.
+struct RecordedKernel {
+  struct Part {
+    std::string name;
+    std::string build_id;
+    uint64_t start = 0;
+    uint64_t end = 0;
+    uint64_t time = 0;
+  };
+
+  std::string release;
+  std::string build_id;
+  // The address that one symbol had, which gives the KASLR offset; 0 if perf could not read it.
+  std::string reference_symbol;
+  uint64_t reference_address = 0;
+  uint64_t end = 0;
+  std::vector<Part> modules;
+  // BPF programs and trampolines.
+  std::vector<Part> generated;
+};
+
+// A perf.data, of which everything but the samples has been read.
+struct Recording {
+  // A file, which may be compressed; the directory of `perf record --threads`; or `-`.
+  static Recording open(const fs::path& path);
+  static Recording read(const Bytes& file, const std::string& name,
+                        const std::vector<Bytes>& more_runs = {});
+
+  // Calls `visit` for every sample, in no order, on `workers` threads that are numbered from 0.
+  void for_each_sample(size_t workers,
+                       const std::function<void(size_t worker, const Sample&)>& visit) const;
+
+  std::string name;
+  Container container;
+  Events events;
+  std::optional<Arch> arch;
+  std::vector<RecordedFile> files;
+  Timeline timeline;
+  RecordedKernel kernel;
+  RecordedKernel guest_kernel;
+  uint64_t first_time = UINT64_MAX;
+  uint64_t last_time = 0;
+  uint64_t lost_samples = 0;
+  uint64_t unreadable_samples = 0;
+  // Why it is not whole; empty if it is.
+  std::string damage;
+};
+
+// "virtio_blk" for "[virtio_blk]" and for "/lib/modules/.../virtio-blk.ko.xz"; else empty.
+std::string module_name_of(std::string_view path);
+
+}  // namespace pack
