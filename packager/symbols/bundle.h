@@ -23,15 +23,31 @@ Holds holds_of(const ElfFile& file);
 std::string bundle_key(const ElfFile& file);
 
 struct BundleItem {
-  enum class Kind { file, kernel, vdso };
+  // An `alternate` is a dwz file, which holds the DWARF that several files share.
+  enum class Kind { file, kernel, vdso, alternate };
 
   Kind kind = Kind::file;
   // A path in the image, or the kernel's release.
   std::string name;
   Holds holds = Holds::nothing;
-  // Code and symbols in one file. Optional for a kernel.
-  Bytes elf;
-  Bytes kallsyms;
+  // Code and symbols in one file, or whichever of them there is. Optional for a kernel.
+  Bytes elf{};
+  Bytes kallsyms{};
+  // Set only where the symbols are in another file than `elf`.
+  Bytes debug{};
+  // Every path that it had in an image.
+  Strings paths{};
+  // Its dwz file.
+  Bytes alternate{};
+  // Its .dwp file, or its .dwo files.
+  std::vector<Bytes> split{};
+  // Of a kernel: whether it can move itself at boot, if that is known, and the key of its vDSO.
+  std::optional<bool> kaslr{};
+  std::string vdso{};
+  // `kallsyms` has the addresses that the kernel was linked at, not those of some boot.
+  bool has_link_addresses = false;
+  // What is wrong with the stored copy. Files that are not this item's are left out.
+  std::string damage{};
 };
 
 // The host's symbols for an image, in a directory that perf, gdb and debuginfod clients each read

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "symbols/bundle.h"
+
+namespace pack {
+
+// This host's copy of something that a recording names, with its debug files, but only if it has
+// that build id. `name` is a file's path, a module's name, or a kernel's release. It is sought at
+// that path, in /usr/lib/debug, in the running kernel, in perf's cache and on the servers of
+// $DEBUGINFOD_URLS, until a copy holds what is `wanted`.
+std::optional<BundleItem> find_on_host(BundleItem::Kind kind, const std::string& name,
+                                       const std::string& build_id, Holds wanted = Holds::full);
+
+}  // namespace pack

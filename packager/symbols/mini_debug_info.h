@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "elf/elf_file.h"
+
+namespace pack {
+
+// The ELF file that .gnu_debugdata holds: the names of the functions that .dynsym lacks. Nothing
+// if there is none, or if it is damaged or of another build.
+std::optional<ElfFile> mini_debug_info(const ElfFile& file);
+
+}  // namespace pack
