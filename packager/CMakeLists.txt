@@ -27,7 +27,7 @@ pack_embed(pack_base FOLDERS manifests rootfs-overlays kernel-configs PROGRAMS $
 pack_layer(image)
 pack_layer(archive PkgConfig::libarchive PkgConfig::libdeflate PkgConfig::libisal
            PkgConfig::liblz4 PkgConfig::liblzma PkgConfig::libzstd BZip2::BZip2)
-pack_layer(elf PkgConfig::libelf PkgConfig::libdw)
+pack_layer(elf PkgConfig::libelf PkgConfig::libdw PkgConfig::libdeflate PkgConfig::libzstd)
 pack_layer(manifest PkgConfig::yaml-cpp)
 pack_layer(sources PkgConfig::libcurl)
 pack_layer(kernel)

@@ -116,7 +116,10 @@ void ElfFile::read_sections() {
                        (header.sh_flags & SHF_ALLOC) != 0,
                        header.sh_addr,
                        header.sh_size,
-                       {}};
+                       {},
+                       (header.sh_flags & SHF_EXECINSTR) != 0,
+                       (header.sh_flags & SHF_COMPRESSED) != 0,
+                       std::max<uint64_t>(header.sh_addralign, 1)};
     if (header.sh_type != SHT_NOBITS) {
       section.data = part_of(data_.view(), header.sh_offset, header.sh_size);
       extent_ = std::max(extent_, end_of(header.sh_offset, header.sh_size));
@@ -215,7 +218,7 @@ void ElfFile::read_dynamic(uint64_t offset, uint64_t size) {
 }
 
 std::string_view ElfFile::at_address(uint64_t address) const {
-  for (const Load& load : loads_) {
+  for (const ElfSegment& load : loads_) {
     if (address >= load.address && address - load.address < load.size) {
       return part_of(part_of(data_.view(), load.offset, load.size), address - load.address);
     }
@@ -269,6 +272,13 @@ std::optional<std::pair<std::string, uint32_t>> ElfFile::debuglink() const {
   return std::pair(c_string(link->data), load_le<uint32_t>(link->data, link->data.size() - 4));
 }
 
+std::optional<std::pair<std::string, std::string>> ElfFile::debugaltlink() const {
+  const ElfSection* link = section(".gnu_debugaltlink");
+  if (link == nullptr || link->data.empty()) return std::nullopt;
+  const std::string path = c_string(link->data);
+  return std::pair(path, to_hex(part_of(link->data, path.size() + 1)));
+}
+
 bool ElfFile::has_symbol_table() const {
   return std::ranges::any_of(sections_, [](const ElfSection& s) { return s.type == SHT_SYMTAB; });
 }
@@ -281,7 +291,7 @@ bool ElfFile::has_dwarf() const {
 
 std::vector<std::string_view> ElfFile::code() const {
   std::vector<std::string_view> segments;
-  for (const Load& load : loads_) {
+  for (const ElfSegment& load : loads_) {
     const uint64_t headers = load.offset == 0 ? headers_end_ : 0;
     if (load.executable) {
       segments.push_back(part_of(part_of(data_.view(), load.offset, load.size), headers));
@@ -290,26 +300,60 @@ std::vector<std::string_view> ElfFile::code() const {
   return segments;
 }
 
-void ElfFile::for_each_symbol(const std::function<void(const ElfSymbol&)>& visit) const {
+void ElfFile::for_each_symbol(const std::function<void(const ElfSymbol&)>& visit,
+                              bool dynamic) const {
+  const uint32_t wanted = dynamic ? SHT_DYNSYM : SHT_SYMTAB;
   for (Elf_Scn* scn = elf_nextscn(handle(), nullptr); scn != nullptr;
        scn = elf_nextscn(handle(), scn)) {
     GElf_Shdr table;
-    if (gelf_getshdr(scn, &table) == nullptr || table.sh_type != SHT_SYMTAB) continue;
+    if (gelf_getshdr(scn, &table) == nullptr || table.sh_type != wanted) continue;
     Elf_Data* data = elf_getdata(scn, nullptr);
     GElf_Sym symbol;
     for (int i = 1; data != nullptr && gelf_getsym(data, i, &symbol) != nullptr; ++i) {
       const char* name = elf_strptr(handle(), table.sh_link, symbol.st_name);
-      GElf_Shdr home;
+
       if (name == nullptr || *name == '\0' || symbol.st_shndx == SHN_UNDEF ||
-          symbol.st_shndx >= SHN_LORESERVE ||
-          gelf_getshdr(elf_getscn(handle(), symbol.st_shndx), &home) == nullptr) {
+          symbol.st_shndx >= SHN_LORESERVE || symbol.st_shndx > sections_.size()) {
         continue;
       }
       const unsigned binding = GELF_ST_BIND(symbol.st_info);
-      visit({name, symbol.st_value, symbol.st_size, GELF_ST_TYPE(symbol.st_info) == STT_FUNC,
-             binding == STB_GLOBAL, binding == STB_WEAK, (home.sh_flags & SHF_EXECINSTR) != 0});
+      const unsigned type = GELF_ST_TYPE(symbol.st_info);
+      const size_t home = symbol.st_shndx - 1U;
+      visit({name, symbol.st_value, symbol.st_size, type == STT_FUNC, binding == STB_GLOBAL,
+             binding == STB_WEAK, sections_[home].executable, type == STT_OBJECT, home});
     }
   }
+}
+
+std::vector<ElfRelocation> ElfFile::relocations(std::string_view name) const {
+  const ElfSection* wanted = section(name);
+  if (wanted == nullptr || wanted->type != SHT_RELA) return {};
+  Elf_Scn* scn = elf_getscn(handle(), static_cast<size_t>(wanted - sections_.data()) + 1);
+  GElf_Shdr header;
+  GElf_Shdr table{};
+  if (gelf_getshdr(scn, &header) == nullptr) return {};
+  Elf_Scn* symbols = elf_getscn(handle(), header.sh_link);
+  gelf_getshdr(symbols, &table);
+  Elf_Data* symbol_data = elf_getdata(symbols, nullptr);
+  Elf_Data* data = elf_getdata(scn, nullptr);
+
+  std::vector<ElfRelocation> all;
+  GElf_Rela entry;
+  for (int i = 0; gelf_getrela(data, i, &entry) != nullptr; ++i) {
+    ElfRelocation& relocation = all.emplace_back();
+    relocation.offset = entry.r_offset;
+    relocation.type = static_cast<uint32_t>(GELF_R_TYPE(entry.r_info));
+    relocation.addend = entry.r_addend;
+    GElf_Sym symbol;
+    if (!gelf_getsym(symbol_data, static_cast<int>(GELF_R_SYM(entry.r_info)), &symbol)) continue;
+    const char* symbol_name = elf_strptr(handle(), table.sh_link, symbol.st_name);
+    relocation.symbol = symbol_name != nullptr ? symbol_name : "";
+    relocation.symbol_value = symbol.st_value;
+    if (symbol.st_shndx != SHN_UNDEF && symbol.st_shndx <= sections_.size()) {
+      relocation.symbol_section = symbol.st_shndx - 1U;
+    }
+  }
+  return all;
 }
 
 }  // namespace pack

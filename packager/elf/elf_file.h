@@ -28,6 +28,17 @@ struct ElfSection {
   uint64_t size = 0;
   // Empty where the section takes no room in the file.
   std::string_view data;
+  bool executable = false;
+  bool compressed = false;
+  uint64_t alignment = 1;
+};
+
+// A loaded segment, as far as the file holds it.
+struct ElfSegment {
+  uint64_t address = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  bool executable = false;
 };
 
 struct ElfSymbol {
@@ -38,6 +49,19 @@ struct ElfSymbol {
   bool is_global = false;
   bool is_weak = false;
   bool in_code = false;
+  bool is_object = false;
+  // Among the file's `sections()`.
+  size_t section = 0;
+};
+
+struct ElfRelocation {
+  uint64_t offset = 0;
+  uint32_t type = 0;
+  int64_t addend = 0;
+  // It has no name if there is none, and no section if it is not defined here.
+  std::string_view symbol;
+  uint64_t symbol_value = 0;
+  std::optional<size_t> symbol_section;
 };
 
 // A library that is opened at run time, as a .note.dlopen section declares it.
@@ -99,6 +123,8 @@ class ElfFile {
   const ElfSection* section(std::string_view name) const;
   // The name and CRC in .gnu_debuglink.
   std::optional<std::pair<std::string, uint32_t>> debuglink() const;
+  // The path and build id in .gnu_debugaltlink: the file that dwz moved shared DWARF to.
+  std::optional<std::pair<std::string, std::string>> debugaltlink() const;
   bool has_symbol_table() const;
   bool has_dwarf() const;
   bool has_eh_frame_header() const { return has_eh_frame_header_; }
@@ -107,24 +133,25 @@ class ElfFile {
   // The executable segments, less the headers that stripping rewrites.
   std::vector<std::string_view> code() const;
 
-  // The defined symbols of .symtab.
-  void for_each_symbol(const std::function<void(const ElfSymbol&)>& visit) const;
+  uint64_t entry() const { return entry_; }
+  // None for a debug file.
+  const std::vector<ElfSegment>& segments() const { return loads_; }
+  // From `address` to the end of its segment.
+  std::string_view at_address(uint64_t address) const;
+
+  // The defined symbols of .symtab, or of .dynsym.
+  void for_each_symbol(const std::function<void(const ElfSymbol&)>& visit,
+                       bool dynamic = false) const;
+  // Those of the section with this name, such as ".rela.plt".
+  std::vector<ElfRelocation> relocations(std::string_view name) const;
   Elf* handle() const { return elf_.get(); }
 
  private:
-  struct Load {
-    uint64_t address;
-    uint64_t offset;
-    uint64_t size;
-    bool executable;
-  };
-
   ElfFile() = default;
   void read_sections();
   void read_segments();
   void read_notes(uint64_t offset, uint64_t size, uint64_t alignment);
   void read_dynamic(uint64_t offset, uint64_t size);
-  std::string_view at_address(uint64_t address) const;
 
   Bytes data_;
   std::shared_ptr<Elf> elf_;
@@ -141,7 +168,7 @@ class ElfFile {
   std::string build_id_;
   Linkage linkage_;
   std::vector<ElfSection> sections_;
-  std::vector<Load> loads_;
+  std::vector<ElfSegment> loads_;
 };
 
 }  // namespace pack
