@@ -52,6 +52,9 @@ capabilities:
   bpf:
     loses: "bpftrace and `perf record --off-cpu` fail"
     needs: [{any: BPF_SYSCALL}]
+  bpf-tracing:
+    loses: "bpftrace cannot attach to anything"
+    needs: [{any: BPF_EVENTS, set: KPROBE_EVENTS, after: [PERF_EVENTS, BPF_SYSCALL, KPROBES, FTRACE]}]
   btf:
     loses: "BPF programs cannot read kernel structures by name"
     needs: [{any: DEBUG_INFO_BTF, after: [DEBUG_KERNEL, DEBUG_INFO_DWARF5, BPF_SYSCALL]}]

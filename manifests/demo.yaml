@@ -8,3 +8,6 @@ kernel:
 contents:
   - program: /usr/bin/workload
     from: pack:bin/demo-workload
+features:
+  perf-tools:
+    tools: {trace-cmd: auto, strace: auto}

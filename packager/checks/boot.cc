@@ -190,6 +190,7 @@ CheckResult check_boot(Context& context) {
     require_program("perf", "linux-perf");
     run.command = recording_command(context, arch);
   }
+  add_tool_trials(context, run);
   note("booting kernel {} in QEMU", kernel.release);
   const GuestResult& guest = context.guest.emplace(run_guest(run));
 

@@ -38,6 +38,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"igvm", check_igvm, false},
     {"boot", check_boot, false},
     {"boot-stacks", check_boot_stacks, false},
+    {"boot-tools", check_boot_tools, true},
 });
 
 }  // namespace

@@ -100,4 +100,8 @@ CheckResult check_igvm(Context& context);
 CheckResult check_boot(Context& context);
 CheckResult check_boot_stacks(Context& context);
 
+// Gives the test boot the work that check_boot_tools judges.
+void add_tool_trials(const Context& context, GuestRun& run);
+CheckResult check_boot_tools(Context& context);
+
 }  // namespace pack

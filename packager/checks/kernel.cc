@@ -140,20 +140,17 @@ CheckResult check_kernel_config(Context& context) {
     judge_capability(context, capability, Status::fail, "", findings);
   }
   Strings judged = required;
-  for (const char* limiting : {"tracepoints", "scripts"}) {
-    if (!must_profile || has(judged, limiting)) continue;
-    judged.emplace_back(limiting);
-    judge_capability(context, limiting, Status::warn, "", findings);
-  }
-  for (const std::string& name : catalogue_names()) {
-    if (!context.tree.read("/usr/bin/" + name)) continue;
-    const CatalogueTool tool = find_tool(name).value_or(CatalogueTool());
+  for (const auto& [tool, path] : find_installed_tools(context.tree)) {
     for (const std::string& capability : tool.needs) {
-      if (!has(judged, capability)) {
-        judge_capability(context, capability, Status::warn, fmt::format(", which {} needs", name),
-                         findings);
-      }
+      if (has(required, capability)) continue;
+      judge_capability(context, capability, Status::warn,
+                       fmt::format(", which {} needs", tool.name), findings);
+      judged.push_back(capability);
     }
+  }
+  for (const char* limiting : {"tracepoints", "scripts"}) {
+    if (must_profile && !has(judged, limiting))
+      judge_capability(context, limiting, Status::warn, "", findings);
   }
   return findings.or_pass(required.empty() ? "nothing special is asked of the kernel"
                                            : "the kernel has " + join(required, ", "));

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
+#include "tools/catalogue.h"
 #include "tools/perf.h"
 #include "tools/perf_build.h"
 
@@ -58,6 +59,36 @@ Subcommand tools_build_command() {
       [a] { return run_tools_build(*a); }};
 }
 
+int run_tools_list(bool json) {
+  Json list = Json::array();
+  constexpr const char* kRow = "{:<10} {:<19} {:>9}  {:<30} {}\n";
+  if (!json) print(kRow, "TOOL", "SOURCE", "SIZE", "KERNEL NEEDS", "JOB");
+  for (const std::string& name : catalogue_names()) {
+    const CatalogueTool tool = find_tool(name).value();
+    list.push(Json::object({{"name", name},
+                            {"summary", tool.summary},
+                            {"source", tool.source},
+                            {"size", tool.size},
+                            {"needs", tool.needs}}));
+    if (!json)
+      print(kRow, name, tool.source, human_size(tool.size),
+            tool.needs.empty() ? "-" : join(tool.needs, ", "), tool.summary);
+  }
+  print_raw(json ? Json::object({{"tools", list}}).dump()
+                 : "\nSizes are unpacked, with all libraries, for x86_64 on Debian 12.\n");
+  return kExitOk;
+}
+
+Subcommand tools_list_command() {
+  const auto json = std::make_shared<bool>();
+  return {"tools list",
+          "List the tools that `pack build --tool NAME` can add",
+          "pack tools list",
+          {{"--json", json.get(), "Print one JSON object"}},
+          [json] { return run_tools_list(*json); }};
+}
+
+const Registration kToolsList(tools_list_command);
 const Registration kGroup("tools", "The tools that can go into an image");
 const Registration kToolsBuild(tools_build_command);
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -141,10 +142,12 @@ static char** read_list(const char* path) {
   return list;
 }
 
-static void run_command(char** argv) {
+// `input` is a descriptor, or -1 for the init's own.
+static int start(char** argv, int input, const char* log_path) {
   const int child = fork();
   if (child == 0) {
-    const int log = open(HOME "/log", O_WRONLY | O_CREAT | O_APPEND, 0600);
+    const int log = open(log_path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600);
+    if (input >= 0) dup2(input, STDIN_FILENO);
     dup2(log, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
     setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", 1);
@@ -152,9 +155,48 @@ static void run_command(char** argv) {
     say("cannot run %s: %s", argv[0], strerror(errno));
     _exit(127);
   }
-  const int length = snprintf(buffer, sizeof buffer, "%d", wait_for(child));
-  send_part("status", buffer, (size_t)length);
+  return child;
+}
+
+static void send_status(const char* name, int status) {
+  send_part(name, buffer, (size_t)snprintf(buffer, sizeof buffer, "%d", status));
+}
+
+static void run_command(char** argv) {
+  send_status("status", wait_for(start(argv, -1, HOME "/log")));
   send_file(HOME "/log");
+}
+
+static volatile sig_atomic_t time_is_up;
+
+static void end_trial(int signal_number) {
+  time_is_up = signal_number;
+  // The init is spared.
+  kill(-1, SIGKILL);
+}
+
+// A trial's file lists its seconds, its input and its command. Its output then takes that name.
+static void run_trials(void) {
+  signal(SIGALRM, end_trial);
+  for (int number = 0;; ++number) {
+    char name[64];
+    snprintf(name, sizeof name, HOME "/trial%d", number);
+    char** fields = read_list(name);
+    // The pipe stays open: a tool may take the end of its input for the order to stop.
+    int input[2];
+    if (fields[0] == NULL || pipe2(input, O_CLOEXEC) != 0) {
+      free(fields);
+      return;
+    }
+    write_fully(input[1], fields[1], strlen(fields[1]));
+    time_is_up = 0;
+    alarm((unsigned)strtoul(fields[0], NULL, 10));
+    const int status = wait_for(start(fields + 2, input[0], name));
+    alarm(0);
+    send_file(name);
+    snprintf(name, sizeof name, HOME "/trial%d.status", number);
+    if (!time_is_up) send_status(name, status);
+  }
 }
 
 _Noreturn void init_main(void) {
@@ -169,6 +211,7 @@ _Noreturn void init_main(void) {
   char** command = read_list(HOME "/command");
   char** wanted = read_list(HOME "/wanted");
   if (command[0] != NULL) run_command(command);
+  run_trials();
   for (char** path = wanted; *path != NULL; ++path) send_file(*path);
   send_part("end", "", 0);
   if (page != NULL) seal_page();

@@ -1,8 +1,10 @@
 #include "base/log.h"
 #include "elf/loader.h"
 #include "elf/search_paths.h"
+#include "elf/strip.h"
 #include "image/layering.h"
 #include "resolve/passes.h"
+#include "tools/private_libraries.h"
 
 namespace pack {
 namespace {
@@ -157,30 +159,100 @@ class LibrarySupplier {
   std::string passed_over_;
 };
 
+void bring_libraries(Draft& draft, const ImagePath& path) {
+  LibrarySupplier supplier(draft, path);
+  Loader loader(draft.tree, [&](const MissingFile& missing) { return supplier.supply(missing); });
+  const LoadResult result = loader.load(path);
+  for (const MissingFile& missing : result.missing) {
+    if (!missing.is_optional) supplier.report(missing);
+  }
+  for (const LoadResult::OriginHit& hit : result.found_by_origin) {
+    supplier.require_own_library(hit);
+  }
+}
+
+// What a tool loads when it has an image to itself, by file name.
+Tree own_libraries(Draft& draft, const ImagePath& path) {
+  Tree alone;
+  lay(alone, path, draft.tree.load(path));
+  std::swap(draft.tree, alone);
+  bring_libraries(draft, path);
+  std::swap(draft.tree, alone);
+  Tree libraries;
+  for (const auto& [place, entry] : alone) {
+    if (place != path && !entry.is_dir()) libraries.set(ImagePath(place.name()), entry);
+  }
+  return libraries;
+}
+
+// Brings what the image lacks, unless the tool would not work so; then it returns why.
+std::optional<std::string> share_libraries(Draft& draft, const ImagePath& path) {
+  Tree before = draft.tree;
+  LibrarySupplier supplier(draft, path);
+  Loader loader(draft.tree, [&](const MissingFile& missing) { return supplier.supply(missing); });
+  const LoadResult result = loader.load(path);
+  std::optional<std::string> clash = library_clash(path, result, loader);
+  for (const ImagePath& library : result.loaded) {
+    if (clash || before.find(library) != nullptr || !is_part_of_glibc(*loader.elf_at(library)))
+      continue;
+    const Provenance* source = draft.provenance_of(draft.tree.load(library));
+    const std::optional<Bytes> its_libc =
+        source->found.root->read((source->found.path.parent() / "libc.so.6").str());
+    if (its_libc) clash = glibc_clash(*its_libc, result, loader);
+  }
+  if (clash) draft.tree = std::move(before);
+  return clash;
+}
+
+void bring_tool_libraries(Draft& draft, const ImagePath& path) {
+  Provenance tool = *draft.provenance_of(draft.tree.load(path));
+  std::optional<ElfFile> program = ElfFile::open(tool.found.entry.data);
+  if (!program || program->is_static()) return;
+  const std::optional<std::string> clash = share_libraries(draft, path);
+  if (!clash) return;
+
+  const Tree libraries = own_libraries(draft, path);
+  ImagePath home = ImagePath(kPrivateLibraries) / "lib";
+  Strings preloaded;
+  for (const auto& [name, entry] : libraries) {
+    const std::optional<Bytes> there = draft.tree.read(home.str() + name.str());
+    if (there && there != libraries.read(name.str())) {
+      home = ImagePath(kPrivateLibraries) / path.name() / "lib";
+    }
+    const std::optional<ElfFile> elf = ElfFile::open(entry.data);
+    if (!elf || elf->linkage().runpath.empty()) continue;
+    for (const std::string& needed : elf->linkage().needed) {
+      if (!has(program->linkage().needed, needed)) add_once(preloaded, needed);
+    }
+  }
+  note("{} gets libraries of its own, in {}, since {}", path.name(), home.str(), *clash);
+  lay_tree(draft.tree, home, libraries, tool.found.entry.origin);
+  // elfutils cannot strip what patchelf has rearranged, so that is done first.
+  const GuestSymbols level = draft.manifest.guest_symbols;
+  if (level == GuestSymbols::none || level == GuestSymbols::names) {
+    program = strip(
+        *program,
+        level == GuestSymbols::none && !tool.keeps_names ? Strip::dwarf_and_names : Strip::dwarf,
+        path.str());
+  }
+  tool.found.entry.data = bind_to_directory(*program, home, preloaded);
+  draft.add_file(path, tool);
+}
+
 }  // namespace
 
 void follow_libraries(Draft& draft) {
   // The user's programs choose first, so that a tool never decides which C library they get.
-  std::vector<ImagePath> programs;
   for (const bool tools : {false, true}) {
+    std::vector<ImagePath> programs;
     for (const auto& [path, entry] : draft.tree) {
       const Provenance* known = draft.provenance_of(entry);
       if (known != nullptr && known->libraries && known->is_tool == tools) programs.push_back(path);
     }
-  }
-  for (const ImagePath& path : programs) {
-    blame(draft.tree.load(path).origin, [&] {
-      LibrarySupplier supplier(draft, path);
-      Loader loader(draft.tree,
-                    [&](const MissingFile& missing) { return supplier.supply(missing); });
-      const LoadResult result = loader.load(path);
-      for (const MissingFile& missing : result.missing) {
-        if (!missing.is_optional) supplier.report(missing);
-      }
-      for (const LoadResult::OriginHit& hit : result.found_by_origin) {
-        supplier.require_own_library(hit);
-      }
-    });
+    for (const ImagePath& path : programs) {
+      const Origin origin = draft.tree.load(path).origin;
+      blame(origin, [&] { (tools ? bring_tool_libraries : bring_libraries)(draft, path); });
+    }
   }
 }
 

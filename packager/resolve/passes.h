@@ -16,6 +16,8 @@ struct Provenance {
   std::shared_ptr<Sysroot> libraries{};
   bool is_tool = false;
   bool trusts_sibling = false;
+  // It reads its own symbol table, whatever `symbols.guest` says.
+  bool keeps_names = false;
 };
 
 // An image in the making.

@@ -21,6 +21,7 @@ struct Split {
   // With all that is known of it.
   ElfFile whole = original;
   Bytes for_guest = original.data();
+  bool keeps_names = false;
 };
 
 // Rewriting would drop a module's signature or a program's payload, and firmware is not ours.
@@ -33,6 +34,7 @@ bool may_rewrite(const Split& file, Arch arch) {
 Bytes guest_copy(const Split& file, GuestSymbols level) {
   const Holds has_now = holds_of(file.original);
   const std::string& name = file.path.str();
+  if (file.keeps_names && level == GuestSymbols::none) level = GuestSymbols::names;
   switch (level) {
     case GuestSymbols::none:
       return (has_now == Holds::code ? file.original
@@ -87,6 +89,7 @@ std::vector<Split> find_elf_files(Draft& draft, std::map<const char*, size_t>& b
     // A file that came with a tree has its neighbours in the image. Nothing owns this pointer.
     const Provenance in_image{{entry, path.str(), Root(Root(), &draft.tree), path}};
     const Provenance& from = known != nullptr ? *known : in_image;
+    file.keeps_names = from.keeps_names;
     file.debug = blame(file.origin, [&] {
       return find_debug_file(*elf, from.found, from.debug, from.trusts_sibling, draft.sources,
                              *draft.sysroot);

@@ -31,11 +31,13 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
   package.member.clear();
   const ImagePath path = ImagePath("/usr/bin") / name;
   warn_if_taken(draft, path, spec.origin);
-  draft.add_file(path, {file, std::nullopt,
-                        source.kind == Source::Kind::apt
-                            ? std::make_shared<Sysroot>(draft.sources, std::vector{package})
-                            : draft.sysroot,
-                        true});
+  draft.add_file(path,
+                 {.found = file,
+                  .libraries = source.kind == Source::Kind::apt
+                                   ? std::make_shared<Sysroot>(draft.sources, std::vector{package})
+                                   : draft.sysroot,
+                  .is_tool = true,
+                  .keeps_names = tool.keeps_names});
   for (const std::string& link : tool.links) {
     if (draft.tree.walk(link, false).found()) continue;
     Entry entry = Entry::symlink(path.str(), spec.origin);

@@ -19,6 +19,17 @@ const Node& catalogue() {
   return document;
 }
 
+ToolTrial read_trial(const Node* node) {
+  if (node == nullptr) return {};
+  const auto text = [&](const char* key) { return join(node->texts(key), ""); };
+  ToolTrial trial{{}, text("input"), text("expect"), text("shows"), text("sign")};
+  for (const Node& command : node->at("run").items()) {
+    Strings& argv = trial.commands.emplace_back();
+    for (const Node& word : command.items()) argv.push_back(word.text());
+  }
+  return trial;
+}
+
 std::optional<std::string> match_signatures(const Bytes& program) {
   static const Node signatures = parse_shipped_yaml("manifests/builtin/signatures.yaml");
   for (const Node& tool : signatures.members()) {
@@ -71,7 +82,28 @@ Strings catalogue_names() {
 std::optional<CatalogueTool> find_tool(const std::string& name) {
   const Node* tool = catalogue().find(name);
   if (tool == nullptr) return std::nullopt;
-  return CatalogueTool{name, tool->at("source").text(), tool->texts("links"), tool->texts("needs")};
+  return CatalogueTool{name,
+                       tool->at("summary").text(),
+                       tool->at("source").text(),
+                       tool->texts("links"),
+                       tool->texts("needs"),
+                       parse_size(tool->at("size").text()),
+                       tool->find("keeps-names") != nullptr,
+                       read_trial(tool->find("trial"))};
+}
+
+std::vector<InstalledTool> find_installed_tools(const FileSystem& image) {
+  std::vector<InstalledTool> installed;
+  for (const std::string& name : catalogue_names()) {
+    for (const char* directory : {"/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/"}) {
+      const std::optional<Bytes> file = image.read(directory + name);
+      // Other programs are called `trace` too.
+      if (!file || (name == "trace" && match_signatures(*file) != "perf")) continue;
+      installed.push_back({find_tool(name).value(), directory + name});
+      break;
+    }
+  }
+  return installed;
 }
 
 std::optional<std::string> recognise_tool(const Bytes& data) {

@@ -35,6 +35,12 @@ void write_boot_image(const GuestRun& run, const std::string& key, const fs::pat
   Tree tree;
   lay(tree, home / "init", Entry::file(guest_program(run.arch), 0755));
   lay(tree, ImagePath(kSpareRecorder), Entry::symlink("init"));
+  lay(tree, ImagePath(kCaller), Entry::symlink("init"));
+  for (size_t i = 0; i < run.trials.size(); ++i) {
+    Strings fields{fmt::format("{:.0f}", run.timeout_seconds / 2 + 1), run.trials[i].input};
+    fields.insert(fields.end(), run.trials[i].command.begin(), run.trials[i].command.end());
+    lay(tree, home / fmt::format("trial{}", i), Entry::file(nul_terminated(fields)));
+  }
   lay(tree, home / "key", Entry::file(Bytes(key)));
   lay(tree, home / "command", Entry::file(nul_terminated(run.command)));
   lay(tree, home / "wanted", Entry::file(nul_terminated(run.wanted)));
@@ -135,6 +141,11 @@ GuestResult run_guest(const GuestRun& run) {
   result.kernel_log = records["kernel-log"];
   result.status = static_cast<int>(parse_number(records["status"]).value_or(0));
   result.output = records[fmt::format("{}/log", kGuestHome)];
+  for (size_t i = 0; i < run.trials.size(); ++i) {
+    const std::string name = fmt::format("{}/trial{}", kGuestHome, i);
+    const std::optional<uint64_t> status = parse_number(records[name + ".status"]);
+    result.trials.push_back({static_cast<int>(status.value_or(1)), !status, records[name]});
+  }
   for (const std::string& path : run.wanted) {
     if (records.contains(path)) result.files[path] = std::move(records[path]);
   }

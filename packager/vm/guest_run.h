@@ -15,6 +15,21 @@ constexpr std::string_view kGuestHome = "/.pack-boot";
 // That init is also the recorder and the probe, under any other name.
 constexpr const char* kSpareRecorder = "/.pack-boot/pack-record";
 
+// Under this name it calls getpriority once, for tracers to see.
+constexpr const char* kCaller = "/.pack-boot/caller";
+
+// A command that runs after the main one. It is killed if it takes half of the guest's time.
+struct Trial {
+  Strings command;
+  std::string input;
+};
+
+struct TrialResult {
+  int status = 0;
+  bool timed_out = false;
+  std::string output;
+};
+
 // Boots an image with an init of our own, so that it needs neither its own nor a shell.
 struct GuestRun {
   Arch arch;
@@ -26,6 +41,7 @@ struct GuestRun {
   // Files to bring back.
   Strings wanted;
   double timeout_seconds = 0;
+  std::vector<Trial> trials{};
 };
 
 // An entry as the guest saw it. A file's data stays there: it has a size and a checksum instead.
@@ -47,6 +63,7 @@ struct GuestResult {
   int status = 0;
   std::string output;
   std::map<std::string, std::string> files;
+  std::vector<TrialResult> trials;
 };
 
 GuestResult run_guest(const GuestRun& run);
