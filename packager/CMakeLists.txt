@@ -11,12 +11,18 @@ endforeach()
 include(cmake/guest.cmake)
 include(cmake/embed.cmake)
 
+# For sanitizer builds. It would hide a missing include, and clang-tidy cannot read GCC's.
+option(PACK_PRECOMPILE "Precompile the standard headers" OFF)
+
 # Each folder is a library that may use only the folders before it. A test checks the includes.
 set(below "")
 macro(pack_layer name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
   add_library(pack_${name} STATIC ${sources})
   target_link_libraries(pack_${name} PUBLIC ${below} PRIVATE ${ARGN})
+  if(PACK_PRECOMPILE AND below)
+    target_precompile_headers(pack_${name} REUSE_FROM pack_base)
+  endif()
   set(below pack_${name})
 endmacro()
 
@@ -24,6 +30,10 @@ pack_layer(base PkgConfig::libcrypto PkgConfig::libdeflate)
 target_include_directories(pack_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(pack_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 pack_embed(pack_base FOLDERS manifests rootfs-overlays kernel-configs PROGRAMS ${guest_programs})
+if(PACK_PRECOMPILE)
+  target_precompile_headers(pack_base PRIVATE <algorithm> <array> <chrono> <filesystem> <functional>
+                            <map> <memory> <optional> <set> <unordered_map> <vector> <fmt/core.h>)
+endif()
 pack_layer(image)
 pack_layer(archive PkgConfig::libarchive PkgConfig::libdeflate PkgConfig::libisal
            PkgConfig::liblz4 PkgConfig::liblzma PkgConfig::libzstd BZip2::BZip2)

@@ -61,8 +61,7 @@ KernelSymbols KernelSymbols::from_elf(const ElfFile& vmlinux) {
 std::string KernelSymbols::text() const {
   std::string text;
   for (const KernelSymbol& symbol : symbols_) {
-    fmt::format_to(std::back_inserter(text), "{:016x} {} {}\n", symbol.address, symbol.type,
-                   symbol.name);
+    text += fmt::format("{:016x} {} {}\n", symbol.address, symbol.type, symbol.name);
   }
   return text;
 }

@@ -1,0 +1,16 @@
+# One libFuzzer program for each file. An ordinary build only compiles them, so that they keep up.
+file(GLOB targets CONFIGURE_DEPENDS *.cc)
+add_library(fuzz_sources OBJECT ${targets})
+target_compile_options(fuzz_sources PRIVATE -O0)
+target_link_libraries(fuzz_sources PRIVATE pack_base)
+if(NOT CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+  return()
+endif()
+
+list(FILTER targets EXCLUDE REGEX "/main\\.cc$")
+foreach(source IN LISTS targets)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(fuzz-${name} ${source} main.cc)
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(fuzz-${name} PRIVATE pack_igvm)
+endforeach()

@@ -1,0 +1,95 @@
+"""Writes the inputs that a fuzz target starts from: `seeds.py TARGET FOLDER`."""
+
+import gzip
+import json
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Callable, Iterator
+
+from igvm_writer import Guest, igvm
+from support import SHARED
+from test_replay import CASES, GZIP_A
+
+
+def real_files(pattern: str) -> Iterator[bytes]:
+    return (path.read_bytes() for path in sorted(SHARED.glob(pattern)))
+
+
+def initrd() -> Iterator[bytes]:
+    return (image for image, _ in CASES.values() if len(image) < 20000)
+
+
+def rootfs_config() -> Iterator[bytes]:
+    text = ('dir /a 0755 0 0\n#[cfg(any($A == "x64", all($EMPTY != "y")))]\n'
+            "file /a/f ${DIR}/f 4755 1 2 /a/g\nslink /l a 0777 0 0\nnod /l/n 0600 0 0 c 5 1\n"
+            "pipe /p 0644 0 0\nsock /s 0644 0 0\nfile /u ${UNSET:-apt:x=1} 0644 0 0 # why\n")
+    yield from (text.encode(), text.encode("utf-16"), *real_files("openhcl/*.config"))
+
+
+def kernel_config() -> Iterator[bytes]:
+    text = ("# Linux/x86_64 6.1.0 Kernel Configuration\nCONFIG_X86_64=y\nCONFIG_PERF_EVENTS=y\n"
+            '# CONFIG_FTRACE is not set\nCONFIG_LOCALVERSION="-a\\"b"\nCONFIG_HZ=250\n' +
+            "".join(f"CONFIG_HAVE_{number}=y\n" for number in range(30)))
+    yield from (text.encode(), text.encode("utf-16"), gzip.compress(text.encode()))
+    yield from (config[:4000] for config in real_files("kernel-configs/*.config"))
+
+
+def kallsyms_tables(addresses_first: bool, marker: str, relative: bool) -> bytes:
+    def aligned(*parts: bytes) -> bytes:
+        return b"".join(part + bytes(-len(part) % 8) for part in parts)
+
+    base, count = 0xffffffff81000000, 800
+    entries = [b"\7T_stext"] + [b"\3t%c%c" % (97 + i % 26, 65 + i // 31) for i in range(1, count)]
+    markers = [len(b"".join(entries[:first])) for first in range(0, count, 256)]
+    tokens = [bytes([token or 1, 0]) for token in range(256)]
+    addresses = struct.pack(f"<{count}Q", *range(base, base + 16 * count, 16))
+    if relative:
+        addresses = struct.pack(f"<{count}IQ", *range(0, 16 * count, 16), base)
+    tables = aligned(struct.pack("<I", count), b"".join(entries),
+                     struct.pack(f"<{len(markers)}{marker}", *markers), b"".join(tokens),
+                     struct.pack("<256H", *range(0, 512, 2)))
+    return addresses + tables if addresses_first else tables + addresses
+
+
+def kallsyms() -> Iterator[bytes]:
+    yield b"tffffffff81000000 T _stext\nffffffff81000040 t f\nffffffffc0000000 t g\t[m]\n0 A p\n"
+    for layout in ((True, "I", True), (False, "I", True), (True, "Q", False)):
+        yield from (form + kallsyms_tables(*layout) for form in (b"p", b"b"))
+
+
+def igvm_files() -> Iterator[bytes]:
+    yield igvm(Guest("none", GZIP_A, "rdinit=/a"))
+    yield igvm(Guest("snp", GZIP_A), Guest("vbs", GZIP_A))
+
+
+def debuginfo_index() -> Iterator[bytes]:
+    yield json.dumps({
+        "version": 1, "kernel": {"release": "6.1", "build_id": None, "bundle": "names"},
+        "files": [{"path": "/é", "build_id": "ab12", "key": "ab12", "bundle": "full", "tool": True}]
+    }).encode()
+
+
+def perf_data() -> Iterator[bytes]:
+    """Recordings of a few samples each, made by the host's perf."""
+    work = ["--", "sh", "-c", "i=0; while [ $i -lt 9000 ]; do i=$((i + 1)); done; /bin/true"]
+    record = ["perf", "record", "-q", "-N", "--no-bpf-event", "-F", "400", "-e", "cpu-clock"]
+    for flags in ("-g", "--call-graph dwarf,128", "-z -g", "--buildid-mmap -g -e task-clock -s",
+                  "-g --no-timestamp --sample-cpu -d --sample-identifier"):
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run([*record, *flags.split(), "-o", f"{folder}/data", *work], check=True)
+            yield Path(folder, "data").read_bytes()
+        yield subprocess.check_output([*record, *flags.split(), "-o", "-", *work])
+
+
+SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "initrd": initrd, "rootfs_config": rootfs_config, "kernel_config": kernel_config,
+    "kallsyms": kallsyms, "igvm": igvm_files, "debuginfo_index": debuginfo_index,
+    "perf_data": perf_data,
+}
+
+if __name__ == "__main__":
+    for number, seed in enumerate(SEEDS[sys.argv[1]]()):
+        Path(sys.argv[2], f"seed-{number}").write_bytes(seed)
