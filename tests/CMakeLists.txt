@@ -10,6 +10,11 @@ target_link_libraries(unit-tests PRIVATE pack_build GTest::gtest_main rapidcheck
 add_test(NAME unit COMMAND unit-tests)
 set_tests_properties(unit PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 
+add_subdirectory(fuzz)
+
+add_executable(bench-archive bench/archive.cc)
+target_link_libraries(bench-archive PRIVATE pack_sources)
+
 function(add_pytest name path selection)
   add_test(NAME ${name} COMMAND ${PACK_PYTHON} -B -m pytest -q -rs -m ${selection} ${path})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT PACK=$<TARGET_FILE:pack> TIMEOUT 3000)

@@ -1,14 +1,19 @@
 #include "archive/codec.h"
 
+#include <dlfcn.h>
 #include <libdeflate.h>
 #include <lz4hc.h>
 #include <lzma.h>
+#include <sys/stat.h>
 #include <zstd.h>
 
 #include <algorithm>
 #include <array>
+#include <map>
 
+#include "archive/deflate_splice.h"
 #include "base/error.h"
+#include "base/parallel.h"
 #include "base/text.h"
 
 namespace pack {
@@ -54,14 +59,29 @@ std::string into_buffer(size_t bound, Fill fill) {
   return {buffer.get(), size};
 }
 
-std::string compress_gzip(std::string_view data, int level) {
+std::string compress_gzip(std::string_view data, int level, const StreamPlace& place) {
   const std::unique_ptr<libdeflate_compressor, void (*)(libdeflate_compressor*)> compressor(
       libdeflate_alloc_compressor(level), libdeflate_free_compressor);
   if (!compressor) throw std::bad_alloc();
-  return into_buffer(
-      libdeflate_gzip_compress_bound(compressor.get(), data.size()), [&](char* out, size_t room) {
-        return libdeflate_gzip_compress(compressor.get(), data.data(), data.size(), out, room);
-      });
+  const size_t bound = libdeflate_deflate_compress_bound(compressor.get(), data.size());
+  std::string stream = into_buffer(bound, [&](char* out, size_t room) {
+    return libdeflate_deflate_compress(compressor.get(), data.data(), data.size(), out, room);
+  });
+  if (!place.is_last) leave_deflate_open(stream);
+  // RFC 1952: deflate, with no name, no time and an unknown system.
+  if (place.is_first) stream.insert(0, "\x1f\x8b\x08\0\0\0\0\0\0\xff"sv);
+  if (!place.is_last) return stream;
+
+  uint32_t crc = 0;
+  uint32_t size = 0;
+  const Sink sum = [&](std::string_view bytes) {
+    crc = libdeflate_crc32(crc, bytes.data(), bytes.size());
+    size += static_cast<uint32_t>(bytes.size());
+  };
+  place.is_first ? sum(data) : place.visit_stream(sum);
+  append_le(stream, crc);
+  append_le(stream, size);
+  return stream;
 }
 
 std::string compress_zstd(std::string_view data, int level) {
@@ -70,6 +90,11 @@ std::string compress_zstd(std::string_view data, int level) {
   if (!context) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
+  // Its own threads give the same bytes however many there are, but not the same as none.
+  if (data.size() > 16 * kMiB) {
+    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_jobSize, 16 * kMiB);
+    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_nbWorkers, static_cast<int>(jobs()));
+  }
   return into_buffer(ZSTD_compressBound(data.size()), [&](char* out, size_t room) {
     return ZSTD_compress2(context.get(), out, room, data.data(), data.size());
   });
@@ -93,9 +118,9 @@ std::string compress_xz(std::string_view data, int level) {
 }
 
 // The kernel reads only the legacy format: a magic number, then blocks led by their sizes.
-std::string compress_lz4(std::string_view data, int level) {
+std::string compress_lz4(std::string_view data, int level, const StreamPlace& place) {
   std::string stream;
-  append_le(stream, kLz4LegacyMagic);
+  if (place.is_first) append_le(stream, kLz4LegacyMagic);
   for (size_t offset = 0; offset < data.size(); offset += kLz4LegacyBlock) {
     const std::string_view block = data.substr(offset, kLz4LegacyBlock);
     const auto length = static_cast<int>(block.size());
@@ -108,6 +133,15 @@ std::string compress_lz4(std::string_view data, int level) {
     stream += packed;
   }
   return stream;
+}
+
+// The version that pack was compiled with, and the shared library that it runs with, if any.
+template <typename Function>
+std::string library_identity(const char* version, Function* function) {
+  Dl_info library{};
+  struct stat status {};
+  if (dladdr(reinterpret_cast<void*>(function), &library) != 0) stat(library.dli_fname, &status);
+  return fmt::format("{} {} {}", version, status.st_size, status.st_mtime);
 }
 
 // RFC 8878, section 3.1.1.1.
@@ -165,19 +199,35 @@ std::string Compression::str() const {
                                        : to_string(codec);
 }
 
-std::string compress(const Compression& compression, std::string_view data) {
+std::optional<uint64_t> part_size(Codec codec) {
+  if (codec == Codec::gzip) return kMiB;
+  return codec == Codec::lz4 ? std::optional(kLz4LegacyBlock) : std::nullopt;
+}
+
+std::string compressor_identity(Codec codec) {
+  static const std::map<Codec, std::string> identities{
+      {Codec::gzip, library_identity(LIBDEFLATE_VERSION_STRING, libdeflate_deflate_compress)},
+      {Codec::zstd, library_identity(ZSTD_VERSION_STRING, ZSTD_compress2)},
+      {Codec::xz, library_identity(LZMA_VERSION_STRING, lzma_stream_buffer_encode)},
+      {Codec::lz4, library_identity(LZ4_VERSION_STRING, LZ4_compress_HC)},
+  };
+  return identities.at(codec);
+}
+
+std::string compress(const Compression& compression, std::string_view data,
+                     const StreamPlace& place) {
   const int level = compression.level.value_or(row_of(compression.codec).usual_level);
   switch (compression.codec) {
     case Codec::none:
       return std::string(data);
     case Codec::gzip:
-      return compress_gzip(data, level);
+      return compress_gzip(data, level, place);
     case Codec::zstd:
       return compress_zstd(data, level);
     case Codec::xz:
       return compress_xz(data, level);
     case Codec::lz4:
-      return compress_lz4(data, level);
+      return compress_lz4(data, level, place);
     default:
       fail("pack does not write {}", to_string(compression.codec));
   }

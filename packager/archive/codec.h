@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,8 +29,25 @@ struct Compression {
   std::string str() const;
 };
 
-// One whole stream, in the flavour that the kernel accepts. Streams may be concatenated.
-std::string compress(const Compression& compression, std::string_view data);
+using Sink = std::function<void(std::string_view)>;
+
+// Where some data lies in its stream. By default it is all of it.
+struct StreamPlace {
+  bool is_first = true;
+  bool is_last = true;
+  // Gives the data of all the parts, for a checksum at the end.
+  std::function<void(const Sink&)> visit_stream{};
+};
+
+// The size of the parts in which one stream can be made on many cores, if the codec allows that.
+std::optional<uint64_t> part_size(Codec codec);
+
+// A stream in the flavour that the kernel accepts, or a part of one. Streams may be concatenated.
+std::string compress(const Compression& compression, std::string_view data,
+                     const StreamPlace& place = {});
+
+// Changes when the codec's library does, since another version may give other bytes.
+std::string compressor_identity(Codec codec);
 
 // Lengthens `last_stream`, which ends an image of `image_size` bytes, so that any segment can be
 // appended to the image.

@@ -1,197 +1,108 @@
 #include "archive/writer.h"
 
-#include <archive.h>
-#include <archive_entry.h>
+#include <chrono>
 
-#include <map>
-#include <span>
-
+#include "archive/layout.h"
 #include "archive/newc.h"
-#include "base/files.h"
+#include "archive/piece_cache.h"
 #include "base/log.h"
 #include "base/parallel.h"
 
 namespace pack {
 namespace {
 
-enum class Format { newc, tar };
-
-struct Item {
-  std::string name;
-  const Entry* entry;
-  int64_t inode;
-  unsigned links = 1;
-  // Of the names of a hard link, newc gives the data to the last and tar to the first.
-  bool has_data = true;
-  std::string first_name{};
-};
-using Items = std::span<const Item>;
-
-std::vector<Item> plan(const Tree& tree, Format format) {
-  std::vector<Item> items;
-  std::map<uint64_t, std::vector<size_t>> groups;
-  for (const auto& [path, entry] : tree) {
-    if (format == Format::newc) require_fit_for_newc(path, entry);
-    if (format == Format::tar && entry.type == EntryType::socket) {
-      warn("{} is left out: tar cannot hold a socket", path.str());
-      continue;
-    }
-    if (entry.link_group != 0 && entry.is_file()) groups[entry.link_group].push_back(items.size());
-    items.push_back({path.relative(), &entry, static_cast<int64_t>(items.size()) + 1,
-                     entry.is_dir() ? 2U : 1U});
-  }
-  for (const auto& [group, members] : groups) {
-    for (const size_t index : members) {
-      Item& item = items[index];
-      item.inode = items[members.front()].inode;
-      item.links = static_cast<unsigned>(members.size());
-      item.has_data = index == (format == Format::newc ? members.back() : members.front());
-      if (format == Format::tar && !item.has_data) item.first_name = items[members.front()].name;
-    }
-  }
-  return items;
+// gzip and lz4 look back 64 KiB at most; the others gain from long pieces.
+uint64_t largest_piece(Codec codec) {
+  return codec == Codec::gzip || codec == Codec::lz4 ? 2 * kMiB : 16 * kMiB;
 }
 
-// Turns items into archive bytes through libarchive.
-class Serializer {
- public:
-  Serializer(Format format, int64_t mtime, Sink sink) : mtime_(mtime), sink_(std::move(sink)) {
-    // GNU tar stores names as bytes; pax would want a locale for those that are not ASCII.
-    check(format == Format::newc ? archive_write_set_format_cpio_newc(archive_.get())
-                                 : archive_write_set_format_gnutar(archive_.get()));
-    check(archive_write_set_bytes_per_block(archive_.get(), 0));
-    check(archive_write_open(archive_.get(), this, nullptr, forward, nullptr));
-  }
-  Serializer(const Serializer&) = delete;
-  Serializer& operator=(const Serializer&) = delete;
-  // Freeing the archive writes a trailer, which only `end` may do.
-  ~Serializer() { sink_ = nullptr; }
-
-  void add(const Item& item) {
-    const Entry& entry = *item.entry;
-    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> header(archive_entry_new(),
-                                                                          archive_entry_free);
-    // A member of that name would end the archive.
-    const std::string name = item.name == kTrailerName ? "./" + item.name : item.name;
-    archive_entry_set_pathname(header.get(), name.c_str());
-    archive_entry_set_mode(header.get(), format_bits(entry.type) | entry.mode);
-    archive_entry_set_uid(header.get(), entry.uid);
-    archive_entry_set_gid(header.get(), entry.gid);
-    archive_entry_set_mtime(header.get(), mtime_, 0);
-    archive_entry_set_ino(header.get(), item.inode);
-    archive_entry_set_nlink(header.get(), item.links);
-    archive_entry_set_rdevmajor(header.get(), entry.major);
-    archive_entry_set_rdevminor(header.get(), entry.minor);
-    archive_entry_set_size(header.get(),
-                           item.has_data ? static_cast<int64_t>(entry.data.size()) : 0);
-    if (entry.is_symlink()) archive_entry_set_symlink(header.get(), entry.target.c_str());
-    if (!item.first_name.empty()) archive_entry_set_hardlink(header.get(), item.first_name.c_str());
-
-    check(archive_write_header(archive_.get(), header.get()));
-    if (item.has_data) {
-      entry.data.stream([&](std::string_view piece) {
-        check(archive_write_data(archive_.get(), piece.data(), piece.size()));
-      });
-    }
-    check(archive_write_finish_entry(archive_.get()));
-  }
-
-  void end() { check(archive_write_close(archive_.get())); }
-
- private:
-  static la_ssize_t forward(archive* /*archive*/, void* self, const void* data, size_t size) {
-    auto& serializer = *static_cast<Serializer*>(self);
-    try {
-      if (serializer.sink_) serializer.sink_({static_cast<const char*>(data), size});
-      return static_cast<la_ssize_t>(size);
-    } catch (...) {
-      serializer.sink_error_ = std::current_exception();
-      return -1;
-    }
-  }
-
-  void check(la_ssize_t status) const {
-    if (sink_error_) std::rethrow_exception(sink_error_);
-    if (status < 0) fail("cannot write the archive: {}", archive_error_string(archive_.get()));
-  }
-
-  int64_t mtime_;
-  Sink sink_;
-  std::exception_ptr sink_error_;
-  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_write_new(), archive_write_free};
+// What one core compresses at a time. The kernel needs a stream to end between entries, so a piece
+// is one stream. That of one large file has many parts, if the codec can join them.
+struct Part {
+  LaidEntries piece;
+  size_t number = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  bool is_last = false;
 };
 
-void serialize(Items items, Format format, int64_t mtime, bool with_trailer, const Sink& sink) {
-  Serializer serializer(format, mtime, sink);
-  for (const Item& item : items) serializer.add(item);
-  if (with_trailer) serializer.end();
-}
-
-// The kernel needs each compressed piece to end between entries.
-std::vector<Items> cut_into_pieces(Items items, Codec codec) {
-  // gzip and lz4 look back 64 KiB at most; the others gain from long pieces.
-  const uint64_t target = codec == Codec::gzip || codec == Codec::lz4 ? kMiB : 8 * kMiB;
-  std::vector<Items> pieces;
-  size_t first = 0;
-  uint64_t size = 0;
-  for (size_t i = 0; i + 1 < items.size(); ++i) {
-    size +=
-        kNewcHeaderSize + items[i].name.size() + (items[i].has_data ? items[i].entry->size() : 0);
-    if (size < target) continue;
-    pieces.push_back(items.subspan(first, i + 1 - first));
-    first = i + 1;
-    size = 0;
+std::vector<Part> cut_into_parts(LaidEntries entries, Codec codec) {
+  std::vector<Part> parts;
+  for (const LaidEntries piece : cut_into_pieces(entries, largest_piece(codec))) {
+    const uint64_t size = size_of(piece);
+    const uint64_t step = size <= largest_piece(codec) ? size : part_size(codec).value_or(size);
+    for (uint64_t offset = 0; offset < size; offset += step) {
+      parts.push_back(
+          {piece, offset / step, offset, std::min(step, size - offset), size - offset <= step});
+    }
   }
-  pieces.push_back(items.subspan(first));
-  return pieces;
+  return parts;
 }
 
-// Holds a piece in memory, unless one huge file makes it too large for that.
-Bytes serialize_piece(Items items, Format format, int64_t mtime, bool with_trailer) {
-  uint64_t size = 0;
-  for (const Item& item : items) size += 1024 + item.name.size() + item.entry->size();
-  if (size > 64 * kMiB) {
+// In memory, unless one huge file makes it too large for that.
+Bytes bytes_of(const Part& part) {
+  if (part.size > 64 * kMiB) {
     Spool spool;
-    serialize(items, format, mtime, with_trailer, [&](std::string_view b) { spool.append(b); });
+    visit_bytes(part.piece, part.offset, part.size, [&](std::string_view b) { spool.append(b); });
     return spool.finish();
   }
   std::string buffer;
-  buffer.reserve(size);
-  serialize(items, format, mtime, with_trailer, [&](std::string_view b) { buffer += b; });
+  buffer.reserve(part.size);
+  visit_bytes(part.piece, part.offset, part.size, [&](std::string_view b) { buffer += b; });
   return Bytes(std::move(buffer));
 }
 
-void write_archive(const Tree& tree, Format format, const Compression& compression, int64_t mtime,
-                   const Sink& sink) {
-  const std::vector<Item> items = plan(tree, format);
-  uint64_t written = 0;
-  const Sink counted = [&](std::string_view data) {
-    written += data.size();
-    sink(data);
-  };
-  if (compression.codec == Codec::none) {
-    serialize(items, format, mtime, true, counted);
-    std::string padding;
-    pad_for_appending(Codec::none, padding, written);
-    sink(padding);
-    return;
-  }
+std::string compressed(const Part& part, const Compression& compression, PieceCache* cache) {
+  const std::string key =
+      cache != nullptr ? cache->key_of(compression, part.piece, part.number) : "";
+  if (auto known = cache != nullptr ? cache->find(key) : std::nullopt) return std::move(*known);
+  const auto visit_piece = [&](const Sink& sink) { visit_bytes(part.piece, 0, UINT64_MAX, sink); };
+  std::string stream =
+      compress(compression, bytes_of(part).view(), {part.number == 0, part.is_last, visit_piece});
+  if (cache != nullptr) cache->stage(key, stream);
+  return stream;
+}
 
-  const std::vector<Items> pieces = cut_into_pieces(items, compression.codec);
-  std::vector<std::string> streams(pieces.size());
-  const auto is_last = [&](size_t i) { return i + 1 == pieces.size(); };
+void write_plain(LaidEntries entries, const Sink& sink) {
+  // Headers and small files are gathered, to save calls; the rest is never copied.
+  constexpr size_t kGather = 32 * kKiB;
+  std::string gathered;
+  visit_bytes(entries, 0, UINT64_MAX, [&](std::string_view data) {
+    const bool is_small = data.size() < kGather;
+    if (is_small) gathered += data;
+    if (is_small && gathered.size() < 4 * kGather) return;
+    sink(gathered);
+    gathered.clear();
+    if (!is_small) sink(data);
+  });
+  pad_for_appending(Codec::none, gathered, size_of(entries));
+  sink(gathered);
+}
+
+void write_archive(const Tree& tree, ArchiveFormat format, const Compression& compression,
+                   int64_t mtime, const Sink& sink, PieceCache* cache) {
+  const std::vector<LaidEntry> entries = lay_out(tree, format, mtime);
+  if (compression.codec == Codec::none) return write_plain(entries, sink);
+
+  const std::vector<Part> parts = cut_into_parts(entries, compression.codec);
+  const uint64_t total = size_of(entries);
+  std::vector<std::string> streams(parts.size());
+  const auto start = std::chrono::steady_clock::now();
+  uint64_t done = 0;
+  uint64_t written = 0;
   parallel_in_order(
-      pieces.size(),
-      [&](size_t i) {
-        streams[i] =
-            compress(compression, serialize_piece(pieces[i], format, mtime, is_last(i)).view());
-      },
+      parts.size(), [&](size_t i) { streams[i] = compressed(parts[i], compression, cache); },
       [&](size_t i) {
         std::string stream = std::move(streams[i]);
-        if (is_last(i) && format == Format::newc) {
-          pad_for_appending(compression.codec, stream, written + stream.size());
+        written += stream.size();
+        if (i + 1 == parts.size() && format == ArchiveFormat::newc) {
+          pad_for_appending(compression.codec, stream, written);
         }
-        counted(stream);
+        sink(stream);
+        done += parts[i].size;
+        if (std::chrono::steady_clock::now() - start > std::chrono::seconds(1)) {
+          progress("compressing: {} of {}", human_size(done), human_size(total));
+        }
       });
 }
 
@@ -223,22 +134,24 @@ void require_fit_for_newc(const ImagePath& path, const Entry& entry) {
   }
 }
 
-void write_initrd(const Tree& tree, const Compression& compression, int64_t mtime,
-                  const Sink& sink) {
+void write_initrd(const Tree& tree, const Compression& compression, int64_t mtime, const Sink& sink,
+                  PieceCache* cache) {
+  for (const auto& [path, entry] : tree) require_fit_for_newc(path, entry);
   const Tree early = early_files(tree);
-  if (early.size() == 0) return write_archive(tree, Format::newc, compression, mtime, sink);
-
+  if (early.size() == 0) {
+    return write_archive(tree, ArchiveFormat::newc, compression, mtime, sink, cache);
+  }
   Tree rest = tree;
   for (const auto& [path, entry] : early) {
     if (entry.is_file()) rest.erase(path);
   }
-  write_archive(early, Format::newc, {Codec::none}, mtime, sink);
-  write_archive(rest, Format::newc, compression, mtime, sink);
+  write_plain(lay_out(early, ArchiveFormat::newc, mtime), sink);
+  write_archive(rest, ArchiveFormat::newc, compression, mtime, sink, cache);
 }
 
 void write_tarball(const Tree& tree, const Compression& compression, int64_t mtime,
-                   const Sink& sink) {
-  write_archive(tree, Format::tar, compression, mtime, sink);
+                   const Sink& sink, PieceCache* cache) {
+  write_archive(tree, ArchiveFormat::tar, compression, mtime, sink, cache);
 }
 
 }  // namespace pack

@@ -1,24 +1,22 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <string_view>
 
 #include "archive/codec.h"
 #include "image/tree.h"
 
 namespace pack {
 
-using Sink = std::function<void(std::string_view)>;
+class PieceCache;
 
 // Writes a newc archive with one trailer, compressed in pieces on all cores. Early microcode goes
-// before it, in a plain archive of its own. The bytes do not depend on the number of cores.
-void write_initrd(const Tree& tree, const Compression& compression, int64_t mtime,
-                  const Sink& sink);
+// before it, in a plain archive of its own. The bytes depend on neither the cores nor the cache.
+void write_initrd(const Tree& tree, const Compression& compression, int64_t mtime, const Sink& sink,
+                  PieceCache* cache = nullptr);
 
 // The same tree as a root filesystem. tar cannot hold sockets: they are left out with a warning.
 void write_tarball(const Tree& tree, const Compression& compression, int64_t mtime,
-                   const Sink& sink);
+                   const Sink& sink, PieceCache* cache = nullptr);
 
 // Fails if the entry is one that newc cannot hold.
 void require_fit_for_newc(const ImagePath& path, const Entry& entry);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cache_space.h"
 #include "base/error.h"
 #include "base/hash.h"
 
@@ -22,6 +23,23 @@ fs::path private_temp_folder() {
   return folder;
 }
 
+// Another build may trim the file away at any moment.
+std::optional<Bytes> use_cached(const fs::path& path) {
+  if (!is_file(path)) return std::nullopt;
+  try {
+    touch_cached(path);
+    return read_file(path);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void put_cached(const fs::path& root, const fs::path& path, std::string_view data) {
+  if (!is_file(path)) remove_tree(path);
+  replace_file(path, data);
+  count_cache_growth(root, room_for(data.size()));
+}
+
 }  // namespace
 
 fs::path Cache::default_root() {
@@ -38,27 +56,25 @@ fs::path Cache::folder(const fs::path& name) const {
 }
 
 std::optional<Bytes> Cache::find_content(const std::string& hash) const {
-  const fs::path path = root_ / "sha256" / hash;
-  if (!is_file(path)) return std::nullopt;
-  Bytes data = read_file(path);
-  if (sha256(data) != hash) return std::nullopt;
+  const fs::path path = root_ / kCachedContents / hash;
+  std::optional<Bytes> data = use_cached(path);
+  if (data && sha256(*data) != hash) return std::nullopt;
   return data;
 }
 
 std::string Cache::store_content(const Bytes& data) const {
   std::string hash = sha256(data);
-  replace_file(folder("sha256") / hash, data.view());
+  put_cached(root_, folder(kCachedContents) / hash, data.view());
   return hash;
 }
 
 std::optional<Bytes> Cache::find(const std::string& key) const {
-  const fs::path pointer = root_ / "keys" / sha256(key);
-  if (!is_file(pointer)) return std::nullopt;
-  return find_content(std::string(read_file(pointer).view()));
+  const std::optional<Bytes> hash = use_cached(root_ / kCachedKeys / sha256(key));
+  return hash ? find_content(std::string(hash->view())) : std::nullopt;
 }
 
 void Cache::store(const std::string& key, const Bytes& data) const {
-  replace_file(folder("keys") / sha256(key), store_content(data));
+  put_cached(root_, folder(kCachedKeys) / sha256(key), store_content(data));
 }
 
 Bytes Cache::find_or_make(const std::string& key, const std::function<Bytes()>& make) const {

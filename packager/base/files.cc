@@ -11,7 +11,9 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "base/directory.h"
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 
 namespace pack {
@@ -94,6 +96,7 @@ void replace_file(const fs::path& path, std::string_view data, unsigned mode) {
 
   static std::atomic<int> serial{0};
   const fs::path draft = fmt::format("{}.{}-{}.tmp", path.native(), getpid(), serial++);
+  remove_if_interrupted(draft);
   try {
     write_file(draft, data, mode);
     rename_file(draft, path);
@@ -101,6 +104,7 @@ void replace_file(const fs::path& path, std::string_view data, unsigned mode) {
     unlink(draft.c_str());
     throw;
   }
+  keep_if_interrupted(draft);
 }
 
 void make_directories(const fs::path& path) {
@@ -121,14 +125,7 @@ void rename_file(const fs::path& from, const fs::path& to) {
 }
 
 void remove_tree(const fs::path& path) noexcept {
-  std::error_code error;
-  fs::remove_all(path, error);
-  if (!error) return;
-  for (fs::recursive_directory_iterator it(path, error), end; !error && it != end;
-       it.increment(error)) {
-    if (fs::is_directory(it->symlink_status(error))) chmod(it->path().c_str(), S_IRWXU);
-  }
-  fs::remove_all(path, error);
+  remove_under(AT_FDCWD, path.c_str());
 }
 
 std::vector<std::string> list_directory(const fs::path& path) {
@@ -170,12 +167,15 @@ fs::path temp_root() {
 TempDir::TempDir(const fs::path& parent) {
   make_directories(parent);
   std::string name = parent / "pack-XXXXXX";
+  const HeldSignals held;
   if (mkdtemp(name.data()) == nullptr) fail_errno("create a directory in", parent.native());
   path_ = name;
+  remove_if_interrupted(path_);
 }
 
 TempDir::~TempDir() {
   remove_tree(path_);
+  keep_if_interrupted(path_);
 }
 
 Fd lock_exclusively(const fs::path& path, std::string_view what_others_do) {
@@ -203,6 +203,7 @@ void Spool::append(std::string_view data) {
 void Spool::write(std::string_view data) {
   if (file_.get() < 0) {
     std::string name = temp_root() / "pack-XXXXXX";
+    const HeldSignals held;
     file_ = Fd(mkostemp(name.data(), O_CLOEXEC));
     if (file_.get() < 0) fail_errno("create a temporary file in", temp_root().native());
     unlink(name.c_str());

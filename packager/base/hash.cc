@@ -1,11 +1,8 @@
 #include "base/hash.h"
 
 #include <libdeflate.h>
-#include <openssl/evp.h>
 
-#include <array>
-
-#include "base/error.h"
+#include "base/hashes.h"
 
 namespace pack {
 
@@ -21,16 +18,9 @@ std::string to_hex(std::string_view bytes) {
 }
 
 std::string sha256(const Bytes& data) {
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(),
-                                                                   EVP_MD_CTX_free);
-  if (EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr) != 1) {
-    fail("libcrypto offers no SHA-256");
-  }
-  data.stream(
-      [&](std::string_view piece) { EVP_DigestUpdate(context.get(), piece.data(), piece.size()); });
-  std::array<char, 32> digest{};
-  EVP_DigestFinal_ex(context.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
-  return to_hex({digest.data(), digest.size()});
+  Sha256 hash;
+  data.stream([&](std::string_view piece) { hash.add(piece); });
+  return hash.finish();
 }
 
 std::string sha256(std::string_view data) {

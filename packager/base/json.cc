@@ -6,6 +6,27 @@
 #include "base/text.h"
 
 namespace pack {
+namespace {
+
+// Copying and printing recurse, so unbounded nesting would overflow the stack.
+constexpr int64_t kDeepest = 100;
+
+// The parser's own callback could tell, but makes it quadratic in the length of a list.
+int64_t depth_of(std::string_view text) {
+  int64_t depth = 0;
+  int64_t deepest = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '[' || text[i] == '{') deepest = std::max(deepest, ++depth);
+    if (text[i] == ']' || text[i] == '}') --depth;
+    if (text[i] != '"') continue;
+    for (++i; i < text.size() && text[i] != '"'; ++i) {
+      if (text[i] == '\\') ++i;
+    }
+  }
+  return deepest;
+}
+
+}  // namespace
 
 Json::Json() : value_(std::make_shared<Value>()) {}
 Json::Json(bool value) : value_(std::make_shared<Value>(value)) {}
@@ -28,13 +49,10 @@ Json Json::array() {
 }
 
 Json Json::parse(std::string_view raw, const std::string& name) {
-  // Copying and printing recurse, so unbounded nesting would overflow the stack.
-  const auto limit_depth = [&](int depth, Value::parse_event_t /*event*/, Value& /*value*/) {
-    if (depth > 100) fail("{} nests more than 100 levels deep", name);
-    return true;
-  };
+  const std::string text = decode_text(raw, name);
+  if (depth_of(text) > kDeepest) fail("{} nests more than {} levels deep", name, kDeepest);
   try {
-    return {std::make_shared<Value>(Value::parse(decode_text(raw, name), limit_depth)), name};
+    return {std::make_shared<Value>(Value::parse(text)), name};
   } catch (const Value::exception& error) {
     const std::string_view what = error.what();
     fail("{} is not valid JSON: {}", name, what.substr(what.find("] ") + 2));

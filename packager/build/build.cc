@@ -4,17 +4,20 @@
 #include <unistd.h>
 
 #include "archive/extract.h"
+#include "archive/piece_cache.h"
 #include "archive/writer.h"
-#include "base/hash.h"
+#include "base/cache_space.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "build/depfile.h"
 #include "build/output_directory.h"
 #include "build/sbom.h"
-
 #include "kernel/capabilities.h"
 
 namespace pack {
 namespace {
+
+constexpr const char* kSbomName = "sbom.spdx.json";
 
 class Builder {
  public:
@@ -30,6 +33,7 @@ class Builder {
   BuildResult build() && {
     hide_own_outputs();
     describe_build();
+    open_piece_cache();
     result_.resolved = resolve(manifest_, session_.sources());
     if (options_.format == OutputFormat::cpio) {
       igvm_ = IgvmOutput::prepare(manifest_, options_.igvm, result_.resolved, session_.sources());
@@ -43,13 +47,24 @@ class Builder {
     }
 
     OutputDirectory output(options_.output);
-    write_image(output.draft() / record_.image_file);
-    if (igvm_) igvm_->fit_memory(record_.image_size);
-    check(options_.format == OutputFormat::dir ? std::nullopt : std::optional(record_.image_size));
-    if (!result_.ok()) return std::move(result_);
-    write_companions(output.draft());
-    write_records(output);
+    const auto write_and_check_image = [&] {
+      hash_inputs();
+      write_image(output.draft() / record_.image_file);
+      if (igvm_) igvm_->fit_memory(record_.image_size);
+      check(options_.format == OutputFormat::dir ? std::nullopt
+                                                 : std::optional(record_.image_size));
+    };
+    const auto write_bundle = [&] {
+      output.write_folder(kBundleName, result_.resolved.bundle.files());
+    };
+    parallel_for(2, [&](size_t i) { i == 0 ? write_and_check_image() : write_bundle(); });
+    if (result_.ok()) {
+      write_companions(output.draft());
+      write_records(output);
+    }
     inputs_.require_unchanged();
+    if (pieces_) pieces_->commit();
+    if (!result_.ok()) return std::move(result_);
     if (!options_.depfile.empty()) write_depfile();
     save_lock();
     output.publish();
@@ -87,6 +102,19 @@ class Builder {
         extension(compression_.codec);
   }
 
+  void open_piece_cache() {
+    if (options_.fetch.no_cache) return;
+    // A mistyped cap is reported now, and not once the work is done.
+    cache_cap();
+    pieces_.emplace(Cache::default_root(), hashes_);
+  }
+
+  void hash_inputs() {
+    for (const auto& [path, entry] : tree()) hashes_.add(entry.data);
+    for (const auto& [name, data] : inputs_.files()) hashes_.add(data);
+    hashes_.compute();
+  }
+
   void write_image(const fs::path& path) {
     if (options_.format == OutputFormat::dir) {
       const Strings skipped = extract_tree(tree(), path, time_);
@@ -97,13 +125,16 @@ class Builder {
       return;
     }
     const Fd file = open_file(path, O_WRONLY | O_CREAT | O_EXCL);
+    const std::string shown = options_.output / record_.image_file;
+    Sha256 hash;
     const Sink sink = [&](std::string_view data) {
-      write_all(file.get(), data, (options_.output / record_.image_file).native());
+      write_all(file.get(), data, shown);
+      hash.add(data);
       record_.image_size += data.size();
     };
-    (options_.format == OutputFormat::cpio ? write_initrd : write_tarball)(tree(), compression_,
-                                                                           time_, sink);
-    record_.contents.image_sha256 = sha256(read_file(path));
+    (options_.format == OutputFormat::cpio ? write_initrd : write_tarball)(
+        tree(), compression_, time_, sink, pieces_ ? &*pieces_ : nullptr);
+    record_.contents.image_sha256 = hash.finish();
   }
 
   void check(std::optional<uint64_t> image_size) {
@@ -121,21 +152,22 @@ class Builder {
       if (known->image) write_file(draft / kKernelName, known->image->file);
       if (known->config) write_file(draft / kKernelConfigName, known->config->text());
     }
-    result_.resolved.bundle.write(draft / kBundleName);
+
     if (igvm_) igvm_->write(draft, options_.output, record_.image_file);
   }
 
   void write_records(const OutputDirectory& output) {
-    Hashes hashes;
-    for (const auto& [path, entry] : tree()) hashes.add(entry.data);
-    for (const auto& [name, data] : inputs_.files()) hashes.add(data);
-    hashes.compute();
-    write_file(output.draft() / "sbom.spdx.json", make_sbom(record_, inputs_, hashes, time_));
+    // The IGVM output may have read more.
+    hash_inputs();
     std::set<std::string> outputs = output.written();
-    outputs.insert(kRecordName);
-    write_file(
-        output.draft() / kRecordName,
-        record_to_json(record_, manifest_, result_.resolved, inputs_, hashes, outputs).dump());
+    outputs.insert({kRecordName, kSbomName});
+    const auto record_text = [&] {
+      return record_to_json(record_, manifest_, result_.resolved, inputs_, hashes_, outputs).dump();
+    };
+    parallel_for(2, [&](size_t i) {
+      write_file(output.draft() / (i == 0 ? kRecordName : kSbomName),
+                 i == 0 ? record_text() : make_sbom(record_, inputs_, hashes_, time_));
+    });
   }
 
   void write_depfile() {
@@ -163,6 +195,8 @@ class Builder {
   Session session_;
   Inputs& inputs_;
   std::optional<IgvmOutput> igvm_;
+  Hashes hashes_;
+  std::optional<PieceCache> pieces_;
   BuildResult result_;
   BuildRecord& record_ = result_.record;
 };

@@ -1,7 +1,6 @@
 #include "build/record.h"
 
 #include "base/hash.h"
-#include "base/parallel.h"
 
 namespace pack {
 namespace {
@@ -67,17 +66,6 @@ Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashe
 }
 
 }  // namespace
-
-void Hashes::add(const Bytes& data) {
-  hashes_.try_emplace({data.data(), data.size()}, data, "");
-}
-
-void Hashes::compute() {
-  std::vector<std::pair<Bytes, std::string>*> work;
-  work.reserve(hashes_.size());
-  for (auto& [key, item] : hashes_) work.push_back(&item);
-  parallel_for(work.size(), [&](size_t i) { work[i]->second = sha256(work[i]->first); });
-}
 
 Json entry_to_json(const ImagePath& path, const Entry& entry) {
   Json json = Json::object();

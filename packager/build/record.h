@@ -3,6 +3,7 @@
 #include <set>
 #include <string>
 
+#include "base/hashes.h"
 #include "base/json.h"
 #include "checks/checks.h"
 #include "resolve/resolve.h"
@@ -37,19 +38,6 @@ struct BuildRecord {
   Expectation contents;
 
   static BuildRecord read(const fs::path& directory);
-};
-
-// The SHA-256 of each distinct run of bytes, computed once and on all cores.
-class Hashes {
- public:
-  void add(const Bytes& data);
-  void compute();
-  const std::string& of(const Bytes& data) const {
-    return hashes_.at({data.data(), data.size()}).second;
-  }
-
- private:
-  std::map<std::pair<const char*, size_t>, std::pair<Bytes, std::string>> hashes_;
 };
 
 // The fields that `pack ls --json` and build.json have in common.

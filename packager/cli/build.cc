@@ -1,5 +1,7 @@
 #include "build/build.h"
 
+#include <csignal>
+
 #include "cli/command.h"
 #include "cli/output.h"
 
@@ -101,6 +103,8 @@ Json summary_json(const BuildResult& result, const BuildOptions& options) {
 }
 
 int run_build(const Arguments& arguments) {
+  // A reader of the log that goes away must not end the build. SIG_IGN would pass on to children.
+  std::signal(SIGPIPE, [](int /*signal*/) {});
   apply_jobs(arguments.jobs);
   const Manifest manifest = manifest_with_flags(arguments);
   BuildOptions options = arguments.options;

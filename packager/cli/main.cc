@@ -1,9 +1,11 @@
+#include <fcntl.h>
 #include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
 
+#include "base/interrupt.h"
 #include "cli/command.h"
 #include "cli/output.h"
 
@@ -13,8 +15,10 @@ namespace {
 // Reading a mapped file that has since shrunk raises SIGBUS.
 void on_bus_error(int /*signal*/, siginfo_t* info, void* /*context*/) {
   const char* name = mapped_file_at(info->si_addr);
+  abandon_work(SIGBUS);
   if (name == nullptr) {
     std::signal(SIGBUS, SIG_DFL);
+    raise(SIGBUS);
     return;
   }
   for (const char* part :
@@ -29,9 +33,18 @@ void install_signal_handlers() {
   struct sigaction action {};
   action.sa_sigaction = on_bus_error;
   action.sa_flags = SA_SIGINFO;
+  sigfillset(&action.sa_mask);
   sigaction(SIGBUS, &action, nullptr);
   // A write past `ulimit -f` then fails like any other, with a message.
   std::signal(SIGXFSZ, SIG_IGN);
+  clean_up_on_signals();
+}
+
+// If one is closed, the next file to be opened gets its number, and with it all that is printed.
+void occupy_standard_descriptors() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
 }
 
 }  // namespace
@@ -39,6 +52,7 @@ void install_signal_handlers() {
 
 int main(int argc, char** argv) {
   using namespace pack;  // NOLINT(google-build-using-namespace)
+  occupy_standard_descriptors();
   install_signal_handlers();
   // Decoding allocates and frees the same large buffers all the time. Keeping them saves faults.
   mallopt(M_MMAP_THRESHOLD, 4 * kMiB);

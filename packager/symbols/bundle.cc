@@ -29,23 +29,22 @@ fs::path elf_path(const std::string& key, Kind kind) {
   return kind == Kind::vdso ? fs::path("[vdso]") / key / "vdso" : fs::path("objects") / key / "elf";
 }
 
-void write_item(const fs::path& directory, const std::string& key, const BundleItem& item) {
-  const fs::path up = "../..";
-  const fs::path elf = elf_path(key, item.kind);
-  if (!item.kallsyms.empty()) {
-    write_file(directory / kallsyms_folder(key) / "kallsyms", item.kallsyms);
-  }
-  if (!item.elf.empty()) write_file(directory / elf, item.elf);
+void list_item(FileList& files, const std::string& key, const BundleItem& item) {
+  const std::string up = "../../";
+  const std::string elf = elf_path(key, item.kind);
+  const std::string folder = elf.substr(0, elf.rfind('/'));
+  if (!item.kallsyms.empty()) files.push_back({kallsyms_folder(key) / "kallsyms", item.kallsyms});
+  if (!item.elf.empty()) files.push_back({elf, item.elf});
   if (key.starts_with(kContentKey)) return;
 
-  make_symlink(directory / perf_link(key),
-               up / (item.elf.empty() ? kallsyms_folder(key) : elf.parent_path()));
+  const std::string link = perf_link(key);
+  files.push_back({link, {}, up + (item.elf.empty() ? kallsyms_folder(key).native() : folder)});
   if (item.elf.empty()) return;
-  make_symlink(directory / "buildid" / key / "executable", up / elf);
+  files.push_back({"buildid/" + key + "/executable", {}, up + elf});
   if (item.holds < Holds::names) return;
-  make_symlink(directory / elf.parent_path() / "debug", elf.filename());
-  make_symlink(directory / (perf_link(key).native() + ".debug"), up / elf);
-  make_symlink(directory / "buildid" / key / "debuginfo", up / elf);
+  files.push_back({folder + "/debug", {}, elf.substr(folder.size() + 1)});
+  files.push_back({link + ".debug", {}, up + elf});
+  files.push_back({"buildid/" + key + "/debuginfo", {}, up + elf});
 }
 
 Bytes read_if_there(const fs::path& path) {
@@ -112,16 +111,19 @@ Bundle Bundle::open(const fs::path& directory) {
   return bundle;
 }
 
-void Bundle::write(const fs::path& directory) const {
+FileList Bundle::files() const {
+  FileList files;
   Json items = Json::array();
   for (const auto& [key, item] : items_) {
-    write_item(directory, key, item);
+    list_item(files, key, item);
     items.push(Json::object({{"key", key},
                              {"kind", name_of(item.kind)},
                              {"name", item.name},
                              {"holds", to_string(item.holds)}}));
   }
-  write_file(directory / kListName, Json::object({{"version", kVersion}, {"items", items}}).dump());
+  files.push_back(
+      {kListName, Bytes(Json::object({{"version", kVersion}, {"items", items}}).dump())});
+  return files;
 }
 
 void Bundle::add(const std::string& key, BundleItem item) {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "base/files.h"
+#include "base/file_list.h"
 #include "elf/elf_file.h"
 
 namespace pack {
@@ -58,7 +58,9 @@ class Bundle {
 
   // Reads each item by the path that perf takes to it. What is missing there stays empty.
   static Bundle open(const fs::path& directory);
-  void write(const fs::path& directory) const;
+  // All that its directory holds.
+  FileList files() const;
+  void write(const fs::path& directory) const { write_files(directory, files()); }
 
   // Of two items with one key, the richer stays.
   void add(const std::string& key, BundleItem item);

@@ -1,7 +1,6 @@
 """Times `pack ls` and `pack verify` beside their peers, and prints the ratios.
 
 The image is Debian's cloud kernel modules and two static programs, as one gzip stream.
-Run it as `python3 tests/bench/reading.py` after `scripts/test`, on an idle machine.
 """
 
 import json
@@ -11,17 +10,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-PACK = str(Path(os.environ.get("PACK", Path(__file__).resolve().parents[2] / "build/pack")))
-MANIFEST = """\
-version: 1
-extends: [base]
-kernel: {from: "apt:linux-image-cloud-amd64", modules: "*"}
-tools: {perf: auto}
-"""
+from peers import PACK, REAL_FILES
 
 
 def make_images() -> None:
-    Path("m.yaml").write_text(MANIFEST)
+    Path("m.yaml").write_text(REAL_FILES)
     for folder, codec in (("plain", "none"), ("pieces", "gzip")):
         subprocess.run([PACK, "build", "m.yaml", "-o", folder, "--compression", codec], check=True,
                        stderr=subprocess.DEVNULL)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "archive/codec.h"
+#include "archive/layout.h"
+#include "base/files.h"
+#include "base/hashes.h"
+
+namespace pack {
+
+// Compressed pieces from earlier builds, found by what is in them and never by a time stamp. A
+// cache that is damaged, full or read-only costs time and nothing else. Any thread may use it.
+class PieceCache {
+ public:
+  // `hashes` must know the data of every entry.
+  PieceCache(fs::path root, const Hashes& hashes) : root_(std::move(root)), hashes_(hashes) {}
+
+  std::string key_of(const Compression& compression, LaidEntries piece, size_t part) const;
+  std::optional<std::string> find(const std::string& key) const;
+  void stage(const std::string& key, std::string_view stream);
+  // Lets other builds see what was staged. If a file was written to after it was hashed, its piece
+  // has the wrong key: so call this only once the inputs are known not to have changed.
+  void commit();
+
+ private:
+  void give_up(const Error& error);
+
+  fs::path root_;
+  const Hashes& hashes_;
+  std::mutex mutex_;
+  std::optional<TempDir> staging_;
+  std::map<std::string, uint64_t> staged_sizes_;
+  bool has_given_up_ = false;
+};
+
+}  // namespace pack

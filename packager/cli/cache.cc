@@ -1,0 +1,66 @@
+#include "base/cache.h"
+
+#include "base/cache_space.h"
+#include "base/json.h"
+#include "cli/command.h"
+#include "cli/output.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string action = "show";
+  bool pieces = false;
+  bool json = false;
+};
+
+void print_usage(const fs::path& root, bool as_json) {
+  const std::vector<CacheShare> shares = cache_usage(root);
+  const uint64_t cap = cache_cap();
+  if (as_json) {
+    Json json = Json::object({{"directory", root.native()}, {"cap", cap}});
+    for (const CacheShare& share : shares) {
+      json.set(share.name, Json::object({{"files", share.files}, {"size", share.bytes}}));
+    }
+    return print_raw(json.dump());
+  }
+  print("{}\n", printable(root.native()));
+  for (const CacheShare& share : shares) {
+    print("  {:<10} {:>10}  {}\n", share.name, human_size(share.bytes),
+          count_of(share.files, "file"));
+  }
+  print("Pieces and downloads may take {}; PACK_CACHE_SIZE sets that.\n", human_size(cap));
+}
+
+int run_cache(const Arguments& arguments) {
+  const Strings actions{"show", "trim", "clear"};
+  if (!has(actions, arguments.action)) {
+    fail("`pack cache` has no action `{}`{}", arguments.action, suggest(arguments.action, actions));
+  }
+  if (arguments.pieces && arguments.action != "clear") {
+    fail("--pieces goes with `pack cache clear`");
+  }
+  const fs::path root = Cache::default_root();
+  if (arguments.action == "trim") trim_cache(root);
+  if (arguments.action == "clear") (arguments.pieces ? clear_cached_pieces : clear_cache)(root);
+  print_usage(root, arguments.json);
+  return kExitOk;
+}
+
+Subcommand cache_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {"cache",
+          "Show, trim or clear the cache",
+          "pack cache clear --pieces",
+          {
+              {"[ACTION]", &a->action, "show (default), trim (to the cap) or clear"},
+              {"--pieces", &a->pieces, "Clear only the compressed pieces; keep what was fetched"},
+              {"--json", &a->json, "Print the result as JSON"},
+          },
+          [a] { return run_cache(*a); }};
+}
+
+const Registration kCache(cache_command);
+
+}  // namespace
+}  // namespace pack
