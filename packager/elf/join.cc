@@ -5,42 +5,20 @@
 
 #include "elf/join.h"
 
-#include <gelf.h>
-
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/hash.h"
+#include "elf/section_table.h"
 
 namespace pack {
 namespace {
 
-struct Section {
-  std::string name;
-  GElf_Shdr header;
-  // Contents to append; empty where the header points into the program already.
-  std::string_view appended{};
-};
-
-// With the null section, so that positions are section numbers.
-std::vector<Section> table_of(const ElfFile& file) {
-  std::vector<Section> table{{"", {}}};
-  for (const ElfSection& section : file.sections()) {
-    table.push_back({section.name, {}, section.data});
-    gelf_getshdr(elf_getscn(file.handle(), table.size() - 1), &table.back().header);
-  }
-  return table;
-}
-
-bool is_allocated(const Section& section) {
-  return (section.header.sh_flags & SHF_ALLOC) != 0;
-}
-
 std::vector<Section> merge_tables(const ElfFile& program, const ElfFile& debug,
                                   const std::string& name) {
-  std::vector<Section> merged = table_of(debug);
-  std::vector<Section> own = table_of(program);
+  std::vector<Section> merged = section_table(debug);
+  for (size_t i = 1; i < merged.size(); ++i) merged[i].appended = debug.sections()[i - 1].data;
+  const std::vector<Section> own = section_table(program);
   std::vector<uint32_t> new_numbers(own.size());
   std::vector<bool> taken(merged.size() + own.size());
   for (size_t i = 1; i < own.size(); ++i) {
@@ -50,7 +28,7 @@ std::vector<Section> merge_tables(const ElfFile& program, const ElfFile& debug,
       ++place;
     }
     if (place == merged.size()) {
-      if (is_allocated(own[i])) {
+      if (own[i].is_allocated()) {
         fail(
             "the debug file of {} has no section {} at that address, so it is of another link\n  "
             "give a pair that was split from one file",
@@ -67,7 +45,7 @@ std::vector<Section> merge_tables(const ElfFile& program, const ElfFile& debug,
   };
   for (size_t i = 1; i < own.size(); ++i) {
     Section& section = merged[new_numbers[i]];
-    if (!is_allocated(own[i]) && !section.appended.empty()) continue;
+    if (!own[i].is_allocated() && !section.appended.empty()) continue;
     section = {own[i].name, own[i].header};
     section.header.sh_link = renumber(section.header.sh_link);
     if ((section.header.sh_flags & SHF_INFO_LINK) != 0) {
@@ -77,57 +55,38 @@ std::vector<Section> merge_tables(const ElfFile& program, const ElfFile& debug,
   return merged;
 }
 
-template <typename Struct>
-std::string_view bytes_of(const Struct& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
+template <typename Sym>
+void append_symbol(std::string& table, const GElf_Sym& from) {
+  Sym symbol{};
+  symbol.st_name = from.st_name;
+  symbol.st_info = from.st_info;
+  symbol.st_other = from.st_other;
+  symbol.st_shndx = from.st_shndx;
+  symbol.st_value = static_cast<decltype(symbol.st_value)>(from.st_value);
+  symbol.st_size = static_cast<decltype(symbol.st_size)>(from.st_size);
+  table += bytes_of(symbol);
 }
 
-template <typename Ehdr, typename Shdr>
-Bytes assemble(const Bytes& program, std::vector<Section> table) {
-  using Word = decltype(Shdr::sh_offset);
-  const auto names_at = std::ranges::find(table, ".shstrtab", &Section::name) - table.begin();
-  if (names_at == std::ssize(table)) table.push_back({".shstrtab", {}});
-  std::string names(1, '\0');
-  for (Section& section : table) {
-    section.header.sh_name = section.name.empty() ? 0 : static_cast<uint32_t>(names.size());
-    names.append(section.name).push_back('\0');
+// Takes the symbols of the tables of that type which lie in a section of `target`.
+void take_symbols(const ElfFile& file, uint32_t type, const std::vector<Section>& target,
+                  std::vector<GElf_Sym>& symbols, std::string& names) {
+  const std::vector<Section> own = section_table(file);
+  for (size_t number = 1; number < own.size(); ++number) {
+    if (own[number].header.sh_type != type) continue;
+    Elf_Data* data = elf_getdata(elf_getscn(file.handle(), number), nullptr);
+    GElf_Sym symbol;
+    for (int i = 1; data != nullptr && gelf_getsym(data, i, &symbol) != nullptr; ++i) {
+      const char* name = elf_strptr(file.handle(), own[number].header.sh_link, symbol.st_name);
+      if (name == nullptr || symbol.st_shndx >= own.size()) continue;
+      const Section& home = own[symbol.st_shndx];
+      const auto twin = std::ranges::find(target, home.name, &Section::name);
+      if (!home.is_allocated() || twin == target.end()) continue;
+      symbol.st_shndx = static_cast<uint16_t>(twin - target.begin());
+      symbol.st_name = static_cast<uint32_t>(names.size());
+      names.append(name).push_back('\0');
+      symbols.push_back(symbol);
+    }
   }
-  Section& names_section = table[static_cast<size_t>(names_at)];
-  names_section.header.sh_type = SHT_STRTAB;
-  names_section.appended = names;
-
-  uint64_t end = program.size();
-  for (Section& section : table) {
-    if (section.appended.empty()) continue;
-    section.header.sh_offset =
-        align_up(end, std::clamp<uint64_t>(section.header.sh_addralign, 8, 4096));
-    section.header.sh_size = section.appended.size();
-    end = section.header.sh_offset + section.header.sh_size;
-  }
-  auto header = load_le<Ehdr>(program.view(), 0);
-  header.e_shoff = static_cast<Word>(align_up(end, 8));
-  header.e_shnum = static_cast<uint16_t>(table.size());
-  header.e_shstrndx = static_cast<uint16_t>(names_at);
-
-  Spool out;
-  const auto put_at = [&](uint64_t offset, std::string_view data) {
-    out.append(std::string(offset - out.size(), '\0'));
-    out.append(data);
-  };
-  put_at(0, bytes_of(header));
-  put_at(sizeof header, program.slice(sizeof header).view());
-  for (const Section& section : table) {
-    if (!section.appended.empty()) put_at(section.header.sh_offset, section.appended);
-  }
-  put_at(header.e_shoff, "");
-  for (const Section& section : table) {
-    const GElf_Shdr& h = section.header;
-    const auto word = [](uint64_t value) { return static_cast<Word>(value); };
-    out.append(bytes_of(Shdr{h.sh_name, h.sh_type, word(h.sh_flags), word(h.sh_addr),
-                             word(h.sh_offset), word(h.sh_size), h.sh_link, h.sh_info,
-                             word(h.sh_addralign), word(h.sh_entsize)}));
-  }
-  return out.finish();
 }
 
 }  // namespace
@@ -135,22 +94,41 @@ Bytes assemble(const Bytes& program, std::vector<Section> table) {
 ElfFile join_debug_file(const ElfFile& program, const ElfFile& debug, const std::string& name) {
   // A "debug file" is often simply the program before it was stripped.
   if (debug.is_loadable() && debug.code() == program.code()) return debug;
-  const std::string_view identity = program.data().view().substr(0, EI_NIDENT);
-  const std::vector<Section> table = merge_tables(program, debug, name);
-  std::optional<ElfFile> whole;
-  if (identity[EI_DATA] == ELFDATA2LSB && !program.sections().empty() &&
-      table.size() < SHN_LORESERVE) {
-    whole = ElfFile::open(identity[EI_CLASS] == ELFCLASS64
-                              ? assemble<Elf64_Ehdr, Elf64_Shdr>(program.data(), table)
-                              : assemble<Elf32_Ehdr, Elf32_Shdr>(program.data(), table));
-  }
-  if (!whole || whole->is_truncated() || whole->code() != program.code()) {
+  const std::optional<ElfFile> whole =
+      with_section_table(program, merge_tables(program, debug, name));
+  if (!whole) {
     fail(
         "{} cannot be joined with its debug file: it is big-endian, or has no usable section "
         "table\n  give the unstripped program",
         name);
   }
   return *whole;
+}
+
+ElfFile join_mini_debug_info(const ElfFile& program, const ElfFile& mini) {
+  std::vector<Section> table = section_table(program);
+  std::vector<GElf_Sym> symbols(1);
+  std::string names(1, '\0');
+  take_symbols(mini, SHT_SYMTAB, table, symbols, names);
+  take_symbols(program, SHT_DYNSYM, table, symbols, names);
+  const auto globals = std::ranges::stable_partition(
+      symbols, [](const GElf_Sym& symbol) { return GELF_ST_BIND(symbol.st_info) == STB_LOCAL; });
+  const bool wide = gelf_getclass(program.handle()) == ELFCLASS64;
+  std::string entries;
+  for (const GElf_Sym& symbol : symbols) {
+    (wide ? append_symbol<Elf64_Sym> : append_symbol<Elf32_Sym>)(entries, symbol);
+  }
+  GElf_Shdr strings{};
+  strings.sh_type = SHT_STRTAB;
+  GElf_Shdr header{};
+  header.sh_type = SHT_SYMTAB;
+  header.sh_link = static_cast<uint32_t>(table.size());
+  header.sh_info = static_cast<uint32_t>(symbols.size() - globals.size());
+  header.sh_addralign = 8;
+  header.sh_entsize = entries.size() / symbols.size();
+  table.push_back({".strtab", strings, names});
+  table.push_back({".symtab", header, entries});
+  return with_section_table(program, table).value_or(program);
 }
 
 std::optional<std::string> debug_mismatch(const ElfFile& program, const ElfFile& debug) {

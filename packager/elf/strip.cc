@@ -3,9 +3,13 @@
 #include <fcntl.h>
 #include <gelf.h>
 
-#include "base/error.h"
+#include <algorithm>
+#include <deque>
 
+#include "archive/decoder.h"
+#include "base/error.h"
 #include "base/process.h"
+#include "elf/section_table.h"
 
 namespace pack {
 namespace {
@@ -58,7 +62,54 @@ void blank_mapping_symbols(Elf* elf, Elf_Scn* scn, GElf_Shdr& header) {
   }
 }
 
+// The header of a section that zstd compressed.
+std::optional<GElf_Chdr> zstd_header(const ElfFile& file, size_t number) {
+  constexpr uint32_t kZstd = 2;
+  GElf_Chdr header;
+  const bool is_zstd = file.sections()[number - 1].compressed &&
+                       gelf_getchdr(elf_getscn(file.handle(), number), &header) != nullptr &&
+                       header.ch_type == kZstd;
+  return is_zstd ? std::optional(header) : std::nullopt;
+}
+
 }  // namespace
+
+ElfFile without_zstd_sections(const ElfFile& file, const std::string& name) {
+  if (std::ranges::none_of(file.sections(), &ElfSection::compressed)) return file;
+  std::vector<Section> table = section_table(file);
+  std::deque<Bytes> unpacked;
+  uint64_t kept = UINT64_MAX;
+  for (size_t i = 1; i < table.size(); ++i) {
+    const std::optional<GElf_Chdr> packed = zstd_header(file, i);
+    if (!packed) continue;
+    const Bytes stream = Bytes::borrow(file.sections()[i - 1].data)
+                             .slice(gelf_fsize(file.handle(), ELF_T_CHDR, 1, EV_CURRENT));
+    Section& section = table[i];
+    section.appended = unpacked.emplace_back(decompress_if_needed(stream, name)).view();
+    if (section.appended.size() != packed->ch_size) {
+      fail("{} is damaged: its section {} does not unpack\n  copy or build it again", name,
+           section.name);
+    }
+    section.header.sh_flags &= ~uint64_t{SHF_COMPRESSED};
+    section.header.sh_addralign = packed->ch_addralign;
+    kept = std::min(kept, section.header.sh_offset);
+  }
+  if (unpacked.empty()) return file;
+  // The compressed bytes are cut off, unless something that is loaded lies behind them.
+  const auto lies_behind = [&](const Section& section) {
+    return section.header.sh_type != SHT_NOBITS && section.header.sh_offset >= kept;
+  };
+  if (std::ranges::any_of(table,
+                          [&](const Section& s) { return s.is_allocated() && lies_behind(s); })) {
+    kept = UINT64_MAX;
+  }
+  for (size_t i = 1; i < table.size(); ++i) {
+    if (!lies_behind(table[i]) || !table[i].appended.empty()) continue;
+    table[i].appended = file.sections()[i - 1].data;
+    table[i].header.sh_offset = 0;
+  }
+  return with_section_table(file, table, kept).value_or(file);
+}
 
 ElfFile strip(const ElfFile& file, Strip what, const std::string& name) {
   const TempDir scratch;
@@ -90,7 +141,12 @@ ElfFile strip(const ElfFile& file, Strip what, const std::string& name) {
 }
 
 ElfFile without_mapping_symbols(const ElfFile& file) {
-  if (file.arch() != Arch::riscv64 || !file.has_symbol_table()) return file;
+  if (file.arch() != Arch::riscv64) return file;
+  bool has_some = false;
+  file.for_each_symbol([&](const ElfSymbol& symbol) {
+    has_some = has_some || (!symbol.is_function && symbol.name.starts_with('$'));
+  });
+  if (!has_some) return file;
   const TempDir scratch;
   write_file(scratch / "file", file.data());
   edit_sections(scratch / "file", blank_mapping_symbols);

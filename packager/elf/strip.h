@@ -18,4 +18,7 @@ ElfFile strip(const ElfFile& file, Strip what, const std::string& name);
 // the function's name. It ignores a symbol that has no name.
 ElfFile without_mapping_symbols(const ElfFile& file);
 
+// elfutils before 0.189, and so the tools that are built on it, cannot read zstd sections.
+ElfFile without_zstd_sections(const ElfFile& file, const std::string& name);
+
 }  // namespace pack
