@@ -108,15 +108,17 @@ CheckResult check_bundle(Context& context) {
     const std::string key = bundle_key(file);
     const BundleItem* item = bundle->find(key);
     const std::optional<ElfFile> copy = ElfFile::open(item != nullptr ? item->elf : Bytes());
-    if (item == nullptr || item->elf.empty()) {
+    if (item != nullptr && !item->damage.empty()) {
+      findings.fail(
+          fmt::format("what the bundle holds for {} is damaged: {}", path.str(), item->damage),
+          kSameBuild);
+    } else if (item == nullptr || item->elf.empty()) {
       findings.fail(fmt::format("the bundle has nothing for {}, build id {}", path.str(), key),
                     kSameBuild);
-    } else if (!copy || copy->is_truncated() ||
-               (file.is_loadable() && copy->code() != file.code()) ||
-               (!file.build_id().empty() && copy->build_id() != key)) {
-      findings.fail(
-          fmt::format("what the bundle holds for {} is damaged, or is another file", path.str()),
-          kSameBuild);
+    } else if (!copy || (file.is_loadable() && copy->code() != file.code())) {
+      findings.fail(fmt::format("what the bundle holds for {} lacks its code, or is another file",
+                                path.str()),
+                    kSameBuild);
     } else if ((promised[key] == "full" && item->holds < Holds::full) ||
                (promised[key] == "names" && item->holds < Holds::names)) {
       findings.fail(fmt::format("the index promises `{}` for {}, but the bundle holds `{}`",

@@ -98,6 +98,14 @@ Strings read_contents(KernelImage& image) {
   return loose_build_ids(contents, embedded);
 }
 
+uint64_t loaded_end(const ElfFile& file) {
+  uint64_t end = 0;
+  for (const ElfSegment& segment : file.segments()) {
+    end = std::max(end, segment.offset + segment.size);
+  }
+  return end;
+}
+
 std::optional<Arch> arch_of(const KernelImage& image, const std::optional<ElfFile>& elf) {
   constexpr unsigned kKernelIs64Bit = 1;
   if (elf) return elf->arch();
@@ -136,7 +144,11 @@ KernelImage KernelImage::read(const Bytes& file, const std::string& name) {
         name);
   }
 
+  // What is not loaded can be hundreds of megabytes of DWARF.
+  const Bytes whole = image.contents;
+  if (elf) image.contents = whole.slice(0, loaded_end(*elf));
   const Strings ids = read_contents(image);
+  image.contents = whole;
   // With several candidates, none is trusted.
   if (elf || ids.size() == 1) image.build_id = elf ? elf->build_id() : ids[0];
   return image;

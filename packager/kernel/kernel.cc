@@ -165,7 +165,7 @@ class Finder {
     described.package_top = kernel_.package_top;
     kernel_ = std::move(described);
     if (auto elf = ElfFile::open(image.contents); elf && elf->has_symbol_table()) {
-      take_symbols(elf->data(), file->name);
+      take_kernel_symbols(kernel_, elf->data(), file->name);
     }
   }
 
@@ -184,38 +184,14 @@ class Finder {
     }
   }
 
-  // Returns false if the file has no names to offer.
-  bool take_symbols(const Bytes& file, const std::string& name) {
-    const Bytes data = decompress_if_needed(file, name);
-    const std::optional<ElfFile> elf = ElfFile::open(data);
-    KernelSymbols symbols =
-        elf ? KernelSymbols::from_elf(*elf) : KernelSymbols::parse(decode_text(data.view(), name));
-    if (symbols.empty()) return false;
-    const char* const cure =
-        "its names would be wrong: use the one that was built with this kernel";
-    if (elf && !kernel_.build_id.empty() && elf->build_id() != kernel_.build_id) {
-      fail("{} has build id {}, but the kernel image has {}\n  {}", name, elf->build_id(),
-           kernel_.build_id, cure);
-    }
-    if (const auto function = kernel_.symbols.disagreement(symbols)) {
-      fail("{} is not of this kernel: the two disagree on where {} is\n  {}", name, *function,
-           cure);
-    }
-    kernel_.symbols = std::move(symbols);
-    if (elf) {
-      kernel_.build_id = elf->build_id();
-      kernel_.debug = elf;
-    }
-    return true;
-  }
-
   bool take_symbols_from(const Root& root, const std::string& name) {
     for (const std::string& place : debug_places()) {
       for (const ImagePath& path : search(*root, place, EntryType::file)) {
         const Bytes data = root->load(path).data;
         const bool is_flat_image =
             kernel_.image && !has_elf_magic(data) && data.data() == kernel_.image->file.data();
-        if (!is_flat_image && take_symbols(data, fmt::format("{} in {}", path.relative(), name))) {
+        if (!is_flat_image &&
+            take_kernel_symbols(kernel_, data, fmt::format("{} in {}", path.relative(), name))) {
           return true;
         }
       }
@@ -234,8 +210,9 @@ class Finder {
                               (source.kind != Source::Kind::path || is_present(source.location)) &&
                               sources_.has_members(source);
       const std::optional<FoundFile> file = is_package ? std::nullopt : part(source, {});
-      if (file ? take_symbols(file->entry.data, file->name)
-               : take_symbols_from(sources_.root(source), source.str())) {
+      if (!file) kernel_.debug_package = sources_.root(source);
+      if (file ? take_kernel_symbols(kernel_, file->entry.data, file->name)
+               : take_symbols_from(kernel_.debug_package, source.str())) {
         return;
       }
       const std::string cause = fmt::format(
@@ -272,10 +249,36 @@ Kernel kernel_of(const KernelImage& image) {
   kernel.release = image.release;
   kernel.build_id = image.build_id;
   kernel.symbols = decode_kallsyms(image.contents.view());
+  kernel.has_link_addresses = !kernel.symbols.empty();
   if (!image.built_in_config.empty()) {
     kernel.config = KernelConfig::parse(image.built_in_config, "the kernel's built-in config");
   }
   return kernel;
+}
+
+bool take_kernel_symbols(Kernel& kernel, const Bytes& file, const std::string& name) {
+  const Bytes data = decompress_if_needed(file, name);
+  const std::optional<ElfFile> elf = ElfFile::open(data);
+  KernelSymbols symbols =
+      elf ? KernelSymbols::from_elf(*elf) : KernelSymbols::parse(decode_text(data.view(), name));
+  if (symbols.empty()) return false;
+  const char* const cure = "its names would be wrong: use the one that was built with this kernel";
+  if (elf && !kernel.build_id.empty() && elf->build_id() != kernel.build_id) {
+    fail("{} has build id {}, but the kernel image has {}\n  {}", name, elf->build_id(),
+         kernel.build_id, cure);
+  }
+  if (const auto function = kernel.symbols.disagreement(symbols)) {
+    fail("{} is not of this kernel: the two disagree on where {} is\n  {}", name, *function, cure);
+  }
+  // A kallsyms dump has the addresses of one boot.
+  const bool must_move = !elf && kernel.has_link_addresses;
+  kernel.symbols = must_move ? symbols.moved_to(kernel.symbols.text_start()) : std::move(symbols);
+  kernel.has_link_addresses = must_move || elf || contains(name, "System.map");
+  if (elf) {
+    kernel.build_id = elf->build_id();
+    kernel.debug = elf;
+  }
+  return true;
 }
 
 Kernel load_kernel(const KernelSpec& spec, Sources& sources) {

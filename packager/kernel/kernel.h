@@ -17,8 +17,12 @@ struct Kernel {
   std::string release;
   std::string build_id;
   KernelSymbols symbols;
+  // `symbols` has the addresses that the kernel was linked at, not those of some boot.
+  bool has_link_addresses = false;
   // A vmlinux with its symbols, and perhaps DWARF.
   std::optional<ElfFile> debug;
+  // The package or tree that `kernel.debug` names, which may have the modules' debug files.
+  Root debug_package;
   // What holds the modules, and where in it they are.
   Root module_root;
   ImagePath module_directory;
@@ -29,6 +33,10 @@ struct Kernel {
 
 // All that a kernel image says of itself.
 Kernel kernel_of(const KernelImage& image);
+
+// Takes the names of a vmlinux, a System.map or a kallsyms dump; false if it has none to offer.
+// Fails if they are another kernel's. `name` is for errors.
+bool take_kernel_symbols(Kernel& kernel, const Bytes& file, const std::string& name);
 
 // Finds the parts, and fails if they are not of one kernel.
 Kernel load_kernel(const KernelSpec& spec, Sources& sources);

@@ -12,7 +12,31 @@ bool is_code(const KernelSymbol& symbol) {
   return symbol.type == 't' || symbol.type == 'T';
 }
 
+std::string_view take_word(std::string_view& line) {
+  const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r'; };
+  const char* const start = std::ranges::find_if_not(line, is_blank);
+  const char* const end = std::find_if(start, line.end(), is_blank);
+  line = {end, line.end()};
+  return {start, end};
+}
+
 }  // namespace
+
+void for_each_kallsyms_line(std::string_view text,
+                            const std::function<void(const KallsymsLine&)>& visit) {
+  for (std::string_view line : split(text, '\n')) {
+    const std::optional<uint64_t> address = parse_number(take_word(line), 16);
+    const std::string_view type = take_word(line);
+    const std::string_view name = take_word(line);
+    const std::string_view module = take_word(line);
+    if (!address || type.size() != 1 || name.empty() || !take_word(line).empty()) continue;
+    if (module.empty()) {
+      visit({*address, type[0], name, ""});
+    } else if (module.size() > 2 && module.starts_with('[') && module.ends_with(']')) {
+      visit({*address, type[0], name, module.substr(1, module.size() - 2)});
+    }
+  }
+}
 
 KernelSymbols::KernelSymbols(std::vector<KernelSymbol> symbols) {
   uint64_t lowest = UINT64_MAX;
@@ -37,13 +61,9 @@ KernelSymbols::KernelSymbols(std::vector<KernelSymbol> symbols) {
 
 KernelSymbols KernelSymbols::parse(std::string_view text) {
   std::vector<KernelSymbol> symbols;
-  for (const std::string_view line : split(text, '\n')) {
-    const Strings fields = words(line);
-    if (fields.size() != 3 || fields[1].size() != 1) continue;
-    if (const auto address = parse_number(fields[0], 16)) {
-      symbols.push_back({*address, fields[1][0], fields[2]});
-    }
-  }
+  for_each_kallsyms_line(text, [&](const KallsymsLine& line) {
+    if (line.module.empty()) symbols.push_back({line.address, line.type, std::string(line.name)});
+  });
   return KernelSymbols(std::move(symbols));
 }
 
@@ -56,6 +76,13 @@ KernelSymbols KernelSymbols::from_elf(const ElfFile& vmlinux) {
     symbols.push_back({symbol.address, type, std::string(symbol.name)});
   });
   return KernelSymbols(std::move(symbols));
+}
+
+KernelSymbols KernelSymbols::moved_to(uint64_t text_start) const {
+  KernelSymbols moved = *this;
+  for (KernelSymbol& symbol : moved.symbols_) symbol.address += text_start - text_start_;
+  moved.text_start_ = text_start;
+  return moved;
 }
 
 std::string KernelSymbols::text() const {
@@ -90,7 +117,7 @@ std::optional<std::string> KernelSymbols::disagreement(const KernelSymbols& othe
   // A list that is cut short agrees as far as it goes, and then misnames all the rest.
   if (shared * 10 >= offsets.size() * 9) return std::nullopt;
   const auto last = std::find_if(symbols_.rbegin(), symbols_.rend(), is_code);
-  return last->name;
+  return last != symbols_.rend() ? last->name : "_stext";
 }
 
 }  // namespace pack

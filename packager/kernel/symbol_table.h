@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,6 +17,18 @@ struct KernelSymbol {
   std::string name;
 };
 
+// One line of a System.map or of /proc/kallsyms.
+struct KallsymsLine {
+  uint64_t address = 0;
+  char type = 't';
+  std::string_view name;
+  // Without its brackets; empty for the kernel proper.
+  std::string_view module;
+};
+// Skips the lines that are something else.
+void for_each_kallsyms_line(std::string_view text,
+                            const std::function<void(const KallsymsLine&)>& visit);
+
 // The names of the kernel proper, sorted by address. Per-CPU and absolute symbols are left out,
 // since tools would give their names to user addresses; so are modules, which move at each boot.
 class KernelSymbols {
@@ -30,6 +43,10 @@ class KernelSymbols {
 
   bool empty() const { return symbols_.empty(); }
   size_t size() const { return symbols_.size(); }
+  // The address of _stext, which tells one boot's KASLR offset from another's.
+  uint64_t text_start() const { return text_start_; }
+  // The same names, for a kernel whose _stext is there.
+  KernelSymbols moved_to(uint64_t text_start) const;
   // In the format of /proc/kallsyms.
   std::string text() const;
   // All the names of the function that holds `address`.

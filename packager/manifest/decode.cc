@@ -103,7 +103,7 @@ void validate_section(Node& section, const Strings& texts, const Strings& lists 
 void validate_member(Node& member) {
   const std::string& key = member.key;
   if (key == "apt") validate_section(member, {"suite", "mirror", "keyring"}, {"components"});
-  if (key == "symbols") validate_section(member, {"guest", "kernel"});
+  if (key == "symbols") validate_section(member, {"guest", "kernel"}, {}, {}, {"search"});
   if (key == "limits") validate_section(member, {"image", "unpacked"});
   if (key == "checks") validate_section(member, {}, {"allow"});
   if (key == "igvm") {
@@ -113,9 +113,9 @@ void validate_member(Node& member) {
     validate_section(member, {"from", "sha256", "path", "module-layout"}, {"modules", "require"},
                      {"image", "config", "debug", "module-tree"}, {"firmware"});
   }
-  if (key == "kernel" || key == "igvm") {
+  if (key == "kernel" || key == "igvm" || key == "symbols") {
     for (Node& part : member.children) {
-      if (part.key == "firmware") make_list(part, validate_source);
+      if (part.key == "firmware" || part.key == "search") make_list(part, validate_source);
       if (part.key == "resources") std::ranges::for_each(part.members(), validate_text);
     }
   }
@@ -166,6 +166,7 @@ class Decoder {
     const Node& symbols = section(document, "symbols");
     choose(manifest_.guest_symbols, symbols, "guest", {"none", "names", "full", "keep"});
     choose(manifest_.kernel_symbols, symbols, "kernel", {"names", "full"});
+    manifest_.symbol_search = sources(symbols, "search");
     set(manifest_.limits.image, section(document, "limits"), "image", parse_size);
     set(manifest_.limits.unpacked, section(document, "limits"), "unpacked", parse_size);
     manifest_.allowed_failures = located(section(document, "checks"), "allow");

@@ -133,6 +133,8 @@ struct Manifest {
   std::map<std::string, ToolSpec> tools;
   GuestSymbols guest_symbols = GuestSymbols::none;
   KernelSymbolLevel kernel_symbols = KernelSymbolLevel::names;
+  // Build-id directories and debug packages.
+  std::vector<Source> symbol_search;
   Compression compression;
   SizeLimits limits;
   IgvmSpec igvm;

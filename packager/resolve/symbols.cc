@@ -1,13 +1,15 @@
-#include <algorithm>
-
+#include "archive/decoder.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "elf/join.h"
 #include "elf/strip.h"
 #include "image/layering.h"
+#include "kernel/modules.h"
 #include "resolve/passes.h"
 #include "symbols/debug_file.h"
+#include "symbols/debuginfod.h"
 #include "symbols/index.h"
+#include "symbols/kernel_items.h"
 
 namespace pack {
 namespace {
@@ -17,11 +19,11 @@ struct Split {
   ImagePath path;
   Origin origin;
   ElfFile original;
-  std::optional<ElfFile> debug{};
-  // With all that is known of it.
-  ElfFile whole = original;
-  Bytes for_guest = original.data();
+  // All that is known of it.
+  BundleItem item;
   bool keeps_names = false;
+  std::string key{};
+  Bytes for_guest = original.data();
 };
 
 // Rewriting would drop a module's signature or a program's payload, and firmware is not ours.
@@ -34,6 +36,7 @@ bool may_rewrite(const Split& file, Arch arch) {
 Bytes guest_copy(const Split& file, GuestSymbols level) {
   const Holds has_now = holds_of(file.original);
   const std::string& name = file.path.str();
+  const ElfFile whole = *ElfFile::open(file.item.elf);
   if (file.keeps_names && level == GuestSymbols::none) level = GuestSymbols::names;
   switch (level) {
     case GuestSymbols::none:
@@ -42,58 +45,112 @@ Bytes guest_copy(const Split& file, GuestSymbols level) {
           .data();
     case GuestSymbols::names:
       if (has_now == Holds::names) return file.original.data();
-      return (file.whole.has_dwarf() ? strip(file.whole, Strip::dwarf, name) : file.whole).data();
+      return (whole.has_dwarf() ? strip(whole, Strip::dwarf, name) : whole).data();
     case GuestSymbols::full:
-      return file.whole.data();
+      return whole.data();
     default:
       return file.original.data();
   }
 }
 
-// A linker's build id does not cover the symbol table, so renaming a function can keep it.
-bool names_conflict(const ElfFile& a, const ElfFile& b) {
-  std::map<uint64_t, std::set<std::string_view>> names;
-  a.for_each_symbol([&](const ElfSymbol& symbol) {
-    if (symbol.is_function) names[symbol.address].insert(symbol.name);
-  });
-  std::map<uint64_t, bool> agreed;
-  b.for_each_symbol([&](const ElfSymbol& symbol) {
-    const auto known = symbol.is_function ? names.find(symbol.address) : names.end();
-    if (known != names.end()) agreed[symbol.address] |= known->second.contains(symbol.name);
-  });
-  return std::ranges::any_of(agreed, [](const auto& address) { return !address.second; });
+// What a server gave is pinned like any other download, so that --locked builds the same image.
+std::optional<Bytes> download_pinned(SourceContext& context, const std::string& id) {
+  const std::string source = "debuginfod:" + id;
+  if (context.lock.is_locked() && !context.lock.pins(source, "")) return std::nullopt;
+  const std::optional<Remote> pin = context.lock.required(source, "");
+  std::optional<Bytes> data = pin ? context.cache.find_content(pin->sha256) : std::nullopt;
+  if (!data && !context.offline) data = download_debug_file(id);
+  if (!data && pin) {
+    fail(
+        "--locked: the debug file with build id {} is not in the cache\n  set DEBUGINFOD_URLS, or "
+        "build without --locked",
+        id);
+  }
+  if (!data) return std::nullopt;
+  const Remote remote{source, context.cache.store_content(*data)};
+  context.lock.record(remote);
+  context.inputs.add_remote(remote);
+  return data;
 }
 
-void require_one_program_per_id(const Bundle& bundle, const Split& file) {
-  const BundleItem* earlier = bundle.find(bundle_key(file.whole));
-  const std::optional<ElfFile> other =
-      earlier != nullptr ? ElfFile::open(earlier->elf) : std::nullopt;
-  if (!other || !other->is_loadable() || !file.whole.is_loadable()) return;
-  if (other->code() == file.whole.code() && !names_conflict(*other, file.whole)) return;
-  fail_at(file.origin,
-          "{} and {} differ but have one build id, {}, so one would get the other's names\n"
-          "  compile them with -g, and link them with -Wl,--build-id=sha1",
-          earlier->name, file.path.str(), bundle_key(file.whole));
+DebugPlaces debug_places(Draft& draft) {
+  DebugPlaces places;
+  for (const Source& source : draft.manifest.symbol_search) {
+    places.roots.push_back(draft.sources.root(source));
+  }
+  places.download = [&draft](const std::string& id) {
+    return download_pinned(draft.sources.context(), id);
+  };
+  return places;
 }
+
+// Finds all that belongs to each ELF file of the image.
+class DebugFiles {
+ public:
+  explicit DebugFiles(Draft& draft) : draft_(draft), places_(debug_places(draft)) {
+    places_.sysroot = draft.sysroot.get();
+    if (takes_module_dwarf() && draft.kernel) modules_ = module_debug_files(*draft.kernel);
+  }
+
+  BundleItem item_for(const ElfFile& file, const ImagePath& path, const Provenance& from) const {
+    if (!has_code(file)) return item_of(file, path.str());
+    const std::optional<FoundFile> debug =
+        file.is_loadable() ? of_program(file, from) : of_module(file, path);
+    return item_with_debug_files(file, path.str(), from.found, debug, places_);
+  }
+
+ private:
+  bool takes_module_dwarf() const {
+    return draft_.manifest.kernel_symbols == KernelSymbolLevel::full;
+  }
+
+  std::optional<FoundFile> of_program(const ElfFile& program, const Provenance& from) const {
+    if (!from.debug) return find_debug_file(program, from.found, from.trusts_sibling, places_);
+    Strings members = build_id_paths(program.build_id());
+    members.push_back(program.debuglink() ? program.debuglink()->first
+                                          : from.found.path.name() + ".debug");
+    const FoundFile named = draft_.sources.file(*from.debug, members);
+    blame(from.debug->origin, [&] { require_debug_file(program, from.found.name, named); });
+    return named;
+  }
+
+  std::optional<FoundFile> of_module(const ElfFile& module, const ImagePath& path) const {
+    if (!takes_module_dwarf() || module.has_dwarf() || module.build_id().empty())
+      return std::nullopt;
+    // A module of that name need not be the package's own.
+    if (const auto it = modules_.find(module_name(path).value_or("")); it != modules_.end()) {
+      const Root& package = draft_.kernel->debug_package;
+      FoundFile file{package->load(it->second), it->second.str(), package, it->second};
+      file.entry.data = decompress_if_needed(file.entry.data, file.name);
+      const std::optional<ElfFile> debug = ElfFile::open(file.entry.data);
+      if (debug && !debug_mismatch(module, *debug)) return file;
+    }
+    return find_debug_file(module, {{}, path.str()}, false, places_);
+  }
+
+  Draft& draft_;
+  DebugPlaces places_;
+  std::map<std::string, ImagePath> modules_;
+};
 
 std::vector<Split> find_elf_files(Draft& draft, std::map<const char*, size_t>& by_address) {
+  const DebugFiles debug_files(draft);
   std::vector<Split> files;
   for (const auto& [path, entry] : draft.tree) {
     const std::optional<ElfFile> elf = ElfFile::open(entry.data);
     if (!elf || elf->is_truncated()) continue;
     const Provenance* known = draft.provenance_of(entry);
     if (known != nullptr && known->is_tool) draft.tool_files.insert(path);
-    if (!by_address.emplace(entry.data.data(), files.size()).second) continue;
-    Split& file = files.emplace_back(Split{path, entry.origin, *elf});
-    if (!elf->is_loadable()) continue;
+    if (const auto [first, is_new] = by_address.emplace(entry.data.data(), files.size()); !is_new) {
+      if (has_code(*elf)) files[first->second].item.paths.push_back(path.str());
+      continue;
+    }
     // A file that came with a tree has its neighbours in the image. Nothing owns this pointer.
     const Provenance in_image{{entry, path.str(), Root(Root(), &draft.tree), path}};
     const Provenance& from = known != nullptr ? *known : in_image;
-    file.keeps_names = from.keeps_names;
-    file.debug = blame(file.origin, [&] {
-      return find_debug_file(*elf, from.found, from.debug, from.trusts_sibling, draft.sources,
-                             *draft.sysroot);
-    });
+    files.push_back({path, entry.origin, *elf,
+                     blame(entry.origin, [&] { return debug_files.item_for(*elf, path, from); }),
+                     from.keeps_names});
   }
   return files;
 }
@@ -106,25 +163,16 @@ void split_symbols(Draft& draft) {
   parallel_for(files.size(), [&](size_t i) {
     Split& file = files[i];
     blame(file.origin, [&] {
-      if (file.debug) file.whole = join_debug_file(file.original, *file.debug, file.path.str());
+      join_files(file.item);
       if (may_rewrite(file, draft.manifest.arch)) {
         file.for_guest = guest_copy(file, draft.manifest.guest_symbols);
       }
-      file.whole = without_mapping_symbols(file.whole);
+      file.key = bundle_key(file.original);
+      file.item = combine(file.key, {}, file.item);
     });
   });
-  // Where a debug file lies in the image beside its program, the joined file must win.
-  for (const bool loadable : {true, false}) {
-    for (const Split& file : files) {
-      if (file.whole.is_loadable() != loadable) continue;
-      const std::string key = bundle_key(file.whole);
-      if (!loadable && draft.bundle.find(key) != nullptr) continue;
-      require_one_program_per_id(draft.bundle, file);
-      draft.bundle.add(
-          key,
-          {BundleItem::Kind::file, file.path.str(), holds_of(file.whole), file.whole.data(), {}});
-    }
-  }
+  for (const Split& file : files)
+    blame(file.origin, [&] { draft.bundle.add(file.key, file.item); });
   for (auto& [path, entry] : draft.tree) {
     const auto it = by_address.find(entry.data.data());
     if (it != by_address.end() && !entry.data.empty()) entry.data = files[it->second].for_guest;
@@ -132,32 +180,16 @@ void split_symbols(Draft& draft) {
 }
 
 void add_kernel_symbols(Draft& draft) {
-  if (!draft.kernel || draft.kernel->build_id.empty()) return;
-  const Kernel& kernel = *draft.kernel;
-  if (const auto vdso = ElfFile::open(kernel.image ? kernel.image->vdso : Bytes());
-      vdso && !vdso->build_id().empty()) {
-    draft.bundle.add(vdso->build_id(),
-                     {BundleItem::Kind::vdso, "[vdso]", holds_of(*vdso), vdso->data(), {}});
+  if (!draft.kernel) return;
+  const bool wants_dwarf = draft.manifest.kernel_symbols == KernelSymbolLevel::full;
+  draft.bundle.add(
+      kernel_items(*draft.kernel, wants_dwarf ? Holds::full : Holds::names, debug_places(draft)));
+  const BundleItem* item = draft.bundle.find(draft.kernel->build_id);
+  if (wants_dwarf && item != nullptr && item->holds != Holds::full) {
+    warn(
+        "the bundle gets the kernel's names but not its DWARF, since none was found\n"
+        "  set `kernel.debug` to a vmlinux with debug info, or to the kernel's -dbg package");
   }
-  if (kernel.symbols.empty()) return;
-  BundleItem item{
-      BundleItem::Kind::kernel, kernel.release, Holds::names, {}, Bytes(kernel.symbols.text())};
-  if (draft.manifest.kernel_symbols == KernelSymbolLevel::full) {
-    if (kernel.debug && kernel.debug->has_dwarf()) {
-      // perf needs the code beside the DWARF, and a vmlinux.dbg has none.
-      const std::optional<ElfFile> code =
-          ElfFile::open(kernel.image ? kernel.image->contents : Bytes());
-      const bool must_join = !kernel.debug->is_loadable() && code;
-      item.elf =
-          (must_join ? join_debug_file(*code, *kernel.debug, "the kernel") : *kernel.debug).data();
-      item.holds = Holds::full;
-    } else {
-      warn(
-          "the bundle gets the kernel's names but not its DWARF, since none was found\n"
-          "  set `kernel.debug` to a vmlinux with debug info, or to the kernel's -dbg package");
-    }
-  }
-  draft.bundle.add(kernel.build_id, item);
 }
 
 void write_index(Draft& draft) {

@@ -20,6 +20,9 @@ class LockFile {
   bool is_locked() const { return locked_; }
   const fs::path& path() const { return path_; }
 
+  bool pins(const std::string& source, const std::string& scope) const {
+    return pins_.contains({source, scope});
+  }
   // What a locked build must use; nothing if the build is not locked. Fails if there is no pin.
   std::optional<Remote> required(const std::string& source, const std::string& scope) const;
   // Fails if the build is locked and this is not what the file says.

@@ -1,139 +1,117 @@
 #include "symbols/bundle.h"
 
+#include <mutex>
+
+#include "archive/file_kind.h"
 #include "base/error.h"
-#include "base/hash.h"
-#include "base/json.h"
+#include "base/parallel.h"
+#include "symbols/bundle_reader.h"
 
 namespace pack {
 namespace {
 
-using Kind = BundleItem::Kind;
-
-constexpr const char* kListName = "bundle.json";
-constexpr std::string_view kContentKey = "sha256-";
-
-const char* name_of(Kind kind) {
-  if (kind == Kind::kernel) return "kernel";
-  return kind == Kind::vdso ? "vdso" : "file";
-}
-
-fs::path perf_link(const std::string& id) {
-  return fs::path(".build-id") / id.substr(0, 2) / id.substr(2);
-}
-
-fs::path kallsyms_folder(const std::string& id) {
-  return fs::path("[kernel.kallsyms]") / id;
-}
-
-fs::path elf_path(const std::string& key, Kind kind) {
-  return kind == Kind::vdso ? fs::path("[vdso]") / key / "vdso" : fs::path("objects") / key / "elf";
-}
-
-void list_item(FileList& files, const std::string& key, const BundleItem& item) {
-  const std::string up = "../../";
-  const std::string elf = elf_path(key, item.kind);
-  const std::string folder = elf.substr(0, elf.rfind('/'));
-  if (!item.kallsyms.empty()) files.push_back({kallsyms_folder(key) / "kallsyms", item.kallsyms});
-  if (!item.elf.empty()) files.push_back({elf, item.elf});
-  if (key.starts_with(kContentKey)) return;
-
-  const std::string link = perf_link(key);
-  files.push_back({link, {}, up + (item.elf.empty() ? kallsyms_folder(key).native() : folder)});
-  if (item.elf.empty()) return;
-  files.push_back({"buildid/" + key + "/executable", {}, up + elf});
-  if (item.holds < Holds::names) return;
-  files.push_back({folder + "/debug", {}, elf.substr(folder.size() + 1)});
-  files.push_back({link + ".debug", {}, up + elf});
-  files.push_back({"buildid/" + key + "/debuginfo", {}, up + elf});
-}
-
-Bytes read_if_there(const fs::path& path) {
-  return is_file(path) ? read_file(path) : Bytes();
-}
+std::recursive_mutex reading;
 
 }  // namespace
 
-std::string to_string(Holds holds) {
-  switch (holds) {
-    case Holds::code:
-      return "code";
-    case Holds::names:
-      return "names";
-    case Holds::full:
-      return "full";
-    default:
-      return "nothing";
-  }
-}
-
-Holds holds_of(const ElfFile& file) {
-  if (file.has_dwarf()) return Holds::full;
-  return file.has_symbol_table() ? Holds::names : Holds::code;
-}
-
-std::string bundle_key(const ElfFile& file) {
-  if (!file.build_id().empty()) return file.build_id();
-  std::string hashes;
-  for (const std::string_view segment : file.code()) hashes += sha256(segment);
-  return std::string(kContentKey) + (hashes.empty() ? sha256(file.data()) : sha256(hashes));
-}
-
-Bundle Bundle::open(const fs::path& directory) {
-  const fs::path list = directory / kListName;
-  if (!is_file(list)) {
-    fail("{} is not a symbol bundle: it has no {}\n  give the symbols/ folder of a build directory",
-         directory.native(), kListName);
-  }
+std::optional<Bundle> Bundle::try_open(const fs::path& path) {
+  std::optional<BundleReader> reader = BundleReader::open(path);
+  if (!reader) return std::nullopt;
   Bundle bundle;
-  for (const Json& listed :
-       Json::parse_versioned(read_file(list).view(), list, kVersion)["items"].items()) {
-    const std::string key = listed["key"].text();
-    const bool by_content = key.starts_with(kContentKey);
-    if (key.size() < 4 ||
-        key.find_first_not_of("0123456789abcdef", by_content ? kContentKey.size() : 0) !=
-            std::string::npos) {
-      fail("{}: `{}` is not a build id\n  build the bundle again", list.native(), key);
-    }
-    BundleItem item;
-    item.name = listed["name"].text();
-    for (const Kind kind : {Kind::kernel, Kind::vdso}) {
-      if (listed["kind"].text() == name_of(kind)) item.kind = kind;
-    }
-    const fs::path elf = elf_path(key, item.kind);
-    item.elf = read_if_there(directory / (by_content ? elf : perf_link(key) / elf.filename()));
-    item.kallsyms = read_if_there(directory / kallsyms_folder(key) / "kallsyms");
-    if (!item.kallsyms.empty()) item.holds = Holds::names;
-    if (const auto file = ElfFile::open(item.elf); file && !file->is_truncated()) {
-      item.holds = holds_of(*file);
-    }
-    bundle.add(key, std::move(item));
-  }
+  bundle.path_ = path;
+  bundle.unread_ = std::make_shared<const BundleReader>(std::move(*reader));
   return bundle;
 }
 
-FileList Bundle::files() const {
-  FileList files;
-  Json items = Json::array();
-  for (const auto& [key, item] : items_) {
-    list_item(files, key, item);
-    items.push(Json::object({{"key", key},
-                             {"kind", name_of(item.kind)},
-                             {"name", item.name},
-                             {"holds", to_string(item.holds)}}));
-  }
-  files.push_back(
-      {kListName, Bytes(Json::object({{"version", kVersion}, {"items", items}}).dump())});
-  return files;
+Bundle Bundle::open(const fs::path& path) {
+  if (std::optional<Bundle> bundle = try_open(path)) return std::move(*bundle);
+  fail(
+      "{} is not a symbol bundle: it has no {} or .build-id{}\n  give a build directory or its "
+      "symbols/ folder, an exported bundle, or what `perf archive` made",
+      path.native(), kBundleList,
+      is_file(path) ? ", and looks like " + describe_contents(read_file(path).view()) : "");
 }
 
-void Bundle::add(const std::string& key, BundleItem item) {
-  const BundleItem* known = find(key);
-  if (known == nullptr || item.holds > known->holds) items_[key] = std::move(item);
+void Bundle::add(const std::string& key, const BundleItem& item) {
+  add({{key, item}});
+}
+
+void Bundle::add(const Items& items) {
+  for (const auto& [key, item] : with_alternates(items)) {
+    const BundleItem* known = find(key);
+    BundleItem combined = combine(key, known != nullptr ? *known : BundleItem(), item);
+    items_[key] = std::move(combined);
+  }
 }
 
 const BundleItem* Bundle::find(const std::string& key) const {
-  const auto it = items_.find(key);
-  return it == items_.end() ? nullptr : &it->second;
+  const std::lock_guard lock(reading);
+  if (const auto it = items_.find(key); it != items_.end()) return &it->second;
+  std::optional<BundleItem> item = unread_ ? unread_->load(key) : std::nullopt;
+  return item ? &(items_[key] = std::move(*item)) : nullptr;
+}
+
+const std::map<std::string, BundleItem>& Bundle::items() const {
+  const std::lock_guard lock(reading);
+  if (unread_) {
+    for (const std::string& key : unread_->keys()) find(key);
+    unread_ = nullptr;
+  }
+  return items_;
+}
+
+Items Bundle::sound_items() const {
+  Items sound;
+  for (const auto& [key, item] : items()) {
+    if (!item.damage.empty()) {
+      fail(
+          "{} is damaged: {}: {}\n  add that file again, or drop what is lost with `pack symbols "
+          "prune`",
+          path_.native(), item.name, item.damage);
+    }
+    sound.push_back({key, item});
+  }
+  return sound;
+}
+
+FileList Bundle::files() const {
+  FileList files{{kBundleList, Bytes(listing_text(items()))}};
+  for (const auto& [key, item] : items()) {
+    for (ListedFile& file : files_of(key, item)) files.push_back(std::move(file));
+  }
+  for (ListedFile& link : links_by_path(items())) files.push_back(std::move(link));
+  return files;
+}
+
+Items with_alternates(Items items) {
+  for (size_t i = 0, count = items.size(); i < count; ++i) {
+    const std::optional<ElfFile> file = ElfFile::open(items[i].item.alternate);
+    if (file) items.push_back({bundle_key(*file), item_of(*file, "[dwz]")});
+  }
+  return items;
+}
+
+Items at_level(const Items& items, Holds programs, Holds kernels) {
+  const auto is_cut = [&](const BundleItem& item) {
+    return (item.kind == BundleItem::Kind::kernel ? kernels : programs) != Holds::full;
+  };
+  // A program and its debug file are joined first, but a vmlinux that is to go need not be.
+  Items result;
+  Bundle joined;
+  for (const auto& [key, item] : items) {
+    if (!is_cut(item)) {
+      result.push_back({key, item});
+    } else if (item.kind != BundleItem::Kind::alternate) {
+      joined.add(key, item.kind == BundleItem::Kind::kernel ? names_only(item) : item);
+    }
+  }
+  const size_t first = result.size();
+  for (const auto& [key, item] : joined.items()) {
+    if (item.kind != BundleItem::Kind::alternate) result.push_back({key, item});
+  }
+  parallel_for(result.size() - first,
+               [&](size_t i) { result[first + i].item = names_only(result[first + i].item); });
+  return result;
 }
 
 }  // namespace pack

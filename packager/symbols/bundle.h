@@ -1,74 +1,50 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <memory>
 #include <string>
 
 #include "base/file_list.h"
-#include "elf/elf_file.h"
+#include "symbols/item.h"
 
 namespace pack {
 
-// How much is known about a file.
-enum class Holds {
-  nothing,
-  code,   // Unwind tables and exported names.
-  names,  // A symbol table.
-  full,   // DWARF.
-};
-std::string to_string(Holds holds);
-Holds holds_of(const ElfFile& file);
+class BundleReader;
 
-// A file's build id, or where it has none, a hash of its code, which stripping does not change.
-std::string bundle_key(const ElfFile& file);
-
-struct BundleItem {
-  // An `alternate` is a dwz file, which holds the DWARF that several files share.
-  enum class Kind { file, kernel, vdso, alternate };
-
-  Kind kind = Kind::file;
-  // A path in the image, or the kernel's release.
-  std::string name;
-  Holds holds = Holds::nothing;
-  // Code and symbols in one file, or whichever of them there is. Optional for a kernel.
-  Bytes elf{};
-  Bytes kallsyms{};
-  // Set only where the symbols are in another file than `elf`.
-  Bytes debug{};
-  // Every path that it had in an image.
-  Strings paths{};
-  // Its dwz file.
-  Bytes alternate{};
-  // Its .dwp file, or its .dwo files.
-  std::vector<Bytes> split{};
-  // Of a kernel: whether it can move itself at boot, if that is known, and the key of its vDSO.
-  std::optional<bool> kaslr{};
-  std::string vdso{};
-  // `kallsyms` has the addresses that the kernel was linked at, not those of some boot.
-  bool has_link_addresses = false;
-  // What is wrong with the stored copy. Files that are not this item's are left out.
-  std::string damage{};
-};
-
-// The host's symbols for an image, in a directory that perf, gdb and debuginfod clients each read
-// as it is. docs/symbols.md has the layout.
+// The host's symbols for images, by build id. Stored, it is a directory that perf, gdb and
+// debuginfod clients each read as it is. docs/symbols.md has the layout.
 class Bundle {
  public:
-  static constexpr unsigned kVersion = 1;
+  // A bundle directory, a build directory, an exported bundle, a `perf archive` or a cache of
+  // perf's. Items are read when they are first asked for, on any thread.
+  static Bundle open(const fs::path& path);
+  // Nothing if `path` is none of those.
+  static std::optional<Bundle> try_open(const fs::path& path);
 
-  // Reads each item by the path that perf takes to it. What is missing there stays empty.
-  static Bundle open(const fs::path& directory);
-  // All that its directory holds.
+  // Combines it with what is known of that key. Its dwz file becomes an item too.
+  void add(const std::string& key, const BundleItem& item);
+  void add(const Items& items);
+  const BundleItem* find(const std::string& key) const;
+  const std::map<std::string, BundleItem>& items() const;
+  // Fails if one is damaged, so that the damage does not spread.
+  Items sound_items() const;
+
+  // The list comes first.
   FileList files() const;
+  // Into a directory that nobody else uses; `store` is for all others.
   void write(const fs::path& directory) const { write_files(directory, files()); }
 
-  // Of two items with one key, the richer stays.
-  void add(const std::string& key, BundleItem item);
-  const BundleItem* find(const std::string& key) const;
-  const std::map<std::string, BundleItem>& items() const { return items_; }
-
  private:
-  std::map<std::string, BundleItem> items_;
+  fs::path path_;
+  // Null once all is read.
+  mutable std::shared_ptr<const BundleReader> unread_;
+  mutable std::map<std::string, BundleItem> items_;
 };
+
+// The items, and those that they bring with them: their dwz files.
+Items with_alternates(Items items);
+
+// Programs are cut down to `programs` and kernels to `kernels`, each `names` or `full`.
+Items at_level(const Items& items, Holds programs, Holds kernels);
 
 }  // namespace pack

@@ -1,38 +1,34 @@
 #include "symbols/debug_file.h"
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "elf/join.h"
+#include "symbols/layout.h"
+#include "symbols/split_dwarf.h"
 
 namespace pack {
 namespace {
 
-std::string build_id_path(const ElfFile& program) {
-  const std::string& id = program.build_id();
-  return id.empty()
-             ? ""
-             : fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", id.substr(0, 2), id.substr(2));
+std::optional<FoundFile> file_in(const Root& root, const std::string& path) {
+  const Walk at = root ? root->walk(path) : Walk();
+  if (!root || !at.found() || at.type != EntryType::file) return std::nullopt;
+  return FoundFile{root->load(at.path), path, root, at.path};
 }
 
-// The file, or why it is not this program's.
-std::pair<std::optional<ElfFile>, std::string> examine(const ElfFile& program, const Bytes& data) {
-  const std::optional<ElfFile> debug = ElfFile::open(data);
-  if (!debug) return {std::nullopt, "it is not an ELF file"};
-  if (const auto mismatch = debug_mismatch(program, *debug)) return {std::nullopt, *mismatch};
-  return {debug, ""};
+// Why it is not this program's; nothing if it is.
+std::optional<std::string> objection(const ElfFile& program, const FoundFile& file) {
+  const std::optional<ElfFile> debug = ElfFile::open(file.entry.data);
+  return debug ? debug_mismatch(program, *debug) : "it is not an ELF file";
+}
+
+bool is_debug_only(const FoundFile& file) {
+  const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
+  return elf && !has_code(*elf);
 }
 
 // With no build id, no debuglink and no code to compare, a stale file can look right.
-bool is_unproven(const ElfFile& program, const ElfFile& debug) {
-  return program.build_id().empty() && !program.debuglink() && !debug.is_loadable();
-}
-
-void warn_if_unproven(const ElfFile& program, const ElfFile& debug, const std::string& debug_name,
-                      const std::string& program_name) {
-  if (!is_unproven(program, debug)) return;
-  warn(
-      "only the layout of {} says that it belongs to {}; if it is stale, names will be wrong\n  "
-      "link the program with -Wl,--build-id",
-      debug_name, program_name);
+bool is_unproven(const ElfFile& program, const FoundFile& debug) {
+  return program.build_id().empty() && !program.debuglink() && is_debug_only(debug);
 }
 
 [[noreturn]] void reject(const std::string& debug, const std::string& program,
@@ -43,67 +39,183 @@ void warn_if_unproven(const ElfFile& program, const ElfFile& debug, const std::s
       debug, program, why);
 }
 
-std::optional<ElfFile> find_beside(const ElfFile& program, const FoundFile& found,
-                                   bool trusts_sibling) {
-  const std::string directory = found.path.parent().str();
-  Strings linked;
-  if (const auto link = program.debuglink()) {
-    linked = {directory + "/" + link->first, directory + "/.debug/" + link->first,
-              "/usr/lib/debug" + directory + "/" + link->first};
-  }
-  Strings candidates = linked;
-  for (const char* ending : {".dbg", ".debug"}) add_once(candidates, found.path.str() + ending);
-  candidates.push_back(build_id_path(program));
+// A mismatch counts only if no later candidate is the right one.
+class Candidates {
+ public:
+  Candidates(const ElfFile& program, const FoundFile& found) : program_(program), found_(found) {}
 
-  std::optional<std::pair<std::string, std::string>> first_mismatch;
-  for (const std::string& candidate : candidates) {
+  std::optional<FoundFile> linked() {
+    const auto link = program_.debuglink();
+    if (!link) return std::nullopt;
+    const std::string directory = found_.path.parent().str();
+    for (const std::string& folder :
+         {directory, directory + "/.debug", "/usr/lib/debug" + directory}) {
+      std::optional<FoundFile> file = untried(folder + "/" + link->first);
+      if (!file) continue;
+      std::optional<std::string> why = objection(program_, *file);
+      if (!why && crc32(file->entry.data) != link->second) {
+        why =
+            "its CRC is not the one in the program's .gnu_debuglink\n  if it was only compressed "
+            "or run through dwz since, add the link again, or name it with `debug:`";
+      }
+      if (!why) return file;
+      refuse(*file, *why, true);
+    }
+    return std::nullopt;
+  }
+
+  std::optional<FoundFile> sibling(bool is_trusted) {
+    for (const char* ending : {".dbg", ".debug"}) {
+      std::optional<FoundFile> file = untried(found_.path.str() + ending);
+      if (!file) continue;
+      if (const std::optional<std::string> why = objection(program_, *file)) {
+        // A program that has names of its own may have outlived an old split.
+        refuse(*file, *why, is_debug_only(*file) && !program_.has_symbol_table());
+      } else if (is_unproven(program_, *file) && !is_trusted) {
+        refuse(*file,
+               "no build id or debuglink ties it to the program\n  if it is of this very build, "
+               "name it with `debug:`",
+               false);
+      } else {
+        require_debug_file(program_, found_.name, *file);
+        return file;
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<FoundFile> by_build_id(const DebugPlaces& places) {
+    const std::string& id = program_.build_id();
+    if (id.empty()) return std::nullopt;
+    std::optional<FoundFile> file = file_in(found_.root, build_id_paths(id)[0]);
+    if (!file) file = find_by_build_id(id, places);
+    const std::optional<std::string> why = file ? objection(program_, *file) : std::nullopt;
+    if (!why) return file;
+    const std::optional<ElfFile> elf = ElfFile::open(file->entry.data);
+    refuse(*file, *why, !elf || elf->is_truncated() || elf->build_id() != id);
+    return std::nullopt;
+  }
+
+  void report() const {
+    if (!refused_) return;
+    if (refused_->is_fatal) reject(refused_->name, found_.name, refused_->why);
+    warn("{} is not used for {}: {}", refused_->name, found_.name, refused_->why);
+  }
+
+ private:
+  struct Refusal {
+    std::string name;
+    std::string why;
+    bool is_fatal;
+  };
+
+  std::optional<FoundFile> untried(const std::string& path) {
+    std::optional<FoundFile> file = file_in(found_.root, path);
     // A debuglink often has the program's own name.
-    if (found.root->walk(candidate).path == found.path) continue;
-    const std::optional<Bytes> data = found.root->read(candidate);
-    if (!data) continue;
-    auto [debug, why] = examine(program, *data);
-    if (debug && (trusts_sibling || !is_unproven(program, *debug))) {
-      warn_if_unproven(program, *debug, candidate, found.name);
-      return debug;
-    }
-    if (debug) {
-      why =
-          "no build id or debuglink ties it to the program\n  if it is of this very build, name it "
-          "with `debug:`";
-    }
-    if (!first_mismatch) first_mismatch = {candidate, why};
+    if (!file || file->path == found_.path || !tried_.insert(file->path).second)
+      return std::nullopt;
+    file->name = file->path.str();
+    return file;
   }
-  if (!first_mismatch) return std::nullopt;
-  if (has(linked, first_mismatch->first)) {
-    reject(first_mismatch->first, found.name, first_mismatch->second);
+
+  void refuse(const FoundFile& file, const std::string& why, bool is_fatal) {
+    if (!refused_ || (is_fatal && !refused_->is_fatal)) refused_ = {file.name, why, is_fatal};
   }
-  warn("{} is not used for {}: {}", first_mismatch->first, found.name, first_mismatch->second);
-  return std::nullopt;
+
+  const ElfFile& program_;
+  const FoundFile& found_;
+  std::set<ImagePath> tried_;
+  std::optional<Refusal> refused_;
+};
+
+Bytes find_alternate(const ElfFile& dwarf, const FoundFile& found, const DebugPlaces& places) {
+  const auto link = dwarf.debugaltlink();
+  if (!link || !is_build_id(link->second)) return {};
+  const auto& [path, id] = *link;
+  const auto matches = [&id = id](const std::optional<FoundFile>& file) {
+    const std::optional<ElfFile> elf = ElfFile::open(file ? file->entry.data : Bytes());
+    return elf && !elf->is_truncated() && elf->build_id() == id;
+  };
+  const std::optional<FoundFile> linked =
+      file_in(found.root, path.starts_with('/') ? path : found.path.parent().str() + "/" + path);
+  if (matches(linked)) return linked->entry.data;
+  DebugPlaces everywhere = places;
+  if (found.root) everywhere.roots.insert(everywhere.roots.begin(), found.root);
+  for (const Root& root : everywhere.roots) {
+    // The root may be a copy of /usr/lib/debug.
+    for (const std::string& place : {path, replace_all(path, "/usr/lib/debug/", "/")}) {
+      if (const auto file = file_in(root, place); matches(file)) return file->entry.data;
+    }
+  }
+  if (const auto file = find_by_build_id(id, everywhere); matches(file)) return file->entry.data;
+  if (linked) reject(linked->name, found.name, "it is not the dwz file with build id " + id);
+  warn(
+      "{} shares DWARF with the dwz file {}, which was not found, so inlined functions will have "
+      "no names\n  put it there, or name its package or directory with the other debug files",
+      found.name, path);
+  return {};
 }
 
 }  // namespace
 
-std::optional<ElfFile> find_debug_file(const ElfFile& program, const FoundFile& found,
-                                       const std::optional<Source>& named, bool trusts_sibling,
-                                       Sources& sources, Sysroot& sysroot) {
-  if (named) {
-    const FoundFile file = sources.file(*named, {build_id_path(program)});
-    auto [debug, why] = examine(program, file.entry.data);
-    if (!debug) blame(named->origin, [&, cause = why] { reject(file.name, found.name, cause); });
-    if (debug) warn_if_unproven(program, *debug, file.name, found.name);
-    return debug;
-  }
-  if (program.has_dwarf()) return std::nullopt;
-  std::optional<ElfFile> debug =
-      found.root ? find_beside(program, found, trusts_sibling) : std::nullopt;
-  if (debug || program.build_id().empty()) return debug;
-  sysroot.search_named([&](const Root& root) {
-    if (const std::optional<Bytes> data = root->read(build_id_path(program))) {
-      debug = examine(program, *data).first;
+Strings build_id_paths(const std::string& id) {
+  if (id.empty()) return {};
+  return {"/usr/lib/debug/" + perf_link(id) + ".debug", "/" + perf_link(id) + ".debug",
+          "/" + debuginfod_path(id, "debuginfo")};
+}
+
+std::optional<FoundFile> find_by_build_id(const std::string& id, const DebugPlaces& places) {
+  const Strings paths = build_id_paths(id);
+  if (paths.empty()) return std::nullopt;
+  std::optional<FoundFile> file;
+  for (const Root& root : places.roots) {
+    for (const std::string& path : paths) {
+      if (!file) file = file_in(root, path);
     }
-    return debug.has_value();
-  });
-  return debug;
+  }
+  if (!file && places.sysroot != nullptr) {
+    places.sysroot->search_named(
+        [&](const Root& root) { return (file = file_in(root, paths[0])).has_value(); });
+  }
+  if (file || !places.download) return file;
+  const std::optional<Bytes> data = places.download(id);
+  if (!data) return std::nullopt;
+  return FoundFile{Entry::file(*data, 0644), "what a debuginfod server has for " + id};
+}
+
+void require_debug_file(const ElfFile& program, const std::string& name, const FoundFile& named) {
+  if (const auto why = objection(program, named)) reject(named.name, name, *why);
+  if (!is_unproven(program, named)) return;
+  warn(
+      "only the layout of {} says that it belongs to {}; if it is stale, names will be wrong\n  "
+      "link the program with -Wl,--build-id",
+      named.name, name);
+}
+
+std::optional<FoundFile> find_debug_file(const ElfFile& program, const FoundFile& found,
+                                         bool trusts_sibling, const DebugPlaces& places) {
+  if (program.has_dwarf()) return std::nullopt;
+  Candidates candidates(program, found);
+  std::optional<FoundFile> file = candidates.linked();
+  if (!file) file = candidates.sibling(trusts_sibling);
+  if (!file) file = candidates.by_build_id(places);
+  if (!file) candidates.report();
+  return file;
+}
+
+BundleItem item_with_debug_files(const ElfFile& program, const std::string& name,
+                                 const FoundFile& found, const std::optional<FoundFile>& debug,
+                                 const DebugPlaces& places) {
+  BundleItem item = item_of(program, name);
+  const std::optional<ElfFile> symbols = ElfFile::open(debug ? debug->entry.data : Bytes());
+  if (symbols) take_best_files(item, {program, *symbols});
+  const bool is_separate = symbols && symbols->has_dwarf();
+  const ElfFile& dwarf = is_separate ? *symbols : program;
+  if (!dwarf.has_dwarf()) return item;
+  item.alternate = find_alternate(dwarf, is_separate ? *debug : found, places);
+  item.split =
+      find_split_files(dwarf, is_separate ? std::vector{found, *debug} : std::vector{found});
+  return item;
 }
 
 }  // namespace pack

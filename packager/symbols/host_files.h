@@ -14,4 +14,7 @@ namespace pack {
 std::optional<BundleItem> find_on_host(BundleItem::Kind kind, const std::string& name,
                                        const std::string& build_id, Holds wanted = Holds::full);
 
+// Where perf looks when it is not told: ~/.debug, or ./.debug with HOME unset.
+fs::path perf_cache_directory();
+
 }  // namespace pack

@@ -1,0 +1,74 @@
+#include <algorithm>
+
+#include "build/session.h"
+#include "cli/symbols_common.h"
+#include "symbols/gather.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string bundle;
+  Strings files;
+  Strings search;
+  std::string level;
+  std::string path;
+  std::string build_id;
+  std::string arch;
+  bool offline = false;
+  bool json = false;
+};
+
+std::string parse_build_id(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (text.empty() || (is_build_id(text) && text.size() % 2 == 0)) return text;
+  fail("--build-id {}: expected pairs of hexadecimal digits\n  `perf buildid-list` prints it",
+       text);
+}
+
+int run_add(const Arguments& arguments) {
+  GatherOptions options{{},
+                        {},
+                        arguments.path,
+                        parse_build_id(arguments.build_id),
+                        parse_level(arguments.level, Holds::full)};
+  for (const std::string& file : arguments.files) {
+    options.files.push_back(Source::parse_argument(file, ""));
+  }
+  for (const std::string& place : arguments.search) {
+    options.search.push_back(Source::parse_argument(place, "--search"));
+  }
+  SourceContext context{Cache(Cache::default_root()), Inputs("."), LockFile(), arguments.offline};
+  Sources sources(context, arguments.arch.empty() ? host_arch() : blame({"--arch"}, [&] {
+                    return parse_arch(arguments.arch);
+                  }));
+  print_stored(store(arguments.bundle, gather(options, sources), source_date_epoch()),
+               arguments.json);
+  return kExitOk;
+}
+
+Subcommand add_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {"symbols add",
+          "Add programs, libraries, modules, kernels and their debug files to a bundle",
+          "pack symbols add symbols build/app /boot/vmlinuz-6.1.0-37-amd64 apt:libc6-dbg",
+          {
+              {"BUNDLE", &a->bundle, "A directory or a .tar.zst; made if need be"},
+              {"FILE", &a->files, "Files, or directories, tarballs and packages that hold some"},
+              {"--search", &a->search, "A build-id directory or a package to take debug files from",
+               "SOURCE"},
+              level_flag(&a->level, "full"),
+              {"--path", &a->path, "Where the one program lies in the guest", "PATH"},
+              {"--build-id", &a->build_id, "Of the kernel whose System.map or kallsyms comes alone",
+               "ID"},
+              {"--arch", &a->arch, "For packages; default the host's", "ARCH"},
+              {"--offline", &a->offline, "Never touch the network"},
+              json_flag(&a->json),
+          },
+          [a] { return run_add(*a); }};
+}
+
+const Registration kAdd(add_command);
+
+}  // namespace
+}  // namespace pack

@@ -1,0 +1,105 @@
+#include <algorithm>
+#include <set>
+
+#include "build/session.h"
+#include "cli/output.h"
+#include "cli/symbols_common.h"
+#include "symbols/bundle_reader.h"
+#include "symbols/collect.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  Strings recordings;
+  Strings bundles;
+  std::string output;
+  std::string level;
+  bool strict = false;
+  bool json = false;
+};
+
+std::vector<Need> needs_of_all(const Strings& paths) {
+  std::set<Need> needs;
+  for (const std::string& path : paths) {
+    const Recording recording = Recording::open(path);
+    if (!recording.damage.empty()) {
+      warn("{} is not whole: {}\n  what its whole records need is collected", path,
+           recording.damage);
+    }
+    const std::vector<Need> some = needs_of(recording);
+    if (some.empty()) warn("{} has no samples in any file or kernel", path);
+    needs.insert(some.begin(), some.end());
+  }
+  return {needs.begin(), needs.end()};
+}
+
+// What the output has already is not missing.
+std::vector<Bundle> open_bundles(const Arguments& arguments) {
+  std::vector<Bundle> bundles;
+  for (const std::string& path : arguments.bundles) bundles.push_back(Bundle::open(path));
+  std::optional<Bundle> output =
+      is_present(arguments.output) ? Bundle::try_open(arguments.output) : std::nullopt;
+  if (output) bundles.push_back(std::move(*output));
+  return bundles;
+}
+
+int run_collect(const Arguments& arguments) {
+  require_output(arguments.output, "a directory or a .tar.zst");
+  const Holds programs = parse_level(arguments.level, Holds::full);
+  const Holds kernels = parse_level(arguments.level, Holds::names);
+  const Collected collected =
+      collect(needs_of_all(arguments.recordings), open_bundles(arguments), programs, kernels);
+  const Stored stored = store(arguments.output, collected.items, source_date_epoch());
+
+  Json items = Json::array();
+  for (const KeyedItem& keyed : stored.items) {
+    arguments.json ? items.push(to_json(keyed)) : print_item(keyed);
+  }
+  Json missing = Json::array();
+  bool is_complete = true;
+  for (const auto& [need, key, problem] : collected.rows) {
+    if (!key.empty()) continue;
+    is_complete = false;
+    warn("{} is missing: {}", need.str(), problem);
+    missing.push(Json::object({{"name", need.name},
+                               {"kind", to_string(need.kind())},
+                               {"build_id", need.build_id.empty() ? Json() : Json(need.build_id)},
+                               {"reason", problem.substr(0, problem.find('\n'))}}));
+    if (arguments.json) continue;
+    print("{:40}  {:18}  {}\n", need.build_id.empty() ? "-" : need.build_id, "missing",
+          printable(need.str()));
+  }
+  if (arguments.json) {
+    Json json = stored_json(stored);
+    json.set("ok", is_complete);
+    json.set("items", items);
+    json.set("missing", missing);
+    print_raw(json.dump());
+  } else {
+    print_stored(stored, false);
+  }
+  return is_complete || !arguments.strict ? kExitOk : kExitCheckFailed;
+}
+
+Subcommand collect_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {
+      "symbols collect",
+      "Gather just the symbols that recordings need, and list what is missing",
+      "pack symbols collect perf.data --symbols out/demo -o perf.symbols.tar.zst",
+      {
+          {"PERF_DATA", &a->recordings, "Recordings"},
+          {"-o,--output", &a->output, "A directory or a .tar.zst; what it has stays", "BUNDLE"},
+          {"--symbols", &a->bundles, "A bundle to look in before this host. Repeatable", "BUNDLE"},
+          level_flag(&a->level, "full for programs and names for the kernel"),
+          {"--strict", &a->strict, "Exit with 1 if anything is missing"},
+          json_flag(&a->json),
+      },
+      [a] { return run_collect(*a); }};
+}
+
+const Registration kCollect(collect_command);
+
+}  // namespace
+}  // namespace pack

@@ -1,0 +1,111 @@
+// merge, export and install: each copies whole bundles somewhere.
+
+#include "build/session.h"
+#include "cli/output.h"
+#include "cli/symbols_common.h"
+#include "symbols/export.h"
+#include "symbols/host_files.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  Strings bundles;
+  std::string output;
+  std::string level;
+  std::string jobs;
+  bool json = false;
+};
+
+Items items_to_copy(const Arguments& arguments) {
+  apply_jobs(arguments.jobs);
+  const Holds level = parse_level(arguments.level, Holds::full);
+  Items items;
+  for (const std::string& path : arguments.bundles) {
+    for (KeyedItem& item : Bundle::open(path).sound_items()) items.push_back(std::move(item));
+  }
+  return at_level(items, level, level);
+}
+
+int run_merge(const Arguments& arguments) {
+  require_output(arguments.output, "a directory or a .tar.zst");
+  print_stored(store(arguments.output, items_to_copy(arguments), source_date_epoch()),
+               arguments.json);
+  return kExitOk;
+}
+
+int run_export(const Arguments& arguments) {
+  require_output(arguments.output, "a .tar.zst");
+  Bundle bundle;
+  bundle.add(items_to_copy(arguments));
+  const uint64_t size = export_bundle(bundle, arguments.output, source_date_epoch());
+  // The archive itself may have gone to standard output.
+  if (!is_file(arguments.output) || arguments.output.starts_with("/dev/")) return kExitOk;
+  if (arguments.json) {
+    print_raw(Json::object(
+                  {{"bundle", arguments.output}, {"items", bundle.items().size()}, {"size", size}})
+                  .dump());
+  } else {
+    print("{}: {}, {}\n", printable(arguments.output), count_of(bundle.items().size(), "item"),
+          human_size(size));
+  }
+  return kExitOk;
+}
+
+int run_install(const Arguments& arguments) {
+  if (arguments.output.empty() && !environment("HOME")) {
+    note("with HOME unset, perf looks in ./.debug");
+  }
+  const fs::path target =
+      arguments.output.empty() ? perf_cache_directory() : fs::path(arguments.output);
+  print_stored(store_in_directory(target, items_to_copy(arguments)), arguments.json);
+  return kExitOk;
+}
+
+Subcommand describe(Subcommand command, Parameter output, int (*run)(const Arguments&)) {
+  const auto a = std::make_shared<Arguments>();
+  output.value = &a->output;
+  command.parameters = {
+      {"BUNDLE", &a->bundles, "Bundles, build directories, `perf archive` files or perf's cache"},
+      output,
+      level_flag(&a->level, "full"),
+      {"-j,--jobs", &a->jobs, "How many cores to use; default all", "N"},
+      json_flag(&a->json)};
+  command.run = [a, run] { return run(*a); };
+  return command;
+}
+
+Subcommand merge_command() {
+  return describe({"symbols merge",
+                   "Merge bundles: each build id once, and the richer copy wins",
+                   "pack symbols merge -o fleet out/demo perf.data.tar.bz2",
+                   {},
+                   {}},
+                  {"-o,--output", {}, "A directory or a .tar.zst; what it has stays", "BUNDLE"},
+                  run_merge);
+}
+
+Subcommand export_command() {
+  return describe({"symbols export",
+                   "Write a bundle as one reproducible .tar.zst",
+                   "pack symbols export out/demo --level names -o demo.tar.zst",
+                   {},
+                   {}},
+                  {"-o,--output", {}, "The file to write", "FILE"}, run_export);
+}
+
+Subcommand install_command() {
+  return describe({"symbols install",
+                   "Put a bundle where perf finds it with no flags",
+                   "pack symbols install demo.tar.zst",
+                   {},
+                   {}},
+                  {"--to", {}, "Default: perf's cache, ~/.debug", "DIR"}, run_install);
+}
+
+const Registration kMerge(merge_command);
+const Registration kExport(export_command);
+const Registration kInstall(install_command);
+
+}  // namespace
+}  // namespace pack

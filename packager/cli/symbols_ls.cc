@@ -1,0 +1,46 @@
+#include <algorithm>
+
+#include "cli/output.h"
+#include "cli/symbols_common.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string bundle;
+  bool json = false;
+};
+
+int run_ls(const Arguments& arguments) {
+  const Bundle bundle = Bundle::open(arguments.bundle);
+  Items items;
+  for (const auto& [key, item] : bundle.items()) items.push_back({key, item});
+  std::ranges::stable_sort(items, {}, [](const KeyedItem& keyed) { return keyed.item.name; });
+  Json listed = Json::array();
+  bool is_sound = true;
+  for (const KeyedItem& keyed : items) {
+    arguments.json ? listed.push(to_json(keyed)) : print_item(keyed);
+    is_sound = is_sound && keyed.item.damage.empty();
+  }
+  if (arguments.json) print_raw(Json::object({{"ok", is_sound}, {"items", listed}}).dump());
+  if (is_sound) return kExitOk;
+  print_error(
+      arguments.bundle +
+      " is damaged\n  add those files again, or drop what is lost with `pack symbols prune`");
+  return kExitCheckFailed;
+}
+
+Subcommand ls_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {"symbols ls",
+          "List what a bundle holds",
+          "pack symbols ls out/demo",
+          {{"BUNDLE", &a->bundle, "A bundle, a build directory, a `perf archive` or perf's cache"},
+           json_flag(&a->json)},
+          [a] { return run_ls(*a); }};
+}
+
+const Registration kLs(ls_command);
+
+}  // namespace
+}  // namespace pack

@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include "base/cache.h"
+#include "base/hash.h"
+#include "cli/output.h"
+#include "cli/symbols_common.h"
+#include "symbols/bundle_reader.h"
+#include "symbols/guest_files.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string bundle;
+  bool guest = false;
+  std::string kallsyms;
+  std::string modules;
+  std::string kernel;
+  bool no_kaslr = false;
+  bool by_path = false;
+  std::string output;
+  bool json = false;
+};
+
+// Named after what it is made from, so that flags which were printed earlier stay right.
+fs::path folder_for(const Arguments& arguments, const std::string& hash) {
+  const fs::path folder =
+      arguments.output.empty()
+          ? Cache(Cache::default_root()).folder(fs::path("perf-args") / hash.substr(0, 32))
+          : fs::path(arguments.output);
+  make_directories(folder);
+  return fs::canonical(folder);
+}
+
+// perf reads only directories.
+fs::path directory_of(const Arguments& arguments, const Bundle& bundle) {
+  if (is_dir(arguments.bundle)) return fs::canonical(*bundle_folder(arguments.bundle));
+  const fs::path folder = folder_for(arguments, sha256(read_file(arguments.bundle))) / "symbols";
+  return store_in_directory(folder, bundle.sound_items()).path;
+}
+
+Strings guest_flags(const Arguments& arguments, const Bundle& bundle) {
+  const GuestFiles files = guest_files(
+      bundle, {arguments.kallsyms, arguments.modules, arguments.kernel, arguments.no_kaslr});
+  const fs::path folder = folder_for(arguments, sha256(files.kallsyms + files.modules));
+  replace_file(folder / "guest-kallsyms", files.kallsyms);
+  replace_file(folder / "guest-modules", files.modules);
+  Strings flags{"--guestkallsyms", folder / "guest-kallsyms", "--guestmodules",
+                folder / "guest-modules"};
+  if (files.vmlinux) {
+    flags.emplace_back("--guestvmlinux");
+    flags.push_back(directory_of(arguments, bundle) / perf_link(*files.vmlinux) / "elf");
+  }
+  return flags;
+}
+
+// With --symfs perf reads no kallsyms that it is not handed.
+Strings by_path_flags(const Arguments& arguments, const Bundle& bundle) {
+  const fs::path directory = directory_of(arguments, bundle);
+  if (!is_dir(directory / "symfs")) {
+    fail(
+        "--by-path: {} has no file that lacks a build id and has a path of its own\n  leave the "
+        "flag out",
+        arguments.bundle);
+  }
+  Strings flags{"--symfs", directory / "symfs"};
+  if (const std::optional<std::string> key = pick_kernel(bundle, arguments.kernel)) {
+    const BundleItem* kernel = bundle.find(*key);
+    const fs::path file = folder_for(arguments, sha256(kernel->kallsyms)) / "host-kallsyms";
+    replace_file(file, kernel->kallsyms.view());
+    flags.insert(flags.end(), {"--kallsyms", file});
+  }
+  return flags;
+}
+
+Strings host_flags(const Arguments& arguments, const Bundle& bundle) {
+  const fs::path directory = directory_of(arguments, bundle);
+  if (is_dir(directory / "symfs")) {
+    note("perf finds the files that have no build id only with the flags of --by-path");
+  }
+  return {"--buildid-dir", directory};
+}
+
+std::string for_shell(const std::string& word) {
+  const bool is_plain = std::ranges::all_of(word, [](unsigned char c) {
+    return std::isalnum(c) != 0 || c >= 0x80 ||
+           std::string_view("/._-+=:,@%").find(static_cast<char>(c)) != std::string_view::npos;
+  });
+  return is_plain ? word : "'" + replace_all(word, "'", "'\\''") + "'";
+}
+
+int run_perf_args(const Arguments& arguments) {
+  const bool has_boot =
+      !arguments.kallsyms.empty() || !arguments.modules.empty() || arguments.no_kaslr;
+  if (arguments.guest ? arguments.by_path : has_boot) {
+    fail(
+        "--kallsyms, --modules and --no-kaslr go with --guest, and --by-path does not\n  see `pack "
+        "symbols perf-args --help`");
+  }
+  const Bundle bundle = Bundle::open(arguments.bundle);
+  Strings flags = (arguments.guest     ? guest_flags
+                   : arguments.by_path ? by_path_flags
+                                       : host_flags)(arguments, bundle);
+  if (arguments.json) {
+    print_raw(Json::object({{"args", flags}}).dump());
+    return kExitOk;
+  }
+  for (std::string& flag : flags) flag = for_shell(flag);
+  print("{}\n", join(flags, " "));
+  return kExitOk;
+}
+
+Subcommand perf_args_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {
+      "symbols perf-args",
+      "Print the flags with which perf, or perf kvm, takes its names from a bundle",
+      "pack symbols perf-args out/demo --guest --kallsyms boot.kallsyms --modules boot.modules",
+      {
+          {"BUNDLE", &a->bundle, "A bundle, a build directory or a `perf archive`"},
+          {"--guest", &a->guest, "For `perf kvm`, which samples a guest from its host"},
+          {"--kallsyms,--guest-kallsyms", &a->kallsyms, "The guest's /proc/kallsyms, of that boot",
+           "FILE"},
+          {"--modules,--guest-modules", &a->modules, "The guest's /proc/modules, of that boot",
+           "FILE"},
+          {"--no-kaslr", &a->no_kaslr, "The guest was booted with `nokaslr`"},
+          {"--by-path", &a->by_path, "For `perf report` on programs that have no build id"},
+          {"--kernel", &a->kernel, "Which of the bundle's kernels: a build id or a release", "ID"},
+          {"-o,--output", &a->output, "Where the files behind the flags go; default the cache",
+           "DIR"},
+          json_flag(&a->json),
+      },
+      [a] { return run_perf_args(*a); }};
+}
+
+const Registration kPerfArgs(perf_args_command);
+
+}  // namespace
+}  // namespace pack

@@ -1,0 +1,66 @@
+#include "build/session.h"
+#include "cli/output.h"
+#include "cli/symbols_common.h"
+#include "symbols/prune.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string bundle;
+  PruneOptions options;
+  std::string older_than;
+  bool json = false;
+};
+
+uint64_t parse_age(const std::string& text) {
+  const std::map<char, uint64_t> units{
+      {'s', 1}, {'m', 60}, {'h', 3600}, {'d', 86400}, {'w', 604800}};
+  const std::optional<uint64_t> count = parse_number(text.substr(0, text.size() - 1));
+  if (!count || *count > UINT32_MAX || !units.contains(text.back())) {
+    fail("--older-than {}: expected a number and s, m, h, d or w, such as 30d", text);
+  }
+  return *count * units.at(text.back());
+}
+
+int run_prune(const Arguments& arguments) {
+  PruneOptions options = arguments.options;
+  if (!arguments.older_than.empty()) options.older_than = parse_age(arguments.older_than);
+  options.time = source_date_epoch();
+  const Pruned pruned = prune(arguments.bundle, options);
+  Json removed = Json::array();
+  uint64_t size = 0;
+  for (const KeyedItem& keyed : pruned.removed) {
+    arguments.json ? removed.push(to_json(keyed)) : print_item(keyed);
+    size += size_of(keyed.item);
+  }
+  if (arguments.json) {
+    print_raw(Json::object({{"removed", removed}, {"kept", pruned.kept}}).dump());
+  } else {
+    print("{}: {} {}, {}; {} kept\n", printable(arguments.bundle),
+          options.dry_run ? "would remove" : "removed", count_of(pruned.removed.size(), "item"),
+          human_size(size), pruned.kept);
+  }
+  return kExitOk;
+}
+
+Subcommand prune_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {"symbols prune",
+          "Remove from a bundle what is old, not needed or lost",
+          "pack symbols prune fleet --older-than 90d --keep out/release",
+          {
+              {"BUNDLE", &a->bundle, "A directory or an exported bundle"},
+              {"--keep", &a->options.keep,
+               "Keep what a recording needs, what a bundle has, or a build id. Repeatable", "WHAT"},
+              {"--older-than", &a->older_than, "Keep what was added since: 12h, 30d, 8w", "AGE"},
+              {"--dry-run", &a->options.dry_run, "Only list what would go"},
+              json_flag(&a->json),
+          },
+          [a] { return run_prune(*a); }};
+}
+
+const Registration kPrune(prune_command);
+
+}  // namespace
+}  // namespace pack

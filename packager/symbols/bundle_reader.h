@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "image/tree.h"
+#include "symbols/layout.h"
+
+namespace pack {
+
+// Reads a stored bundle, one item at a time and on any thread. The files are the truth, so perf's
+// own cache, which has no list, reads too. No link is followed out of the bundle.
+class BundleReader {
+ public:
+  // A bundle directory, a build directory, a cache of perf's, or a tarball of one of these.
+  // Nothing if `path` is something else.
+  static std::optional<BundleReader> open(const fs::path& path);
+  // The directory itself, whatever it holds so far.
+  explicit BundleReader(fs::path directory);
+
+  // Empty for a tarball.
+  const fs::path& directory() const { return directory_; }
+  const Listing& listing() const { return listing_; }
+  // Of all that is listed or linked.
+  std::set<std::string> keys() const;
+  // Nothing if it is neither listed nor of any use.
+  std::optional<BundleItem> load(const std::string& key) const;
+
+ private:
+  BundleReader(std::shared_ptr<const Tree> archive, std::string name);
+  void read_listing();
+  template <typename Read>
+  auto with_root(Read read) const;
+
+  fs::path directory_;
+  std::shared_ptr<const Tree> archive_;
+  std::string name_;
+  Listing listing_;
+};
+
+// The folder of a directory that holds a bundle: the directory itself, or a build's symbols/.
+std::optional<fs::path> bundle_folder(const fs::path& directory);
+
+}  // namespace pack

@@ -1,0 +1,93 @@
+#include "symbols/collect.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "symbols/host_files.h"
+
+namespace pack {
+namespace {
+
+using Kind = BundleItem::Kind;
+
+constexpr const char* kRecordIds =
+    "record with --buildid-all, or into a pipe with --buildid-mmap; link with -Wl,--build-id";
+
+// The one key that the need can mean, or why there is none.
+Collected::Row identify(const Need& need, const std::vector<Bundle>& bundles) {
+  if (!need.build_id.empty()) return {need, need.build_id};
+  Strings keys;
+  for (const Bundle& bundle : bundles) {
+    for (const std::string& key : keys_for(need, bundle)) add_once(keys, key);
+  }
+  if (keys.size() == 1) return {need, keys[0]};
+  if (keys.size() > 1) {
+    return {need, "",
+            fmt::format("the recording has no build id for it, and it could be any of {}\n  give "
+                        "--symbols only the bundle of the image that was recorded",
+                        join_some(keys, 2))};
+  }
+  return {need, "",
+          fmt::format("the recording has no build id for it, and no bundle has it by name\n  name "
+                      "its image's bundle with --symbols, or {}",
+                      kRecordIds)};
+}
+
+// Adds the copies that there are, and returns whether there are any.
+bool take_copies(const Collected::Row& row, const std::vector<Bundle>& bundles, Holds wanted,
+                 Items& items) {
+  const size_t before = items.size();
+  bool has_enough = false;
+  for (const Bundle& bundle : bundles) {
+    const BundleItem* item = bundle.find(row.key);
+    if (item == nullptr || has_enough) continue;
+    if (!item->damage.empty())
+      warn("a bundle's copy of {} is damaged: {}", item->name, item->damage);
+    if (item->holds == Holds::nothing) continue;
+    items.push_back({row.key, *item});
+    has_enough = item->holds >= wanted && (item->kind == Kind::kernel || item->has_code());
+  }
+  if (!has_enough) {
+    if (auto item = find_on_host(row.need.kind(), row.need.name, row.key, wanted)) {
+      items.push_back({row.key, std::move(*item)});
+    }
+  }
+  for (size_t i = before; i < items.size(); ++i) {
+    BundleItem& item = items[i].item;
+    // perf's cache does not know a kernel's release.
+    if (row.need.what == Need::What::kernel && !row.need.name.empty()) item.name = row.need.name;
+    if (row.need.what == Need::What::file) add_once(item.paths, row.need.name);
+  }
+  return items.size() > before;
+}
+
+}  // namespace
+
+Collected collect(const std::vector<Need>& needs, const std::vector<Bundle>& bundles,
+                  Holds programs, Holds kernels) {
+  Collected collected;
+  Strings by_name;
+  for (const Need& need : needs) {
+    Collected::Row row = identify(need, bundles);
+    const Holds wanted = need.kind() == Kind::kernel ? kernels : programs;
+    if (!row.key.empty() && !take_copies(row, bundles, wanted, collected.items)) {
+      row = {need, "",
+             fmt::format("neither a bundle nor this host has build id {}\n  name its image's "
+                         "bundle with --symbols, or set DEBUGINFOD_URLS",
+                         row.key)};
+    }
+    if (!row.key.empty() && need.build_id.empty() && need.what != Need::What::vdso) {
+      by_name.push_back(need.str());
+    }
+    collected.rows.push_back(row);
+  }
+  if (!by_name.empty()) {
+    warn(
+        "with no build id in the recording, these were matched by name alone: {}\n  if the bundle "
+        "is another image's, names will be wrong; {}",
+        join_some(by_name, 4), kRecordIds);
+  }
+  collected.items = at_level(collected.items, programs, kernels);
+  return collected;
+}
+
+}  // namespace pack

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "symbols/needs.h"
+
+namespace pack {
+
+struct Collected {
+  struct Row {
+    Need need;
+    // Empty if it is missing.
+    std::string key{};
+    // Then the cause, and on a second line the cure.
+    std::string problem{};
+  };
+
+  std::vector<Row> rows;
+  Items items;
+};
+
+// Finds each need in `bundles`, and on this host where they lack it. Programs are cut down to
+// `programs` and kernels to `kernels`.
+Collected collect(const std::vector<Need>& needs, const std::vector<Bundle>& bundles,
+                  Holds programs, Holds kernels);
+
+}  // namespace pack

@@ -1,0 +1,130 @@
+#include "symbols/export.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+#include <zstd.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/parallel.h"
+
+namespace pack {
+namespace {
+
+constexpr int kLevel = 3;
+// Each worker holds a few jobs' worth of memory. The output is the same for any number of them.
+constexpr unsigned kMostWorkers = 8;
+constexpr int kJobSize = 8 * kMiB;
+
+class ZstdFile {
+ public:
+  ZstdFile(const fs::path& path, std::string name)
+      : file_(open_file(path, O_WRONLY | O_CREAT | O_TRUNC)), name_(std::move(name)) {
+    if (!zstd_) throw std::bad_alloc();
+    ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_compressionLevel, kLevel);
+    ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_checksumFlag, 1);
+    ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_nbWorkers,
+                           static_cast<int>(std::min(jobs(), kMostWorkers)));
+    ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_jobSize, kJobSize);
+  }
+
+  void write(std::string_view data, ZSTD_EndDirective what = ZSTD_e_continue) {
+    ZSTD_inBuffer in{data.data(), data.size(), 0};
+    size_t pending = 0;
+    do {
+      ZSTD_outBuffer out{buffer_.data(), buffer_.size(), 0};
+      pending = ZSTD_compressStream2(zstd_.get(), &out, &in, what);
+      if (ZSTD_isError(pending) != 0)
+        fail("cannot compress {}: {}", name_, ZSTD_getErrorName(pending));
+      write_all(file_.get(), {buffer_.data(), out.pos}, name_);
+      size_ += out.pos;
+    } while (in.pos < in.size || (what == ZSTD_e_end && pending > 0));
+  }
+
+  uint64_t finish() {
+    write("", ZSTD_e_end);
+    return size_;
+  }
+
+ private:
+  Fd file_;
+  std::string name_;
+  std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> zstd_{ZSTD_createCCtx(), ZSTD_freeCCtx};
+  std::string buffer_ = std::string(kMiB, '\0');
+  uint64_t size_ = 0;
+};
+
+class TarWriter {
+ public:
+  explicit TarWriter(ZstdFile& out) : out_(out) {
+    // GNU's format takes any bytes as a name, whatever the locale.
+    archive_write_set_format_gnutar(archive_.get());
+    archive_write_set_bytes_per_block(archive_.get(), 0);
+    check(archive_write_open(archive_.get(), this, nullptr, pass_on, nullptr));
+  }
+
+  void add(const ListedFile& file, int64_t time) {
+    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> header(archive_entry_new(),
+                                                                          archive_entry_free);
+    archive_entry_copy_pathname(header.get(), file.path.c_str());
+    archive_entry_set_mode(header.get(), file.link.empty() ? AE_IFREG | 0644 : AE_IFLNK | 0777);
+    if (!file.link.empty()) archive_entry_copy_symlink(header.get(), file.link.c_str());
+    archive_entry_set_size(header.get(), static_cast<la_int64_t>(file.data.size()));
+    archive_entry_set_mtime(header.get(), time, 0);
+    check(archive_write_header(archive_.get(), header.get()));
+    file.data.stream([&](std::string_view piece) {
+      check(archive_write_data(archive_.get(), piece.data(), piece.size()));
+    });
+  }
+
+  void finish() { check(archive_write_close(archive_.get())); }
+
+ private:
+  // An exception must not pass through libarchive.
+  static la_ssize_t pass_on(archive* /*archive*/, void* writer, const void* data, size_t size) {
+    auto& self = *static_cast<TarWriter*>(writer);
+    try {
+      if (!self.failure_) self.out_.write({static_cast<const char*>(data), size});
+    } catch (...) {
+      self.failure_ = std::current_exception();
+    }
+    return static_cast<la_ssize_t>(size);
+  }
+
+  void check(la_ssize_t status) const {
+    if (failure_) std::rethrow_exception(failure_);
+    if (status < ARCHIVE_WARN)
+      fail("cannot write a tarball: {}", archive_error_string(archive_.get()));
+  }
+
+  ZstdFile& out_;
+  std::exception_ptr failure_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_write_new(), archive_write_free};
+};
+
+uint64_t write_tarball(const FileList& files, const fs::path& path, const std::string& name,
+                       int64_t time) {
+  ZstdFile out(path, name);
+  TarWriter tar(out);
+  for (const ListedFile& file : files) tar.add(file, time);
+  tar.finish();
+  return out.finish();
+}
+
+}  // namespace
+
+uint64_t export_bundle(const Bundle& bundle, const fs::path& file, int64_t time) {
+  const FileList files = bundle.files();
+  if (is_dir(file)) fail("{} is a directory\n  name the .tar.zst file to write", file.native());
+  if (is_present(file) && !is_file(file)) return write_tarball(files, file, file, time);
+  // The old file may be the one that is being read, and stays if anything fails.
+  const fs::path target = fs::weakly_canonical(fs::absolute(file));
+  const TempDir drafts(target.parent_path());
+  const uint64_t size = write_tarball(files, drafts / "draft", file, time);
+  rename_file(drafts / "draft", target);
+  return size;
+}
+
+}  // namespace pack

@@ -1,0 +1,276 @@
+#include "symbols/gather.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "archive/decoder.h"
+#include "archive/file_kind.h"
+#include "base/log.h"
+#include "elf/join.h"
+#include "kernel/modules.h"
+#include "symbols/bundle.h"
+#include "symbols/debuginfod.h"
+#include "symbols/kernel_items.h"
+
+namespace pack {
+namespace {
+
+bool is_named_like_a_kernel(const ImagePath& path) {
+  const std::string name = path.name().substr(0, path.name().find('-'));
+  return has({"vmlinuz", "vmlinux", "bzImage", "Image", "Image.gz"}, name);
+}
+
+bool starts_like_elf(const fs::path& path) {
+  std::string start(4, '\0');
+  return read(open_file(path, O_RDONLY).get(), start.data(), start.size()) > 0 &&
+         has_elf_magic(Bytes(start));
+}
+
+bool is_split_dwarf(const ElfFile& file) {
+  return file.section(".debug_info.dwo") != nullptr && !has_code(file);
+}
+
+bool is_text(const Bytes& data) {
+  const std::string_view start = data.view().substr(0, 512);
+  return start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") ||
+         start.find('\0') == std::string_view::npos;
+}
+
+class Gatherer {
+ public:
+  Gatherer(const GatherOptions& options, Sources& sources) : options_(options), sources_(sources) {
+    for (const Source& source : options.search) places_.roots.push_back(sources.root(source));
+    places_.roots.push_back(sources.root(Source::parse("/", {})));
+    if (!sources.context().offline) places_.download = download_debug_file;
+  }
+
+  Items gather() && {
+    for (const Source& source : options_.files) take(source);
+    if (!options_.path.empty()) rename_the_program();
+    for (const Program& program : programs_) add_program(program);
+    for (const FoundFile& file : loose_) {
+      fail("{} has no build id, and belongs to none of the other files\n  add it with its program",
+           file.name);
+    }
+    add_kernels();
+    return at_level(items_, options_.level, options_.level);
+  }
+
+ private:
+  struct Program {
+    ElfFile elf;
+    FoundFile found;
+    std::string path;
+  };
+
+  void take(const Source& requested) {
+    const Source source = sources_.follow_metapackage(requested, "linux-image-");
+    if (!sources_.has_members(source)) return take_file(sources_.file(source));
+    const bool is_local = source.kind == Source::Kind::path;
+    const bool is_folder = is_local && is_dir(source.location);
+    if (is_folder || (is_local && !is_deb(sources_.raw(source).view()))) {
+      if (const std::optional<Bundle> bundle = Bundle::try_open(source.location)) {
+        for (KeyedItem& item : bundle->sound_items()) items_.push_back(std::move(item));
+        return;
+      }
+    }
+    const size_t before = programs_.size() + kernels_.size();
+    const Root root = sources_.root(source);
+    places_.roots.insert(places_.roots.begin(), root);
+    take_all(source, root, ImagePath());
+    if (programs_.size() + kernels_.size() > before) return;
+    fail("{} holds no program, library, module, debug file or kernel\n  name one that does",
+         source.str());
+  }
+
+  void take_all(const Source& source, const Root& root, const ImagePath& folder) {
+    const bool is_on_host = source.kind == Source::Kind::path && is_dir(source.location);
+    for (const std::string& name : root->names_in(folder)) {
+      const ImagePath path = folder / name;
+      const EntryType type =
+          root->node_at(path).value_or(FileSystem::Node{EntryType::fifo, ""}).type;
+      if (type == EntryType::dir) take_all(source, root, path);
+      if (type != EntryType::file || name.ends_with(".o")) continue;
+      if (!is_on_host) {
+        take_member(
+            {root->load(path), fmt::format("{} in {}", path.str(), source.str()), root, path},
+            path);
+        continue;
+      }
+      // A build tree has too many files to map them all, and its DWARF names host paths.
+      Source file = source;
+      file.location = fs::path(source.location) / path.relative();
+      if (module_name(path) || is_named_like_a_kernel(path) || starts_like_elf(file.location)) {
+        take_member(sources_.file(file), path);
+      }
+    }
+  }
+
+  void take_member(FoundFile found, const ImagePath& path) {
+    if (module_name(path)) found.entry.data = decompress_if_needed(found.entry.data, found.name);
+    const std::optional<ElfFile> elf = ElfFile::open(found.entry.data);
+    if (!elf && is_named_like_a_kernel(path)) {
+      try {
+        take_kernel(found);
+      } catch (const Error& error) {
+        warn("{}", error.what());
+      }
+    }
+    if (elf && (!elf->build_id().empty() || elf->is_loadable())) take_elf(*elf, found, path.str());
+  }
+
+  void take_file(FoundFile found) {
+    const Bytes packed = found.entry.data;
+    found.entry.data = decompress_if_needed(packed, found.name);
+    const std::optional<ElfFile> elf = ElfFile::open(found.entry.data);
+    if (elf && !elf->is_truncated() && !has_code(*elf) && elf->build_id().empty()) {
+      loose_.push_back(found);
+    } else if (elf) {
+      take_elf(*elf, found, found.root ? found.path.str() : found.name);
+    } else if (is_text(found.entry.data) && !has_elf_magic(found.entry.data)) {
+      lists_.push_back(found);
+    } else {
+      try {
+        take_kernel(found);
+      } catch (const Error&) {
+        refuse(found);
+      }
+    }
+  }
+
+  [[noreturn]] static void refuse(const FoundFile& found) {
+    fail(
+        "{} has no symbols that pack can take: it looks like {}\n  give a whole ELF file, a "
+        "kernel, "
+        "its real System.map, or a kallsyms that root has read",
+        found.name, describe_contents(found.entry.data.view()));
+  }
+
+  void take_elf(const ElfFile& elf, const FoundFile& found, const std::string& path) {
+    if (elf.is_truncated()) fail("{} is cut short\n  copy or build it again", found.name);
+    if (is_kernel(elf)) return take_kernel(found);
+    programs_.push_back({elf, found, path});
+  }
+
+  void take_kernel(const FoundFile& found) {
+    Kernel kernel = kernel_in(found.entry.data, found.name);
+    const std::string config = (found.path.parent() / ("config-" + kernel.release)).str();
+    if (const auto text = found.root && !kernel.config ? found.root->read(config) : std::nullopt) {
+      kernel.config = KernelConfig::parse(*text, config);
+    }
+    const auto same = std::ranges::find_if(kernels_, [&](const auto& named) {
+      return !kernel.build_id.empty() && named.second.build_id == kernel.build_id;
+    });
+    if (same == kernels_.end()) {
+      kernels_.emplace_back(found.name, std::move(kernel));
+      return;
+    }
+    // An image and its vmlinux, or a stripped vmlinux and its debug file.
+    Kernel& known = same->second;
+    if (!known.image) known.image = kernel.image;
+    if (!known.config) known.config = kernel.config;
+    if (known.release.empty()) known.release = kernel.release;
+    if (kernel.debug && !(known.debug && known.debug->has_dwarf())) {
+      take_kernel_symbols(known, kernel.debug->data(), found.name);
+    }
+  }
+
+  void rename_the_program() {
+    const auto is_program = [](const Program& program) { return has_code(program.elf); };
+    if (const auto count = std::ranges::count_if(programs_, is_program); count != 1) {
+      fail("--path is for one program or library, but there are {}\n  add them one by one", count);
+    }
+    std::ranges::find_if(programs_, is_program)->path =
+        blame({"--path"}, [&] { return ImagePath(options_.path).str(); });
+  }
+
+  // One that has no build id to bring the two together.
+  std::optional<FoundFile> take_loose_debug_file(const Program& program) {
+    const auto it = std::ranges::find_if(loose_, [&](const FoundFile& file) {
+      return !debug_mismatch(program.elf, *ElfFile::open(file.entry.data));
+    });
+    if (it == loose_.end()) return std::nullopt;
+    const FoundFile file = *it;
+    loose_.erase(it);
+    require_debug_file(program.elf, program.found.name, file);
+    return file;
+  }
+
+  void add_program(const Program& program) {
+    std::optional<FoundFile> debug = take_loose_debug_file(program);
+    const bool has_enough = item_of(program.elf, "").holds >= options_.level;
+    if (!debug && has_code(program.elf) && !has_enough) {
+      debug = find_debug_file(program.elf, program.found, false, places_);
+    }
+    BundleItem item =
+        item_with_debug_files(program.elf, program.path, program.found, debug, places_);
+    std::erase_if(loose_, [&](const FoundFile& file) {
+      return is_split_dwarf(*ElfFile::open(file.entry.data)) &&
+             std::ranges::find(item.split, file.entry.data) != item.split.end();
+    });
+    if (program.elf.build_id().empty()) {
+      warn(
+          "{} has no build id, so tools find it only by its path, {}\n  link it with "
+          "-Wl,--build-id",
+          program.found.name, program.path);
+    }
+    items_.push_back({bundle_key(program.elf), std::move(item)});
+  }
+
+  void add_list(const FoundFile& list) {
+    if (kernels_.size() == 1 &&
+        take_kernel_symbols(kernels_[0].second, list.entry.data, list.name)) {
+      return;
+    }
+    if (KernelSymbols::parse(decode_text(list.entry.data.view(), list.name)).empty()) refuse(list);
+    fail(
+        "{} does not say which kernel its names are of\n  add it with that kernel's image alone, "
+        "or "
+        "give the kernel's --build-id",
+        list.name);
+  }
+
+  void add_kernels() {
+    if (!options_.build_id.empty()) {
+      if (lists_.empty() || !kernels_.empty()) {
+        fail("--build-id is for a System.map or a kallsyms that comes without its kernel");
+      }
+      kernels_.emplace_back(lists_[0].name, Kernel()).second.build_id = options_.build_id;
+    }
+    for (const FoundFile& list : lists_) add_list(list);
+    for (const auto& [name, kernel] : kernels_) {
+      Items items = kernel_items(kernel, options_.level, places_);
+      if (kernel.build_id.empty()) {
+        fail("no build id was found in the kernel {}\n  add its vmlinux instead", name);
+      }
+      if (items.empty() || items.back().key != kernel.build_id) {
+        fail(
+            "no names were found in the kernel {}\n  add it with its System.map, or add its "
+            "vmlinux",
+            name);
+      }
+      for (KeyedItem& item : items) items_.push_back(std::move(item));
+    }
+  }
+
+  const GatherOptions& options_;
+  Sources& sources_;
+  DebugPlaces places_;
+  std::vector<Program> programs_;
+  // Debug files with no build id.
+  std::vector<FoundFile> loose_;
+  std::vector<std::pair<std::string, Kernel>> kernels_;
+  // System.map files and kallsyms dumps.
+  std::vector<FoundFile> lists_;
+  Items items_;
+};
+
+}  // namespace
+
+Items gather(const GatherOptions& options, Sources& sources) {
+  return Gatherer(options, sources).gather();
+}
+
+}  // namespace pack

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "sources/sources.h"
+#include "symbols/item.h"
+
+namespace pack {
+
+struct GatherOptions {
+  // Programs, libraries, modules, debug files, kernels and their lists of names; bundles; and
+  // directories, tarballs and packages, all of whose ELF files and kernels are taken.
+  std::vector<Source> files;
+  // Where debug files are sought, besides beside their programs.
+  std::vector<Source> search;
+  // What the one file is called in the guest.
+  std::string path;
+  // Of the kernel whose System.map or kallsyms comes without it.
+  std::string build_id;
+  Holds level = Holds::full;
+};
+
+// What `pack symbols add` is to store.
+Items gather(const GatherOptions& options, Sources& sources);
+
+}  // namespace pack

@@ -1,0 +1,102 @@
+#include "symbols/kernel_items.h"
+
+#include "kernel/modules.h"
+
+namespace pack {
+namespace {
+
+std::optional<bool> has_kaslr(const std::optional<KernelConfig>& config) {
+  const Support support = config ? config->support("RANDOMIZE_BASE") : Support::unknown;
+  return support == Support::unknown ? std::nullopt : std::optional(support == Support::yes);
+}
+
+// The copy in the kernel has only its exported names.
+BundleItem vdso_item(const ElfFile& vdso, const Kernel& kernel, DebugPlaces places) {
+  std::vector<ElfFile> files{vdso};
+  const auto take = [&](const Bytes& data) {
+    const std::optional<ElfFile> file = ElfFile::open(data);
+    if (file && !file->is_truncated() && file->build_id() == vdso.build_id())
+      files.push_back(*file);
+  };
+  for (const Root& root : {kernel.debug_package, kernel.package}) {
+    if (!root) continue;
+    places.roots.push_back(root);
+    for (const char* path :
+         {"/arch/x86/entry/vdso/vdso64.so.dbg", "/arch/arm64/kernel/vdso/vdso.so.dbg",
+          "/arch/riscv/kernel/vdso/vdso.so.dbg"}) {
+      take(root->read(kernel.package_top.str() + path).value_or(Bytes()));
+    }
+  }
+  if (const auto file =
+          files.size() == 1 ? find_by_build_id(vdso.build_id(), places) : std::nullopt) {
+    take(file->entry.data);
+  }
+  BundleItem item = item_of(vdso, "[vdso]");
+  take_best_files(item, files);
+  return item;
+}
+
+void list_modules(const FileSystem& root, const ImagePath& folder,
+                  std::map<std::string, ImagePath>& modules) {
+  for (const std::string& name : root.names_in(folder)) {
+    const EntryType type = root.node_at(folder / name)->type;
+    if (type == EntryType::dir) list_modules(root, folder / name, modules);
+    const auto module = module_name(ImagePath(replace_all(name, ".ko.debug", ".ko")));
+    if (type == EntryType::file && module) modules.emplace(*module, folder / name);
+  }
+}
+
+}  // namespace
+
+std::map<std::string, ImagePath> module_debug_files(const Kernel& kernel) {
+  std::map<std::string, ImagePath> modules;
+  if (!kernel.debug_package) return modules;
+  for (const char* folder : {"/usr/lib/debug/lib/modules/", "/usr/lib/debug/usr/lib/modules/"}) {
+    const Walk at = kernel.debug_package->walk(folder + kernel.release);
+    if (at.found() && at.type == EntryType::dir)
+      list_modules(*kernel.debug_package, at.path, modules);
+  }
+  return modules;
+}
+
+Kernel kernel_in(const Bytes& file, const std::string& name) {
+  const std::optional<ElfFile> elf = ElfFile::open(file);
+  Kernel kernel = elf && !has_code(*elf) ? Kernel() : kernel_of(KernelImage::read(file, name));
+  const Bytes contents = kernel.image ? kernel.image->contents : file;
+  if (has_elf_magic(contents)) take_kernel_symbols(kernel, contents, name);
+  return kernel;
+}
+
+Items kernel_items(Kernel kernel, Holds level, const DebugPlaces& places) {
+  Items items;
+  if (kernel.build_id.empty()) return items;
+  BundleItem item{BundleItem::Kind::kernel, kernel.release};
+  if (const auto vdso = ElfFile::open(kernel.image ? kernel.image->vdso : Bytes());
+      vdso && !vdso->build_id().empty()) {
+    item.vdso = vdso->build_id();
+    items.push_back({item.vdso, vdso_item(*vdso, kernel, places)});
+  }
+  const bool has_dwarf = kernel.debug && kernel.debug->has_dwarf();
+  if (kernel.symbols.empty() || (level == Holds::full && !has_dwarf)) {
+    if (const std::optional<FoundFile> file = find_by_build_id(kernel.build_id, places)) {
+      take_kernel_symbols(kernel, file->entry.data, file->name);
+    }
+  }
+  if (kernel.symbols.empty()) return items;
+  item.kallsyms = Bytes(kernel.symbols.text());
+  item.has_link_addresses = kernel.has_link_addresses;
+  item.kaslr = has_kaslr(kernel.config);
+  std::vector<ElfFile> files;
+  if (level == Holds::full) {
+    if (kernel.debug) files.push_back(*kernel.debug);
+    // perf needs the code beside the DWARF, and a vmlinux.dbg has none.
+    if (const auto code = ElfFile::open(kernel.image ? kernel.image->contents : Bytes())) {
+      files.push_back(*code);
+    }
+  }
+  take_best_files(item, files);
+  items.push_back({kernel.build_id, item});
+  return items;
+}
+
+}  // namespace pack

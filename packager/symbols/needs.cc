@@ -1,0 +1,133 @@
+#include "symbols/needs.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/parallel.h"
+#include "kernel/modules.h"
+
+namespace pack {
+namespace {
+
+using What = Need::What;
+using Kind = BundleItem::Kind;
+
+struct Hits {
+  std::set<size_t> files;
+  std::set<const AddressSpace*> whole_spaces;
+  std::set<const RecordedKernel*> kernels;
+  std::set<std::pair<const RecordedKernel*, const RecordedKernel::Part*>> modules;
+
+  void take(const Recording& recording, const Sample& sample) {
+    const AddressSpace* space = recording.timeline.address_space(sample.pid, sample.time);
+    if (space != nullptr && !sample.stack.empty()) whole_spaces.insert(space);
+    const auto visit = [&](Domain domain, uint64_t address, bool /*is_first*/) {
+      if (domain == Domain::kernel) take_kernel(recording.kernel, address);
+      if (domain == Domain::guest_kernel) take_kernel(recording.guest_kernel, address);
+      if (domain != Domain::user || space == nullptr) return;
+      if (const Mapping* mapping = space->find(address, sample.time)) files.insert(mapping->file);
+    };
+    visit(sample.domain, sample.address, true);
+    sample.for_each_caller(visit);
+  }
+
+  void take_kernel(const RecordedKernel& kernel, uint64_t address) {
+    kernels.insert(&kernel);
+    for (const RecordedKernel::Part& module : kernel.modules) {
+      if (address >= module.start && address < module.end) modules.emplace(&kernel, &module);
+    }
+  }
+
+  void take_whole_spaces() {
+    for (const AddressSpace* space : whole_spaces) {
+      for (; space != nullptr; space = space->parent()) {
+        for (const Mapping& mapping : space->own_mappings()) files.insert(mapping.file);
+      }
+    }
+  }
+};
+
+bool is_module(const BundleItem& item, const Need& need) {
+  if (module_name_of(item.name) != need.name) return false;
+  const std::optional<ElfFile> file = ElfFile::open(item.elf);
+  const std::optional<ModuleInfo> info = file ? ModuleInfo::read(*file) : std::nullopt;
+  return info && (need.kernel_release.empty() || info->release == need.kernel_release);
+}
+
+bool could_be(const std::string& key, const BundleItem& item, const Need& need) {
+  switch (need.what) {
+    case What::file:
+      return has(item.paths, need.name);
+    case What::module:
+      return is_module(item, need);
+    case What::guest_kernel:
+      return item.kind == Kind::kernel && key != need.kernel_id;
+    default:
+      return item.kind == Kind::kernel &&
+             (need.kernel_id.empty() ? item.name == need.kernel_release : key == need.kernel_id);
+  }
+}
+
+}  // namespace
+
+Kind Need::kind() const {
+  if (what == What::kernel || what == What::guest_kernel) return Kind::kernel;
+  return what == What::vdso ? Kind::vdso : Kind::file;
+}
+
+std::string Need::str() const {
+  if (what == What::module) return "module " + name;
+  if (what == What::guest_kernel) return "the guest's kernel";
+  return what == What::kernel ? "kernel " + name : name;
+}
+
+std::vector<Need> needs_of(const Recording& recording) {
+  std::vector<Hits> hits(jobs());
+  recording.for_each_sample(hits.size(), [&](size_t worker, const Sample& sample) {
+    hits[worker].take(recording, sample);
+  });
+  const RecordedKernel& host = recording.kernel;
+  std::set<Need> needs;
+  for (Hits& some : hits) {
+    some.take_whole_spaces();
+    for (const size_t index : some.files) {
+      const RecordedFile& file = recording.files[index];
+      if (file.path == "[vdso]") {
+        needs.insert({What::vdso, file.path, file.build_id, host.build_id, host.release});
+      } else if (!file.anonymous_in && file.path.starts_with('/')) {
+        needs.insert({What::file, file.path, file.build_id});
+      }
+    }
+    for (const RecordedKernel* kernel : some.kernels) {
+      needs.insert({kernel == &host ? What::kernel : What::guest_kernel, kernel->release,
+                    kernel->build_id, host.build_id, host.release});
+    }
+    for (const auto& [kernel, module] : some.modules) {
+      needs.insert(
+          {What::module, module->name, module->build_id, kernel->build_id, kernel->release});
+    }
+  }
+  return {needs.begin(), needs.end()};
+}
+
+Strings keys_for(const Need& need, const Bundle& bundle) {
+  if (!need.build_id.empty()) {
+    return bundle.find(need.build_id) != nullptr ? Strings{need.build_id} : Strings();
+  }
+  Strings keys;
+  for (const auto& [key, item] : bundle.items()) {
+    if (!could_be(key, item, need)) continue;
+    if (need.what != What::vdso) {
+      keys.push_back(key);
+    } else if (bundle.find(item.vdso) != nullptr) {
+      add_once(keys, item.vdso);
+    }
+  }
+  // A guest may well run its host's kernel.
+  if (keys.empty() && need.what == What::guest_kernel && bundle.find(need.kernel_id) != nullptr) {
+    keys.push_back(need.kernel_id);
+  }
+  return keys;
+}
+
+}  // namespace pack

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "perfdata/recording.h"
+#include "symbols/bundle.h"
+
+namespace pack {
+
+// Something whose symbols a recording's stacks may need.
+struct Need {
+  enum class What { file, module, vdso, kernel, guest_kernel };
+
+  What what = What::file;
+  // A path, a module's name, or a kernel's release.
+  std::string name;
+  // Empty where the recording has none.
+  std::string build_id;
+  // Of the kernel that it ran on.
+  std::string kernel_id{};
+  std::string kernel_release{};
+
+  BundleItem::Kind kind() const;
+  std::string str() const;
+  auto operator<=>(const Need&) const = default;
+};
+
+// What samples and their call chains hit. Where a sample has a copy of the stack instead, any file
+// of its process may be a caller.
+std::vector<Need> needs_of(const Recording& recording);
+
+// The keys in `bundle` that could be meant: by build id, or for want of one by path or name.
+Strings keys_for(const Need& need, const Bundle& bundle);
+
+}  // namespace pack
