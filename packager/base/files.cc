@@ -73,7 +73,11 @@ Bytes read_file(const fs::path& path) {
   struct stat status {};
   if (fstat(file.get(), &status) != 0) fail_errno("read", path.native());
   if (S_ISREG(status.st_mode) && status.st_size >= kMapFrom) {
-    return Bytes::map(file.get(), static_cast<size_t>(status.st_size), path.native());
+    try {
+      return Bytes::map(file.get(), static_cast<size_t>(status.st_size), path.native());
+    } catch (const Error&) {
+      // Some files can only be read, such as /proc/config.gz.
+    }
   }
   return read_to_end(file.get(), path);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernel/capabilities.h"
+#include "kernel/fragment.h"
 
 namespace pack {
 namespace {
@@ -63,6 +64,8 @@ Context::Context(const Subject& checked)
   if (!arch && kernel != nullptr && kernel->image) arch = kernel->image->arch;
   if (!arch && kernel != nullptr && kernel->config) arch = kernel->config->arch();
   if (!arch) arch = commonest_arch(elf_files);
+  if (kernel != nullptr) kernel_config = kernel->config;
+  if (kernel_config) kernel_config->assume(arch.value_or(host_arch()));
   try {
     if (const std::optional<Bytes> text = tree.read(kIndexPath)) {
       index = DebuginfoIndex::parse(*text);
@@ -83,14 +86,12 @@ bool Context::is_native(const ElfFile& file) const {
 }
 
 std::optional<Support> Context::kernel_support(const std::string& capability) const {
-  if (subject.kernel == nullptr || !subject.kernel->config) return std::nullopt;
-  return judge(*subject.kernel->config, capability, arch.value_or(host_arch())).support;
+  if (!kernel_config) return std::nullopt;
+  return judge(*kernel_config, capability).support;
 }
 
 std::string Context::how_to_enable(const std::string& capability) const {
-  if (subject.kernel == nullptr || !subject.kernel->config) return "";
-  return "set " +
-         join(judge(*subject.kernel->config, capability, arch.value_or(host_arch())).to_set, " ");
+  return kernel_config ? pack::how_to_enable(*kernel_config, capability) : "";
 }
 
 std::string Context::placed_by(const ImagePath& path) const {

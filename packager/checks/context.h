@@ -56,6 +56,8 @@ class Context {
   std::map<ImagePath, ElfFile> elf_files;
   // As stated, else the kernel's, else that of most programs.
   std::optional<Arch> arch;
+  // For that architecture, where it names none.
+  std::optional<KernelConfig> kernel_config;
   std::optional<DebuginfoIndex> index;
   std::string index_error;
   std::optional<GuestResult> guest;

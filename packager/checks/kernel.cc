@@ -52,9 +52,8 @@ std::string release_of_folder(const ImagePath& path) {
 
 void judge_capability(Context& context, const std::string& capability, Status gravity,
                       const std::string& user, Findings& findings) {
-  const Kernel& kernel = *context.subject.kernel;
-  if (!kernel.config) return;
-  const Verdict verdict = judge(*kernel.config, capability, context.arch.value_or(host_arch()));
+  if (!context.kernel_config) return;
+  const Verdict verdict = judge(*context.kernel_config, capability);
   if (verdict.support == Support::no) {
     findings.add(gravity, fmt::format("the kernel lacks {}{}: {}", capability, user, verdict.loses),
                  context.how_to_enable(capability) +

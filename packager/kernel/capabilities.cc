@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "manifest/yaml.h"
+#include "kernel/option_rules.h"
 
 namespace pack {
 namespace {
@@ -12,52 +12,76 @@ const Node& rules() {
   return document;
 }
 
-}  // namespace
-
-Strings capability_names() {
+Strings keys_of(const Node& map) {
   Strings names;
-  for (const Node& capability : rules().at("capabilities").members()) {
-    names.push_back(capability.key);
-  }
+  for (const Node& member : map.members()) names.push_back(member.key);
   return names;
 }
 
-Strings expand_capability(const std::string& name) {
-  if (has(capability_names(), name)) return {name};
-  Strings set = rules().at("sets").texts(name);
-  if (set.empty()) {
-    fail("unknown kernel capability `{}`{}", name, suggest(name, capability_names()));
+Need judge_need(const KernelConfig& config, const Node& rule) {
+  Need need{Support::no, rule.texts("set"), false, rule.find("built-in") != nullptr,
+            rule.at("why").text()};
+  if (const Node* off = rule.find("off")) {
+    const bool is_on = resolved_support(config, off->text()) >= Support::module;
+    return {is_on ? Support::no : Support::yes, {off->text()}, true, false, need.why};
   }
-  return set;
+  Strings options = rule.texts("any");
+  const auto exists = [&](const std::string& option) { return option_rule(config, option).exists; };
+  if (need.options.empty()) {
+    const auto settable = std::ranges::find_if(options, exists);
+    need.options = {settable != options.end() ? *settable : options[0]};
+  }
+  for (const std::string& option : options) {
+    // Silence about another version's spelling leaves no doubt.
+    if (!exists(option) && !has(need.options, option) && config.find(option) == nullptr) continue;
+    need.support = std::max(need.support, resolved_support(config, option));
+  }
+  if (need.support == Support::module && need.built_in) need.support = Support::no;
+  return need;
 }
 
-Verdict judge(const KernelConfig& config, const std::string& capability, Arch arch) {
-  const Node& rule = rules().at("capabilities").at(capability);
-  Verdict verdict{Support::yes, rule.at("loses").text(), {}};
-  for (const Node& need : rule.at("needs").items()) {
-    const Strings architectures = need.texts("arch");
-    if (!architectures.empty() && !has(architectures, to_string(config.arch().value_or(arch)))) {
-      continue;
-    }
+Verdict judge_as_it_is(const KernelConfig& config, const Node& capability) {
+  Verdict verdict{Support::yes, capability.at("loses").text(), {}};
+  for (const Node& rule : capability.at("needs").items()) {
+    if (!rule_applies(rule, config)) continue;
+    verdict.needs.push_back(judge_need(config, rule));
+    verdict.support = std::min(verdict.support, verdict.needs.back().support);
+  }
+  return verdict;
+}
 
-    // The first name is today's. Where a fragment turns that one off, old spellings do not help.
-    const Strings options = need.texts("any");
-    Support best = Support::no;
-    for (const std::string& option : options) best = std::max(best, config.support(option));
-    if (best == Support::unknown && config.support(options[0]) == Support::no &&
-        need.find("choice") == nullptr) {
-      best = Support::no;
-    }
-    if (best == Support::module && need.find("built-in") != nullptr) best = Support::no;
-    verdict.support = std::min(verdict.support, best);
-    if (best >= Support::module) continue;
-    for (const std::string& option : need.texts("after")) {
-      if (config.support(option) != Support::yes) {
-        add_once(verdict.to_set, "CONFIG_" + option + "=y");
-      }
-    }
-    const Strings settable = need.texts("set");
-    add_once(verdict.to_set, "CONFIG_" + (settable.empty() ? options[0] : settable[0]) + "=y");
+}  // namespace
+
+Strings capability_names() {
+  return keys_of(rules().at("capabilities"));
+}
+
+Strings capability_set_names() {
+  return keys_of(rules().at("sets"));
+}
+
+Strings expand_capability(const std::string& name) {
+  Strings known = capability_names();
+  if (has(known, name)) return {name};
+  Strings members;
+  for (const std::string& member : rules().at("sets").texts(name)) {
+    for (const std::string& capability : expand_capability(member)) add_once(members, capability);
+  }
+  if (members.empty()) {
+    for (const std::string& set : capability_set_names()) known.push_back(set);
+    fail("unknown kernel capability `{}`{}", name, suggest(name, known));
+  }
+  return members;
+}
+
+Verdict judge(const KernelConfig& config, const std::string& capability) {
+  const Node& rule = rules().at("capabilities").at(capability);
+  Verdict verdict = judge_as_it_is(config, rule);
+  const bool depends_on_arch = std::ranges::any_of(
+      rule.at("needs").items(), [](const Node& need) { return need.find("arch") != nullptr; });
+  if (!config.arch() && depends_on_arch && verdict.support != Support::no) {
+    verdict.support = Support::unknown;
+    verdict.needs_arch = true;
   }
   return verdict;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/text.h"
 #include "kernel/config.h"
@@ -9,18 +10,30 @@
 
 namespace pack {
 
+// Something that a capability asks of the config, and how the config stands with it.
+struct Need {
+  Support support = Support::yes;
+  // What would meet it: options to turn on, or one to turn off.
+  Strings options;
+  bool off = false;
+  bool built_in = false;
+  std::string why;
+};
+
 struct Verdict {
   Support support = Support::yes;
   // What the user loses without it.
   std::string loses;
-  // The options that would give it: "CONFIG_PERF_EVENTS=y".
-  Strings to_set;
+  std::vector<Need> needs;
+  // The config names no architecture, and the answer depends on it.
+  bool needs_arch = false;
 };
 
 Strings capability_names();
-// Fails on an unknown capability. `arch` is used where the config does not say.
-Verdict judge(const KernelConfig& config, const std::string& capability, Arch arch);
-// The capabilities of a named set; a capability's own name stands for itself.
+Strings capability_set_names();
+// The capabilities of a named set; a capability's own name stands for itself. Fails on any other.
 Strings expand_capability(const std::string& name);
+
+Verdict judge(const KernelConfig& config, const std::string& capability);
 
 }  // namespace pack

@@ -91,10 +91,7 @@ Strings read_contents(KernelImage& image) {
       image.vdso = inner.data();
     }
   }
-  if (const size_t at = find_bytes(contents, "IKCFG_ST\x1f\x8b"); at != kNone) {
-    image.built_in_config =
-        image.contents.slice(at + 8, find_bytes(contents, "IKCFG_ED", at) - at - 8);
-  }
+  image.built_in_config = find_built_in_config(image.contents);
   return loose_build_ids(contents, embedded);
 }
 
@@ -119,6 +116,17 @@ std::optional<Arch> arch_of(const KernelImage& image, const std::optional<ElfFil
 }
 
 }  // namespace
+
+bool has_boot_header(const Bytes& file) {
+  return has_magic(file, 0x202, "HdrS") || has_magic(file, 4, "zimg") ||
+         has_magic(file, 0x38, "ARM\x64") || has_magic(file, 0x38, "RSC\x05");
+}
+
+Bytes find_built_in_config(const Bytes& contents) {
+  const size_t at = find_bytes(contents.view(), "IKCFG_ST\x1f\x8b");
+  if (at == kNone) return {};
+  return contents.slice(at + 8, find_bytes(contents.view(), "IKCFG_ED", at) - at - 8);
+}
 
 KernelImage KernelImage::read(const Bytes& file, const std::string& name) {
   KernelImage image;

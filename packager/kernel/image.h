@@ -30,4 +30,9 @@ struct KernelImage {
   static KernelImage in_memory(const Bytes& contents, Arch arch);
 };
 
+// Whether it starts as a bzImage, an Image or an EFI wrapper does. A vmlinux has no such header.
+bool has_boot_header(const Bytes& file);
+// The compressed config that CONFIG_IKCONFIG puts into a kernel, or into configs.ko.
+Bytes find_built_in_config(const Bytes& contents);
+
 }  // namespace pack

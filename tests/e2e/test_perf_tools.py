@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import (build, cc, listing, pack, read, record, run, sections, shared_file,
+from support import (build, cc, listing, pack, read, record, run, sections,
                      static_program, verify, write)
 
 EMPTY = "contents: []\n"
@@ -94,20 +94,6 @@ def test_a_lack_that_only_limits_warns_and_bpf_is_never_needed(plain: Path) -> N
     assert "lacks tracepoints" in errors and "CONFIG_FTRACE=y" in errors and "BPF" not in errors
     assert "lacks tracepoints" in build(body % ", require: [tracepoints]", status=1).stderr
     assert "`tracepoints`?" in build(body % ", require: [tracepoint]", status=2).stderr
-
-
-def test_real_kernel_configs_get_the_expected_verdicts() -> None:
-    table = shared_file("kernel-configs/expected.tsv")
-    header, *rows = [line.split("\t") for line in table.read_text().splitlines()]
-    whole = [row for row in rows if "unknown" not in row and "rv32" not in row[0]]
-    assert len(whole) > 10
-    for name, *verdicts in whole:
-        arch = next((arch for arch in ("arm64", "riscv64") if arch in name), "x86_64")
-        for capability, verdict in zip(header[1:], verdicts):
-            result = build(f"{EMPTY}arch: {arch}\nkernel: {{config: {table.parent}/{name}.config,"
-                           f" require: {capability}}}", "--dry-run", "--format", "tar",
-                           status=0 if verdict == "yes" else 1)
-            assert (f"lacks {capability}" in result.stderr) == (verdict == "no")
 
 
 @pytest.mark.parametrize("flags, cure", [

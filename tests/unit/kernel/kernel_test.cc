@@ -1,7 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "kernel/capabilities.h"
+#include "kernel/fragment.h"
+#include "kernel/kconfig_expression.h"
 #include "kernel/symbol_table.h"
 
 namespace pack {
@@ -32,17 +33,33 @@ TEST(KernelConfig, ReadsWhatRealFilesHold) {
 }
 
 TEST(Capabilities, KernelStacksDependOnTheArchitecture) {
-  const KernelConfig guessing = config_of("CONFIG_UNWINDER_GUESS=y", true);
-  EXPECT_EQ(judge(guessing, "kernel-stacks", Arch::x86_64).to_set,
-            Strings{"CONFIG_UNWINDER_ORC=y"});
-  EXPECT_EQ(judge(guessing, "kernel-stacks", Arch::aarch64).support, Support::yes);
-  EXPECT_EQ(judge(guessing, "kernel-stacks", Arch::riscv64).to_set,
-            Strings{"CONFIG_FRAME_POINTER=y"});
+  const auto cure = [](Arch arch) {
+    KernelConfig guessing = config_of("CONFIG_UNWINDER_GUESS=y", true);
+    guessing.assume(arch);
+    return plan_fragment(guessing, {"kernel-stacks"}).assignments();
+  };
+  EXPECT_EQ(cure(Arch::x86_64), (Strings{"CONFIG_UNWINDER_ORC=y", "CONFIG_UNWINDER_GUESS=n"}));
+  EXPECT_EQ(cure(Arch::aarch64), Strings());
+  EXPECT_EQ(cure(Arch::riscv64), Strings{"CONFIG_FRAME_POINTER=y"});
 }
 
 TEST(Capabilities, TheCureHasTheOptionsThatItDependsOn) {
-  EXPECT_EQ(judge(config_of("CONFIG_A=y", true), "syscall-tracing", Arch::x86_64).to_set,
-            (Strings{"CONFIG_FTRACE=y", "CONFIG_FTRACE_SYSCALLS=y"}));
+  EXPECT_EQ(how_to_enable(config_of("CONFIG_A=y", false), "syscall-tracing"),
+            "set CONFIG_FTRACE=y CONFIG_FTRACE_SYSCALLS=y");
+}
+
+TEST(KconfigExpression, FollowsTheLanguage) {
+  const KernelConfig config = config_of("CONFIG_Y=y\nCONFIG_M=m\nCONFIG_VERSION=99", true);
+  const auto value = [&](const char* text) {
+    return KconfigExpression(kconfig_tokens(text)).evaluate(config);
+  };
+  EXPECT_EQ(value("Y || N && N"), Support::yes);
+  EXPECT_EQ(value("(Y || N) && (N)"), Support::no);
+  EXPECT_EQ(value("Y && !M # N"), Support::module);
+  EXPECT_EQ(value("M=y || N!=n"), Support::no);
+  EXPECT_EQ(value("VERSION >= 121"), Support::no);
+  EXPECT_EQ(value("!(VERSION > 0x63)"), Support::yes);
+  EXPECT_EQ(value("Y && $(cc-option,$(a) || b)"), Support::unknown);
 }
 
 TEST(KernelSymbols, PlaceholdersAreNotBelieved) {

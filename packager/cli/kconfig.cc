@@ -1,0 +1,266 @@
+// `pack kconfig check` and `fragment`, which read a config in the same way.
+
+#include "cli/kconfig.h"
+
+#include <unistd.h>
+
+#include "base/shipped.h"
+#include "cli/output.h"
+#include "kernel/capabilities.h"
+#include "kernel/config_source.h"
+#include "kernel/fragment.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string config;
+  Strings fragments;
+  Requirements requirements;
+  std::string arch;
+  std::string version;
+  std::string output;
+  bool offline = false;
+  bool json = false;
+
+  void add_to(Subcommand& command) {
+    command.parameters.insert(
+        command.parameters.begin(),
+        {{"[CONFIG]", &config, "A config, or a kernel image, module, package or tree that has one"},
+         {"[FRAGMENT]", &fragments, "Laid over it, in order"},
+         {"--arch", &arch, "For a fragment that does not say", "ARCH"},
+         {"--kernel-version", &version, "Where the header is missing or stale", "X.Y"},
+         {"--offline", &offline, "Never touch the network"},
+         {"--json", &json, "Print one JSON object"}});
+    requirements.add_to(command);
+  }
+};
+
+KernelConfig load(const Arguments& arguments) {
+  std::optional<Arch> arch;
+  if (!arguments.arch.empty()) arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
+  KernelConfig config;
+  if (!arguments.config.empty()) {
+    SourceContext context{Cache(Cache::default_root()), Inputs("."), LockFile(), arguments.offline};
+    Sources sources(context, arch.value_or(host_arch()));
+    const std::string name = arguments.config == "-" ? "/dev/stdin" : arguments.config;
+    config = load_config(Source::parse_argument(name, ""), sources);
+  }
+  config.lay(read_fragments(arguments.fragments));
+  if (config.is_whole() && config.find("DEBUG_KERNEL") == nullptr) {
+    warn("{} seems cut short: it lacks the last menu, so what it is said to lack may be there",
+         arguments.config);
+  }
+  if (arch && config.arch() != arch && (config.arch() || config.is_whole())) {
+    fail("--arch {}: {} is for another architecture\n  leave --arch out", arguments.arch,
+         arguments.config);
+  }
+  if (arch) config.assume(*arch);
+  if (!arguments.version.empty()) {
+    const std::optional<KernelVersion> version = KernelVersion::parse(arguments.version);
+    if (!version) fail("--kernel-version {}: expected one such as 6.12", arguments.version);
+    config.assume(*version);
+  }
+  return config;
+}
+
+std::string describe(const KernelConfig& config) {
+  const std::optional<Arch> arch = config.arch();
+  const std::optional<KernelVersion> version = config.version();
+  const char* no_arch = config.is_whole() ? "an architecture that pack does not know"
+                                          : "an architecture that it does not name";
+  return fmt::format("{} of Linux {} for {}", config.is_whole() ? "a whole config" : "a fragment",
+                     version ? version->str() : "6.1 or later (assumed)",
+                     arch ? to_string(*arch) : no_arch);
+}
+
+struct Row {
+  std::string name;
+  bool required;
+  Verdict verdict;
+  Fragment cure;
+
+  bool holds() const { return verdict.support >= Support::module; }
+  Strings reasons() const {
+    Strings all;
+    for (const Need& need : verdict.needs) {
+      if (need.support < Support::module) all.push_back(need.why);
+    }
+    return all;
+  }
+};
+
+void print_row(const Row& row) {
+  const Support support = row.verdict.support;
+  const Colour lack = row.required ? Colour::red : Colour::yellow;
+  const std::string status = fmt::format("{:<7}", to_string(support));
+  Strings lines;
+  if (support == Support::module) lines.emplace_back("load its module first");
+  if (support == Support::unknown) {
+    lines.emplace_back(row.verdict.needs_arch ? "that depends on the architecture"
+                                              : "the fragment does not say");
+  }
+  if (support == Support::no) lines.push_back(row.verdict.loses);
+  if (support == Support::no || row.required) {
+    if (!row.cure.items.empty()) lines.push_back("set " + join(row.cure.assignments(), " "));
+    lines.insert(lines.end(), row.cure.obstacles.begin(), row.cure.obstacles.end());
+  }
+  const std::string text =
+      fmt::format("{:<18} {}", row.name, join(lines, "\n" + std::string(29, ' ')));
+  print("  {} {}\n", coloured(status, row.holds() ? Colour::green : lack, STDOUT_FILENO),
+        trim(text));
+}
+
+Json to_json(const KernelConfig& config, const std::vector<Row>& rows, bool ok) {
+  Json capabilities = Json::object();
+  for (const Row& row : rows) {
+    Json entry =
+        Json::object({{"status", to_string(row.verdict.support)}, {"required", row.required}});
+    if (!row.holds()) {
+      entry.set("loses", row.verdict.loses);
+      entry.set("why", row.reasons());
+      entry.set("set", row.cure.assignments());
+      entry.set("obstacles", row.cure.obstacles);
+    }
+    capabilities.set(row.name, entry);
+  }
+  const std::optional<Arch> arch = config.arch();
+  const std::optional<KernelVersion> version = config.version();
+  return Json::object({{"ok", ok},
+                       {"whole", config.is_whole()},
+                       {"arch", arch ? Json(to_string(*arch)) : Json()},
+                       {"kernel_version", version ? Json(version->str()) : Json()},
+                       {"capabilities", capabilities}});
+}
+
+int run_check(Arguments arguments) {
+  const Strings required = arguments.requirements.capabilities();
+  if (arguments.config.empty() && !arguments.requirements.host) {
+    fail("CONFIG is required\n  give a .config, or /proc/config.gz for the running kernel");
+  }
+  if (arguments.config.empty()) arguments.config = running_kernel_config();
+  const KernelConfig config = load(arguments);
+  std::vector<Row> rows;
+  Strings lacking;
+  for (const std::string& name : capability_names()) {
+    rows.push_back({name, has(required, name), judge(config, name), plan_fragment(config, {name})});
+    if (rows.back().required && !rows.back().holds()) lacking.push_back(name);
+  }
+  const int status = lacking.empty() ? kExitOk : kExitCheckFailed;
+  if (arguments.json) {
+    print_raw(to_json(config, rows, lacking.empty()).dump());
+    return status;
+  }
+  print("{}: {}\n", printable(arguments.config), describe(config));
+  for (const bool is_required : {false, true}) {
+    print("\n{}\n", is_required ? "Required:" : "Not required:");
+    for (const Row& row : rows) {
+      if (row.required == is_required) print_row(row);
+    }
+  }
+  if (lacking.empty()) {
+    print("\nThis kernel has all that is required.\n");
+  } else {
+    print("\nRequired, but {}: {}.\n`pack kconfig fragment` prints what to add.\n",
+          config.is_whole() ? "missing" : "not shown to be there", join(lacking, ", "));
+  }
+  return status;
+}
+
+int run_fragment(Arguments arguments) {
+  const Strings required = arguments.requirements.capabilities();
+  if (arguments.config.empty() && arguments.requirements.host) {
+    arguments.config = running_kernel_config();
+  }
+  KernelConfig config = load(arguments);
+  if (!config.arch() && config.is_whole()) {
+    fail("{} is not for x86_64, arm64 or riscv64\n  on x86, `make tinyconfig` needs ARCH=x86_64",
+         arguments.config);
+  }
+  if (!config.arch()) {
+    config.assume(host_arch());
+    note("taking the architecture to be {}; --arch names another", to_string(host_arch()));
+  }
+  const Fragment fragment = plan_fragment(config, required);
+  for (const std::string& obstacle : fragment.obstacles) print_error(obstacle);
+  const bool ok = fragment.obstacles.empty();
+  if (ok && fragment.items.empty()) note("nothing to add: the config has all that is required");
+  const std::string text =
+      arguments.json
+          ? Json::object(
+                {{"ok", ok}, {"set", fragment.assignments()}, {"obstacles", fragment.obstacles}})
+                .dump()
+          : fragment.text();
+  if (arguments.output.empty()) {
+    print_raw(text);
+  } else if (ok) {
+    replace_file(arguments.output, text);
+  }
+  return ok ? kExitOk : kExitCheckFailed;
+}
+
+Subcommand check_command() {
+  const auto a = std::make_shared<Arguments>();
+  Subcommand command{"kconfig check",
+                     "Say what a kernel can do for perf, and what to set for the rest",
+                     "pack kconfig check /proc/config.gz --require tracing",
+                     {},
+                     [a] { return run_check(*a); }};
+  a->add_to(command);
+  return command;
+}
+
+Subcommand fragment_command() {
+  const auto a = std::make_shared<Arguments>();
+  Subcommand command{"kconfig fragment",
+                     "Print the fewest options that a config lacks, for merge_config.sh",
+                     "pack kconfig fragment production.config --require tracing -o dev.config",
+                     {{"-o,--output", &a->output, "Write it to a file", "FILE"}},
+                     [a] { return run_fragment(*a); }};
+  a->add_to(command);
+  return command;
+}
+
+const Registration kGroup("kconfig", "Judge a kernel config, and make it fit for profiling");
+const Registration kCheck(check_command);
+const Registration kFragment(fragment_command);
+
+}  // namespace
+
+void Requirements::add_to(Subcommand& command) {
+  command.parameters.push_back(
+      {"--require", &names,
+       "Capabilities, or the sets " + join(capability_set_names(), ", ") + "; default profiling",
+       "A,B"});
+  command.parameters.push_back(
+      {"--host", &host, "Require what `perf kvm` needs of a KVM host, instead of profiling"});
+}
+
+Strings Requirements::capabilities() const {
+  Strings asked = words(replace_all(join(names, ","), ",", " "));
+  if (asked.empty() && !names.empty()) fail("--require: the value is empty");
+  if (host || asked.empty()) asked.emplace_back(host ? "kvm-host" : "profiling");
+  Strings all;
+  for (const std::string& name : asked) {
+    for (const std::string& one : blame({"--require"}, [&] { return expand_capability(name); })) {
+      add_once(all, one);
+    }
+  }
+  if (has(all, "bpf") && !has(all, "bpf-tracing")) {
+    note("`bpf` is the system call alone; `--require bpf-tools` adds what bpftrace needs");
+  }
+  return all;
+}
+
+KernelConfig read_fragments(const Strings& files) {
+  KernelConfig all;
+  for (const std::string& file : files) {
+    std::optional<Bytes> text;
+    if (file.starts_with(kShippedPrefix)) text = find_shipped(file.substr(kShippedPrefix.size()));
+    if (!text) text = read_file(file == "-" ? "/dev/stdin" : file);
+    all.lay(KernelConfig::parse_fragment(*text, file));
+  }
+  return all;
+}
+
+}  // namespace pack

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/command.h"
+#include "kernel/config.h"
+
+// What the `pack kconfig` commands share.
+
+namespace pack {
+
+struct Requirements {
+  Strings names;
+  bool host = false;
+
+  void add_to(Subcommand& command);
+  // With the sets expanded.
+  Strings capabilities() const;
+};
+
+// Each laid over the one before.
+KernelConfig read_fragments(const Strings& files);
+
+}  // namespace pack

@@ -1,0 +1,125 @@
+#include <array>
+
+#include "base/json.h"
+#include "cli/kconfig.h"
+#include "cli/output.h"
+#include "kernel/apply.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  Strings words;
+  Strings fragments;
+  Requirements requirements;
+  std::string arch;
+  bool dry_run = false;
+  bool json = false;
+};
+
+struct CauseNames {
+  const char* key;
+  const char* heading;
+};
+
+CauseNames names_of(ConfigChange::Cause cause) {
+  constexpr auto kNames = std::to_array<CauseNames>(
+      {{"asked", "Asked for:"},
+       {"followed", "What kconfig brought with them:"},
+       {"drifted", "What olddefconfig changes in any case, with this tree and compiler:"}});
+  return kNames.at(static_cast<size_t>(cause));
+}
+
+void print_json(const KernelTree& tree, const AppliedConfig& applied, bool written) {
+  Json changes = Json::array();
+  for (const ConfigChange& change : applied.changes) {
+    changes.push(Json::object({{"option", "CONFIG_" + change.option},
+                               {"before", change.before},
+                               {"after", change.after},
+                               {"cause", names_of(change.cause).key}}));
+  }
+  print_raw(Json::object({{"ok", applied.failures.empty()},
+                          {"config", tree.config_file().native()},
+                          {"written", written},
+                          {"changes", changes},
+                          {"failures", applied.failures}})
+                .dump());
+}
+
+void print_changes(const std::vector<ConfigChange>& changes) {
+  for (size_t i = 0; i < changes.size(); ++i) {
+    const ConfigChange& change = changes[i];
+    if (i == 0 || changes[i - 1].cause != change.cause) {
+      print("{}\n", names_of(change.cause).heading);
+    }
+    print("  CONFIG_{} {} -> {}\n", change.option, printable(change.before),
+          printable(change.after));
+  }
+}
+
+// As with make, variables may stand before the tree or after it.
+KernelTree open_tree(const Arguments& arguments) {
+  Strings paths;
+  std::map<std::string, std::string> variables;
+  for (const std::string& word : arguments.words) {
+    if (!contains(word, "=") || is_dir(word)) {
+      paths.push_back(word);
+    } else {
+      const auto [name, value] = split_assignment(word, "the make variable");
+      variables[name] = value;
+    }
+  }
+  if (paths.size() != 1) {
+    fail("expected one KERNEL_TREE, not {}\n  a fragment goes after --fragment", paths.size());
+  }
+  if (!arguments.arch.empty()) variables["ARCH"] = arguments.arch;
+  return {paths[0], variables};
+}
+
+int run_apply(const Arguments& arguments) {
+  const Strings required = arguments.requirements.capabilities();
+  const KernelConfig fragments = read_fragments(arguments.fragments);
+  const KernelTree tree = open_tree(arguments);
+  const AppliedConfig applied = apply_to_config(tree, fragments, required);
+  const bool writes = !applied.text.empty() && !arguments.dry_run;
+  if (writes) tree.replace_config(applied.text);
+
+  const std::string& file = tree.config_file().native();
+  for (const std::string& failure : applied.failures) print_error(failure);
+  if (arguments.json) {
+    print_json(tree, applied, writes);
+  } else {
+    print_changes(applied.changes);
+  }
+  if (writes) {
+    note("{0}: {1}; the old config is {0}.old", file, count_of(applied.changes.size(), "change"));
+  } else if (applied.failures.empty() && applied.text.empty()) {
+    note("{} has all that is required, and is left as it is", file);
+  } else {
+    note("{} is left as it was", file);
+  }
+  return applied.failures.empty() ? kExitOk : kExitCheckFailed;
+}
+
+Subcommand apply_command() {
+  const auto a = std::make_shared<Arguments>();
+  Subcommand command{"kconfig apply",
+                     "Put what its config lacks into a kernel tree, and check that kconfig kept it",
+                     "pack kconfig apply ~/linux O=build ARCH=arm64 --require tracing",
+                     {
+                         {"KERNEL_TREE", &a->words,
+                          "The source, and make's variables: O=DIR, ARCH=, CROSS_COMPILE=, LLVM=1"},
+                         {"--fragment", &a->fragments, "Merge this too; repeatable", "FILE"},
+                         {"--arch", &a->arch, "As ARCH=; default: the config's", "ARCH"},
+                         {"--dry-run", &a->dry_run, "Only print what would change"},
+                         {"--json", &a->json, "Print one JSON object"},
+                     },
+                     [a] { return run_apply(*a); }};
+  a->requirements.add_to(command);
+  return command;
+}
+
+const Registration kApply(apply_command);
+
+}  // namespace
+}  // namespace pack

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/arch.h"
+#include "image/file_system.h"
+
+namespace pack {
+
+// Where packages, tarballs and build trees keep each part, best first. `*` is the release.
+Strings image_places(Arch arch);
+Strings config_places();
+Strings debug_places();
+Strings module_places();
+
+// The real paths that a pattern with at most one wildcard name leads to.
+std::vector<ImagePath> matches_of(const FileSystem& root, const std::string& pattern,
+                                  EntryType type);
+
+// Tarballs often wrap everything in one folder.
+ImagePath top_of(const FileSystem& root);
+
+}  // namespace pack
