@@ -154,12 +154,14 @@ void KernelConfig::lay(const KernelConfig& fragment) {
     settings_[option] = {setting.value, setting.origin, next_order_ + setting.order};
   }
   next_order_ += fragment.next_order_;
+  lines_ += fragment.lines_;
   whole_ = whole_ || fragment.whole_;
   if (!version_) version_ = fragment.version_;
 }
 
 void KernelConfig::set(const std::string& option, const std::string& value, const Origin& origin) {
   settings_[option] = {value, origin, next_order_++};
+  lines_ += config_line(option, value) + "\n";
 }
 
 Support KernelConfig::support(const std::string& option) const {
@@ -189,9 +191,7 @@ std::optional<Arch> KernelConfig::arch() const {
 }
 
 std::string KernelConfig::text() const {
-  std::string text = header_.empty() ? "" : header_ + "\n";
-  for (const auto& [option, setting] : settings_) text += config_line(option, setting.value) + "\n";
-  return text;
+  return (header_.empty() ? "" : header_ + "\n") + lines_;
 }
 
 }  // namespace pack

@@ -76,6 +76,8 @@ class KernelConfig {
   Settings base_;
   size_t next_order_ = 0;
   std::string header_;
+  // Every setting in its order, which decides within a choice, and tells a base from a fragment.
+  std::string lines_;
   std::optional<KernelVersion> version_;
   std::optional<Arch> assumed_arch_;
   bool whole_ = false;

@@ -1,7 +1,5 @@
 #include "kernel/kernel_tree.h"
 
-#include <algorithm>
-
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/process.h"
@@ -16,17 +14,6 @@ bool is_kernel_source(const fs::path& path) {
 Arch parse_kernel_arch(const std::string& name) {
   if (name == "x86") return Arch::x86_64;
   return name == "riscv" ? Arch::riscv64 : blame({"ARCH"}, [&] { return parse_arch(name); });
-}
-
-// Within a choice, kconfig takes the later of two.
-std::string in_order_of_setting(const KernelConfig& config) {
-  std::map<size_t, std::string> lines;
-  for (const auto& [option, setting] : config.settings()) {
-    lines[setting.order] = config_line(option, setting.value);
-  }
-  std::string text;
-  for (const auto& line : lines) text += line.second + "\n";
-  return text;
 }
 
 }  // namespace
@@ -99,7 +86,7 @@ Bytes KernelTree::settle(const KernelConfig& config) const {
   for (const char* program : {"make", "gcc", "flex", "bison"}) require_program(program, program);
   const TempDir scratch;
   const fs::path draft = fs::absolute(scratch / "config");
-  write_file(draft, in_order_of_setting(config));
+  write_file(draft, config.text());
   Command make{.argv = {"make", "-s", fmt::format("-j{}", jobs()), "olddefconfig"},
                .directory = source_,
                .environment = {"MAKEFLAGS", "MFLAGS", "KBUILD_OUTPUT"}};
