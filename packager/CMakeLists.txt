@@ -8,6 +8,8 @@ foreach(name libarchive libcrypto libcurl libdeflate libdw libelf libisal liblz4
   pkg_check_modules(${name} REQUIRED QUIET IMPORTED_TARGET GLOBAL ${name})
 endforeach()
 
+find_library(LIBIBERTY iberty REQUIRED)
+
 include(cmake/guest.cmake)
 include(cmake/embed.cmake)
 
@@ -29,7 +31,8 @@ endmacro()
 pack_layer(base PkgConfig::libcrypto PkgConfig::libdeflate)
 target_include_directories(pack_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(pack_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-pack_embed(pack_base FOLDERS manifests rootfs-overlays kernel-configs PROGRAMS ${guest_programs})
+pack_embed(pack_base FOLDERS manifests rootfs-overlays kernel-configs packager/flamegraph
+           PROGRAMS ${guest_programs})
 if(PACK_PRECOMPILE)
   target_precompile_headers(pack_base PRIVATE <algorithm> <array> <chrono> <filesystem> <functional>
                             <map> <memory> <optional> <set> <unordered_map> <vector> <fmt/core.h>)
@@ -50,6 +53,10 @@ if(PACK_DEBUGINFOD)
   target_link_libraries(pack_symbols PRIVATE PkgConfig::libdebuginfod)
   set_source_files_properties(symbols/debuginfod.cc PROPERTIES COMPILE_DEFINITIONS PACK_DEBUGINFOD)
 endif()
+pack_layer(code)
+pack_layer(names PkgConfig::libelf PkgConfig::libdw ${LIBIBERTY})
+pack_layer(unwind PkgConfig::libdw)
+pack_layer(report)
 pack_layer(igvm)
 pack_layer(vm)
 pack_layer(resolve)

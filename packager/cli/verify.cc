@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/xml.h"
 #include "cli/command.h"
 #include "cli/output.h"
 
@@ -41,34 +42,19 @@ void print_table(const std::vector<CheckResult>& checks) {
   }
 }
 
-// XML cannot hold most control characters even as references, nor U+FFFE and U+FFFF.
-std::string xml(std::string_view text) {
-  std::string escaped = printable(text, "\n");
-  for (const auto& [from, to] : {std::pair("&", "&amp;"),
-                                 {"<", "&lt;"},
-                                 {">", "&gt;"},
-                                 {"\"", "&quot;"},
-                                 {"\n", "&#10;"},
-                                 {"\xEF\xBF\xBE", "\\ufffe"},
-                                 {"\xEF\xBF\xBF", "\\uffff"}}) {
-    escaped = replace_all(escaped, from, to);
-  }
-  return escaped;
-}
-
 std::string junit_report(const std::vector<CheckResult>& checks, const std::string& image,
                          bool strict) {
   std::string cases;
   size_t failures = 0;
   for (const CheckResult& check : checks) {
-    std::string detail =
-        fmt::format("<system-out>{}: {}</system-out>", to_string(check.status), xml(check.message));
+    std::string detail = fmt::format("<system-out>{}: {}</system-out>", to_string(check.status),
+                                     xml_text(check.message));
     if (check.status == Status::skip) {
-      detail = fmt::format("<skipped message=\"{}\"/>", xml(check.message));
+      detail = fmt::format("<skipped message=\"{}\"/>", xml_text(check.message));
     }
     if (counts_as_failure(check, strict)) {
       ++failures;
-      detail = fmt::format("<failure message=\"{0}\">{0}</failure>", xml(check.message));
+      detail = fmt::format("<failure message=\"{0}\">{0}</failure>", xml_text(check.message));
     }
     cases += fmt::format("    <testcase classname=\"pack.verify\" name=\"{}\">{}</testcase>\n",
                          check.id, detail);
@@ -77,7 +63,7 @@ std::string junit_report(const std::vector<CheckResult>& checks, const std::stri
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       "  <testsuite name=\"pack verify {}\" tests=\"{}\" failures=\"{}\" errors=\"0\" "
       "skipped=\"{}\">\n{}  </testsuite>\n</testsuites>\n",
-      xml(image), checks.size(), failures,
+      xml_text(image), checks.size(), failures,
       std::ranges::count(checks, Status::skip, &CheckResult::status), cases);
 }
 

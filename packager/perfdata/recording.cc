@@ -14,7 +14,7 @@
 namespace pack {
 namespace {
 
-enum Feature : uint64_t { kBuildIds = 2, kRelease = 4, kArch = 6, kEventNames = 12 };
+enum Feature : uint64_t { kBuildIds = 2, kHostName = 3, kRelease = 4, kArch = 6, kEventNames = 12 };
 constexpr uint64_t kNameUpdate = 2;
 constexpr uint16_t kBuildIdHasSize = 1U << 15;
 constexpr size_t kBuildIdRoom = 20;
@@ -237,6 +237,7 @@ class Scanner {
 
   void take_feature(uint64_t feature, std::string_view data) {
     FieldReader fields(data);
+    if (feature == kHostName) out_.host_name = sized_text(fields);
     if (feature == kRelease) out_.kernel.release = sized_text(fields);
     if (feature == kArch) {
       const std::string machine = sized_text(fields);

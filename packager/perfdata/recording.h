@@ -58,6 +58,7 @@ struct Recording {
   std::string name;
   Container container;
   Events events;
+  std::string host_name;
   std::optional<Arch> arch;
   std::vector<RecordedFile> files;
   Timeline timeline;

@@ -127,10 +127,11 @@ def run_in_guest(directory: Path, script: str) -> str:
     return console
 
 
-def perf_stacks(bundle: Path, recording: Word) -> list[list[tuple[str, str]]]:
+def perf_stacks(bundle: Path, recording: Word, *flags: Word) -> list[list[tuple[str, str]]]:
     """What the host's stock perf makes of a recording: (name, file) frames, outermost first."""
     script = run("perf", "--buildid-dir", bundle.resolve(), "script", "--force", "--no-inline",
-                 "-F", "ip,sym,dso", "-i", recording, env={"HOME": "/nonexistent"}).stdout
+                 "-F", "ip,sym,dso", "-i", recording, *flags,
+                 env={"HOME": "/nonexistent"}).stdout
     return [[(line.split()[1], line.split()[-1].strip("()")) for line in lines][::-1]
             for sample in script.strip().split("\n\n")
             for lines in [sample.strip().splitlines()]]

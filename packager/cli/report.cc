@@ -1,0 +1,182 @@
+#include "report/report.h"
+
+#include <unistd.h>
+
+#include <deque>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "report/formats.h"
+
+namespace pack {
+namespace {
+
+struct BootFlags {
+  std::string kallsyms;
+  std::string modules;
+  bool no_kaslr = false;
+};
+
+struct Arguments {
+  std::string recording;
+  Strings bundles;
+  Strings guest_bundles;
+  BootFlags boot;
+  BootFlags guest_boot;
+  std::string jit_folder;
+  bool no_host = false;
+  bool no_inline = false;
+  std::string format;
+  std::string output;
+  std::string top;
+  std::string before;
+  std::string jobs;
+  FilterOptions filter;
+};
+
+struct Format {
+  const char* name;
+  const char* extension;
+  std::string (*write)(const Profile&);
+};
+
+constexpr size_t kUsualTop = 25;
+constexpr auto kFormats = std::to_array<Format>({{"text", ".txt", nullptr},
+                                                 {"folded", ".folded", folded_stacks},
+                                                 {"svg", ".svg", svg_flame_graph},
+                                                 {"html", ".html", html_flame_graph},
+                                                 {"pprof", ".pb.gz", pprof_profile}});
+
+const Format& format_of(const Arguments& arguments) {
+  Strings names;
+  for (const Format& format : kFormats) {
+    if (arguments.format.empty() ? arguments.output.ends_with(format.extension)
+                                 : arguments.format == format.name) {
+      return format;
+    }
+    names.emplace_back(format.name);
+  }
+  if (arguments.format.empty()) return kFormats[0];
+  fail("--format: there is no format `{}`{}", arguments.format, suggest(arguments.format, names));
+}
+
+BootFiles read_boot(const BootFlags& flags) {
+  const auto read = [](const std::string& path) {
+    return path.empty() ? Bytes() : Bytes(decode_text(read_file(path).view(), path));
+  };
+  BootFiles boot{flags.kallsyms, read(flags.kallsyms), read(flags.modules), flags.no_kaslr};
+  if (!flags.kallsyms.empty() && KallsymsTable(boot.kallsyms).empty()) {
+    fail(
+        "{} has no addresses of kernel code\n  copy /proc/kallsyms as root, with "
+        "kernel.kptr_restrict below 2",
+        flags.kallsyms);
+  }
+  return boot;
+}
+
+Profile profile_of(const std::string& path, NameSources sources, const FilterOptions& filter) {
+  const Recording recording = Recording::open(path);
+  sources.add_files_beside(path, recording);
+  return make_profile(recording, sources, filter);
+}
+
+// A slip of the fingers must not cost a recording.
+void refuse_to_overwrite_recording(const std::string& output) {
+  if (is_file(output) && is_perf_data(read_file(output).view())) {
+    fail("-o: {} is a recording, which the report would replace\n  name another file", output);
+  }
+}
+
+int run_report(const Arguments& arguments) {
+  apply_jobs(arguments.jobs);
+  const Format& format = format_of(arguments);
+  const size_t top = arguments.top.empty() ? kUsualTop : parse_count(arguments.top, "--top");
+  const bool to_file = !arguments.output.empty() && arguments.output != "-";
+  if (to_file) refuse_to_overwrite_recording(arguments.output);
+  if (!to_file && format.write == pprof_profile && isatty(STDOUT_FILENO) != 0) {
+    fail("a pprof profile is not for a terminal\n  name a file with -o");
+  }
+  if (!arguments.jit_folder.empty() && !is_dir(arguments.jit_folder)) {
+    fail("--jit-maps: {} is not a directory\n  name the one that holds perf-PID.map",
+         arguments.jit_folder);
+  }
+
+  std::deque<Bundle> bundles;
+  NameSources sources{.use_host = !arguments.no_host,
+                      .guest_boot = read_boot(arguments.guest_boot),
+                      .with_inlined = !arguments.no_inline};
+  for (const std::string& path : arguments.bundles) {
+    sources.bundles.push_back(&bundles.emplace_back(Bundle::open(path)));
+  }
+  for (const std::string& path : arguments.guest_bundles) {
+    sources.guest_bundles.push_back(&bundles.emplace_back(Bundle::open(path)));
+  }
+  if (!arguments.jit_folder.empty()) sources.jit_folders = {arguments.jit_folder};
+  NameSources with_boot = sources;
+  with_boot.boot = read_boot(arguments.boot);
+  Profile profile = profile_of(arguments.recording, with_boot, arguments.filter);
+  std::string quality = quality_report(profile);
+  if (!arguments.before.empty()) {
+    // The earlier one may be of another boot, so it takes only the lists that lie beside it.
+    sources.guest_boot = {.no_kaslr = arguments.guest_boot.no_kaslr};
+    const Profile before = profile_of(arguments.before, sources, arguments.filter);
+    if (before.event != profile.event) {
+      warn("this compares samples of {} with samples of {}", profile.event, before.event);
+    }
+    profile.compare_with(before);
+    quality += fmt::format("In {}, {}", printable(before.name), quality_report(before));
+  }
+
+  const std::string result =
+      format.write != nullptr ? format.write(profile) : text_report(profile, top) + "\n" + quality;
+  if (to_file) {
+    replace_file(arguments.output, result);
+  } else {
+    print_raw(result);
+  }
+  if (to_file || format.write != nullptr) note("{}", trim(quality));
+  return kExitOk;
+}
+
+Subcommand report_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {
+      "report",
+      "Name the stacks of a recording made anywhere",
+      "pack report perf.data --symbols out/demo/symbols --format html -o flamegraph.html",
+      {
+          {"PERF_DATA", &a->recording, "A recording; - is standard input"},
+          {"--symbols", &a->bundles, "A bundle or build directory; repeatable", "BUNDLE"},
+          {"--format", &a->format, "text (default), folded, svg, html or pprof", "FORMAT"},
+          {"-o,--output", &a->output, "Write there; its ending picks the format", "FILE"},
+          {"--top", &a->top, fmt::format("How many functions `text` lists; default {}", kUsualTop),
+           "N"},
+          {"--diff", &a->before, "Compare with this earlier recording", "BEFORE"},
+          {"--no-inline", &a->no_inline, "Leave inlined functions out"},
+          {"--no-host", &a->no_host, "Use none of this host's files, even with the right build id"},
+          {"--event", &a->filter.event, "Default: the first that has samples", "EVENT"},
+          {"--pid", &a->filter.pids, "Only these processes, like 12,40-45", "LIST"},
+          {"--tid", &a->filter.tids, "Only these threads", "LIST"},
+          {"--comm", &a->filter.thread_names, "Only threads of this name; repeatable", "NAME"},
+          {"--cpu", &a->filter.cpus, "Only these CPUs", "LIST"},
+          {"--time", &a->filter.time, "In seconds; +N counts from the first sample", "START,END"},
+          {"--kallsyms", &a->boot.kallsyms,
+           "That boot's /proc/kallsyms; default PERF_DATA.kallsyms", "FILE"},
+          {"--modules", &a->boot.modules, "That boot's /proc/modules; default PERF_DATA.modules",
+           "FILE"},
+          {"--jit-maps", &a->jit_folder, "Where perf-PID.map is; default beside PERF_DATA", "DIR"},
+          {"--guest-symbols", &a->guest_bundles, "The bundle of the guest of `perf kvm`", "BUNDLE"},
+          {"--guest-kallsyms", &a->guest_boot.kallsyms, "The guest's /proc/kallsyms of that boot",
+           "FILE"},
+          {"--guest-modules", &a->guest_boot.modules, "The guest's /proc/modules of that boot",
+           "FILE"},
+          {"--guest-nokaslr", &a->guest_boot.no_kaslr, "The guest was booted with `nokaslr`"},
+          {"-j,--jobs", &a->jobs, "Threads to use; default all cores", "N"},
+      },
+      [a] { return run_report(*a); }};
+}
+
+const Registration kReport(report_command);
+
+}  // namespace
+}  // namespace pack

@@ -1,0 +1,85 @@
+#include "base/json.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "names/lookup.h"
+
+namespace pack {
+namespace {
+
+struct Arguments {
+  std::string bundle;
+  std::string id;
+  Strings addresses;
+  bool json = false;
+};
+
+uint64_t parse_address(std::string_view text) {
+  const bool has_prefix = text.starts_with("0x") || text.starts_with("0X");
+  if (const auto address = parse_number(text.substr(has_prefix ? 2 : 0), 16)) return *address;
+  fail("`{}` is not an address\n  write it in hexadecimal, like 0x401a2c", text);
+}
+
+Json json_of(uint64_t address, const Places& places) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  Json frames = Json::array();
+  for (const Place& place : places) {
+    frames.push(Json::object({{"function", or_null(place.function)},
+                              {"file", or_null(place.file)},
+                              {"line", place.line == 0 ? Json() : Json(place.line)},
+                              {"inlined", &place != &places.back()}}));
+  }
+  return Json::object({{"address", fmt::format("{:#x}", address)}, {"frames", frames}});
+}
+
+void print_places(uint64_t address, const Places& places) {
+  for (const Place& place : places) {
+    print("{} {}", &place == places.data() ? fmt::format("{:#x}", address) : "  inlined into",
+          place.function.empty() ? "[unknown]" : printable(place.function));
+    if (!place.file.empty()) print(" at {}:{}", printable(place.file), place.line);
+    print("\n");
+  }
+}
+
+int run_lookup(const Arguments& arguments) {
+  std::vector<uint64_t> addresses;
+  addresses.reserve(arguments.addresses.size());
+  for (const std::string& text : arguments.addresses) addresses.push_back(parse_address(text));
+  const Bundle bundle = Bundle::open(arguments.bundle);
+  const BundleItem& item = blame(
+      {arguments.bundle}, [&]() -> const BundleItem& { return item_called(bundle, arguments.id); });
+  const std::vector<Places> found = look_up(item, addresses);
+
+  Json all = Json::array();
+  bool is_complete = true;
+  for (size_t i = 0; i < found.size(); ++i) {
+    is_complete = is_complete && !found[i].back().function.empty();
+    all.push(json_of(addresses[i], found[i]));
+    if (!arguments.json) print_places(addresses[i], found[i]);
+  }
+  if (arguments.json) print_raw(Json::object({{"ok", is_complete}, {"addresses", all}}).dump());
+  if (is_complete) return kExitOk;
+  note(
+      "{} has no name for some of these\n  an address counts as in the file itself, as nm prints "
+      "it",
+      item.name);
+  return kExitCheckFailed;
+}
+
+Subcommand lookup_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {"symbols lookup",
+          "Give the function, file, line and inlined callers of addresses",
+          "pack symbols lookup out/demo/symbols /usr/bin/workload 0x401a2c",
+          {
+              {"BUNDLE", &a->bundle, "A bundle directory or an exported one"},
+              {"ID", &a->id, "A build id or its start, a path in the image, or `kernel`"},
+              {"ADDRESS", &a->addresses, "In hexadecimal, as nm prints them"},
+              {"--json", &a->json, "Print the result as JSON"},
+          },
+          [a] { return run_lookup(*a); }};
+}
+
+const Registration kLookup(lookup_command);
+
+}  // namespace
+}  // namespace pack

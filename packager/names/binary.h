@@ -1,0 +1,70 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "names/functions.h"
+#include "names/source_reader.h"
+#include "symbols/bundle.h"
+
+namespace pack {
+
+struct Place {
+  // Empty if it has no name.
+  std::string function;
+  std::string file{};
+  unsigned line = 0;
+};
+// The innermost inlined function first, the function that was called last. Never empty.
+using Places = std::vector<Place>;
+
+enum class Detail {
+  symbols,
+  inlined,
+  // Also files, lines and the parameters of C++ functions.
+  source,
+};
+
+// A program, library, module or kernel, with all that a bundle holds for it. Any thread may ask.
+class Binary {
+ public:
+  explicit Binary(const BundleItem& item);
+
+  const BundleItem& item() const { return item_; }
+  const std::vector<ElfFile>& files() const { return files_; }
+  // Null if there is only a debug file.
+  const ElfFile* code() const { return code_; }
+  bool has_symbol_table() const;
+  const Functions& functions() const;
+
+  // The address in the file's own terms of the code at `file_offset`, given how a process first
+  // mapped it. A debug file has no offsets, so for one this works only if the sizes fit.
+  std::optional<uint64_t> address_of(uint64_t file_offset, uint64_t mapped_offset,
+                                     uint64_t mapped_size) const;
+  // Whether loading this file could have made such a mapping.
+  bool could_be_mapped_as(uint64_t mapped_offset, uint64_t mapped_size) const;
+
+  // Sorted addresses are quickest.
+  std::vector<Places> describe(std::span<const uint64_t> addresses, Detail detail) const;
+
+ private:
+  std::optional<uint64_t> start_of_mapping(uint64_t mapped_offset, uint64_t mapped_size) const;
+  const DebugInfo* debug_info() const;
+
+  BundleItem item_;
+  std::vector<ElfFile> files_;
+  const ElfFile* code_ = nullptr;
+  // As in memory, with bss.
+  std::vector<ElfSegment> segments_;
+  // libelf reads lazily, so one thread at a time may use a file.
+  mutable std::mutex reading_;
+  mutable std::once_flag functions_read_;
+  mutable Functions functions_;
+  mutable std::once_flag debug_info_read_;
+  mutable std::optional<DebugInfo> debug_info_;
+};
+
+}  // namespace pack

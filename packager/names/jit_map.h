@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "base/bytes.h"
+#include "names/range_map.h"
+
+namespace pack {
+
+// The perf-PID.map in which a JIT compiler lists its code: a start, a size and a name on each line.
+class JitMap {
+ public:
+  explicit JitMap(std::string_view text);
+
+  struct Match {
+    std::string name;
+    // The compiler used this memory for several functions, and the map does not say when.
+    bool is_ambiguous = false;
+  };
+  Match find(uint64_t address) const;
+
+ private:
+  RangeMap<std::string> functions_;
+};
+
+}  // namespace pack

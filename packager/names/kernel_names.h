@@ -1,0 +1,83 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "names/binary.h"
+#include "names/kallsyms_table.h"
+#include "perfdata/recording.h"
+
+namespace pack {
+
+// Why something has no name or no caller, and what to do about it.
+struct Lack {
+  std::string cause;
+  std::string cure;
+  auto operator<=>(const Lack&) const = default;
+};
+
+// Copies of /proc/kallsyms and /proc/modules, which hold for one boot.
+struct BootFiles {
+  // For messages.
+  std::string kallsyms_name{};
+  Bytes kallsyms{};
+  Bytes modules{};
+  // The kernel was booted where it was linked.
+  bool no_kaslr = false;
+};
+
+// Names the addresses of one boot of a kernel and of its modules. It uses a list of symbols only
+// where it can tell how far KASLR moved the kernel.
+class KernelNames {
+ public:
+  // Null if the module is not at hand. The build id may be empty.
+  using FindModule = std::function<const Binary*(const std::string& name, const std::string& id)>;
+
+  struct Location {
+    // Empty for the kernel proper.
+    std::string module;
+    // Empty if it has no name.
+    std::string_view symbol;
+    bool is_first_byte = false;
+    // The file that can tell what is inlined there, if any, and the address in its terms.
+    const Binary* binary = nullptr;
+    uint64_t address = 0;
+  };
+
+  // `kernel` may be null. `sampled` are the addresses to be named; they can show that a list is of
+  // another boot.
+  KernelNames(const RecordedKernel& recorded, bool is_guest, const Binary* kernel,
+              const BootFiles& boot, FindModule find_module, std::span<const uint64_t> sampled);
+
+  Location locate(uint64_t address) const;
+  Lack lack_at(const Location& unnamed) const;
+
+ private:
+  void read_linked_names();
+  void read_boot(const BootFiles& boot);
+  std::optional<uint64_t> slide_of(const KallsymsTable& table) const;
+  bool has_recorded_size(const KallsymsTable& table, uint64_t slide) const;
+  void choose_table(bool no_kaslr);
+  void list_modules(const Bytes& listed);
+  bool explains(std::span<const uint64_t> sampled) const;
+  Location locate_in_module(uint64_t address) const;
+
+  const RecordedKernel& recorded_;
+  bool is_guest_;
+  const Binary* kernel_;
+  FindModule find_module_;
+  std::optional<KallsymsTable> of_build_;
+  std::optional<KallsymsTable> of_boot_;
+  // Those of the two that name the kernel proper and its modules.
+  const KallsymsTable* core_ = nullptr;
+  const KallsymsTable* for_modules_ = nullptr;
+  uint64_t slide_ = 0;
+  // Where the text starts in the kernel's ELF file, if that has DWARF.
+  std::optional<uint64_t> linked_text_;
+  RangeMap<RecordedKernel::Part> modules_;
+  std::optional<Lack> lack_;
+};
+
+}  // namespace pack

@@ -1,0 +1,33 @@
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "report/formats.h"
+
+namespace pack {
+
+std::string folded_stacks(const Profile& profile) {
+  Strings names;
+  for (const Frame& frame : profile.frames()) {
+    // The format has no way to quote its separator, which Rust's array types hold.
+    names.push_back(replace_all(printable(frame.name), ";", ":"));
+  }
+  // Functions of one name in different files share a line.
+  std::map<std::string, Counts> lines;
+  std::string line;
+  for (const auto& [stack, counts] : profile.stacks()) {
+    line.clear();
+    for (const uint32_t frame : stack) line.append(names[frame]).push_back(';');
+    line.back() = ' ';
+    lines[line] += counts;
+  }
+  std::string text;
+  while (!lines.empty()) {
+    const auto entry = lines.extract(lines.begin());
+    text += entry.key();
+    if (profile.is_comparison()) text += fmt::format("{} ", entry.mapped().samples_before);
+    text += fmt::format("{}\n", entry.mapped().samples);
+  }
+  return text;
+}
+
+}  // namespace pack

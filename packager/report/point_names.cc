@@ -1,0 +1,227 @@
+#include "report/point_names.h"
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "names/demangle.h"
+#include "names/jit_map.h"
+
+namespace pack {
+namespace {
+
+// Each reader of DWARF must list the units again, which a few addresses do not repay.
+constexpr size_t kFewestPerReader = 256;
+
+bool enters_kernel(std::string_view symbol) {
+  return std::ranges::any_of(
+      std::array{"asm_", "el1h_", "el1_irq", "el1_sync", "ret_from_exception", "handle_exception"},
+      [&](const char* start) { return symbol.starts_with(start); });
+}
+
+bool leaves_program(std::string_view symbol) {
+  const std::string_view name = symbol.substr(0, symbol.find('.'));
+  return name == "load_elf_binary" || name == "do_exit";
+}
+
+// One address to be named, and where its frames go.
+struct Question {
+  Profile::Stack* frames;
+  FrameKind kind;
+  std::string object;
+  // Who knows more about it, if anyone.
+  const Binary* binary = nullptr;
+  uint64_t address = 0;
+  // The name of its function, where that does not come from `binary`.
+  std::string function{};
+  Places answer{Place()};
+};
+
+class Namer {
+ public:
+  Namer(const std::vector<CodePoint>& points, const Recording& recording,
+        const NameSources& sources, SymbolFinder& finder)
+      : points_(points),
+        recording_(recording),
+        sources_(sources),
+        finder_(finder),
+        guest_finder_(recording, sources.guest_bundles, false),
+        names_(points.size()) {}
+
+  std::vector<PointName> name(Profile& profile) {
+    for (size_t i = 0; i < points_.size(); ++i) {
+      if (points_[i].domain == Domain::user) {
+        ask_about_user(points_[i], names_[i]);
+      } else if (points_[i].domain == Domain::kernel || points_[i].domain == Domain::guest_kernel) {
+        ask_about_kernel(points_[i], names_[i]);
+      } else {
+        ask_about_unseen(points_[i], names_[i]);
+      }
+    }
+    consult_binaries();
+    for (Question& question : questions_) {
+      if (!question.function.empty()) question.answer.back().function = question.function;
+      for (const Place& place : question.answer) {
+        const bool is_inlined = &place != &question.answer.back();
+        if (is_inlined && place.function.empty()) continue;
+        const bool is_bracketed = question.object.starts_with('[');
+        question.frames->push_back(profile.add_frame({!place.function.empty() ? place.function
+                                                      : is_bracketed          ? question.object
+                                                                     : "[" + question.object + "]",
+                                                      question.object, question.kind, is_inlined}));
+      }
+    }
+    return std::move(names_);
+  }
+
+ private:
+  void set_lack(PointName& name, const Lack& lack) {
+    std::shared_ptr<const Lack>& shared = lacks_[lack];
+    if (!shared) shared = std::make_shared<Lack>(lack);
+    name.lack = shared;
+  }
+
+  void ask_about_unseen(const CodePoint& point, PointName& name) {
+    const bool is_guest = point.domain == Domain::guest_user;
+    const FrameKind kind = is_guest ? FrameKind::guest_user : FrameKind::hypervisor;
+    questions_.push_back({&name.frames, kind, "[" + to_string(kind) + "]"});
+    set_lack(name, is_guest ? Lack{"a host cannot see which of a guest's programs ran",
+                                   "record inside the guest"}
+                            : Lack{"the hypervisor ran", "record on the host"});
+  }
+
+  void ask_about_user(const CodePoint& point, PointName& name) {
+    if (point.file == Site::kNoFile) {
+      questions_.push_back({&name.frames, FrameKind::user, "[unknown]"});
+      return set_lack(name, {"the recording does not say what was mapped at some addresses",
+                             "if records were lost, record at a lower frequency"});
+    }
+    const RecordedFile& file = recording_.files[point.file];
+    if (file.anonymous_in) return ask_about_generated(*file.anonymous_in, point.address, name);
+    questions_.push_back({&name.frames, FrameKind::user, file.path.substr(file.path.rfind('/') + 1),
+                          point.binary, point.address});
+    if (point.binary != nullptr && point.binary->functions().find(point.address) != nullptr) return;
+    const std::string id = file.build_id.empty() ? "no build id" : "build id " + file.build_id;
+    if (point.binary == nullptr) {
+      set_lack(name, {fmt::format("no symbols for {} ({})", file.path, id),
+                      "add it with `pack symbols add`, or pass the bundle that has it"});
+    } else if (!point.binary->has_symbol_table() && file.path != "[vdso]") {
+      set_lack(name, {fmt::format("only exported names for {} ({})", file.path, id),
+                      "add its debug file with `pack symbols add`"});
+    } else {
+      set_lack(name, {fmt::format("code that no symbol covers in {}", file.path),
+                      "add a debug file with its local symbols, if there is one"});
+    }
+  }
+
+  void ask_about_generated(uint32_t pid, uint64_t address, PointName& name) {
+    const std::string file = fmt::format("perf-{}.map", pid);
+    const auto [known, is_new] = jit_maps_.try_emplace(pid);
+    for (const fs::path& folder : sources_.jit_folders) {
+      if (is_new && !known->second && is_file(folder / file)) {
+        known->second.emplace(read_file(folder / file).view());
+      }
+    }
+    const JitMap::Match match = known->second ? known->second->find(address) : JitMap::Match();
+    questions_.push_back({&name.frames, FrameKind::user, "[jit]", nullptr, 0, match.name});
+    if (match.is_ambiguous) {
+      set_lack(name, {file + " gives some addresses several names",
+                      "have the runtime keep its code in place"});
+    } else if (match.name.empty()) {
+      set_lack(
+          name,
+          {fmt::format("generated code that {} {}", known->second ? "is not in" : "has no", file),
+           "have the runtime write that file, and put it beside the recording or in --jit-maps"});
+    }
+  }
+
+  const KernelNames& kernel_names(Domain domain) {
+    const bool is_guest = domain == Domain::guest_kernel;
+    std::optional<KernelNames>& names = is_guest ? guest_names_ : kernel_names_;
+    if (names) return *names;
+    std::vector<uint64_t> sampled;
+    for (const CodePoint& point : points_) {
+      if (point.domain == domain && point.file == Site::kNoFile) sampled.push_back(point.address);
+    }
+    SymbolFinder& finder = is_guest ? guest_finder_ : finder_;
+    return names.emplace(
+        is_guest ? recording_.guest_kernel : recording_.kernel, is_guest,
+        is_guest ? finder.only_kernel() : finder.kernel(),
+        is_guest ? sources_.guest_boot : sources_.boot,
+        [&finder](const std::string& name, const std::string& id) {
+          return finder.module(name, id);
+        },
+        sampled);
+  }
+
+  void ask_about_kernel(const CodePoint& point, PointName& name) {
+    const bool is_guest = point.domain == Domain::guest_kernel;
+    const FrameKind kind = is_guest ? FrameKind::guest_kernel : FrameKind::kernel;
+    if (point.file != Site::kNoFile) {
+      questions_.push_back({&name.frames, kind, "[generated]", nullptr, 0,
+                            recording_.kernel.generated[point.file].name});
+      return;
+    }
+    const KernelNames& names = kernel_names(point.domain);
+    const auto ask = [&](const KernelNames::Location& location, Profile::Stack& frames) {
+      const std::string part = location.module.empty() ? "kernel" : location.module;
+      questions_.push_back({&frames, kind, fmt::format("[{}{}]", is_guest ? "guest " : "", part),
+                            sources_.with_inlined ? location.binary : nullptr, location.address,
+                            demangle(location.symbol, false)});
+      if (is_guest && location.symbol.empty() && location.module.empty()) {
+        questions_.back().function = "[unknown]";
+      }
+    };
+    KernelNames::Location location = names.locate(point.address);
+    // The kernel starts a new thread with a return to the first byte of these.
+    if (point.is_return && !location.symbol.starts_with("ret_from_")) {
+      if (location.is_first_byte) ask(location, name.if_interrupted);
+      location = names.locate(point.address - 1);
+    }
+    ask(location, name.frames);
+    name.enters_kernel = enters_kernel(location.symbol);
+    name.leaves_program = leaves_program(location.symbol);
+    if (location.symbol.empty()) set_lack(name, names.lack_at(location));
+  }
+
+  void consult_binaries() {
+    std::map<const Binary*, std::vector<Question*>> by_binary;
+    for (Question& question : questions_) {
+      if (question.binary != nullptr) by_binary[question.binary].push_back(&question);
+    }
+    std::vector<std::span<Question*>> shares;
+    for (auto& [binary, asked] : by_binary) {
+      const size_t size = std::max(kFewestPerReader, asked.size() / jobs() + 1);
+      for (size_t at = 0; at < asked.size(); at += size) {
+        shares.push_back(std::span(asked).subspan(at, std::min(size, asked.size() - at)));
+      }
+    }
+    parallel_for(shares.size(), [&](size_t share) {
+      std::vector<uint64_t> addresses;
+      for (const Question* question : shares[share]) addresses.push_back(question->address);
+      std::vector<Places> answers = shares[share][0]->binary->describe(
+          addresses, sources_.with_inlined ? Detail::inlined : Detail::symbols);
+      for (size_t i = 0; i < answers.size(); ++i) shares[share][i]->answer = std::move(answers[i]);
+    });
+  }
+
+  const std::vector<CodePoint>& points_;
+  const Recording& recording_;
+  const NameSources& sources_;
+  SymbolFinder& finder_;
+  SymbolFinder guest_finder_;
+  std::optional<KernelNames> kernel_names_;
+  std::optional<KernelNames> guest_names_;
+  std::map<uint32_t, std::optional<JitMap>> jit_maps_;
+  std::map<Lack, std::shared_ptr<const Lack>> lacks_;
+  std::vector<Question> questions_;
+  std::vector<PointName> names_;
+};
+
+}  // namespace
+
+std::vector<PointName> name_points(const std::vector<CodePoint>& points, const Recording& recording,
+                                   const NameSources& sources, SymbolFinder& finder,
+                                   Profile& profile) {
+  return Namer(points, recording, sources, finder).name(profile);
+}
+
+}  // namespace pack

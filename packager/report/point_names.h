@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "report/raw_stacks.h"
+#include "report/report.h"
+
+namespace pack {
+
+struct PointName {
+  // Innermost first; more than one where functions are inlined.
+  Profile::Stack frames;
+  // A kernel's chain does not tell a return address from an interrupted instruction. That matters
+  // only at a function's first byte, and then these are the frames of the second reading.
+  Profile::Stack if_interrupted;
+  // It is the kernel's entry for an interrupt or a fault.
+  bool enters_kernel = false;
+  // It is the part of an exec or an exit in which the process has no user stack.
+  bool leaves_program = false;
+  // Set if it has no name.
+  std::shared_ptr<const Lack> lack;
+};
+
+// One for each point. Their frames are added to `profile`.
+std::vector<PointName> name_points(const std::vector<CodePoint>& points, const Recording& recording,
+                                   const NameSources& sources, SymbolFinder& finder,
+                                   Profile& profile);
+
+}  // namespace pack

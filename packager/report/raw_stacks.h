@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "report/filter.h"
+#include "report/profile.h"
+#include "report/symbol_finder.h"
+#include "unwind/unwinder.h"
+
+namespace pack {
+
+// A place in some code that a stack passes through.
+struct CodePoint {
+  Domain domain = Domain::user;
+  // Of user code: among the recording's files. Of kernel code: among its generated parts.
+  size_t file = Site::kNoFile;
+  // Null unless it is user code whose file is at hand.
+  const Binary* binary = nullptr;
+  uint64_t address = 0;
+  // Of kernel code only. User code's `address` has been moved into the call already.
+  bool is_return = false;
+  bool is_root = false;
+
+  auto operator<=>(const CodePoint&) const = default;
+};
+
+struct RawStack {
+  std::string_view thread;
+  // Indexes of points, innermost first.
+  std::vector<uint32_t> points;
+  Gap gap = Gap::none;
+  // The index in `points` of the frame that the gap comes after.
+  uint32_t gap_after = 0;
+  uint32_t inferred = 0;
+
+  bool operator==(const RawStack&) const = default;
+};
+
+// The distinct stacks of a recording, before they have names.
+struct RawStacks {
+  // Sorted.
+  std::vector<CodePoint> points;
+  std::vector<std::pair<RawStack, Counts>> stacks;
+  uint64_t first_time = UINT64_MAX;
+  uint64_t last_time = 0;
+};
+
+// Unwinds on every core.
+RawStacks gather_stacks(const Recording& recording, const Filter& filter, SymbolFinder& finder);
+
+}  // namespace pack

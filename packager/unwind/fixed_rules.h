@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "elf/elf_file.h"
+#include "unwind/frame_rule.h"
+
+// The frames whose layout is set by the kernel or the ABI.
+
+namespace pack {
+
+// If `address` is in the code that a signal handler returns to: the rule for the frame that the
+// kernel built. Only glibc on x86 has a table for it.
+std::optional<FrameRule> signal_frame_at(const ElfFile& code, uint64_t address);
+
+FrameRule frame_pointer_rule(Arch arch);
+
+}  // namespace pack

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "code/instruction.h"
+#include "elf/elf_file.h"
+#include "unwind/frame_rule.h"
+
+namespace pack {
+
+// What a function has done to the stack by each of its instructions, for code without unwind
+// tables. It is found by following every path from the function's start, tail calls included.
+class StackUse {
+ public:
+  // `end` is the function's, if a symbol says.
+  StackUse(const ElfFile& code, uint64_t start, std::optional<uint64_t> end);
+
+  // Before the instruction that holds `address`.
+  std::optional<FrameRule> rule_at(uint64_t address) const;
+  bool reaches(uint64_t address) const { return state_at(address) != nullptr; }
+  // It has a jump that could go anywhere.
+  bool may_leave() const { return at_indirect_jump_.has_value() || is_incomplete_; }
+
+ private:
+  // All offsets count from the frame's address.
+  struct State {
+    unsigned size = 0;
+    std::optional<int64_t> stack;
+    std::optional<int64_t> frame;
+    // Where the caller's values are, unless they are still in their registers.
+    std::optional<int64_t> saved_frame;
+    std::optional<int64_t> saved_link;
+    bool link_is_lost = false;
+    // RISC-V and Arm take the size of a large frame from a register.
+    std::optional<std::pair<uint8_t, int64_t>> constant;
+  };
+
+  void follow(const ElfFile& code, uint64_t start, const State& first);
+  void apply(const Effect& effect, State& state) const;
+  const State* state_at(uint64_t address) const;
+
+  Arch arch_;
+  std::map<uint64_t, State> states_;
+  std::optional<State> at_indirect_jump_;
+  bool is_incomplete_ = false;
+};
+
+}  // namespace pack

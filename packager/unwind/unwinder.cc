@@ -1,0 +1,243 @@
+#include "unwind/unwinder.h"
+
+#include "unwind/fixed_rules.h"
+
+namespace pack {
+namespace {
+
+// A copy of the stack holds at most 64 KiB, and a frame takes 8 bytes or more.
+constexpr size_t kMostFrames = 8192;
+constexpr uint64_t kLongestScan = 16 * kKiB;
+
+bool returns_through_register(const FrameRule* rule) {
+  return rule != nullptr && rule->return_address && !rule->return_address->is_stored;
+}
+
+}  // namespace
+
+Unwinder::Unwinder(const Recording& recording, GuideOf guide_of)
+    : recording_(recording),
+      guide_of_(std::move(guide_of)),
+      arch_(recording.arch.value_or(Arch::x86_64)),
+      frame_pointer_rule_(frame_pointer_rule(arch_)) {
+  sites_.emplace_back();
+}
+
+Site* Unwinder::site_at(uint64_t address, bool is_return) {
+  const Mapping* mapping = space_ != nullptr ? space_->find(address, time_) : nullptr;
+  if (mapping == nullptr) return nullptr;
+  const uint64_t offset = address - mapping->start + mapping->file_offset;
+  Site*& known = by_key_[{mapping->file, offset * 2 + (is_return ? 1 : 0)}];
+  if (known != nullptr) return known;
+
+  Site& site = sites_.emplace_back();
+  site.number = static_cast<uint32_t>(sites_.size() - 1);
+  site.file = mapping->file;
+  const uint64_t back = is_return ? 1 : 0;
+  site.facts.address = offset - back;
+  if (const CodeGuide* guide = guide_of_(site.file)) {
+    const RecordedFile& file = recording_.files[site.file];
+    const auto own =
+        guide->binary().address_of(offset - back, file.mapped_offset, file.mapped_size);
+    site.guide = own ? guide : nullptr;
+    if (own) site.facts = guide->facts_at(*own + back, is_return);
+    // Old linkers map data along with the code.
+    if (!own && guide->binary().code() != nullptr) site.facts.can_be_returned_to = false;
+  }
+  return known = &site;
+}
+
+Site* Unwinder::caller_at(uint64_t address) {
+  Site* site = site_at(address, true);
+  // Pointer authentication signs in the bits above the address, and kernels differ in its width.
+  for (const unsigned width : {48U, 47U, 42U, 39U}) {
+    if (site != nullptr || arch_ != Arch::aarch64) break;
+    site = site_at(address & ((1ULL << width) - 1), true);
+  }
+  return site != nullptr && site->facts.can_be_returned_to ? site : nullptr;
+}
+
+Site* Unwinder::innermost_at(uint64_t address) {
+  Site* site = site_at(address, false);
+  push(site != nullptr ? site : &sites_.front());
+  if (site == nullptr) note_gap(Gap::unmapped);
+  return site;
+}
+
+const FrameRule* Unwinder::inferred_rule(Site& site, std::optional<uint64_t> start) {
+  if (site.guide == nullptr || !start) return nullptr;
+  const auto [known, is_new] = site.inferred_rules.try_emplace(*start);
+  if (is_new) known->second = site.guide->inferred_rule(*start, site.facts.address);
+  return known->second ? &*known->second : nullptr;
+}
+
+const FrameRule* Unwinder::best_rule(Site& site) {
+  return site.facts.rule ? &*site.facts.rule : inferred_rule(site, site.facts.function_start);
+}
+
+void Unwinder::push(const Site* site) {
+  stack_.sites.push_back(site);
+  has_root_ = has_root_ || site->facts.is_root;
+}
+
+// The first gap counts, and none that is outside of `main`.
+void Unwinder::note_gap(Gap gap) {
+  if (has_root_ || stack_.gap != Gap::none) return;
+  stack_.gap = gap;
+  stack_.gap_after = static_cast<uint32_t>(std::max<size_t>(stack_.sites.size(), 1) - 1);
+}
+
+const UserStack& Unwinder::unwind(const Sample& sample) {
+  stack_.sites.clear();
+  stack_.gap = Gap::none;
+  stack_.gap_after = stack_.inferred = 0;
+  has_root_ = false;
+  time_ = sample.time;
+  space_ = recording_.timeline.address_space(sample.pid, time_);
+  const Event& event = recording_.events.all()[sample.event];
+  if (event.user_stack_size > 0 && !sample.registers.empty() && recording_.arch) {
+    walk_copy(sample);
+  } else {
+    follow_chain(sample);
+  }
+  if (stack_.sites.empty() && sample.domain == Domain::user) {
+    innermost_at(sample.address);
+    note_gap(Gap::not_recorded);
+  }
+  if (!event.has_callchain() && event.user_stack_size == 0) note_gap(Gap::not_recorded);
+  return stack_;
+}
+
+// The kernel has followed the frame pointers. In code that keeps none it has read garbage, or has
+// passed over a caller.
+void Unwinder::follow_chain(const Sample& sample) {
+  Site* last = nullptr;
+  bool caller_is_known = false;
+  const auto add = [&](Site* caller) {
+    const FrameRule* rule = best_rule(*last);
+    if (caller == nullptr || (rule != nullptr && !rule->has_frame_pointer && !caller_is_known)) {
+      note_gap(Gap::no_frame_pointer);
+    }
+    if (caller != nullptr) push(caller);
+    caller_is_known = false;
+    last = caller;
+  };
+  sample.for_each_caller([&](Domain domain, uint64_t address, bool is_first) {
+    if (domain != Domain::user || (!is_first && last == nullptr)) return;
+    if (is_first) {
+      last = innermost_at(address);
+      return;
+    }
+    Site* caller = caller_at(address);
+    if (stack_.sites.size() == 1 && arch_ != Arch::x86_64) {
+      const bool is_leaf = returns_through_register(best_rule(*last));
+      // On RISC-V the kernel gives the link register first, even if it is left from a call made
+      // here. On Arm perf records it beside the chain.
+      if (arch_ == Arch::riscv64) {
+        if (caller != nullptr && !is_leaf && last->facts.function_start &&
+            caller->facts.function_start == last->facts.function_start &&
+            caller->facts.callee != last->facts.function_start) {
+          return note_gap(Gap::no_frame_pointer);
+        }
+        caller_is_known = true;
+      } else if (is_leaf) {
+        const uint64_t mask = recording_.events.all()[sample.event].user_registers;
+        const auto link =
+            Registers::of_sample(arch_, mask, sample.registers)[special_registers(arch_).link];
+        Site* linked = link ? caller_at(*link) : nullptr;
+        caller_is_known = linked != nullptr;
+        if (linked != nullptr && linked != caller) add(linked);
+      }
+    }
+    add(caller);
+  });
+  const FrameRule* rule = last != nullptr ? best_rule(*last) : nullptr;
+  if (last != nullptr && (rule == nullptr || rule->return_address)) note_gap(Gap::no_frame_pointer);
+}
+
+void Unwinder::walk_copy(const Sample& sample) {
+  const uint64_t mask = recording_.events.all()[sample.event].user_registers;
+  Frame frame{nullptr, Registers::of_sample(arch_, mask, sample.registers), true};
+  copy_ = {frame.registers[special_registers(arch_).stack].value_or(0), sample.stack};
+  frame.site = innermost_at(frame.registers.pc);
+  if (sample.is_32_bit) return note_gap(Gap::is_32_bit);
+
+  while (frame.site != nullptr && stack_.sites.size() < kMostFrames) {
+    const std::optional<FrameRule>& rule = frame.site->facts.rule;
+    if (rule && !rule->return_address) return;
+    ran_out_ = false;
+    std::optional<Frame> caller = rule ? step(frame, *rule) : std::nullopt;
+    if (caller && caller->site == nullptr) return;
+    // Start-up code plays with its stack, and nothing called it.
+    if (!caller && !ran_out_ && !(frame.site->facts.is_root && stack_.sites.size() > 1 && rule)) {
+      caller = infer_caller(frame);
+      if (caller && !has_root_) ++stack_.inferred;
+    }
+    if (!caller && !ran_out_) return note_gap(Gap::no_way_out);
+    if (!caller) return note_gap(sample.stack_was_cut ? Gap::copy_too_small : Gap::copy_broke_off);
+    frame = *caller;
+    push(frame.site);
+  }
+}
+
+// A frame without a site is the end of the stack.
+std::optional<Unwinder::Frame> Unwinder::step(const Frame& frame, const FrameRule& rule) {
+  const Step result = apply(rule, arch_, frame.registers, copy_);
+  ran_out_ = ran_out_ || result.ran_out;
+  if (!result.caller) return std::nullopt;
+  const Registers& registers = *result.caller;
+  if (registers.pc == 0 && !rule.is_inferred) return Frame();
+
+  const unsigned stack = special_registers(arch_).stack;
+  const bool goes_up = registers[stack] > frame.registers[stack] ||
+                       (frame.is_exact && registers[stack] == frame.registers[stack]);
+  if (!goes_up && !rule.is_signal) return std::nullopt;
+  Site* site = rule.is_signal ? site_at(registers.pc, false) : caller_at(registers.pc);
+  if (site == nullptr) return std::nullopt;
+
+  // Stacks are full of old return addresses, so a guess must also fit the call that it names.
+  if (rule.is_inferred && site->facts.callee &&
+      site->facts.callee != frame.site->facts.function_start) {
+    const bool same_file = site->guide == frame.site->guide;
+    if (!site->guide->can_lead(*site->facts.callee, same_file
+                                                        ? std::optional(frame.site->facts.address)
+                                                        : std::nullopt)) {
+      return std::nullopt;
+    }
+  }
+  return Frame{site, registers, rule.is_signal};
+}
+
+std::optional<Unwinder::Frame> Unwinder::infer_caller(const Frame& frame) {
+  if (const FrameRule* rule = inferred_rule(*frame.site, frame.site->facts.function_start)) {
+    if (auto caller = step(frame, *rule); caller || ran_out_) return caller;
+  }
+  if (frame.site->facts.is_root) return std::nullopt;
+  std::optional<Frame> caller = scan_for_caller(frame);
+  if (!caller) caller = step(frame, frame_pointer_rule_);
+  // Where a guess points says nothing of the copy's size.
+  ran_out_ = false;
+  return caller;
+}
+
+// Without a symbol we do not know where the function starts. But a return address on the stack
+// follows a call that says, and the instructions from there must then lead back to that address.
+std::optional<Unwinder::Frame> Unwinder::scan_for_caller(const Frame& frame) {
+  if (frame.site->guide == nullptr) return std::nullopt;
+  const auto try_word = [&](std::optional<uint64_t> word) -> std::optional<Frame> {
+    const Site* candidate = word ? caller_at(*word) : nullptr;
+    if (candidate == nullptr || candidate->guide != frame.site->guide) return std::nullopt;
+    const FrameRule* rule = inferred_rule(*frame.site, candidate->facts.callee);
+    std::optional<Frame> caller = rule != nullptr ? step(frame, *rule) : std::nullopt;
+    return caller && caller->site == candidate ? caller : std::nullopt;
+  };
+  const SpecialRegisters special = special_registers(arch_);
+  std::optional<Frame> caller = try_word(frame.registers[special.link]);
+  const uint64_t bottom = frame.registers[special.stack].value_or(0);
+  for (uint64_t at = bottom; !caller && at - bottom < kLongestScan && copy_.word_at(at); at += 8) {
+    caller = try_word(copy_.word_at(at));
+  }
+  return caller;
+}
+
+}  // namespace pack

@@ -1,0 +1,166 @@
+"""Each output of `pack report`, read by the program that users read it with."""
+
+import os
+import re
+from pathlib import Path
+from typing import Iterator
+from xml.etree import ElementTree
+
+import pytest
+from browser import Browser
+from perf_data import GUEST_KERNEL, KERNEL, USER, with_stacks
+from support import pack, run, write
+from workloads import folded
+
+HOSTILE = """</script><img src=x onerror="document.title='run'"> & <!-- /* data */ $& é[u8; 4]"""
+STACKS = {("main", "parse", "lex"): 50, ("main", "parse"): 10, ("main", "draw", "lex"): 20,
+          ("main", "draw", HOSTILE): 15, ("main", "walk", "walk", "walk"): 5}
+BEFORE = {("main", "parse", "lex"): 10, ("main", "gone"): 40}
+
+
+def save(stacks: dict[tuple[str, ...], int], name: str = "perf.data", pid: int = 7) -> str:
+    recording, names = with_stacks(stacks, pid)
+    write(f"perf-{pid}.map", names)
+    return str(write(name, recording.file()))
+
+
+def test_text_has_self_and_total() -> None:
+    text = pack("report", save(STACKS)).stdout
+    rows = {match[2]: (int(match[0]), int(match[1]))
+            for match in re.findall(r"^ +\S+% +(\d+) +\S+% +(\d+)  (\w+) ", text, re.M)}
+    assert rows == {"lex": (70, 70), "parse": (10, 60), "walk": (5, 5), "main": (0, 100),
+                    "draw": (0, 35)}
+    assert text.startswith("perf.data: 100 samples of cpu-clock")
+    assert "and 4 more" in pack("report", "perf.data", "--top", "2").stdout
+
+
+def test_folded_keeps_its_separator_out_of_names() -> None:
+    assert folded(save(STACKS)) == {("app", *(name.replace(";", ":") for name in stack)): samples
+                                    for stack, samples in STACKS.items()}
+
+
+def test_names_cannot_reach_the_terminal_or_break_xml() -> None:
+    save({("main", "a\x1b[2Jb\x01\uffff"): 1})
+    assert "a\\x1b[2Jb" in pack("report", "perf.data").stdout
+    ElementTree.fromstring(pack("report", "perf.data", "--format", "svg").stdout)
+
+
+def test_svg_widths_follow_the_samples() -> None:
+    pack("report", save(STACKS), "-o", "graph.svg")
+    space = "{http://www.w3.org/2000/svg}"
+    widths = {group[0].text: float(group[1].attrib["width"]) + 1
+              for group in ElementTree.parse("graph.svg").iter(space + "g")}
+    assert widths[f"{HOSTILE} (15 samples, 15.00%) [jit]"] == pytest.approx(
+        0.15 * widths["main (100 samples, 100.00%) [jit]"], abs=0.2)
+
+
+def test_a_comparison_shows_what_grew_and_what_is_gone() -> None:
+    flags = [save(STACKS), "--diff", save(BEFORE, "before.data", pid=8)]
+    lines = pack("report", *flags, "--format", "folded").stdout.splitlines()
+    assert {"app;main;parse;lex 10 50", "app;main;gone 40 0"} < set(lines)
+    text = pack("report", *flags).stdout
+    assert re.search(r"function +in\n +0\.0% +-80\.0 .* gone .*\n +70\.0% +\+50\.0 .* lex ", text)
+    assert "gone (0 samples, 0.00%; was 80.00%)" in pack("report", *flags, "--format", "svg").stdout
+
+
+def test_the_real_pprof_reads_it(tmp_path_factory: pytest.TempPathFactory) -> None:
+    pprof = tmp_path_factory.mktemp("pprof") / "pprof"
+    run("go", "build", "-gcflags=all=-N -l", "-o", pprof, "github.com/google/pprof",
+        env={"GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "CGO_ENABLED": "0"})
+    pack("report", save(STACKS), "--format", "pprof", "-o", "profile")
+    top = run(pprof, "-top", "profile")
+    rows = {row[2]: (int(row[0]), int(row[1]))
+            for row in re.findall(r"^ +(\d+) +\S+% +\S+% +(\d+) +\S+%  (.*)$", top.stdout, re.M)}
+    assert (rows["lex"], rows["main"], rows[HOSTILE]) == ((70, 70), (0, 100), (15, 15))
+    assert top.stderr == ""
+    assert "100ms total" in run(pprof, "-top", "-sample_index=cpu-clock", "profile").stdout
+    assert "app" in run(pprof, "-tags", "profile").stdout
+    pack("report", "perf.data", "--diff", save(BEFORE, "before.data", pid=8), "-o", "diff.pb.gz")
+    assert re.search(r"-40 +80.00% .* gone", run(pprof, "-top", "diff.pb.gz").stdout)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Browser]:
+    opened = Browser(tmp_path_factory.mktemp("chromium"))
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def page(browser: Browser) -> Iterator[Browser]:
+    pack("report", save(STACKS), "-o", "graph.html")
+    browser.open(Path("graph.html"))
+    yield browser
+    assert not browser.seen("Runtime.exceptionThrown") and not browser.seen("Log.entryAdded")
+    assert len(browser.seen("Network.requestWillBeSent")) == 1
+
+
+def box(name: str) -> str:
+    return f"[...document.querySelectorAll('#graph div')].find(box => box.ariaLabel == {name!r})"
+
+
+def share(page: Browser, name: str) -> float:
+    return round(float(page.evaluate(f"{box(name)}.offsetWidth / graph.offsetWidth")), 2)
+
+
+def text_of(page: Browser, element: str) -> str:
+    return str(page.evaluate(f"document.getElementById('{element}').textContent"))
+
+
+def test_names_stay_text_in_the_page(page: Browser) -> None:
+    assert page.evaluate(f"{box(HOSTILE)}.textContent") == HOSTILE
+    page.point_at(box(HOSTILE))
+    assert text_of(page, "tooltip").startswith(f"{HOSTILE}\n15 samples (15.00%)")
+    assert page.evaluate("[document.images.length, tooltip.hidden]") == [0, False]
+    assert page.evaluate("document.title").startswith("perf.data: 100 samples")
+
+
+def test_the_mouse_zooms_and_inverts(page: Browser) -> None:
+    assert share(page, "draw") == 0.35
+    page.point_at(box("draw"), click=True)
+    assert (share(page, "draw"), share(page, "lex")) == (1, 0.57)
+    assert page.evaluate(f"{box('parse')} === undefined")
+    page.point_at("document.getElementById('reset')", click=True)
+    assert share(page, "draw") == 0.35
+    page.point_at("document.getElementById('invert')", click=True)
+    assert (share(page, "lex"), page.evaluate(f"{box('lex')}.ariaLevel")) == (0.7, "2")
+
+
+def test_the_keyboard_does_it_all(page: Browser) -> None:
+    page.press("ArrowUp", "ArrowUp", "ArrowUp")
+    assert text_of(page, "status").startswith("parse · 60 samples (60.00%) · self: 10 samples")
+    page.press("ArrowLeft", "Enter")
+    assert share(page, "draw") == 1
+    page.press("Escape", "/", *"WALK")
+    assert text_of(page, "matched") == "In 5 samples (5.00%)"
+    assert page.evaluate("document.querySelectorAll('.match').length") == 3
+    page.press("Escape", "/", *"/^l.x$/", "Enter")
+    assert text_of(page, "status").startswith("lex · 50 samples")
+    page.press("n")
+    assert text_of(page, "status").startswith("lex · 20 samples")
+    page.press("i", "ArrowDown")
+    assert text_of(page, "status").startswith("lex · 70 samples")
+
+
+def test_kinds_have_their_own_readable_colours_in_light_and_dark(browser: Browser) -> None:
+    def luminance(colour: str) -> float:
+        red, green, blue = [(int(part) / 255) ** 2.2 for part in re.findall(r"\d+", colour)]
+        return float(0.2126 * red + 0.7152 * green + 0.0722 * blue) + 0.05
+
+    recording, names = with_stacks(STACKS)
+    write("perf-7.map", names)
+    recording.sample(7, (KERNEL, [0xffffffff81000010]), (USER, [0x10048]), times=20)
+    recording.sample(7, (GUEST_KERNEL, [0xffffffff81000010]), times=20)
+    pack("report", write("perf.data", recording.file()), "-o", "graph.html")
+    backgrounds = set()
+    for scheme in ["light", "dark"]:
+        browser.open(Path("graph.html"), scheme)
+        for name in ["main", "[kernel]", "[guest kernel]"]:
+            style = f"getComputedStyle({box(name)})"
+            colours = browser.evaluate(f"[{style}.backgroundColor, {style}.color]")
+            backgrounds.add(colours[0])
+            darker, lighter = sorted(map(luminance, colours))
+            assert lighter / darker >= 4.5
+        if folder := os.environ.get("PACK_SCREENSHOTS"):
+            browser.screenshot(Path(folder, f"{scheme}.png"))
+    assert len(backgrounds) == 6

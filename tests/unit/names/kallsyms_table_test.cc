@@ -1,0 +1,56 @@
+#include "names/kallsyms_table.h"
+
+#include <gtest/gtest.h>
+
+#include "names/jit_map.h"
+
+namespace pack {
+namespace {
+
+constexpr std::string_view kList = R"(0000000000000000 A fixed_percpu_data
+0000000000031000 A __per_cpu_end
+ffffffff81000000 T startup_64
+ffffffff81000000 T _stext
+ffffffff81000100 t __do_sys_getpid
+ffffffff81000100 T __x64_sys_getpid
+ffffffff81000200 T _etext
+ffffffff82000000 D jiffies
+ffffffffc0000000 t probe	[virtio]
+ffffffffc0000040 t remove	[virtio]
+ffffffffc0900000 t other	[next]
+)";
+
+std::string_view name_at(const KallsymsTable& table, uint64_t address) {
+  const KallsymsTable::Range* found = table.find(address);
+  return found != nullptr ? found->value->name : "";
+}
+
+TEST(KallsymsTable, NamesOnlyCode) {
+  const KallsymsTable table(Bytes::borrow(kList));
+  EXPECT_EQ(name_at(table, 0xffffffff81000010), "startup_64");
+  EXPECT_EQ(name_at(table, 0xffffffff810001ff), "__x64_sys_getpid");
+  EXPECT_EQ(name_at(table, 0xffffffffc0000050), "remove");
+  for (const uint64_t address :
+       {0x401000UL, 0xffffffff81000200UL, 0xffffffff82000008UL, 0xffffffffc0400000UL}) {
+    EXPECT_EQ(name_at(table, address), "");
+  }
+}
+
+TEST(KallsymsTable, TheLastFunctionOfAListThatIsCutShortHasNoEnd) {
+  const KallsymsTable table(Bytes::borrow(kList.substr(0, kList.find("ffffffff81000200"))));
+  EXPECT_EQ(name_at(table, 0xffffffff81000010), "startup_64");
+  EXPECT_EQ(name_at(table, 0xffffffff81000110), "");
+}
+
+TEST(JitMap, MemoryThatWasUsedTwiceHasNoName) {
+  const JitMap map(
+      "1000 20 LazyCompile:*f a.js:1\r\n0x1010 0x20 g\n1000 20 LazyCompile:*f a.js:1\n");
+  EXPECT_EQ(map.find(0x1008).name, "LazyCompile:*f a.js:1");
+  EXPECT_TRUE(map.find(0x1018).is_ambiguous);
+  EXPECT_EQ(map.find(0x1018).name, "");
+  EXPECT_EQ(map.find(0x1028).name, "g");
+  EXPECT_EQ(map.find(0x1030).name, "");
+}
+
+}  // namespace
+}  // namespace pack
