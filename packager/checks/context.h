@@ -100,6 +100,7 @@ CheckResult check_kernel_symbols(Context& context);
 CheckResult check_igvm(Context& context);
 
 CheckResult check_boot(Context& context);
+void add_probe_recording(const Context& context, GuestRun& run);
 CheckResult check_boot_stacks(Context& context);
 
 // Gives the test boot the work that check_boot_tools judges.

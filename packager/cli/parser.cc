@@ -48,6 +48,21 @@ void add_option(CLI::App& app, const Parameter& parameter) {
   }
 }
 
+// A COMMAND after `--` must arrive as it was typed, and CLI11 would split a word such as "[a,b]".
+// Returns how many arguments are left for it.
+int take_command(const std::vector<Subcommand>& commands, int argc, char** argv) {
+  char** const end = argv + argc;
+  char** const dashes = std::find(argv, end, std::string_view("--"));
+  for (const Subcommand& command : commands) {
+    for (const Parameter& parameter : command.parameters) {
+      if (dashes == end || command.name != argv[1] || parameter.names != "[COMMAND]") continue;
+      std::get<Strings*>(parameter.value)->assign(dashes + 1, end);
+      return static_cast<int>(dashes - argv);
+    }
+  }
+  return argc;
+}
+
 // Fails on what CLI11 left over, with the nearest flag or command.
 void reject_extras(const CLI::App& app, const std::string& usage) {
   const Strings extras = app.remaining();
@@ -95,7 +110,7 @@ int parse_and_run(int argc, char** argv) {
   }
 
   try {
-    app.parse(argc, argv);
+    app.parse(take_command(commands, argc, argv), argv);
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {

@@ -4,7 +4,9 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -15,6 +17,8 @@
 #include <sys/reboot.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "guest.h"
@@ -78,12 +82,15 @@ static void send_part(const char* name, const void* data, size_t size) {
 
 static char buffer[256 * 1024];
 
+// Frees the file as it goes, so that a recording need not fit into the RAM twice.
 static void send_file(const char* path) {
-  const int fd = open(path, O_RDONLY | O_CLOEXEC);
+  const int fd = open(path, (strstr(path, HOME) == path ? O_RDWR : O_RDONLY) | O_CLOEXEC);
   if (fd < 0) return;
   send_part(path, "", 0);
   for (ssize_t count = 0; (count = read(fd, buffer, sizeof buffer)) > 0;) {
     send_part(path, buffer, (size_t)count);
+    fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, lseek(fd, 0, SEEK_CUR) - count,
+              count);
   }
   close(fd);
 }
@@ -142,14 +149,12 @@ static char** read_list(const char* path) {
   return list;
 }
 
-// `input` is a descriptor, or -1 for the init's own.
-static int start(char** argv, int input, const char* log_path) {
+static int start(char** argv, int input, int output, int errors) {
   const int child = fork();
   if (child == 0) {
-    const int log = open(log_path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600);
-    if (input >= 0) dup2(input, STDIN_FILENO);
-    dup2(log, STDOUT_FILENO);
-    dup2(log, STDERR_FILENO);
+    dup2(input, STDIN_FILENO);
+    dup2(output, STDOUT_FILENO);
+    dup2(errors, STDERR_FILENO);
     setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", 1);
     execvp(argv[0], argv);
     say("cannot run %s: %s", argv[0], strerror(errno));
@@ -162,9 +167,74 @@ static void send_status(const char* name, int status) {
   send_part(name, buffer, (size_t)snprintf(buffer, sizeof buffer, "%d", status));
 }
 
+static long tenths_of_seconds(void) {
+  struct timespec now = {0};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 10 + now.tv_nsec / 100000000;
+}
+
+// Returns whether there was any.
+static bool send_output(struct pollfd* pipes, int wait_ms) {
+  if (poll(pipes, 2, wait_ms) <= 0) return false;
+  for (int i = 0; i < 2; ++i) {
+    const ssize_t count = pipes[i].revents != 0 ? read(pipes[i].fd, buffer, sizeof buffer) : 0;
+    if (count > 0) send_part(i == 0 ? "output" : "errors", buffer, (size_t)count);
+  }
+  return true;
+}
+
+// perf asks the command to end, and then waits for it without limit. The recorder and perf, its
+// child, must live to finish the recording.
+static void kill_all_but_recorder(int recorder) {
+  glob_t processes = {0};
+  glob("/proc/[0-9]*/stat", GLOB_NOSORT, NULL, &processes);
+  for (size_t i = 0; i < processes.gl_pathc; ++i) {
+    if (read_small_file(processes.gl_pathv[i], buffer, sizeof buffer) <= 0) continue;
+    // "PID (NAME) STATE PARENT ..."
+    const int pid = (int)strtol(buffer, NULL, 10);
+    const long parent = strtol(strrchr(buffer, ')') + 3, NULL, 10);
+    if (pid != 1 && pid != recorder && parent != recorder) kill(pid, SIGKILL);
+  }
+  globfree(&processes);
+}
+
+// Its end is what counts, not that of its output, which a daemon of its own may keep open.
 static void run_command(char** argv) {
-  send_status("status", wait_for(start(argv, -1, HOME "/log")));
-  send_file(HOME "/log");
+  int input[2];
+  int output[2];
+  int errors[2];
+  if (pipe2(input, O_CLOEXEC) || pipe2(output, O_CLOEXEC) || pipe2(errors, O_CLOEXEC)) halt();
+  close(input[1]);
+  read_small_file(HOME "/seconds", buffer, sizeof buffer);
+  const long limit = 10 * strtol(buffer, NULL, 10);
+  long began = tenths_of_seconds();
+  const int child = start(argv, input[0], output[1], errors[1]);
+  struct pollfd pipes[2] = {{output[0], POLLIN, 0}, {errors[0], POLLIN, 0}};
+
+  siginfo_t ended = {0};
+  bool is_stopped = false;
+  for (long last = 0;
+       waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0;) {
+    send_output(pipes, 100);
+    const long now = tenths_of_seconds();
+    if (now == last) continue;
+    last = now;
+    // The time that perf takes to start does not count. It writes its header last.
+    struct stat recording;
+    if (stat(HOME "/perf.data", &recording) != 0 || recording.st_size == 0) began = now;
+    // The host sees only sealed pages.
+    if (page != NULL && page->used > 0) seal_page();
+    if (limit > 0 && now - began >= limit && !is_stopped) {
+      is_stopped = true;
+      send_part("stopped", "", 0);
+      kill(child, SIGINT);
+    }
+    if (is_stopped && now - began >= limit + 30) kill_all_but_recorder(child);
+  }
+  kill(-1, SIGKILL);
+  while (send_output(pipes, 0)) {
+  }
+  send_status("status", wait_for(child));
 }
 
 static volatile sig_atomic_t time_is_up;
@@ -191,7 +261,8 @@ static void run_trials(void) {
     write_fully(input[1], fields[1], strlen(fields[1]));
     time_is_up = 0;
     alarm((unsigned)strtoul(fields[0], NULL, 10));
-    const int status = wait_for(start(fields + 2, input[0], name));
+    const int log = open(name, O_WRONLY | O_TRUNC | O_APPEND | O_CLOEXEC);
+    const int status = wait_for(start(fields + 2, input[0], log, log));
     alarm(0);
     send_file(name);
     snprintf(name, sizeof name, HOME "/trial%d.status", number);
@@ -203,16 +274,22 @@ _Noreturn void init_main(void) {
   // Without a console the kernel opens nothing, and the first files would become stdout and stderr.
   for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;) fd = open(HOME "/key", O_RDONLY);
   read_small_file(HOME "/key", key, sizeof key);
-  send_listing("");
+  if (access(HOME "/list", F_OK) == 0) send_listing("");
   const int logged = klogctl(3, buffer, sizeof buffer);
   if (logged > 0) send_part("kernel-log", buffer, (size_t)logged);
 
   mount_kernel_filesystems();
+  if (mkdir("/tmp", 0) == 0) chmod("/tmp", 01777);
   char** command = read_list(HOME "/command");
   char** wanted = read_list(HOME "/wanted");
   if (command[0] != NULL) run_command(command);
   run_trials();
-  for (char** path = wanted; *path != NULL; ++path) send_file(*path);
+  for (char** pattern = wanted; *pattern != NULL; ++pattern) {
+    glob_t found = {0};
+    glob(*pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; ++i) send_file(found.gl_pathv[i]);
+    globfree(&found);
+  }
   send_part("end", "", 0);
   if (page != NULL) seal_page();
   halt();

@@ -5,22 +5,17 @@
 #include <random>
 
 #include "archive/writer.h"
+#include "base/log.h"
+#include "base/process.h"
 #include "base/shipped.h"
 #include "image/layering.h"
 #include "vm/qemu.h"
+#include "vm/result_pages.h"
 
 namespace pack {
 namespace {
 
-// struct Page in guest/init.c.
-constexpr size_t kPageSize = 4096;
-constexpr size_t kKeySize = 16;
-constexpr size_t kPageHeader = kKeySize + 12;
-
-uint32_t checksum(uint32_t sum, std::string_view data) {
-  for (const char byte : data) sum = sum * 31 + static_cast<unsigned char>(byte);
-  return sum;
-}
+constexpr size_t kKeptOutput = 64 * kKiB;
 
 Bytes nul_terminated(const Strings& items) {
   std::string text;
@@ -41,6 +36,8 @@ void write_boot_image(const GuestRun& run, const std::string& key, const fs::pat
     fields.insert(fields.end(), run.trials[i].command.begin(), run.trials[i].command.end());
     lay(tree, home / fmt::format("trial{}", i), Entry::file(nul_terminated(fields)));
   }
+  if (run.lists_tree) lay(tree, home / "list", Entry::file(Bytes()));
+  lay(tree, home / "seconds", Entry::file(Bytes(std::to_string(run.command_seconds))));
   lay(tree, home / "key", Entry::file(Bytes(key)));
   lay(tree, home / "command", Entry::file(nul_terminated(run.command)));
   lay(tree, home / "wanted", Entry::file(nul_terminated(run.wanted)));
@@ -48,36 +45,6 @@ void write_boot_image(const GuestRun& run, const std::string& key, const fs::pat
   const Sink sink = [&](std::string_view data) { write_all(file.get(), data, path.native()); };
   write_initrd(tree, {Codec::none}, 0, sink);
   run.initrd.stream(sink);
-}
-
-// Puts the guest's pages back in order. A page that the kernel moved may be there twice.
-std::string collect_pages(const Bytes& memory, const std::string& key) {
-  std::map<uint32_t, std::string> pages;
-  memory.stream([&](std::string_view piece) {
-    for (; !piece.empty(); piece.remove_prefix(kPageSize)) {
-      if (!piece.starts_with(key)) continue;
-      const auto number = load_le<uint32_t>(piece, kKeySize);
-      const std::string_view data = piece.substr(kPageHeader, kPageSize - kPageHeader)
-                                        .substr(0, load_le<uint32_t>(piece, kKeySize + 4));
-      if (checksum(number + 1, data) == load_le<uint32_t>(piece, kKeySize + 8)) {
-        pages[number] = data;
-      }
-    }
-  });
-  std::string stream;
-  for (uint32_t number = 0; pages.contains(number); ++number) stream += pages[number];
-  return stream;
-}
-
-std::map<std::string, std::string> split_records(std::string_view stream) {
-  std::map<std::string, std::string> results;
-  for (size_t end = stream.find('\0'); end != std::string_view::npos && end + 5 <= stream.size();
-       end = stream.find('\0')) {
-    const std::string_view data = stream.substr(end + 5, load_le<uint32_t>(stream, end + 1));
-    results[std::string(stream.substr(0, end))] += data;
-    stream.remove_prefix(end + 5 + data.size());
-  }
-  return results;
 }
 
 std::map<std::string, GuestEntry> parse_listing(std::string_view text) {
@@ -107,7 +74,7 @@ std::map<std::string, GuestEntry> parse_listing(std::string_view text) {
 
 uint32_t guest_checksum(const Bytes& data) {
   uint32_t sum = 0;
-  data.stream([&](std::string_view piece) { sum = checksum(sum, piece); });
+  data.stream([&](std::string_view piece) { sum = guest_checksum(sum, piece); });
   return sum;
 }
 
@@ -119,35 +86,58 @@ Bytes guest_program(Arch arch) {
       to_string(arch), names_of(arch).triplet);
 }
 
+std::string GuestResult::last_words() const {
+  return quote_tail(
+      std::string_view(console).substr(0, console.find('\n', console.find("Kernel panic"))), 6);
+}
+
+uint64_t memory_to_boot(const Bytes& initrd, const Tree& tree) {
+  // The root filesystem may take only half of the memory.
+  return 512 * kMiB + 2 * initrd.size() + 5 * (tree.file_bytes() + 4 * kKiB * tree.size()) / 2;
+}
+
 GuestResult run_guest(const GuestRun& run) {
   std::random_device random;
   const std::string key = fmt::format("{:08x}{:08x}", random(), random());
   const TempDir scratch;
   write_file(scratch / "kernel", run.kernel);
   write_boot_image(run, key, scratch / "initrd");
-  // The root filesystem may take only half of the memory.
-  const uint64_t memory = 512 * kMiB + 2 * run.initrd.size() + 5 * run.unpacked_size / 2;
-  const MachineOutcome outcome =
-      run_machine({run.arch, scratch / "kernel", scratch / "initrd",
-                   fmt::format("rdinit={}/init", kGuestHome), memory, run.timeout_seconds});
 
   GuestResult result;
+  std::map<std::string, std::string> records;
+  ResultPages pages(key, [&](std::string_view name, std::string_view part) {
+    if (name != "output" && name != "errors") {
+      records[std::string(name)] += part;
+      return;
+    }
+    if (run.on_output) run.on_output(name == "errors", part);
+    result.output += part;
+    if (result.output.size() > 2 * kKeptOutput)
+      result.output.erase(0, result.output.size() - kKeptOutput);
+  });
+  const MachineOutcome outcome = run_machine(
+      {run.arch, scratch / "kernel", scratch / "initrd", fmt::format("rdinit={}/init", kGuestHome),
+       run.memory, run.cpus, run.timeout_seconds, [&](const GuestMemory& memory, double seconds) {
+         if (!run.on_output && seconds > 5) progress("the guest has run for {:.0f} s", seconds);
+         pages.collect(memory);
+       }});
+
   result.timed_out = outcome.timed_out;
   result.accelerator = outcome.accelerator;
   result.console = outcome.console;
-  std::map<std::string, std::string> records = split_records(collect_pages(outcome.memory, key));
   result.finished = records.contains("end");
+  result.command_timed_out = records.contains("stopped");
   result.listing = parse_listing(records["listing"]);
   result.kernel_log = records["kernel-log"];
   result.status = static_cast<int>(parse_number(records["status"]).value_or(0));
-  result.output = records[fmt::format("{}/log", kGuestHome)];
+
   for (size_t i = 0; i < run.trials.size(); ++i) {
     const std::string name = fmt::format("{}/trial{}", kGuestHome, i);
     const std::optional<uint64_t> status = parse_number(records[name + ".status"]);
     result.trials.push_back({static_cast<int>(status.value_or(1)), !status, records[name]});
   }
-  for (const std::string& path : run.wanted) {
-    if (records.contains(path)) result.files[path] = std::move(records[path]);
+  for (auto& [name, data] : records) {
+    if (name.starts_with('/')) result.files[name] = std::move(data);
   }
   return result;
 }

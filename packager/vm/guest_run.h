@@ -1,12 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 
 #include "base/arch.h"
 #include "base/text.h"
-#include "image/entry.h"
+#include "image/tree.h"
 
 namespace pack {
 
@@ -15,6 +16,8 @@ constexpr std::string_view kGuestHome = "/.pack-boot";
 // That init is also the recorder and the probe, under any other name.
 constexpr const char* kSpareRecorder = "/.pack-boot/pack-record";
 
+// Where that init looks for a command.
+constexpr std::string_view kGuestPath = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 // Under this name it calls getpriority once, for tracers to see.
 constexpr const char* kCaller = "/.pack-boot/caller";
 
@@ -32,16 +35,23 @@ struct TrialResult {
 
 // Boots an image with an init of our own, so that it needs neither its own nor a shell.
 struct GuestRun {
-  Arch arch;
+  Arch arch = Arch::x86_64;
   Bytes kernel;
   Bytes initrd;
-  uint64_t unpacked_size = 0;
+  uint64_t memory = 0;
+  unsigned cpus = 1;
+  // For the whole boot.
+  double timeout_seconds = 0;
+  bool lists_tree = false;
   // May be empty.
   Strings command;
-  // Files to bring back.
+  // The command gets SIGINT after this long; 0 is never.
+  unsigned command_seconds = 0;
+  // Gets what the command prints, as it does.
+  std::function<void(bool is_error, std::string_view)> on_output;
+  std::vector<Trial> trials;
+  // Patterns of the files to bring back.
   Strings wanted;
-  double timeout_seconds = 0;
-  std::vector<Trial> trials{};
 };
 
 // An entry as the guest saw it. A file's data stays there: it has a size and a checksum instead.
@@ -59,14 +69,20 @@ struct GuestResult {
   // The tree that the kernel unpacked, before anything was mounted.
   std::map<std::string, GuestEntry> listing;
   std::string kernel_log;
-  // The command's exit status, and all that it printed.
+  // The command's exit status, and the end of what it printed.
   int status = 0;
+  bool command_timed_out = false;
   std::string output;
   std::map<std::string, std::string> files;
   std::vector<TrialResult> trials;
+
+  // The console's last lines, up to a panic, quoted for a diagnostic.
+  std::string last_words() const;
 };
 
 GuestResult run_guest(const GuestRun& run);
+// Enough to unpack an image, which holds `tree`, and to run a small program.
+uint64_t memory_to_boot(const Bytes& initrd, const Tree& tree);
 
 // The checksum that the guest gives for a file.
 uint32_t guest_checksum(const Bytes& data);

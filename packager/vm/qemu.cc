@@ -1,6 +1,5 @@
 #include "vm/qemu.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -36,12 +35,7 @@ Board board_for(Arch arch) {
 // Nothing if KVM was asked for and does not work.
 std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
   const Board board = board_for(machine.arch);
-  const uint64_t size = align_up(machine.memory, 2 * kMiB);
-  const Fd memory(memfd_create("guest-memory", MFD_CLOEXEC));
-  if (memory.get() < 0 || ftruncate(memory.get(), static_cast<off_t>(size)) != 0) {
-    fail_errno("allocate", "the guest's memory");
-  }
-
+  const GuestMemory memory(machine.memory);
   bool stalled = false;
   const Outcome outcome = run(
       {.argv = {"qemu-system-" + to_string(machine.arch),
@@ -60,11 +54,13 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
                 kvm ? "host" : board.emulated_cpu,
                 "-machine",
                 fmt::format("{},memory-backend=ram", board.machine),
+                "-smp",
+                std::to_string(machine.cpus),
                 "-m",
-                fmt::format("{}M", size / kMiB),
+                fmt::format("{}M", memory.size() / kMiB),
                 "-object",
                 fmt::format("memory-backend-file,id=ram,share=on,size={},mem-path=/proc/self/fd/{}",
-                            size, memory.get()),
+                            memory.size(), memory.fd()),
                 "-kernel",
                 machine.kernel,
                 "-initrd",
@@ -72,10 +68,10 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
                 "-append",
                 fmt::format("{} panic=-1 {}", board.console, machine.command_line)},
        .package = board.package,
-       .inherited_fds = {memory.get()},
+       .inherited_fds = {memory.fd()},
        .watch = [&](std::string_view console, double seconds) {
          stalled = kvm && seconds > kKvmSignOfLifeSeconds && !contains(console, "Linux version");
-         if (seconds > 5) progress("the guest has run for {:.0f} s", seconds);
+         machine.watch(memory, seconds);
          return !stalled && seconds < machine.timeout_seconds;
        }});
   const bool refused = outcome.status != 0 && !outcome.killed_by_watch;
@@ -85,8 +81,8 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
          contains(outcome.errors, "PVH") ? "\n  pass a bzImage of the same build with --kernel"
                                          : "");
   }
-  return MachineOutcome{kvm ? "KVM" : "TCG", outcome.killed_by_watch, outcome.output,
-                        Bytes::map(memory.get(), size, "the guest's memory")};
+  machine.watch(memory, 0);
+  return MachineOutcome{kvm ? "KVM" : "TCG", outcome.killed_by_watch, outcome.output};
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/arch.h"
-#include "base/files.h"
+#include "vm/guest_memory.h"
 
 namespace pack {
 
@@ -13,7 +13,10 @@ struct Machine {
   fs::path initrd;
   std::string command_line;
   uint64_t memory;
+  unsigned cpus;
   double timeout_seconds;
+  // Called ten times a second, and once more at the end.
+  std::function<void(const GuestMemory&, double seconds)> watch;
 };
 
 struct MachineOutcome {
@@ -21,8 +24,6 @@ struct MachineOutcome {
   std::string accelerator;
   bool timed_out = false;
   std::string console;
-  // The guest's RAM as it was at the end.
-  Bytes memory;
 };
 
 // Runs a guest that has no devices but a serial port, until it reboots or its time is up.

@@ -1,0 +1,123 @@
+#include "build/guest_recording.h"
+
+#include "base/log.h"
+#include "base/process.h"
+#include "build/opened_image.h"
+#include "report/report.h"
+#include "tools/perf.h"
+#include "vm/guest_run.h"
+
+namespace pack {
+namespace {
+
+constexpr const char* kGuestRecording = "/.pack-boot/perf.data";
+// For the boot, and for perf to finish its file.
+constexpr unsigned kGraceSeconds = 120;
+constexpr uint64_t kRoomToRecord = kGiB;
+
+// A boot takes seconds, and perf's own word for this is "Workload failed".
+void require_in_image(const Tree& tree, const std::string& program) {
+  Strings known;
+  for (const std::string_view folder : split(kGuestPath, ':')) {
+    if (tree.read(contains(program, "/") ? program : fmt::format("{}/{}", folder, program))) return;
+    for (const std::string& name : tree.list(folder)) {
+      known.push_back(contains(program, "/") ? fmt::format("{}/{}", folder, name) : name);
+    }
+  }
+  fail("the image has no program `{}`{}\n  no shell reads the command; for that, pass sh -c '...'",
+       program, did_you_mean(program, known));
+}
+
+Strings recorder_command(const GuestRecordingOptions& options) {
+  // Only this recorder is sure to know every flag.
+  Strings command{kSpareRecorder, "-o", kGuestRecording, "-X", "--sample-cpu"};
+  for (const auto& [flag, value] :
+       {std::pair("-e", options.event), {"-F", options.frequency}, {"-g", options.call_graph}}) {
+    if (!value.empty()) command.insert(command.end(), {flag, value});
+  }
+  command.emplace_back("--");
+  command.insert(command.end(), options.command.begin(), options.command.end());
+  return command;
+}
+
+GuestRun plan_run(const fs::path& directory, const GuestRecordingOptions& options) {
+  const OpenedImage image = OpenedImage::open(directory, "");
+  if (!image.record) {
+    fail("{} is not a build directory\n  pass the folder that `pack build --with-perf-tools` wrote",
+         directory.native());
+  }
+  if (!image.record->has_kernel && options.kernel.empty()) {
+    fail(
+        "{} has no kernel to boot\n  pass --kernel FILE, or name one under `kernel` in the "
+        "manifest",
+        directory.native());
+  }
+  const Tree tree = image.read(keep_all, {}).tree;
+  if (!tree.read(kPerfPath)) {
+    fail("{} has no perf to record with\n  build it with --with-perf-tools", directory.native());
+  }
+  require_in_image(tree, options.command[0]);
+
+  const fs::path kernel =
+      options.kernel.empty() ? directory / kKernelName : fs::path(options.kernel);
+  GuestRun run;
+  run.arch = image.record->arch;
+  run.kernel = KernelImage::read(read_file(kernel), kernel).file;
+  run.initrd = image.bytes;
+  run.memory = options.memory.value_or(memory_to_boot(image.bytes, tree) + kRoomToRecord);
+  run.cpus = options.cpus;
+  run.command = recorder_command(options);
+  run.command_seconds = options.timeout_seconds;
+  run.timeout_seconds = options.timeout_seconds + kGraceSeconds;
+  run.wanted = {std::string(kGuestRecording) + "*", "/tmp/perf-*.map"};
+  run.on_output = options.on_output;
+  return run;
+}
+
+void save(const GuestResult& guest, const fs::path& recording) {
+  const fs::path jit_folder = recording.native() + kJitFolderEnding;
+  // Whatever is left of an earlier boot would give wrong names.
+  for (const char* ending : {"", kKallsymsEnding, kModulesEnding, kJitFolderEnding}) {
+    remove_tree(recording.native() + ending);
+  }
+  for (const auto& [path, data] : guest.files) {
+    const std::string name = fs::path(path).filename();
+    if (name.starts_with("perf-")) write_file(jit_folder / name, data);
+    for (const char* ending : {"", kKallsymsEnding, kModulesEnding}) {
+      if (path == std::string(kGuestRecording) + ending)
+        replace_file(recording.native() + ending, data);
+    }
+  }
+}
+
+}  // namespace
+
+CommandEnd record_in_guest(const fs::path& build_directory, const GuestRecordingOptions& options,
+                           const fs::path& recording) {
+  const GuestRun run = plan_run(build_directory, options);
+  make_directories(recording.parent_path());
+  note("booting {} in QEMU", build_directory.native());
+  const GuestResult guest = run_guest(run);
+  const std::string more_memory = fmt::format(
+      "it had {} for itself and the recording; --memory gives it more", human_size(run.memory));
+  if (!guest.finished) {
+    fail("the guest {}{}\n  {}", guest.timed_out ? "hangs" : "stopped before it was done",
+         guest.last_words(), more_memory);
+  }
+  if (contains(guest.output, "failed to write perf data")) {
+    fail(
+        "the recording filled the guest's memory\n  {}, and --frequency or `--call-graph fp` needs "
+        "less",
+        more_memory);
+  }
+  const auto recorded = guest.files.find(kGuestRecording);
+  if (recorded == guest.files.end() || recorded->second.empty() ||
+      contains(guest.output, "Workload failed: ")) {
+    fail("perf made no recording in the guest{}\n  `pack verify {} --boot` checks the image",
+         quote_tail(guest.output, 4), build_directory.native());
+  }
+  save(guest, recording);
+  return {guest.status, guest.command_timed_out};
+}
+
+}  // namespace pack

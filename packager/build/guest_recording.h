@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace pack {
+
+struct GuestRecordingOptions {
+  Strings command;
+  // For pack-record, which has its own defaults.
+  std::string event;
+  std::string frequency;
+  std::string call_graph;
+  // In place of the build's own.
+  std::string kernel;
+  std::optional<uint64_t> memory;
+  unsigned cpus = 1;
+  unsigned timeout_seconds = 300;
+  // Gets what the command prints, as it does.
+  std::function<void(bool is_error, std::string_view)> on_output;
+};
+
+struct CommandEnd {
+  // Its exit status, or 128 plus the signal.
+  int status = 0;
+  bool timed_out = false;
+};
+
+// Boots the image of a build directory and records a command in it. The recording goes to
+// `recording`, and beside it what `pack report` needs of that boot.
+CommandEnd record_in_guest(const fs::path& build_directory, const GuestRecordingOptions& options,
+                           const fs::path& recording);
+
+}  // namespace pack

@@ -1,0 +1,183 @@
+// The image's own perf has recorded a probe in the test boot. Its stacks must come out whole and
+// named from the bundle alone.
+
+#include <algorithm>
+#include <set>
+
+#include "base/process.h"
+#include "checks/context.h"
+#include "report/report.h"
+#include "tools/perf.h"
+
+namespace pack {
+namespace {
+
+constexpr const char* kRecording = "/.pack-boot/perf.data";
+constexpr size_t kFewestSamples = 20;
+
+bool should_record(const Context& context) {
+  return context.subject.perf != PerfExpectation::absent && context.tree.read(kPerfPath);
+}
+
+// An image that another tool made has neither our probe nor, as a rule, a bundle.
+Bundle stand_ins(const Context& context, Arch arch) {
+  const Subject& subject = context.subject;
+  const std::optional<Bytes> recorder = context.tree.read(kRecorderPath);
+  Bundle bundle;
+  if (subject.bundle != nullptr && recorder) return bundle;
+  for (const Bytes& probe : {guest_program(arch), recorder.value_or(Bytes())}) {
+    if (const std::optional<ElfFile> elf = ElfFile::open(probe)) {
+      bundle.add(bundle_key(*elf),
+                 {BundleItem::Kind::file, recorder ? kRecorderPath : "/.pack-boot/init",
+                  holds_of(*elf), probe});
+    }
+  }
+  const Kernel& kernel = *subject.kernel;
+  if (subject.bundle == nullptr && !kernel.build_id.empty()) {
+    bundle.add(
+        kernel.build_id,
+        {BundleItem::Kind::kernel, kernel.release, Holds::names, {}, Bytes(kernel.symbols.text())});
+  }
+  return bundle;
+}
+
+// Each kernel name is compared with what the running kernel itself calls that address.
+void compare_kernel_names(const Recording& recording, const NameSources& sources,
+                          const KernelSymbols& truth, Findings& findings) {
+  const BundleItem* item = nullptr;
+  for (const Bundle* bundle : sources.bundles) {
+    if (item == nullptr) item = bundle->find(recording.kernel.build_id);
+  }
+  if (item == nullptr) return;
+  std::set<uint64_t> addresses;
+  recording.for_each_sample(1, [&](size_t, const Sample& sample) {
+    sample.for_each_caller([&](Domain domain, uint64_t address, bool) {
+      if (domain == Domain::kernel) addresses.insert(address);
+    });
+  });
+  const Binary kernel(*item);
+  const KernelNames names(recording.kernel, false, &kernel, {},
+                          [](const std::string&, const std::string&) { return nullptr; }, {});
+  for (const uint64_t address : addresses) {
+    const std::string_view ours = names.locate(address).symbol;
+    const Strings theirs = truth.names_at(address);
+    if (ours.empty() || theirs.empty() || has(theirs, ours)) continue;
+    return findings.fail(
+        fmt::format("a kernel frame came back as {}, but the guest calls it {}", ours, theirs[0]),
+        "the bundle's kernel names are not this kernel's: build it again");
+  }
+}
+
+struct ProbeSamples {
+  // Not those of its start or end.
+  uint64_t in_probe = 0;
+  uint64_t whole = 0;
+  uint64_t with_kernel = 0;
+  std::string hottest_in_kernel;
+};
+
+ProbeSamples count_samples(const Profile& profile) {
+  ProbeSamples found;
+  uint64_t most = 0;
+  const auto name_of = [&](uint32_t frame) {
+    return std::string_view(profile.frames()[frame].name);
+  };
+  for (const auto& [stack, counts] : profile.stacks()) {
+    if (std::ranges::none_of(stack, [&](uint32_t frame) {
+          return contains(name_of(frame), "execve") || name_of(frame) == "do_exit";
+        })) {
+      found.in_probe += counts.samples;
+    }
+    auto at = stack.begin();
+    for (const char* name :
+         {"main", "probe_main", "pack_probe_outer", "pack_probe_middle", "pack_probe_leaf"}) {
+      at = std::ranges::find(at, stack.end(), name, name_of);
+    }
+    if (at == stack.end()) continue;
+    found.whole += counts.samples;
+    const auto is_named_in_kernel = [&](uint32_t frame) {
+      return profile.frames()[frame].kind == FrameKind::kernel && !name_of(frame).starts_with('[');
+    };
+    if (std::ranges::count_if(stack, is_named_in_kernel) < 2) continue;
+    found.with_kernel += counts.samples;
+    if (counts.samples > most) found.hottest_in_kernel = name_of(stack.back());
+    most = std::max(most, counts.samples);
+  }
+  return found;
+}
+
+CheckResult judge(const ProbeSamples& found, Findings& findings) {
+  const auto& [in_probe, whole, with_kernel, hottest] = found;
+  if (in_probe < kFewestSamples) {
+    findings.fail(
+        fmt::format("perf took only {} of the probe", count_of(in_probe, "sample")),
+        "the guest's timer or counters do not drive sampling; try CONFIG_HIGH_RES_TIMERS=y");
+  } else if (whole * 4 < in_probe * 3) {
+    findings.fail(
+        fmt::format("only {} of {} samples have the probe's call chain by name", whole, in_probe),
+        "the bundle must be the one that was built with this image");
+  } else if (with_kernel * 4 < whole) {
+    findings.fail(fmt::format("only {} of {} samples have named kernel frames under the probe",
+                              with_kernel, whole),
+                  "the bundle must hold this kernel's names, and the kernel needs an unwinder");
+  }
+  return findings.or_pass(
+      fmt::format("{} of {} samples are named from main to pack_probe_leaf, and {} on into the "
+                  "kernel, as far as {}",
+                  whole, in_probe, with_kernel, hottest));
+}
+
+CheckResult judge_recording(const Context& context, GuestResult& guest) {
+  const Recording recording =
+      Recording::read(Bytes(guest.files[kRecording]), "the probe's recording");
+  const Bundle extra =
+      stand_ins(context, context.subject.kernel->image->arch.value_or(host_arch()));
+  NameSources sources{.bundles = {&extra}, .with_inlined = false};
+  if (context.subject.bundle != nullptr) sources.bundles.push_back(context.subject.bundle);
+  Findings findings;
+  compare_kernel_names(recording, sources,
+                       KernelSymbols::parse(guest.files[std::string(kRecording) + kKallsymsEnding]),
+                       findings);
+  const bool has_samples = recording.first_time <= recording.last_time;
+  return judge(has_samples ? count_samples(make_profile(recording, sources, {})) : ProbeSamples(),
+               findings);
+}
+
+}  // namespace
+
+void add_probe_recording(const Context& context, GuestRun& run) {
+  if (!should_record(context)) return;
+  const std::string recorder = context.tree.read(kRecorderPath) ? kRecorderPath : kSpareRecorder;
+
+  run.command = {recorder, "-o", kRecording, "--", recorder, "--probe"};
+  run.wanted.push_back(std::string(kRecording) + "*");
+}
+
+CheckResult check_boot_stacks(Context& context) {
+  if (!context.guest) return skipped("not asked for: --boot");
+  if (context.subject.perf == PerfExpectation::absent) {
+    return skipped("a production image has no perf to record with");
+  }
+  GuestResult& guest = *context.guest;
+  if (!guest.finished) return skipped("the guest did not finish");
+  Findings findings;
+  const char* const cure = "see the checks `perf` and `kernel-config`";
+  if (!should_record(context)) {
+    findings.fail("there is no perf in the image to record with",
+                  "build it with --with-perf-tools, or pass --without-perf-tools to test only that "
+                  "it unpacks");
+  } else if (guest.status != 0 || guest.files[kRecording].empty()) {
+    findings.fail(fmt::format("recording in the guest failed with status {}{}", guest.status,
+                              quote_tail(guest.output, 6)),
+                  cure);
+  } else {
+    try {
+      return judge_recording(context, guest);
+    } catch (const Error& error) {
+      findings.fail(error.what(), cure);
+    }
+  }
+  return findings.or_pass("");
+}
+
+}  // namespace pack

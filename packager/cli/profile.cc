@@ -1,0 +1,133 @@
+#include <unistd.h>
+
+#include "build/guest_recording.h"
+#include "build/record.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "report/formats.h"
+#include "report/report.h"
+
+namespace pack {
+namespace {
+
+constexpr size_t kListedFunctions = 10;
+constexpr uint64_t kLeastMemory = 32 * kMiB;
+
+struct Arguments {
+  std::string build_directory;
+  std::string output;
+  std::string timeout;
+  std::string memory;
+  std::string cpus;
+  GuestRecordingOptions options;
+};
+
+unsigned parse_at_most(const std::string& text, const std::string& flag, unsigned most) {
+  const uint64_t count = parse_count(text, flag);
+  if (count > most) fail("{}: {} is too much\n  the most is {}", flag, count, most);
+  return static_cast<unsigned>(count);
+}
+
+void check_call_graph(const std::string& mode) {
+  const std::optional<uint64_t> bytes =
+      mode.starts_with("dwarf,") ? parse_number(mode.substr(6)) : std::nullopt;
+  if (!has({"", "fp", "dwarf"}, mode) && !(bytes && *bytes > 0 && *bytes <= 65528)) {
+    fail("--call-graph: there is no mode `{}`\n  it takes fp, dwarf, or dwarf,BYTES up to 65528",
+         mode);
+  }
+}
+
+GuestRecordingOptions options_from(const Arguments& arguments) {
+  GuestRecordingOptions options = arguments.options;
+  if (options.command.empty()) {
+    fail("there is no command to record\n  put it after `--`: pack profile {} -- workload",
+         arguments.build_directory);
+  }
+  check_call_graph(options.call_graph);
+  if (!options.frequency.empty()) parse_at_most(options.frequency, "--frequency", 100'000);
+  if (!arguments.cpus.empty()) options.cpus = parse_at_most(arguments.cpus, "--cpus", 255);
+  if (!arguments.timeout.empty()) {
+    options.timeout_seconds = parse_at_most(arguments.timeout, "--timeout", 1'000'000);
+  }
+  if (!arguments.memory.empty()) {
+    // As with QEMU, a bare number is in MiB.
+    const std::string unit = parse_number(arguments.memory) ? "MiB" : "";
+    options.memory = blame({"--memory"}, [&] { return parse_size(arguments.memory + unit); });
+    if (options.memory < kLeastMemory) {
+      fail("--memory: no kernel boots in {}\n  write it like 512MiB", human_size(*options.memory));
+    }
+  }
+  options.on_output = [](bool is_error, std::string_view text) {
+    write_all(is_error ? STDERR_FILENO : STDOUT_FILENO, text, "the command's output");
+  };
+  return options;
+}
+
+fs::path output_folder(const Arguments& arguments) {
+  if (!arguments.output.empty()) return arguments.output;
+  const fs::path build =
+      (fs::path(arguments.build_directory) / "").lexically_normal().parent_path();
+  return has({"", ".", ".."}, build.filename().native()) ? "profile" : build.native() + "-profile";
+}
+
+void write_reports(const Arguments& arguments, const fs::path& folder) {
+  const Bundle bundle = Bundle::open(fs::path(arguments.build_directory) / kBundleName);
+  const Recording recording = Recording::open(folder / "perf.data");
+  NameSources sources{.bundles = {&bundle}};
+  sources.add_files_beside(folder / "perf.data", recording);
+  const Profile profile = make_profile(recording, sources, {});
+  replace_file(folder / "stacks.folded", folded_stacks(profile));
+  replace_file(folder / "flamegraph.html", html_flame_graph(profile));
+  note("\n{}\n{}\nThe flame graph is {}", text_report(profile, kListedFunctions),
+       quality_report(profile), (folder / "flamegraph.html").native());
+}
+
+int run_profile(const Arguments& arguments) {
+  const GuestRecordingOptions options = options_from(arguments);
+  const fs::path folder = output_folder(arguments);
+  const CommandEnd end = record_in_guest(arguments.build_directory, options, folder / "perf.data");
+  // An earlier run's must not pass for this one's.
+  for (const char* name : {"stacks.folded", "flamegraph.html"}) remove_tree(folder / name);
+  const std::string outcome =
+      end.timed_out ? fmt::format("{} was stopped after {} s; --timeout gives it longer",
+                                  options.command[0], options.timeout_seconds)
+                    : fmt::format("{} exited with status {}", options.command[0], end.status);
+  try {
+    write_reports(arguments, folder);
+  } catch (const Error&) {
+    note("{}", outcome);
+    throw;
+  }
+  note("{}", outcome);
+  return end.status == 0 && !end.timed_out ? kExitOk : kExitCheckFailed;
+}
+
+Subcommand profile_command() {
+  const auto a = std::make_shared<Arguments>();
+  return {
+      "profile",
+      "Boot a build in QEMU, record a command, and draw its flame graph",
+      "pack profile out/demo -- workload",
+      {
+          {"BUILD_DIR", &a->build_directory, "Built with --with-perf-tools"},
+          {"[COMMAND]", &a->options.command,
+           "After `--`: a program in the image, and its arguments"},
+          {"-o,--output", &a->output, "Where the three files go; default BUILD_DIR-profile", "DIR"},
+          {"--timeout", &a->timeout,
+           fmt::format("Stop the command after this long; default {}", a->options.timeout_seconds),
+           "SECONDS"},
+          {"--memory", &a->memory, "Default: what the image needs, and 1.5 GiB", "SIZE"},
+          {"--cpus", &a->cpus, "Default 1", "N"},
+          {"--kernel", &a->options.kernel, "Boot this in place of the build's", "FILE"},
+          {"-e,--event", &a->options.event, "Default: cycles where counters work, else cpu-clock",
+           "EVENT"},
+          {"-F,--frequency", &a->options.frequency, "Default 199", "HZ"},
+          {"-g,--call-graph", &a->options.call_graph, "dwarf (default), dwarf,BYTES or fp", "MODE"},
+      },
+      [a] { return run_profile(*a); }};
+}
+
+const Registration kProfile(profile_command);
+
+}  // namespace
+}  // namespace pack

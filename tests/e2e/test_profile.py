@@ -1,0 +1,82 @@
+"""`pack profile` boots a real kernel."""
+
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from support import PACK, pack, perf_stacks
+from workloads import count, parse_folded
+
+
+def test_one_command_gives_the_three_files(demo: Path) -> None:
+    result = pack("profile", demo, "-o", "result", "--", "workload", "2", env={"HOME": ""})
+    stacks = parse_folded(Path("result/stacks.folded").read_text())
+    total = sum(stacks.values())
+    assert count(stacks, lambda stack: "main;serve;handle_request" in ";".join(stack)) > 0.8 * total
+    assert count(stacks, lambda stack: "read_block" in stack and "vfs_read" in stack) > total / 3
+    assert len(perf_stacks(demo / "symbols", "result/perf.data")) == total > 100
+    assert "handle_request" in Path("result/flamegraph.html").read_text()
+    assert result.stderr.endswith("workload exited with status 0\n")
+
+
+def test_words_output_status_and_settings_pass_through(demo: Path) -> None:
+    script = 'printf "<%s>" "$@"; nproc; grep MemTotal /proc/meminfo; echo oh >&2; workload 1; exit 3'
+    result = pack("profile", demo, "-o", "result", "--cpus", "2", "--memory", "300", "-F", "99",
+                  "--event", "task-clock", "--", "sh", "-c", script, "sh", "[a,b]", "", "-o", "--",
+                  "two words", status=1)
+    lines = result.stdout.splitlines()
+    assert lines[0] == "<[a,b]><><-o><--><two words>2"
+    assert 200_000 < int(lines[1].split()[1]) < 300 * 1024
+    assert "\noh\n" in "\n" + result.stderr and "exited with status 3" in result.stderr
+    assert "samples of task-clock" in result.stderr
+    assert 50 < sum(parse_folded(Path("result/stacks.folded").read_text()).values()) < 190
+
+
+def test_a_command_that_will_not_end_is_stopped_and_its_samples_kept(demo: Path) -> None:
+    result = pack("profile", demo, "-o", "result", "--timeout", "2", "--", "sh", "-c",
+                  "trap '' INT TERM; workload 1000", status=1)
+    assert "stopped after 2 s" in result.stderr
+    assert "handle_request" in Path("result/stacks.folded").read_text()
+
+
+def test_output_streams_and_ctrl_c_leaves_no_qemu(demo: Path) -> None:
+    with subprocess.Popen([PACK, "profile", demo, "-o", "result", "--", "sh", "-c",
+                           "echo started; sleep 1000"], stdout=subprocess.PIPE,
+                          stderr=subprocess.DEVNULL) as process:
+        assert process.stdout and process.stdout.readline() == b"started\n"
+        [qemu] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        process.send_signal(signal.SIGINT)
+    assert process.returncode != 0
+    deadline = time.monotonic() + 30
+    while (status := Path(f"/proc/{qemu}/status")).exists() and "zombie" not in status.read_text():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_what_goes_wrong_in_the_guest_is_named(demo: Path) -> None:
+    assert "no-such-event" in pack("profile", demo, "-o", "result", "-e", "no-such-event", "--",
+                                   "workload", status=2).stderr
+    assert "stopped before it was done" in pack("profile", demo, "-o", "result", "--", "sh", "-c",
+                                                "echo c > /proc/sysrq-trigger", status=2).stderr
+    assert not list(Path("result").iterdir())
+
+
+@pytest.mark.parametrize("words, message", [
+    (["--", "worklaod"], "did you mean `workload`"),
+    (["--", "workload 3"], "no shell reads the command"),
+    ([], "no command"),
+    (["--call-graph", "lbr", "--", "workload"], "no mode `lbr`"),
+    (["--memory", "lots", "--", "workload"], "--memory"),
+    (["--cpus", "0", "--", "workload"], "--cpus"),
+])
+def test_mistakes_are_caught_before_the_boot(demo: Path, words: list[str], message: str) -> None:
+    errors = pack("profile", demo, *words, status=2).stderr
+    assert message in errors and "booting" not in errors
+
+
+def test_an_image_without_perf_is_refused(plain: Path) -> None:
+    assert "--with-perf-tools" in pack("profile", plain, "--", "workload", status=2).stderr
+    assert "not a build directory" in pack("profile", plain / "initrd.cpio.gz", "--", "workload",
+                                           status=2).stderr
