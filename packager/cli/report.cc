@@ -61,15 +61,12 @@ const Format& format_of(const Arguments& arguments) {
 }
 
 BootFiles read_boot(const BootFlags& flags) {
-  const auto read = [](const std::string& path) {
-    return path.empty() ? Bytes() : Bytes(decode_text(read_file(path).view(), path));
-  };
-  BootFiles boot{flags.kallsyms, read(flags.kallsyms), read(flags.modules), flags.no_kaslr};
-  if (!flags.kallsyms.empty() && KallsymsTable(boot.kallsyms).empty()) {
-    fail(
-        "{} has no addresses of kernel code\n  copy /proc/kallsyms as root, with "
-        "kernel.kptr_restrict below 2",
-        flags.kallsyms);
+  BootFiles boot{.kallsyms_name = flags.kallsyms, .no_kaslr = flags.no_kaslr};
+  if (!flags.modules.empty()) boot.modules = read_module_list(flags.modules);
+  if (flags.kallsyms.empty()) return boot;
+  boot.kallsyms = Bytes(read_boot_file(flags.kallsyms));
+  if (KallsymsTable(boot.kallsyms).empty()) {
+    fail("{} has no addresses of kernel code\n  {}", flags.kallsyms, kReadAsRoot);
   }
   return boot;
 }
@@ -170,7 +167,7 @@ Subcommand report_command() {
            "FILE"},
           {"--guest-modules", &a->guest_boot.modules, "The guest's /proc/modules of that boot",
            "FILE"},
-          {"--guest-nokaslr", &a->guest_boot.no_kaslr, "The guest was booted with `nokaslr`"},
+          {"--guest-no-kaslr", &a->guest_boot.no_kaslr, "The guest was booted with `nokaslr`"},
           {"-j,--jobs", &a->jobs, "Threads to use; default all cores", "N"},
       },
       [a] { return run_report(*a); }};

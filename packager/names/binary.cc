@@ -58,7 +58,7 @@ std::optional<uint64_t> Binary::start_of_mapping(uint64_t mapped_offset,
       const auto size_to = [&](const ElfSegment& last) {
         return align_up(last.address + last.size, page) - start;
       };
-      // glibc takes more room than it needs where segments are aligned beyond a page.
+
       const bool fits = mapped_size == size_to(segment) ||
                         (&segment == segments_.data() && mapped_size == size_to(segments_.back()));
       if (segment.executable && fits && (!code_ || mapped_offset == segment.offset / page * page)) {

@@ -1,34 +1,9 @@
 #include "names/kallsyms_table.h"
 
-#include <charconv>
-
-#include "base/text.h"
+#include "kernel/symbol_table.h"
 
 namespace pack {
 namespace {
-
-using Symbol = KallsymsTable::Symbol;
-
-// "ffffffffc0001000 t name\t[module]"
-std::optional<Symbol> parse_line(std::string_view line) {
-  const auto next_field = [&] {
-    const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r'; };
-    const auto start = std::ranges::find_if_not(line, is_blank);
-    const std::string_view field(start, std::find_if(start, line.end(), is_blank));
-    line = {field.end(), line.end()};
-    return field;
-  };
-  const std::optional<uint64_t> address = parse_number(next_field(), 16);
-  const std::string_view type = next_field();
-  const std::string_view name = next_field();
-  const std::string_view module = next_field();
-  if (!address || *address == 0 || type.size() != 1 || name.empty() || name.starts_with('$') ||
-      name.starts_with(".L")) {
-    return std::nullopt;
-  }
-  return Symbol{*address, contains("tTwW", type), name,
-                module.size() > 2 ? module.substr(1, module.size() - 2) : std::string_view()};
-}
 
 bool is_marker(std::string_view name) {
   return name.ends_with("text_start") || name.ends_with("text_end") || name == "_text" ||
@@ -38,9 +13,10 @@ bool is_marker(std::string_view name) {
 }  // namespace
 
 KallsymsTable::KallsymsTable(Bytes text) : text_(std::move(text)) {
-  for (const std::string_view line : split(text_.view(), '\n')) {
-    if (const std::optional<Symbol> symbol = parse_line(line)) symbols_.push_back(*symbol);
-  }
+  for_each_kallsyms_line(text_.view(), [&](const KallsymsLine& line) {
+    if (line.address == 0 || line.name.starts_with('$') || line.name.starts_with(".L")) return;
+    symbols_.push_back({line.address, contains("tTwW", {&line.type, 1}), line.name, line.module});
+  });
   if (!std::ranges::is_sorted(symbols_, {}, &Symbol::address)) {
     std::ranges::stable_sort(symbols_, {}, &Symbol::address);
   }

@@ -46,8 +46,7 @@ void KernelNames::read_linked_names() {
 void KernelNames::read_boot(const BootFiles& boot) {
   const KallsymsTable& table = of_boot_.emplace(boot.kallsyms);
   if (table.empty()) {
-    lack_ = {boot.kallsyms_name + " has no addresses of kernel code",
-             "copy /proc/kallsyms as root, with kernel.kptr_restrict below 2"};
+    lack_ = {boot.kallsyms_name + " has no addresses of kernel code", kReadAsRoot};
   } else if ((of_build_ && !of_build_->is_same_kernel(table)) ||
              !has_recorded_size(table, slide_of(table).value_or(0))) {
     lack_ = {boot.kallsyms_name + " is of another kernel",
@@ -103,7 +102,7 @@ void KernelNames::choose_table(bool no_kaslr) {
     lack_ = of_build_
                 ? Lack{"KASLR moves the guest's kernel, and the recording does not say where to",
                        "pass that boot's --guest-kallsyms and --guest-modules, or "
-                       "--guest-nokaslr if it booted with `nokaslr`"}
+                       "--guest-no-kaslr if it booted with `nokaslr`"}
                 : Lack{"no symbols for the guest's kernel",
                        "pass --guest-symbols, and that boot's --guest-kallsyms"};
   } else if (recorded_.reference_address == 0) {
@@ -117,16 +116,11 @@ void KernelNames::choose_table(bool no_kaslr) {
   }
 }
 
-// "virtio_blk 28672 0 - Live 0xffffffffc0001000"
-void KernelNames::list_modules(const Bytes& listed) {
+void KernelNames::list_modules(const std::vector<ListedModule>& listed) {
   std::vector<RangeMap<RecordedKernel::Part>::Range> ranges;
   const bool is_this_boot = is_guest_ ? core_ != nullptr : of_boot_ && for_modules_ == &*of_boot_;
-  for (const std::string_view line : split(is_this_boot ? listed.view() : "", '\n')) {
-    const Strings fields = words(line);
-    if (fields.size() < 6 || !fields[5].starts_with("0x")) continue;
-    const uint64_t start = parse_number(fields[5].substr(2), 16).value_or(0);
-    const uint64_t end = start + parse_number(fields[1]).value_or(0);
-    if (start != 0) ranges.push_back({start, end, {fields[0], "", start, end}});
+  for (const auto& [name, start, size] : listed) {
+    if (is_this_boot) ranges.push_back({start, start + size, {name, "", start, start + size}});
   }
   // These come last, so that they win: they have build ids.
   for (const RecordedKernel::Part& part : recorded_.modules) {

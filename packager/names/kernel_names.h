@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "kernel/boot_files.h"
 #include "names/binary.h"
 #include "names/kallsyms_table.h"
 #include "perfdata/recording.h"
@@ -18,12 +19,12 @@ struct Lack {
   auto operator<=>(const Lack&) const = default;
 };
 
-// Copies of /proc/kallsyms and /proc/modules, which hold for one boot.
+// What is known of one boot.
 struct BootFiles {
   // For messages.
   std::string kallsyms_name{};
   Bytes kallsyms{};
-  Bytes modules{};
+  std::vector<ListedModule> modules{};
   // The kernel was booted where it was linked.
   bool no_kaslr = false;
 };
@@ -60,7 +61,7 @@ class KernelNames {
   std::optional<uint64_t> slide_of(const KallsymsTable& table) const;
   bool has_recorded_size(const KallsymsTable& table, uint64_t slide) const;
   void choose_table(bool no_kaslr);
-  void list_modules(const Bytes& listed);
+  void list_modules(const std::vector<ListedModule>& listed);
   bool explains(std::span<const uint64_t> sampled) const;
   Location locate_in_module(uint64_t address) const;
 

@@ -144,7 +144,7 @@ class Namer {
     SymbolFinder& finder = is_guest ? guest_finder_ : finder_;
     return names.emplace(
         is_guest ? recording_.guest_kernel : recording_.kernel, is_guest,
-        is_guest ? finder.only_kernel() : finder.kernel(),
+        is_guest ? finder.guest_kernel(sources_.guest_boot) : finder.kernel(),
         is_guest ? sources_.guest_boot : sources_.boot,
         [&finder](const std::string& name, const std::string& id) {
           return finder.module(name, id);

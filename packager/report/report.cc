@@ -140,8 +140,12 @@ void NameSources::add_files_beside(const fs::path& path, const Recording& record
   const std::string modules = path.native() + kModulesEnding;
   if (boot.kallsyms.empty() && is_file(kallsyms)) {
     boot.kallsyms_name = kallsyms;
-    boot.kallsyms = read_file(kallsyms);
-    if (boot.modules.empty() && is_file(modules)) boot.modules = read_file(modules);
+    boot.kallsyms = Bytes(read_boot_file(kallsyms));
+    try {
+      if (boot.modules.empty() && is_file(modules)) boot.modules = read_module_list(modules);
+    } catch (const Error& error) {
+      warn("{}", error.what());
+    }
   }
   jit_folders.emplace_back(path.native() + kJitFolderEnding);
   jit_folders.push_back(fs::absolute(path).parent_path());

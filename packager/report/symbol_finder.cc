@@ -7,12 +7,9 @@
 namespace pack {
 namespace {
 
-bool has_code(const BundleItem& item) {
-  const std::optional<ElfFile> file = ElfFile::open(item.elf);
-  return file && !file->segments().empty();
-}
+using What = Need::What;
 
-// Two copies of one build: one may have the code, and the other the symbols.
+// Of two copies of one build, one may have the code and the other the symbols.
 void take_best_of(std::optional<BundleItem>& best, BundleItem other) {
   if (!other.damage.empty()) warn("{}: {}", other.name, other.damage);
   if (!best) {
@@ -20,11 +17,16 @@ void take_best_of(std::optional<BundleItem>& best, BundleItem other) {
     return;
   }
   if (other.holds > best->holds) std::swap(*best, other);
-  if (best->kallsyms.empty()) best->kallsyms = other.kallsyms;
-  if (!has_code(*best) && has_code(other)) {
-    if (best->debug.empty()) best->debug = best->elf;
-    best->elf = other.elf;
+  std::vector<ElfFile> files;
+  for (const Bytes& data : {best->elf, best->debug, other.elf}) {
+    if (const std::optional<ElfFile> file = ElfFile::open(data)) files.push_back(*file);
   }
+  take_best_files(*best, files);
+}
+
+bool is_enough(const BundleItem& item, What what) {
+  const bool is_unwound = what == What::file || what == What::vdso;
+  return (what == What::vdso || item.holds >= Holds::names) && (!is_unwound || item.has_code());
 }
 
 }  // namespace
@@ -36,7 +38,7 @@ SymbolFinder::SymbolFinder(const Recording& recording, std::vector<const Bundle*
       use_host_(use_host),
       slots_(recording.files.size()) {}
 
-const Binary* SymbolFinder::by_id(Kind kind, const std::string& name, const std::string& id) {
+const Binary* SymbolFinder::by_id(const Need& need, const std::string& id) {
   const std::scoped_lock lock(mutex_);
   const auto [known, is_new] = binaries_.try_emplace(id);
   if (is_new) {
@@ -44,65 +46,51 @@ const Binary* SymbolFinder::by_id(Kind kind, const std::string& name, const std:
     for (const Bundle* bundle : bundles_) {
       if (const BundleItem* item = bundle->find(id)) take_best_of(best, *item);
     }
-    const bool is_enough = best &&
-                           (kind == Kind::vdso ? has_code(*best) : best->holds >= Holds::names) &&
-                           (kind != Kind::file || !module_name_of(name).empty() || has_code(*best));
-    if (use_host_ && !is_enough) {
-      const Holds wanted = kind == Kind::file ? Holds::full : Holds::names;
-      if (auto item = find_on_host(kind, name, id, wanted)) take_best_of(best, std::move(*item));
+    if (use_host_ && !(best && is_enough(*best, need.what))) {
+      const Holds wanted = need.what == What::file ? Holds::full : Holds::names;
+      if (auto item = find_on_host(need.kind(), need.name, id, wanted)) {
+        take_best_of(best, std::move(*item));
+      }
     }
     if (best && (!best->elf.empty() || !best->kallsyms.empty())) known->second.emplace(*best);
   }
   return known->second ? &*known->second : nullptr;
 }
 
-SymbolFinder::Keys SymbolFinder::items_where(
-    const std::function<bool(const BundleItem&)>& matches) const {
-  Keys keys;
+Strings SymbolFinder::keys_of(const Need& need) const {
+  Strings keys;
   for (const Bundle* bundle : bundles_) {
-    for (const auto& [key, item] : bundle->items()) {
-      if (matches(item)) keys.emplace(key, &item);
-    }
+    for (const std::string& key : keys_for(need, *bundle)) add_once(keys, key);
   }
   return keys;
 }
 
-SymbolFinder::Keys SymbolFinder::items_at(const std::string& path) const {
-  return items_where([&](const BundleItem& item) {
-    return item.kind == Kind::file && (item.name == path || has(item.paths, path));
-  });
+const Binary* SymbolFinder::only_match(const Need& need) {
+  const Strings keys = need.build_id.empty() ? keys_of(need) : Strings{need.build_id};
+  return keys.size() == 1 ? by_id(need, keys[0]) : nullptr;
 }
 
 // If a file that has a build id is not the one that the bundle has at its path, nor will others be.
 bool SymbolFinder::is_of_other_build() const {
   return std::ranges::any_of(recording_.files, [&](const RecordedFile& file) {
-    const Keys keys = file.build_id.empty() ? Keys() : items_at(file.path);
-    return !keys.empty() && !keys.contains(file.build_id);
+    const Strings keys = file.build_id.empty() ? Strings() : keys_of({What::file, file.path, ""});
+    return !keys.empty() && !has(keys, file.build_id);
   });
 }
 
-const Binary* SymbolFinder::without_id(const RecordedFile& file) {
-  const std::scoped_lock lock(mutex_);
-  if (file.path == "[vdso]") {
-    const std::string id = kernel() != nullptr ? kernel()->item().vdso : "";
-    return id.empty() ? nullptr : by_id(Kind::vdso, file.path, id);
-  }
-  const Keys keys = items_at(file.path);
-  if (keys.empty()) return nullptr;
-  const Binary* binary = by_id(Kind::file, file.path, keys.begin()->first);
-  const char* obstacle = nullptr;
-  if (keys.size() > 1) {
-    obstacle = "several builds have that path";
-  } else if (binary == nullptr || is_of_other_build() ||
-             !binary->could_be_mapped_as(file.mapped_offset, file.mapped_size)) {
-    obstacle = "the file that the bundle has at that path is of another build";
-  }
+const Binary* SymbolFinder::by_path(const RecordedFile& file) {
+  const Need need{What::file, file.path, ""};
+  if (keys_of(need).empty()) return nullptr;
+  const Binary* binary = only_match(need);
+  const bool fits = binary != nullptr && !is_of_other_build() &&
+                    binary->could_be_mapped_as(file.mapped_offset, file.mapped_size);
   warn("{} has no build id for {}, {}", recording_.name, file.path,
-       obstacle != nullptr
-           ? fmt::format("and {}, so it gets no names", obstacle)
-           : "so it is matched by path\n  its names are right only if the bundle was built with "
-             "the image that ran");
-  return obstacle != nullptr ? nullptr : binary;
+       fits ? "so it is matched by path\n  its names are right only if the bundle was built with "
+              "the image that ran"
+       : binary != nullptr
+           ? "and the bundle's file at that path is of another build, so it gets no names"
+           : "and several builds have that path, so it gets no names");
+  return fits ? binary : nullptr;
 }
 
 const CodeGuide* SymbolFinder::guide_of(size_t file) {
@@ -110,10 +98,14 @@ const CodeGuide* SymbolFinder::guide_of(size_t file) {
   std::call_once(slot.sought, [&] {
     const RecordedFile& recorded = recording_.files[file];
     if (recorded.anonymous_in) return;
-    const Kind kind = recorded.path == "[vdso]" ? Kind::vdso : Kind::file;
-    const Binary* binary = recorded.build_id.empty()
-                               ? without_id(recorded)
-                               : by_id(kind, recorded.path, recorded.build_id);
+    const std::scoped_lock lock(mutex_);
+    Need need{recorded.path == "[vdso]" ? What::vdso : What::file, recorded.path,
+              recorded.build_id};
+    // A pipe has no build id for the vDSO, but that comes with the kernel.
+    if (need.what == What::vdso && need.build_id.empty() && kernel() != nullptr) {
+      need.build_id = kernel()->item().vdso;
+    }
+    const Binary* binary = need.build_id.empty() ? by_path(recorded) : only_match(need);
     if (binary != nullptr && !binary->files().empty()) slot.guide.emplace(*binary);
   });
   return slot.guide ? &*slot.guide : nullptr;
@@ -123,44 +115,35 @@ const Binary* SymbolFinder::kernel() {
   const std::scoped_lock lock(mutex_);
   if (kernel_) return *kernel_;
   const RecordedKernel& recorded = recording_.kernel;
-  std::string id = recorded.build_id;
-  if (id.empty()) {
-    const Keys keys = items_where([&](const BundleItem& item) {
-      return item.kind == Kind::kernel && item.name == recorded.release;
-    });
-    if (keys.size() == 1) {
-      id = keys.begin()->first;
-      warn("{} has no build id for the kernel, so it is matched by its release, {}",
-           recording_.name, recorded.release);
-    }
+  kernel_ = only_match({What::kernel, recorded.release, recorded.build_id, "", recorded.release});
+  if (*kernel_ != nullptr && recorded.build_id.empty()) {
+    warn("{} has no build id for the kernel, so it is matched by its release, {}", recording_.name,
+         recorded.release);
   }
-  return kernel_.emplace(id.empty() ? nullptr : by_id(Kind::kernel, recorded.release, id));
-}
-
-const Binary* SymbolFinder::only_kernel() {
-  const Keys keys = items_where([](const BundleItem& item) { return item.kind == Kind::kernel; });
-  if (keys.size() > 1) {
-    fail("--guest-symbols: there are {} kernels in it\n  pass the bundle of the guest's own build",
-         keys.size());
-  }
-  kernel_ = keys.empty() ? nullptr : by_id(Kind::kernel, "", keys.begin()->first);
   return *kernel_;
 }
 
+const Binary* SymbolFinder::guest_kernel(const BootFiles& boot) {
+  const Need need{What::guest_kernel, "", ""};
+  Strings keys = keys_of(need);
+  if (keys.size() > 1) {
+    const KallsymsTable booted(boot.kallsyms);
+    std::erase_if(keys, [&](const std::string& key) {
+      const Binary* candidate = by_id(need, key);
+      return candidate == nullptr ||
+             !KallsymsTable(candidate->item().kallsyms).is_same_kernel(booted);
+    });
+  }
+  return kernel_.emplace(keys.size() == 1 ? by_id(need, keys[0]) : nullptr);
+}
+
+// A module is built with its kernel, so without a build id its name and that release will do.
 const Binary* SymbolFinder::module(const std::string& name, const std::string& build_id) {
   const std::scoped_lock lock(mutex_);
-  if (!build_id.empty()) return by_id(Kind::file, "[" + name + "]", build_id);
-  const auto [known, is_new] = modules_.try_emplace(name);
-  if (!is_new || kernel() == nullptr) return known->second;
-  // A module is built with its kernel, so the name will do where the bundles have no other kernel.
-  const Keys kernels =
-      items_where([](const BundleItem& item) { return item.kind == Kind::kernel; });
-  const Keys keys = items_where([&](const BundleItem& item) {
-    return item.kind == Kind::file && module_name_of(item.name) == name;
-  });
-  if (keys.size() == 1 && kernels.size() == 1 &&
-      kernels.begin()->second->name == kernel()->item().name) {
-    known->second = by_id(Kind::file, "[" + name + "]", keys.begin()->first);
+  const auto [known, is_new] = modules_.try_emplace(name + " " + build_id);
+  if (is_new && (!build_id.empty() || kernel() != nullptr)) {
+    known->second =
+        only_match({What::module, name, build_id, "", kernel() ? kernel()->item().name : ""});
   }
   return known->second;
 }

@@ -6,7 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "perfdata/recording.h"
+#include "names/kernel_names.h"
+#include "symbols/needs.h"
 #include "unwind/code_guide.h"
 
 namespace pack {
@@ -20,23 +21,21 @@ class SymbolFinder {
   // Each is null if it is not at hand.
   const CodeGuide* guide_of(size_t file);
   const Binary* kernel();
-  // The guest's bundle is the user's word for which kernel ran there.
-  const Binary* only_kernel();
+  // For a guest's bundles. Of several, it is the one whose names are those of `boot`.
+  const Binary* guest_kernel(const BootFiles& boot);
   const Binary* module(const std::string& name, const std::string& build_id);
 
  private:
-  using Kind = BundleItem::Kind;
   struct Slot {
     std::once_flag sought;
     std::optional<CodeGuide> guide;
   };
-  // Keys of the bundles' items.
-  using Keys = std::map<std::string, const BundleItem*>;
 
-  const Binary* by_id(Kind kind, const std::string& name, const std::string& id);
-  const Binary* without_id(const RecordedFile& file);
-  Keys items_where(const std::function<bool(const BundleItem&)>& matches) const;
-  Keys items_at(const std::string& path) const;
+  const Binary* by_id(const Need& need, const std::string& id);
+  const Binary* by_path(const RecordedFile& file);
+  Strings keys_of(const Need& need) const;
+  // Null if there are several, too.
+  const Binary* only_match(const Need& need);
   bool is_of_other_build() const;
 
   const Recording& recording_;

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
-#include "archive/decoder.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "kernel/boot_files.h"
 #include "kernel/symbol_table.h"
 #include "symbols/needs.h"
 
 namespace pack {
 namespace {
-
-constexpr const char* kReadAsRoot = "read it as root in the guest, or take what pack-record saves";
 
 struct LoadedModule {
   uint64_t start = 0;
@@ -19,10 +17,6 @@ struct LoadedModule {
   std::vector<KernelSymbol> symbols{};
 };
 using Modules = std::map<std::string, LoadedModule>;
-
-std::string text_of(const fs::path& file) {
-  return decode_text(decompress_if_needed(read_file(file), file).view(), file);
-}
 
 Strings kernels_named(const Bundle& bundle, const std::string& choice) {
   Strings keys;
@@ -51,25 +45,9 @@ std::string guest_kernel(const Bundle& bundle, const GuestBoot& boot, const Kern
       boot.kallsyms.native(), *function);
 }
 
-// "virtio_blk 32768 0 - Live 0xffffffffc0401000 (E)"
-Modules read_module_list(const fs::path& file) {
+Modules modules_listed_in(const fs::path& file) {
   Modules modules;
-  const std::string text = text_of(file);
-  int number = 0;
-  for (const std::string_view line : split(text, '\n')) {
-    ++number;
-    const Strings fields = words(line);
-    if (fields.empty()) continue;
-    const bool is_whole = fields.size() >= 6 && fields[5].starts_with("0x");
-    const auto start = is_whole ? parse_number(fields[5].substr(2), 16) : std::nullopt;
-    const auto size = is_whole ? parse_number(fields[1]) : std::nullopt;
-    if (!start || !size) {
-      fail_at({file, number}, "this is not a line of /proc/modules\n  give a copy of that file");
-    }
-    if (*start == 0)
-      fail_at({file, number}, "the address of {} is hidden\n  {}", fields[0], kReadAsRoot);
-    modules[fields[0]] = {*start, *size};
-  }
+  for (const auto& [name, start, size] : read_module_list(file)) modules[name] = {start, size};
   return modules;
 }
 
@@ -169,7 +147,7 @@ std::optional<std::string> pick_kernel(const Bundle& bundle, const std::string& 
 }
 
 GuestFiles guest_files(const Bundle& bundle, const GuestBoot& boot) {
-  const std::string kallsyms = boot.kallsyms.empty() ? "" : text_of(boot.kallsyms);
+  const std::string kallsyms = boot.kallsyms.empty() ? "" : read_boot_file(boot.kallsyms);
   const KernelSymbols booted = KernelSymbols::parse(kallsyms);
   if (!boot.kallsyms.empty() && booted.empty()) {
     fail("{} has no kernel addresses: it is all zeros, or no copy of /proc/kallsyms\n  {}",
@@ -181,7 +159,7 @@ GuestFiles guest_files(const Bundle& bundle, const GuestBoot& boot) {
   const KernelSymbols linked = KernelSymbols::parse(kernel.kallsyms.view());
 
   GuestFiles files{(booted.empty() ? linked : booted).text(), "", std::nullopt};
-  Modules modules = boot.modules.empty() ? Modules() : read_module_list(boot.modules);
+  Modules modules = boot.modules.empty() ? Modules() : modules_listed_in(boot.modules);
   take_module_symbols(modules, kallsyms, boot);
   Strings unnamed;
   for (auto& [name, module] : modules) {
