@@ -31,10 +31,11 @@ struct CodecRow {
   int strongest_level;
 };
 
+// libdeflate's level 5 gives about the size of `gzip -6`.
 // zstd's levels above 19 need a window of up to 128 MiB in the guest.
 constexpr auto kCodecs = std::to_array<CodecRow>({
     {Codec::none, "none", "", "", true, 0, 0},
-    {Codec::gzip, "gzip", ".gz", "\x1f\x8b", true, 6, 12},
+    {Codec::gzip, "gzip", ".gz", "\x1f\x8b", true, 5, 12},
     {Codec::zstd, "zstd", ".zst", "\x28\xb5", true, 9, 19},
     {Codec::xz, "xz", ".xz", "\xfd\x37", true, 6, 9},
     {Codec::lz4, "lz4", ".lz4", "\x02\x21", true, 6, 12},

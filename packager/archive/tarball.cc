@@ -162,6 +162,13 @@ Tree read_archive(const Bytes& plain, const std::string& name) {
   return tree;
 }
 
+ImagePath top_of(const FileSystem& root, const Strings& own_names) {
+  const Strings names = root.list("/");
+  const bool wrapped =
+      names.size() == 1 && !has(own_names, names[0]) && !root.list(names[0]).empty();
+  return wrapped ? root.walk(names[0]).path : ImagePath();
+}
+
 ControlFields parse_control(std::string_view text) {
   ControlFields fields;
   for (const std::string_view line : split(text, '\n')) {

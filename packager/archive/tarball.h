@@ -20,6 +20,10 @@ Bytes unwrap_archive(const Bytes& file, const std::string& name);
 // The entries of an unwrapped archive. Their data points into `plain` where it can.
 Tree read_archive(const Bytes& plain, const std::string& name);
 
+// Tarballs often wrap everything in one folder. This is that folder, else the root. A lone folder
+// with one of the `own_names` is part of the contents.
+ImagePath top_of(const FileSystem& root, const Strings& own_names);
+
 // The fields of a Debian control file, or of the first stanza of `apt-cache show`.
 using ControlFields = std::map<std::string, std::string>;
 ControlFields parse_control(std::string_view text);

@@ -22,18 +22,29 @@ class Sha256 {
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
-// The SHA-256 of each distinct run of bytes, computed once and on all cores.
+// The SHA-256 of each distinct run of bytes, computed once. If there is more than one core, a
+// thread works on what has been added while the caller goes on.
 class Hashes {
  public:
+  Hashes();
+  ~Hashes();
+
   void add(const Bytes& data);
-  // Computes those that were added since the last call.
+  // Finishes what was added, on all cores. Then any thread may call `of`, until the next `add`.
   void compute();
   const std::string& of(const Bytes& data) const {
-    return hashes_.at({data.data(), data.size()}).second;
+    return hashes_.at({data.data(), data.size()}).hash;
   }
 
  private:
-  std::map<std::pair<const char*, size_t>, std::pair<Bytes, std::string>> hashes_;
+  struct Item {
+    Bytes data;
+    std::string hash;
+  };
+  class Queue;
+
+  std::map<std::pair<const char*, size_t>, Item> hashes_;
+  std::unique_ptr<Queue> queue_;
 };
 
 }  // namespace pack

@@ -34,6 +34,7 @@ class Builder {
     hide_own_outputs();
     describe_build();
     open_piece_cache();
+    if (!options_.dry_run) inputs_.on_read([this](const Bytes& data) { hashes_.add(data); });
     result_.resolved = resolve(manifest_, session_.sources());
     if (options_.format == OutputFormat::cpio) {
       igvm_ = IgvmOutput::prepare(manifest_, options_.igvm, result_.resolved, session_.sources());

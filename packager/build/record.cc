@@ -47,8 +47,12 @@ ExpectedEntry entry_from_json(const Json& json) {
 }
 
 Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashes& hashes) {
+  std::map<std::string, std::string> names;
   const auto place = [&](const Origin& origin) {
-    return origin.line == 0 ? origin.file : Origin{inputs.name_of(origin.file), origin.line}.str();
+    if (origin.line == 0) return origin.file;
+    const auto [name, is_new] = names.try_emplace(origin.file);
+    if (is_new) name->second = inputs.name_of(origin.file);
+    return Origin{name->second, origin.line}.str();
   };
   Json entries = Json::array();
   for (const auto& [path, entry] : resolved.tree) {
@@ -60,7 +64,7 @@ Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashe
     for (const Origin& origin : entry.replaced) replaced.push_back(place(origin));
     if (!replaced.empty()) json.set("replaces", replaced);
     if (resolved.tool_files.contains(path)) json.set("tool", true);
-    entries.push(json);
+    entries.push(std::move(json));
   }
   return entries;
 }
@@ -118,7 +122,7 @@ Json record_to_json(const BuildRecord& record, const Manifest& manifest, const R
       {"limits", Json::object({{"image", optional_size(record.limits.image)},
                                {"unpacked", optional_size(record.limits.unpacked)}})},
       {"allowed_failures", record.allowed_failures},
-      {"inputs", listed_inputs},
+      {"inputs", std::move(listed_inputs)},
       {"entries", entries_to_json(resolved, inputs, hashes)},
       {"outputs", Strings(outputs.begin(), outputs.end())},
   });

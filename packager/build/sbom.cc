@@ -80,21 +80,21 @@ std::string make_sbom(const BuildRecord& record, const Inputs& inputs, const Has
     packages.push(package(next_id(), name, kUnknown, hashes.of(data)));
   }
 
-  return Json::object(
-             {
-                 {"spdxVersion", "SPDX-2.3"},
-                 {"dataLicense", "CC0-1.0"},
-                 {"SPDXID", "SPDXRef-DOCUMENT"},
-                 {"name", record.name},
-                 // The specification suggests this prefix to those with no website; nothing is
-                 // fetched from it.
-                 {"documentNamespace", "https://spdx.org/spdxdocs/pack-" + sha256(packages.dump())},
-                 {"creationInfo",
-                  Json::object({{"created", timestamp(time)},
-                                {"creators", Strings{"Tool: pack-" + pack_version()}}})},
-                 {"packages", packages},
-                 {"relationships", relationships},
-             })
+  const std::string identity = sha256(packages.dump_line());
+  return Json::object({
+                          {"spdxVersion", "SPDX-2.3"},
+                          {"dataLicense", "CC0-1.0"},
+                          {"SPDXID", "SPDXRef-DOCUMENT"},
+                          {"name", record.name},
+                          // The specification suggests this prefix to those with no website;
+                          // nothing is fetched from it.
+                          {"documentNamespace", "https://spdx.org/spdxdocs/pack-" + identity},
+                          {"creationInfo",
+                           Json::object({{"created", timestamp(time)},
+                                         {"creators", Strings{"Tool: pack-" + pack_version()}}})},
+                          {"packages", std::move(packages)},
+                          {"relationships", std::move(relationships)},
+                      })
       .dump();
 }
 

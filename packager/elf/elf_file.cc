@@ -105,7 +105,9 @@ std::optional<ElfFile> ElfFile::open(Bytes data) {
 
 void ElfFile::read_sections() {
   size_t names = 0;
-  if (elf_getshdrstrndx(handle(), &names) != 0) return;
+  size_t count = 0;
+  if (elf_getshdrstrndx(handle(), &names) != 0 || elf_getshdrnum(handle(), &count) != 0) return;
+  sections_.reserve(count);
   for (Elf_Scn* scn = elf_nextscn(handle(), nullptr); scn != nullptr;
        scn = elf_nextscn(handle(), scn)) {
     GElf_Shdr header;

@@ -51,8 +51,7 @@ bool is_kernel_source(Draft& draft, const Source& source) {
   if (source.kind == Source::Kind::apt) return source.location.starts_with("linux-source");
   if (!source.member.empty() || !draft.sources.has_members(source)) return false;
   const Root root = draft.sources.root(source);
-  const Strings tops = root->list("/");
-  const std::string top = tops.size() == 1 && tops[0] != "tools" ? tops[0] : "";
+  const std::string top = top_of(*root, {"tools"}).relative();
   return root->walk(top + "/tools/perf/Makefile.perf").found() &&
          !root->walk(kPerfInKernelPackage).found();
 }

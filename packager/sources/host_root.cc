@@ -55,6 +55,10 @@ Strings HostRoot::names_in(const ImagePath& directory) const {
   inputs_.depend_on(path);
   Strings names = list_directory(path);
   const fs::path canonical = fs::weakly_canonical(fs::absolute(path));
+  const auto is_below = [&](const fs::path& hidden) {
+    return hidden.native().starts_with(canonical.native());
+  };
+  if (std::ranges::none_of(hidden_, is_below)) return names;
   std::erase_if(names, [&](const std::string& name) { return is_hidden(canonical / name); });
   return names;
 }

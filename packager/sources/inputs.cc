@@ -17,13 +17,23 @@ std::string stamp_of(const struct stat& status) {
 
 }  // namespace
 
+Inputs::Inputs(const fs::path& project)
+    : project_((current_ / project / ".").parent_path() / ""),
+      normal_project_((current_ / project / ".").lexically_normal()) {}
+
 Bytes Inputs::read(const fs::path& path) {
   if (const auto known = files_.find(path); known != files_.end()) return known->second.data;
   struct stat status {};
   const bool regular = stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
   const File file{read_file(path), regular ? stamp_of(status) : "", status.st_ino};
   files_[path] = file;
+  by_name_[name_of(path)] = file.data;
+  if (observer_) observer_(file.data);
   return file.data;
+}
+
+void Inputs::add_shipped(const std::string& name, const Bytes& data) {
+  by_name_[name] = data;
 }
 
 void Inputs::add_remote(const Remote& remote) {
@@ -44,22 +54,21 @@ void Inputs::require_unchanged() const {
 }
 
 bool Inputs::is_in_project(const fs::path& path) const {
-  const fs::path base = fs::absolute(project_ / ".").parent_path() / "";
-  return path.is_relative() || (base != "/" && path.native().starts_with(base.native()));
+  return path.is_relative() || (project_ != "/" && path.native().starts_with(project_));
 }
 
 std::string Inputs::name_of(const fs::path& path) const {
   if (path.empty() || path.native().starts_with(kShippedPrefix) || !is_in_project(path)) {
     return path;
   }
-  return fs::absolute(path).lexically_normal().lexically_relative(
-      fs::absolute(project_ / ".").lexically_normal());
-}
-
-std::map<std::string, Bytes> Inputs::files() const {
-  std::map<std::string, Bytes> named;
-  for (const auto& [path, file] : files_) named[name_of(path)] = file.data;
-  return named;
+  // Path arithmetic is slow, and most names need none.
+  const std::string whole =
+      path.is_absolute() ? path.native() : current_.native() + "/" + path.native();
+  if (whole.starts_with(normal_project_) && !whole.ends_with('/') && !contains(whole, "/.") &&
+      !contains(whole, "//")) {
+    return whole.substr(normal_project_.size());
+  }
+  return (current_ / path).lexically_normal().lexically_relative(normal_project_);
 }
 
 std::set<std::string> Inputs::dependencies(const std::vector<fs::path>& outputs) const {

@@ -28,7 +28,7 @@ struct Remote {
 class Inputs {
  public:
   // `project` is the directory of the manifest.
-  explicit Inputs(fs::path project) : project_(std::move(project)) {}
+  explicit Inputs(const fs::path& project);
 
   // Reads a file once, however often it is asked for.
   Bytes read(const fs::path& path);
@@ -39,8 +39,11 @@ class Inputs {
   void watch_name(const fs::path& path) {
     watched_directories_.insert(fs::absolute(path).parent_path());
   }
-  void add_shipped(const std::string& name, const Bytes& data) { files_[name] = {data}; }
+  void add_shipped(const std::string& name, const Bytes& data);
   void add_remote(const Remote& remote);
+
+  // Sees each file when it is first read.
+  void on_read(std::function<void(const Bytes&)> observer) { observer_ = std::move(observer); }
 
   // Fails if a file was written to since it was read.
   void require_unchanged() const;
@@ -51,7 +54,7 @@ class Inputs {
   std::string name_of(const fs::path& path) const;
 
   // By name_of.
-  std::map<std::string, Bytes> files() const;
+  const std::map<std::string, Bytes>& files() const { return by_name_; }
   const std::vector<Remote>& remotes() const { return remotes_; }
   // Absolute paths. A directory that holds one of `outputs` changes with every build, so it is
   // not watched for names.
@@ -65,8 +68,13 @@ class Inputs {
     uint64_t inode = 0;
   };
 
-  fs::path project_;
+  fs::path current_ = fs::current_path();
+  // Both are absolute and end with a slash. The second has no `..`.
+  std::string project_;
+  std::string normal_project_;
+  std::function<void(const Bytes&)> observer_;
   std::map<std::string, File> files_;
+  std::map<std::string, Bytes> by_name_;
   std::vector<Remote> remotes_;
   std::set<std::string> other_dependencies_;
   std::set<std::string> watched_directories_;

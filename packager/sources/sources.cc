@@ -227,8 +227,8 @@ Source Sources::through_archive(const Source& source) {
   if (!is_file(archive) || !has_members(inner)) return source;
   inner.member = source.location.substr(inner.location.size());
   const Root root = whole_root(inner);
-  const Strings tops = root->list("/");
-  if (!root->walk(inner.member).found() && tops.size() == 1) inner.member = tops[0] + inner.member;
+  const ImagePath top = top_of(*root, {});
+  if (!root->walk(inner.member).found()) inner.member = top.relative() + inner.member;
   return inner;
 }
 

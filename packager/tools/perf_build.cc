@@ -74,8 +74,7 @@ void unpack_source(const FileSystem& root, const std::string& name, const fs::pa
     const Bytes tarball = root.read("/usr/src/" + file).value_or(Bytes());
     return unpack_source(read_archive(unwrap_archive(tarball, file), file), name, into);
   }
-  const Strings tops = root.list("/");
-  const std::string top = tops.size() == 1 && tops[0] != "tools" ? "/" + tops[0] : "";
+  const std::string top = top_of(root, {"tools"}).relative();
   if (!root.read(top + "/tools/perf/Makefile.perf")) {
     fail(
         "{} is not kernel source: it has no tools/perf\n  give a kernel tree, its tarball, or "
