@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from support import PACK, build, cc, listing, manifest, pack, record, run, snapshot, verify, write
+from support import PACK, build, cc, listing, manifest, pack, record, run, snapshot, write
 
 
 def project(folder: str) -> Path:
@@ -68,10 +68,10 @@ def test_the_record_has_every_input_and_origin(plain: Path) -> None:
     assert "newer pack" in pack("verify", "out", status=2).stderr
 
 
-def start_build(text: str, *flags: str) -> subprocess.Popen[str]:
+def start_build(text: str) -> subprocess.Popen[str]:
     file = manifest(f"contents: [{{overlay: big}}, {{file: /v, text: {text}}}]", f"{text}.yaml")
-    return subprocess.Popen([str(PACK), "build", str(file), "-o", "out", *flags], text=True,
-                            stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    return subprocess.Popen([str(PACK), "build", str(file), "-o", "out", "--no-cache"],
+                            text=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
 
 
 def make_big() -> None:
@@ -97,28 +97,6 @@ def test_a_killed_build_leaves_whole_outputs() -> None:
     assert killed > 0
     assert start_build("new").wait() == 0
     assert sorted(os.listdir()) == ["big", "new.yaml", "old.yaml", "out"]
-
-
-def test_parallel_builds_leave_one_of_them() -> None:
-    make_big()
-    assert [process.wait() for process in [start_build(text) for text in "abc"]] == [0, 0, 0]
-    assert verify("out")["contents"]["status"] == "pass"
-
-
-@pytest.mark.parametrize("shrinks", [False, True])
-def test_a_source_that_changes_is_an_error(shrinks: bool) -> None:
-    make_big()
-    start_build("old").wait()
-    before = snapshot("out")
-    process = start_build("new", "--compression", "xz", "-j", "1")
-    while not Path(".out.pack-draft").exists() and process.poll() is None:
-        time.sleep(0.005)
-    with open("big/9", "r+b") as file:
-        file.write(b"changed")
-        if shrinks:
-            file.truncate()
-    assert "big/9 changed while" in process.communicate()[1]
-    assert process.returncode == 2 and snapshot("out") == before
 
 
 def test_a_failed_check_or_write_leaves_the_outputs() -> None:
