@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <climits>
 #include <map>
+#include <set>
 
 #include "base/directory.h"
 #include "base/error.h"
@@ -21,7 +21,7 @@ namespace {
 // Hence each directory is opened once, and is one task.
 struct Folder {
   std::vector<const ListedFile*> files;
-  size_t subfolders = 0;
+  std::vector<std::string_view> subfolders;
 };
 using Folders = std::vector<std::pair<std::string, Folder>>;
 
@@ -40,38 +40,70 @@ Folders folders_of(const FileList& files) {
     auto [folder, is_new] = folders.try_emplace(parent_of(file.path));
     folder->second.files.push_back(&file);
     while (is_new) {
-      std::tie(folder, is_new) = folders.try_emplace(parent_of(folder->first));
-      ++folder->second.subfolders;
+      const std::string_view child = folder->first;
+      std::tie(folder, is_new) = folders.try_emplace(parent_of(child));
+      folder->second.subfolders.push_back(child.substr(child.rfind('/') + 1));
     }
   }
   return {folders.begin(), folders.end()};
 }
 
-size_t count_names(const Fd& folder) {
-  size_t count = 0;
-  return for_each_name(folder, [&](std::string_view, bool) { ++count; }) ? count : SIZE_MAX;
+bool has_contents(const Fd& file, std::string_view expected) {
+  std::array<char, 64 * kKiB> buffer;  // NOLINT(*-member-init): filled by read
+  while (!expected.empty()) {
+    const ssize_t size = read(file.get(), buffer.data(), buffer.size());
+    if (size <= 0 || !expected.starts_with({buffer.data(), static_cast<size_t>(size)}))
+      return false;
+    expected.remove_prefix(static_cast<size_t>(size));
+  }
+  return true;
 }
 
-bool is_in(const Fd& folder, const ListedFile& file) {
-  std::array<char, 64 * kKiB> buffer;  // NOLINT(*-member-init): filled below
-  const auto filled = [&](ssize_t size) {
-    return std::string_view(buffer.data(), static_cast<size_t>(std::max<ssize_t>(size, 0)));
-  };
+enum class Found { same, other_contents, clash };
+
+Found compare(const Fd& folder, const ListedFile& file) {
   if (!file.link.empty()) {
-    return filled(readlinkat(folder.get(), name_of(file), buffer.data(), PATH_MAX)) == file.link;
+    std::array<char, PATH_MAX> target;  // NOLINT(*-member-init): filled by readlinkat
+    const ssize_t size = readlinkat(folder.get(), name_of(file), target.data(), target.size());
+    const bool same =
+        size > 0 && file.link == std::string_view(target.data(), static_cast<size_t>(size));
+    return same ? Found::same : Found::clash;
   }
   const Fd old(openat(folder.get(), name_of(file), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   struct stat status {};
-  if (fstat(old.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      static_cast<uint64_t>(status.st_size) != file.data.size()) {
-    return false;
+  if (fstat(old.get(), &status) != 0 || !S_ISREG(status.st_mode)) return Found::clash;
+  const bool same = static_cast<uint64_t>(status.st_size) == file.data.size() &&
+                    has_contents(old, file.data.view());
+  return same ? Found::same : Found::other_contents;
+}
+
+// Returns false on a clash.
+bool compare_folder(const Fd& root, const std::string& path, const Folder& folder,
+                    ListChanges& changes) {
+  const Fd opened = open_folder(root.get(), path.c_str());
+  if (opened.get() < 0 && errno != ENOENT) return false;
+  if (opened.get() < 0) changes.missing_folders.push_back(path);
+  std::set<std::string, std::less<>> names;
+  const auto collect = [&](std::string_view name, bool /*is_folder*/) { names.emplace(name); };
+  if (opened.get() >= 0 && !for_each_name(opened, collect)) return false;
+
+  for (const std::string_view name : folder.subfolders) names.erase(std::string(name));
+  for (const ListedFile* file : folder.files) {
+    const bool is_there = names.erase(name_of(*file)) > 0;
+    const Found found = is_there ? compare(opened, *file) : Found::other_contents;
+    if (found == Found::clash) return false;
+    if (found == Found::same) continue;
+    (file->link.empty() ? changes.files : changes.missing_links).push_back(*file);
   }
-  for (std::string_view rest = file.data.view(); !rest.empty();) {
-    const std::string_view piece = filled(read(old.get(), buffer.data(), buffer.size()));
-    if (piece.empty() || !rest.starts_with(piece)) return false;
-    rest.remove_prefix(piece.size());
+  for (const std::string& name : names) {
+    changes.surplus.push_back(path == "." ? name : path + "/" + name);
   }
   return true;
+}
+
+template <typename Item>
+void append(std::vector<Item>& to, const std::vector<Item>& from) {
+  to.insert(to.end(), from.begin(), from.end());
 }
 
 void write_into(const Fd& folder, const ListedFile& file, const std::string& shown) {
@@ -92,41 +124,57 @@ void write_into(const Fd& folder, const ListedFile& file, const std::string& sho
 
 }  // namespace
 
-void write_files(const fs::path& directory, const FileList& files, const fs::path& earlier) {
+void write_files(const fs::path& directory, const FileList& files) {
   make_directories(directory);
   const Fd root = open_file(directory, O_RDONLY | O_DIRECTORY);
-  const Fd old_root = open_folder(AT_FDCWD, earlier.c_str());
   const Folders folders = folders_of(files);
   parallel_for(folders.size(), [&](size_t i) {
     const auto& [path, folder] = folders[i];
     if (mkdirat(root.get(), path.c_str(), 0777) != 0) make_directories(directory / path);
     const Fd opened = open_folder(root.get(), path.c_str());
     if (opened.get() < 0) fail_errno("open", (directory / path).native());
-    const Fd old = old_root.get() < 0 ? Fd() : open_folder(old_root.get(), path.c_str());
     for (const ListedFile* file : folder.files) {
-      const bool linked = old.get() >= 0 && is_in(old, *file) &&
-                          linkat(old.get(), name_of(*file), opened.get(), name_of(*file), 0) == 0;
-      if (!linked) write_into(opened, *file, directory.native() + "/" + file->path);
+      write_into(opened, *file, directory.native() + "/" + file->path);
     }
   });
 }
 
-bool holds_exactly(const fs::path& directory, const FileList& files) {
+std::optional<ListChanges> changes_for(const fs::path& directory, const FileList& files) {
   const Fd root = open_folder(AT_FDCWD, directory.c_str());
-  if (root.get() < 0) return false;
+  if (root.get() < 0) return std::nullopt;
   const Folders folders = folders_of(files);
-  std::atomic<bool> same = true;
+  std::vector<std::optional<ListChanges>> found(folders.size(), ListChanges());
   parallel_for(folders.size(), [&](size_t i) {
-    if (!same) return;
-    const auto& [path, folder] = folders[i];
-    const Fd opened = open_folder(root.get(), path.c_str());
-    const auto is_there = [&](const ListedFile* file) { return is_in(opened, *file); };
-    if (opened.get() < 0 || count_names(opened) != folder.files.size() + folder.subfolders ||
-        !std::ranges::all_of(folder.files, is_there)) {
-      same = false;
-    }
+    if (!compare_folder(root, folders[i].first, folders[i].second, *found[i])) found[i].reset();
   });
-  return same;
+  ListChanges all;
+  for (const std::optional<ListChanges>& changes : found) {
+    if (!changes) return std::nullopt;
+    append(all.files, changes->files);
+    append(all.missing_links, changes->missing_links);
+    append(all.missing_folders, changes->missing_folders);
+    for (const std::string& path : changes->surplus) {
+      walk_files(directory, path, [&](const std::string& at, bool) { all.surplus.push_back(at); });
+    }
+  }
+  return all;
+}
+
+void walk_files(const fs::path& base, const std::string& path,
+                const std::function<void(const std::string&, bool)>& visit) {
+  const std::function<void(const std::string&, bool)> step = [&](const std::string& at,
+                                                                 bool is_folder) {
+    visit(at, is_folder);
+    if (!is_folder) return;
+    const std::string full = base.native() + "/" + at;
+    const auto descend = [&](std::string_view name, bool is_subfolder) {
+      step(fmt::format("{}/{}", at, name), is_subfolder);
+    };
+    if (!for_each_name(open_folder(AT_FDCWD, full.c_str()), descend)) {
+      fail("cannot list {}\n  make it readable, or move it away", full);
+    }
+  };
+  step(path, is_dir(base / path) && !fs::is_symlink(base / path));
 }
 
 std::vector<std::string> paths_of(const FileList& files) {

@@ -16,11 +16,29 @@ struct ListedFile {
 using FileList = std::vector<ListedFile>;
 
 // Writes the list under `directory`, on all cores. What is there under a listed name is replaced.
-// A file that `earlier` has under the same path, with the same contents, is linked and not copied.
-void write_files(const fs::path& directory, const FileList& files, const fs::path& earlier = {});
+void write_files(const fs::path& directory, const FileList& files);
 
-// Whether `directory` holds just this: the same names, link targets and bytes, and nothing else.
-bool holds_exactly(const fs::path& directory, const FileList& files);
+// What must change for a directory to hold just what a list has. Folders come before what is in
+// them.
+struct ListChanges {
+  // Regular files that are not there, or have other contents.
+  FileList files;
+  FileList missing_links;
+  std::vector<std::string> missing_folders;
+  // What the list does not have, with all that is under it.
+  std::vector<std::string> surplus;
+
+  size_t size() const {
+    return files.size() + missing_links.size() + missing_folders.size() + surplus.size();
+  }
+};
+// Compares every byte. Gives nothing if the directory cannot be read, or has something of another
+// type, or a link to another place, under a listed name.
+std::optional<ListChanges> changes_for(const fs::path& directory, const FileList& files);
+
+// Calls `visit(path, is_folder)` for `path` and all that is under it, parents first.
+void walk_files(const fs::path& base, const std::string& path,
+                const std::function<void(const std::string&, bool)>& visit);
 
 // Those of the files, and of the directories that they imply.
 std::vector<std::string> paths_of(const FileList& files);

@@ -4,9 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdio>
-
-#include "base/directory.h"
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/text.h"
@@ -18,24 +15,6 @@ namespace {
 // Lists both builds' files while they are moved one by one, in case that is cut short.
 constexpr const char* kJournal = ".pack-journal";
 constexpr const char* kInnerDraft = ".pack-draft";
-
-// Calls `visit(path, is_folder)` for `path` and all that is under it, parents first.
-void walk(const fs::path& base, const std::string& path, bool is_folder,
-          const std::function<void(const std::string&, bool)>& visit) {
-  visit(path, is_folder);
-  if (!is_folder) return;
-  const std::string full = base.native() + "/" + path;
-  const auto descend = [&](std::string_view name, bool is_subfolder) {
-    walk(base, fmt::format("{}/{}", path, name), is_subfolder, visit);
-  };
-  if (!for_each_name(open_folder(AT_FDCWD, full.c_str()), descend)) {
-    fail("cannot list {}\n  make it readable, or choose another -o", full);
-  }
-}
-
-bool is_real_folder(const fs::path& path) {
-  return is_dir(path) && !fs::is_symlink(path);
-}
 
 bool is_same_directory(const Fd& open, const fs::path& path) {
   struct stat a {};
@@ -50,10 +29,6 @@ bool can_draft_beside(const fs::path& directory) {
                         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
   return !is_mount && directory.has_filename() &&
          access(directory.parent_path().c_str(), W_OK) == 0;
-}
-
-bool exchange(const fs::path& a, const fs::path& b) {
-  return renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;
 }
 
 }  // namespace
@@ -73,9 +48,9 @@ OutputDirectory::OutputDirectory(const fs::path& directory) {
   if (access(directory_.c_str(), W_OK) != 0) fail_errno("write to", directory.native());
 
   work_ = can_draft_beside(directory_) ? draft_beside(directory_) : directory_ / kInnerDraft;
-  draft_ = work_ / "new";
+  draft_ = new_side(work_);
+  settle_switch(directory_, work_);
   try {
-    replace_links();
     if (created_) remove_if_interrupted(directory_, Removal::if_empty);
     remove_if_interrupted(work_);
     remove_tree(work_);
@@ -95,7 +70,7 @@ OutputDirectory::~OutputDirectory() {
 }
 
 void OutputDirectory::clean_up() noexcept {
-  if (!has_links_) remove_tree(work_);
+  if (!is_switching_) remove_tree(work_);
   if (created_) rmdir(directory_.c_str());
   keep_if_interrupted(work_);
   keep_if_interrupted(directory_);
@@ -113,10 +88,34 @@ const std::set<std::string>& OutputDirectory::ours() {
 
 void OutputDirectory::write_folder(const std::string& name, const FileList& files) {
   folders_[name] = paths_of(files);
-  if (ours().contains(name) && holds_exactly(directory_ / name, files)) {
-    unchanged_folders_.insert(name);
-  } else {
-    write_files(draft_ / name, files, directory_ / name);
+  const std::optional<ListChanges> changes =
+      ours().contains(name) ? changes_for(directory_ / name, files) : std::nullopt;
+  // A path costs several times as much to switch as to write.
+  if (!changes || changes->size() > 32 + files.size() / 4) return write_files(draft_ / name, files);
+  patch_folder(name, *changes);
+}
+
+void OutputDirectory::patch_folder(const std::string& name, const ListChanges& changes) {
+  patched_folders_.insert(name);
+  const std::string prefix = name + "/";
+  if (!changes.files.empty()) write_files(draft_ / name, changes.files);
+  for (const ListedFile& file : changes.files) {
+    if (is_present(directory_ / name / file.path)) refuse_if_foreign(prefix + file.path);
+    switch_.replaced.insert(prefix + file.path);
+  }
+  for (const std::string& path : changes.missing_folders) {
+    switch_.new_folders.push_back(prefix + path);
+  }
+  for (const ListedFile& link : changes.missing_links) {
+    switch_.new_links.push_back({prefix + link.path, {}, link.link});
+  }
+  for (const std::string& path : changes.surplus) {
+    if (!ours().contains(prefix + path)) continue;
+    if (fs::is_regular_file(fs::symlink_status(directory_ / name / path))) {
+      switch_.replaced.insert(prefix + path);
+    } else {
+      switch_.leftovers.push_back(prefix + path);
+    }
   }
 }
 
@@ -128,10 +127,18 @@ std::set<std::string> OutputDirectory::written() const {
   }
   for (const std::string& top : list_directory(draft_)) {
     if (folders_.contains(top)) continue;
-    walk(draft_, top, is_real_folder(draft_ / top),
-         [&](const std::string& path, bool /*is_folder*/) { paths.insert(path); });
+    walk_files(draft_, top,
+               [&](const std::string& path, bool /*is_folder*/) { paths.insert(path); });
   }
   return paths;
+}
+
+void OutputDirectory::refuse_if_foreign(const std::string& path) {
+  if (ours().contains(path)) return;
+  fail(
+      "{} was not written by pack, and this build would replace it\n  move it away, or choose "
+      "another -o",
+      (directory_ / path).native());
 }
 
 void OutputDirectory::keep_foreign_files(const std::string& top) {
@@ -139,97 +146,51 @@ void OutputDirectory::keep_foreign_files(const std::string& top) {
     if (ours().contains(path)) return;
     const fs::path old = directory_ / path;
     if (is_folder) return make_directories(draft_ / path);
-    if (is_present(draft_ / path)) {
-      fail(
-          "{} was not written by pack, and this build would replace it\n  move it away, or choose "
-          "another -o",
-          old.native());
-    }
+    if (is_present(draft_ / path)) refuse_if_foreign(path);
     make_directories((draft_ / path).parent_path());
     if (link(old.c_str(), (draft_ / path).c_str()) != 0) {
       fs::copy(old, draft_ / path, fs::copy_options::copy_symlinks);
     }
   };
-  walk(directory_, top, is_real_folder(directory_ / top), keep);
+  walk_files(directory_, top, keep);
 }
 
-fs::path OutputDirectory::link_for(const std::string& top) const {
-  return work_.lexically_relative(directory_) / "current" / top;
-}
-
-void OutputDirectory::replace_links() {
-  has_links_ = true;
-  for (const std::string& top : list_directory(directory_)) {
-    const fs::path link = directory_ / top;
-    std::error_code ignored;
-    if (fs::read_symlink(link, ignored) != link_for(top)) continue;
-    const fs::path real = work_ / "current" / top;
-    if (is_present(real) ? exchange(real, link) : unlink(link.c_str()) == 0) continue;
-    keep_if_interrupted(work_);
-    fail_errno("replace", link.native());
+void OutputDirectory::publish() {
+  for (const std::string& top : list_directory(draft_)) {
+    if (!patched_folders_.contains(top)) switch_.replaced.insert(top);
   }
-  has_links_ = false;
-}
+  for (const std::string& top : list_directory(directory_)) {
+    if (patched_folders_.contains(top)) continue;
+    if (ours().contains(top)) switch_.replaced.insert(top);
+    if (switch_.replaced.contains(top)) keep_foreign_files(top);
+  }
 
-void OutputDirectory::switch_at_once(const std::set<std::string>& tops) {
+  const HeldSignals held;
+  is_switching_ = true;
+  keep_if_interrupted(work_);
+  const auto done_switching = [&] {
+    is_switching_ = false;
+    remove_if_interrupted(work_);
+  };
   try {
-    for (const std::string& top : tops) {
-      const fs::path path = directory_ / top;
-      if (!is_present(path)) {
-        if (symlink(link_for(top).c_str(), path.c_str()) != 0) fail_errno("create", path.native());
-        continue;
-      }
-      make_symlink(work_ / "old" / top, link_for(top));
-      if (!exchange(work_ / "old" / top, path)) fail_errno("replace", path.native());
-    }
-    rename_file(work_ / "next", work_ / "current");
+    if (!switch_over(directory_, work_, switch_)) move_one_by_one();
   } catch (const Error&) {
-    replace_links();
+    settle_switch(directory_, work_);
+    done_switching();
     throw;
   }
-  replace_links();
+  done_switching();
   unlink((directory_ / kJournal).c_str());
+  created_ = false;
 }
 
-void OutputDirectory::move_one_by_one(const std::set<std::string>& tops) {
+void OutputDirectory::move_one_by_one() {
   std::set<std::string> journal = written();
   journal.insert(ours().begin(), ours().end());
   write_file(work_ / kJournal, join({journal.begin(), journal.end()}, "\n"));
   rename_file(work_ / kJournal, directory_ / kJournal);
-  const auto move = [&](const std::string& top) {
-    if (is_present(directory_ / top)) rename_file(directory_ / top, work_ / "old" / top);
-    if (is_present(draft_ / top)) rename_file(draft_ / top, directory_ / top);
-  };
   // With no record, a mixed directory is not taken for a build.
-  unlink((directory_ / kRecordName).c_str());
-  for (const std::string& top : tops) {
-    if (top != kRecordName) move(top);
-  }
-  move(kRecordName);
-  unlink((directory_ / kJournal).c_str());
-}
-
-void OutputDirectory::publish() {
-  const Strings new_tops = list_directory(draft_);
-  std::set<std::string> tops(new_tops.begin(), new_tops.end());
-  for (const std::string& top : list_directory(directory_)) {
-    if (unchanged_folders_.contains(top) || !(ours().contains(top) || tops.contains(top))) continue;
-    tops.insert(top);
-    keep_foreign_files(top);
-  }
-  make_directories(work_ / "old");
-  const HeldSignals held;
-  // The two links start the wrong way round, to learn whether this filesystem can exchange names.
-  if (symlink("new", (work_ / "current").c_str()) == 0 &&
-      symlink("old", (work_ / "next").c_str()) == 0 &&
-      exchange(work_ / "current", work_ / "next")) {
-    switch_at_once(tops);
-  } else if (errno == EINVAL || errno == ENOSYS || errno == EPERM || errno == EOPNOTSUPP) {
-    move_one_by_one(tops);
-  } else {
-    fail_errno("write to", work_.native());
-  }
-  created_ = false;
+  switch_one_by_one(directory_, work_, switch_, kRecordName);
 }
 
 }  // namespace pack

@@ -103,15 +103,20 @@ Strings KernelSymbols::names_at(uint64_t address) const {
 }
 
 std::optional<std::string> KernelSymbols::disagreement(const KernelSymbols& other) const {
-  std::unordered_map<std::string_view, uint64_t> offsets;
+  // A name can occur twice.
+  std::unordered_multimap<std::string_view, uint64_t> offsets;
   for (const KernelSymbol& symbol : symbols_) {
     if (symbol.type == 'T') offsets.emplace(symbol.name, symbol.address - text_start_);
   }
   size_t shared = 0;
   for (const KernelSymbol& symbol : other.symbols_) {
-    const auto twin = symbol.type == 'T' ? offsets.find(symbol.name) : offsets.end();
-    if (twin == offsets.end()) continue;
-    if (twin->second != symbol.address - other.text_start_) return symbol.name;
+    if (symbol.type != 'T') continue;
+    const auto [first, last] = offsets.equal_range(symbol.name);
+    if (first == last) continue;
+    const uint64_t offset = symbol.address - other.text_start_;
+    if (std::none_of(first, last, [&](const auto& twin) { return twin.second == offset; })) {
+      return symbol.name;
+    }
     ++shared;
   }
   // A list that is cut short agrees as far as it goes, and then misnames all the rest.

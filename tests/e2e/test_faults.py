@@ -19,6 +19,7 @@ import pytest
 from support import PACK, Result, Word, build, cc, manifest, pack, read, run, write
 
 Outputs = dict[str, bytes]
+FOREIGN = {"notes", "igvm/mine", "symbols/objects/mine"}
 CALLS_THAT_WRITE = "mkdir,mkdirat,write,symlink,symlinkat,link,linkat,rename,renameat,renameat2"
 CALLS_THAT_CHANGE = CALLS_THAT_WRITE + ",unlink,unlinkat,rmdir"
 
@@ -50,20 +51,22 @@ def assert_no_litter() -> None:
 class Rebuild:
     """A build over an older one, which strace can disturb at any system call."""
 
-    def __init__(self, same_program: bool) -> None:
+    def __init__(self) -> None:
         for name, status in (("old", 0), ("new", 1)):
             cc(name, f"int main(void) {{ return {status}; }}", "-static", "-nostdlib", "-emain")
-            program = "old" if same_program else name
-            manifest(f"contents: [{{file: /p, from: {program}}}, {{file: /v, text: {name}}}]\n"
+            manifest(f"contents: [{{file: /p, from: {name}}}, {{file: /v, text: {name}}}]\n"
                      "symbols: {guest: keep}", f"{name}.yaml")
         pack("build", "old.yaml", "-o", "out", "--compression", "zstd")
-        for name in ("notes", "igvm/mine"):
+        for name in FOREIGN:
             write(f"out/{name}", name)
         shutil.copytree("out", "saved", symlinks=True)
         self.old = outputs()
         assert self.run().returncode == 0
         self.new = outputs()
-        assert self.new["igvm/mine"] and "initrd.cpio.zst" not in self.new
+        self.names = sorted(Path("out").rglob("*"))
+        pack("build", "new.yaml", "-o", "fresh")
+        assert {str(path.relative_to("out")) for path in self.names} == \
+            {str(path.relative_to("fresh")) for path in Path("fresh").rglob("*")} | FOREIGN
 
     def reset(self) -> None:
         for folder in ("out", "cache"):
@@ -95,16 +98,16 @@ class Rebuild:
 
     def assert_recovers(self) -> None:
         assert self.run().returncode == 0 and self.which() == "new"
+        assert sorted(Path("out").rglob("*")) == self.names
         # What a killed build was about to cache is swept a day later.
         shutil.rmtree("cache")
         assert_no_litter()
 
 
-@pytest.mark.parametrize("same_program", [False, True])
-def test_killed_at_every_call_that_changes_a_file(same_program: bool) -> None:
-    rebuild = Rebuild(same_program)
+def test_killed_at_every_call_that_changes_a_file() -> None:
+    rebuild = Rebuild()
     seen = []
-    for result in rebuild.disturbed(CALLS_THAT_CHANGE, "signal=KILL", 1 + same_program):
+    for result in rebuild.disturbed(CALLS_THAT_CHANGE, "signal=KILL"):
         assert result.returncode == -signal.SIGKILL
         seen.append(rebuild.which())
         rebuild.assert_recovers()
@@ -112,7 +115,7 @@ def test_killed_at_every_call_that_changes_a_file(same_program: bool) -> None:
 
 
 def test_no_space_at_every_call_that_writes() -> None:
-    rebuild = Rebuild(False)
+    rebuild = Rebuild()
     seen = set()
     for result in rebuild.disturbed(CALLS_THAT_WRITE, "error=ENOSPC"):
         seen.add((result.returncode, rebuild.which()))
@@ -123,14 +126,14 @@ def test_no_space_at_every_call_that_writes() -> None:
 
 
 def test_interrupted_at_many_calls() -> None:
-    rebuild = Rebuild(False)
+    rebuild = Rebuild()
     for result in rebuild.disturbed(CALLS_THAT_CHANGE, "signal=TERM", 3):
         assert result.returncode == -signal.SIGTERM and rebuild.which()
         assert_no_litter()
 
 
 def test_a_filesystem_that_cannot_exchange_names() -> None:
-    rebuild = Rebuild(False)
+    rebuild = Rebuild()
     rebuild.reset()
     assert rebuild.run("-e", "inject=renameat2:error=EINVAL").returncode == 0
     assert rebuild.which() == "new" and "INJECTED" in Path("trace").read_text()
@@ -146,7 +149,7 @@ def make_big() -> None:
 def start_slow_build(*flags: str) -> subprocess.Popen[str]:
     """Returns when it has found its inputs and starts to write."""
     process = subprocess.Popen(
-        [str(PACK), "build", "big.yaml", "-o", "out", "--compression", "xz:1", *flags], text=True,
+        [str(PACK), "build", "big.yaml", "-o", "out", "--compression", "gzip:9", *flags], text=True,
         stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     while not list(Path().glob(".out.pack-draft/new/initrd*")) and process.poll() is None:
         time.sleep(0.002)
@@ -166,8 +169,6 @@ def test_ctrl_c_leaves_nothing(number: int) -> None:
 @pytest.mark.parametrize("shrinks", [False, True])
 def test_an_input_that_changes_is_an_error_and_is_not_cached(shrinks: bool) -> None:
     make_big()
-    for number in range(12, 20):
-        shutil.copy("big/0", f"big/{number}")
     build("contents: [{dir: /old}]")
     before, original = outputs(), Path("big/9").read_bytes()
     process = start_slow_build("-j", "1")

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
 #include <random>
 #include <set>
 
@@ -164,7 +166,8 @@ TEST(PieceCache, NeverChangesTheBytes) {
   Tree tree = numbered_files(random, 12, 900000);
   for (unsigned round = 0; round < 24; ++round) {
     Entry& entry = *tree.find(ImagePath(fmt::format("d{0}/f{0}", random() % 7)));
-    if (round % 4 == 0) entry.data = Bytes(std::string(entry.data.size(), static_cast<char>(round)));
+    if (round % 4 == 0)
+      entry.data = Bytes(std::string(entry.data.size(), static_cast<char>(round)));
     if (round % 4 == 1) entry.mode ^= 0100;
     if (round % 4 == 2) lay(tree, ImagePath(fmt::format("z{}", round)), Entry::symlink("a"));
     Hashes hashes;

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
@@ -61,20 +62,25 @@ TEST(FileList, AnyDifferenceIsNoticed) {
   const std::vector<void (*)(const fs::path&)> changes{
       [](const fs::path& at) { write_file(at / "a/b/file", "tExt"); },
       [](const fs::path& at) { write_file(at / "a/b/more", ""); },
-      [](const fs::path& at) { make_directories(at / "more"); },
+      [](const fs::path& at) { make_directories(at / "more/deep"); },
       [](const fs::path& at) { make_symlink(at / "a/link", "bb"); },
       [](const fs::path& at) { make_symlink(at / "empty", "/dev/null"); },
       [](const fs::path& at) { rename_file(at / "a/b/file", at / "a/b/other"); },
+      [](const fs::path& at) { remove_tree(at / "a"); },
   };
+  const auto count = [&](const fs::path& at) {
+    const std::optional<ListChanges> found = changes_for(at, files);
+    return found ? static_cast<int>(found->size()) : -1;
+  };
+  std::vector<int> counts;
   for (const auto change : changes) {
     const TempDir scratch;
-    write_files(scratch / "old", files);
-    EXPECT_TRUE(holds_exactly(scratch / "old", files));
-    change(scratch / "old");
-    EXPECT_FALSE(holds_exactly(scratch / "old", files));
-    write_files(scratch / "new", files, scratch / "old");
-    EXPECT_TRUE(holds_exactly(scratch / "new", files));
+    write_files(scratch.path(), files);
+    EXPECT_EQ(count(scratch.path()), 0);
+    change(scratch.path());
+    counts.push_back(count(scratch.path()));
   }
+  EXPECT_EQ(counts, (std::vector{1, 1, 2, -1, -1, 2, 4}));
 }
 
 TEST(Files, RemovingATreeFollowsNoSymlink) {
