@@ -4,7 +4,17 @@
 #                   [DEFINES <NAME=VALUE>...] [OUTPUT_DIRECTORY <dir>] [ARGS <flag>...])
 #
 # It adds the target <name> to `all`, and sets <name>_DIRECTORY to the build directory that it
-# writes. A VALUE that is the name of a target, defined before or after, stands for its file.
+# writes and <name>_IMAGE to a symlink to the image. A VALUE that is the name of a target, defined
+# before or after, stands for its file.
+
+# The build runs this file as a script too. The image's name depends on the manifest, so a symlink
+# stands for it, through which Ninja sees that it is gone.
+if(DEFINED PACK_IMAGE_LINK)
+  file(READ "${PACK_DIRECTORY}/build.json" record)
+  string(JSON image GET "${record}" image file)
+  file(CREATE_LINK "${PACK_DIRECTORY}/${image}" "${PACK_IMAGE_LINK}" SYMBOLIC)
+  return()
+endif()
 
 if(CMAKE_VERSION VERSION_LESS 3.20)
   message(FATAL_ERROR "pack needs CMake 3.20, for depfiles under every generator")
@@ -59,7 +69,10 @@ function(pack_add_initrd)
   add_custom_command(OUTPUT ${record}
     COMMAND pack::pack build ${arg_MANIFEST} -o ${arg_OUTPUT_DIRECTORY} ${flags}
             --depfile ${depfile} --depfile-target ${record}
+    COMMAND ${CMAKE_COMMAND} -DPACK_DIRECTORY=${arg_OUTPUT_DIRECTORY} -DPACK_IMAGE_LINK=${work}/image
+            -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
     COMMAND ${CMAKE_COMMAND} -E rm -f ${remembered}
+    BYPRODUCTS ${work}/image
     DEPENDS ${depends}
     DEPFILE ${depfile}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
@@ -67,6 +80,7 @@ function(pack_add_initrd)
     VERBATIM)
   add_custom_target(${arg_NAME} ALL DEPENDS ${record})
   set(${arg_NAME}_DIRECTORY ${arg_OUTPUT_DIRECTORY} PARENT_SCOPE)
+  set(${arg_NAME}_IMAGE ${work}/image PARENT_SCOPE)
 endfunction()
 
 cmake_policy(POP)

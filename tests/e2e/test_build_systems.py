@@ -54,6 +54,10 @@ def test_cmake(generator: str) -> None:
     run("cmake", "-S", ".", "-B", "b", "-G", generator, f"-DCMAKE_PREFIX_PATH={Path.cwd()}/prefix")
     assert_tracks_inputs(lambda: "unpacked" in run("cmake", "--build", "b").stdout,
                          "b/image.pack/out")
+    if generator == "Ninja":
+        os.remove("b/image.pack/out/initrd.cpio.gz")
+        assert ["unpacked" in run("ninja", "-C", "b").stdout for _ in range(2)] == [True, False]
+    assert read("b/image.pack/image", "/a b") == b"2"
 
 
 def test_make() -> None:

@@ -72,6 +72,15 @@ def debuginfo_index() -> Iterator[bytes]:
     }).encode()
 
 
+def bundle_index() -> Iterator[bytes]:
+    yield json.dumps({"version": 1, "items": [
+        {"key": "ab" * 20, "kind": "kernel", "name": "6.1", "holds": "names", "kaslr": True,
+         "vdso": "cd" * 8, "link_addresses": True},
+        {"key": "sha256-" + "0" * 64, "kind": "file", "name": "/é", "holds": "full"},
+        {"key": "sha256-" + "1" * 64, "name": "a", "holds": "code", "paths": ["/a/b", "/a/../c"]},
+    ]}).encode()
+
+
 def perf_data() -> Iterator[bytes]:
     """Recordings of a few samples each, made by the host's perf."""
     work = ["--", "sh", "-c", "i=0; while [ $i -lt 9000 ]; do i=$((i + 1)); done; /bin/true"]
@@ -87,7 +96,7 @@ def perf_data() -> Iterator[bytes]:
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "initrd": initrd, "rootfs_config": rootfs_config, "kernel_config": kernel_config,
     "kallsyms": kallsyms, "igvm": igvm_files, "debuginfo_index": debuginfo_index,
-    "perf_data": perf_data,
+    "perf_data": perf_data, "bundle_index": bundle_index,
 }
 
 if __name__ == "__main__":
