@@ -184,6 +184,7 @@ void clear_cache(const fs::path& root) {
     const Fd lock = lock_exclusively(state, "using apt");
     remove_cached(state);
   }
+  for (const fs::path& folder : named_by_hash(root / "perf-args", kHashDigits)) remove_tree(folder);
   clear_cached_pieces(root);
 }
 

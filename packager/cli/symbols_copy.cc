@@ -38,9 +38,10 @@ int run_export(const Arguments& arguments) {
   require_output(arguments.output, "a .tar.zst");
   Bundle bundle;
   bundle.add(items_to_copy(arguments));
-  const uint64_t size = export_bundle(bundle, arguments.output, source_date_epoch());
-  // The archive itself may have gone to standard output.
-  if (!is_file(arguments.output) || arguments.output.starts_with("/dev/")) return kExitOk;
+  const bool is_piped = arguments.output == "-" || arguments.output == "/dev/stdout";
+  const uint64_t size =
+      export_bundle(bundle, is_piped ? "/dev/stdout" : arguments.output, source_date_epoch());
+  if (is_piped) return kExitOk;
   if (arguments.json) {
     print_raw(Json::object(
                   {{"bundle", arguments.output}, {"items", bundle.items().size()}, {"size", size}})
@@ -91,7 +92,8 @@ Subcommand export_command() {
                    "pack symbols export out/demo --level names -o demo.tar.zst",
                    {},
                    {}},
-                  {"-o,--output", {}, "The file to write", "FILE"}, run_export);
+                  {"-o,--output", {}, "The file to write, or - for standard output", "FILE"},
+                  run_export);
 }
 
 Subcommand install_command() {

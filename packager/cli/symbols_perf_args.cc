@@ -24,10 +24,9 @@ struct Arguments {
 
 // Named after what it is made from, so that flags which were printed earlier stay right.
 fs::path folder_for(const Arguments& arguments, const std::string& hash) {
-  const fs::path folder =
-      arguments.output.empty()
-          ? Cache(Cache::default_root()).folder(fs::path("perf-args") / hash.substr(0, 32))
-          : fs::path(arguments.output);
+  const fs::path folder = arguments.output.empty()
+                              ? Cache(Cache::default_root()).folder(fs::path("perf-args") / hash)
+                              : fs::path(arguments.output);
   make_directories(folder);
   return fs::canonical(folder);
 }

@@ -44,7 +44,8 @@ bool lists(const FileList& files, const std::string& path) {
 bool is_inside(const fs::path& directory, const std::string& path) {
   fs::path folder = directory;
   for (const fs::path& name : fs::path(path).parent_path()) {
-    if (type_at(folder /= name) != fs::file_type::directory) return false;
+    folder /= name;
+    if (type_at(folder) != fs::file_type::directory) return false;
   }
   return true;
 }

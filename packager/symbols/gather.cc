@@ -220,11 +220,15 @@ class Gatherer {
   }
 
   void add_list(const FoundFile& list) {
+    const std::string text = decode_text(list.entry.data.view(), list.name);
+    if (KernelSymbols::parse(text).empty()) refuse(list);
+    if (!contains(text, "_etext"))
+      fail("{} is cut short: it has no _etext\n  copy it again", list.name);
     if (kernels_.size() == 1 &&
         take_kernel_symbols(kernels_[0].second, list.entry.data, list.name)) {
       return;
     }
-    if (KernelSymbols::parse(decode_text(list.entry.data.view(), list.name)).empty()) refuse(list);
+
     fail(
         "{} does not say which kernel its names are of\n  add it with that kernel's image alone, "
         "or "

@@ -16,6 +16,7 @@
 namespace pack {
 namespace {
 
+using namespace std::string_view_literals;
 using Kind = BundleItem::Kind;
 
 // A recording's paths are another machine's, so whatever is here may be unreadable or absent.
@@ -40,7 +41,7 @@ std::string running_build_id() {
     const auto note = load_le<Elf64_Nhdr>(notes, at);
     const uint64_t value = at + sizeof note + align_up(note.n_namesz, 4);
     if (note.n_type == NT_GNU_BUILD_ID && value <= notes.size() &&
-        notes.substr(at + sizeof note, note.n_namesz) == std::string_view("GNU", 4)) {
+        notes.substr(at + sizeof note, note.n_namesz) == "GNU\0"sv) {
       return to_hex(notes.substr(value, note.n_descsz));
     }
     at = value + align_up(note.n_descsz, 4);

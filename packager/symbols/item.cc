@@ -37,6 +37,11 @@ bool is_alternate(const ElfFile& file) {
          (file.has_dwarf() || file.section(".debug_str") != nullptr);
 }
 
+// Then any rewriting would change its key.
+bool is_keyed_by_bytes(const ElfFile& file) {
+  return file.build_id().empty() && file.code().empty();
+}
+
 bool is_richer(const ElfFile& a, const ElfFile& b) {
   const auto rank = [](const ElfFile& file) {
     return std::pair(holds_of(file), contents(file, ".symtab").size());
@@ -123,7 +128,8 @@ size_t count_units(const std::vector<Bytes>& files) {
 void make_readable(BundleItem& item) {
   join_files(item);
   for (Bytes* data : {&item.elf, &item.debug}) {
-    if (const std::optional<ElfFile> file = ElfFile::open(*data)) {
+    if (const std::optional<ElfFile> file = ElfFile::open(*data);
+        file && !is_keyed_by_bytes(*file)) {
       *data = without_mapping_symbols(without_zstd_sections(*file, item.name)).data();
     }
   }
@@ -227,7 +233,7 @@ void take_best_files(BundleItem& item, const std::vector<ElfFile>& files) {
 void join_files(BundleItem& item) {
   std::optional<ElfFile> file = ElfFile::open(item.elf);
   // A module's relocations refer to its own symbol table, so it cannot take another's.
-  if (!file || file->is_relocatable()) return;
+  if (!file || file->is_relocatable() || is_keyed_by_bytes(*file)) return;
   if (const std::optional<ElfFile> debug = ElfFile::open(std::exchange(item.debug, {}))) {
     file = join_debug_file(*file, *debug, item.name);
   }
@@ -267,7 +273,8 @@ BundleItem names_only(BundleItem item) {
   if (item.holds != Holds::full) return item;
   std::vector<ElfFile> files;
   for (const ElfFile& file : item.kind == Kind::kernel ? std::vector<ElfFile>() : files_of(item)) {
-    files.push_back(file.has_dwarf() ? strip(file, Strip::dwarf, item.name) : file);
+    const bool can_shrink = file.has_dwarf() && !is_keyed_by_bytes(file);
+    files.push_back(can_shrink ? strip(file, Strip::dwarf, item.name) : file);
     if (files.back().has_symbol_table()) break;
   }
   take_best_files(item, files);

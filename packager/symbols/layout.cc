@@ -96,9 +96,9 @@ FileList files_of(const std::string& key, const BundleItem& item) {
   const std::string home = item.kind == Kind::vdso ? vdso_folder(key) : object_folder(key);
   const std::string code = home + (item.kind == Kind::vdso ? "/vdso" : "/elf");
   const std::string debug = home + "/debug";
-  // A vmlinux without DWARF adds nothing to the list of names.
-  const bool has_elf =
-      !item.elf.empty() && (item.kind != Kind::kernel || item.holds == Holds::full);
+  // A vmlinux without DWARF adds nothing to the list of names, unless an image held it.
+  const bool has_elf = !item.elf.empty() && (item.kind != Kind::kernel ||
+                                             item.holds == Holds::full || !item.paths.empty());
   const bool has_code = has_elf && (item.has_code() || is_content_key(key));
   const bool has_symbols = has_elf && (item.holds >= Holds::names || !has_code);
   const bool is_whole = has_code && item.debug.empty();

@@ -48,7 +48,8 @@ def by_build_id(folder: Word, build_id: str) -> Path:
 
 
 def gdb(bundle: Word, *argv: Word) -> str:
-    result = run("gdb", "-nx", "-batch", "-iex", f"set debug-file-directory {Path(bundle).resolve()}",
+    result = run("gdb", "-nx", "-batch", "-iex",
+                 f"set debug-file-directory {Path(bundle).resolve()}",
                  *argv, status=None)
     return result.stdout + result.stderr
 

@@ -80,8 +80,10 @@ def test_export_is_reproducible_and_unpacks_into_perf_s_cache(recorded: Path) ->
     symbols("export", "a", "-o", "a.tar.zst", "-j", "1")
     symbols("export", "b", "-o", "b.tar.zst", "-j", "4", env={"TZ": "Asia/Tokyo"})
     symbols("export", "b.tar.zst", "-o", "b.tar.zst")
-    assert Path("a.tar.zst").read_bytes() == Path("b.tar.zst").read_bytes()
-    symbols("export", "a", "-o", "names.tar.zst", "--level", "names", env={"SOURCE_DATE_EPOCH": "86400"})
+    run("sh", "-c", '"$0" symbols export a -o - | cat > piped', PACK)
+    assert len({Path(name).read_bytes() for name in ("a.tar.zst", "b.tar.zst", "piped")}) == 1
+    symbols("export", "a", "-o", "names.tar.zst", "--level", "names",
+            env={"SOURCE_DATE_EPOCH": "86400"})
     assert set(holdings("names.tar.zst").values()) == {"names"}
     assert "1970-01-02" in run("tar", "--utc", "-tvf", "names.tar.zst").stdout
 
@@ -124,7 +126,8 @@ def test_perf_archive_and_cache_are_bundles(recorded: Path) -> None:
         symbols("merge", "-o", f"b{number}", source)
         assert "hidden_leaf" in named_from(f"b{number}", recorded / "perf.data")
     flags = symbols("perf-args", recorded / "perf.data.tar.bz2", "-o", "un packed").stdout
-    assert "hidden_leaf" in run("sh", "-c", f"perf {flags.strip()} report --stdio -i {recorded}/perf.data").stdout
+    report = run("sh", "-c", f"perf {flags.strip()} report --stdio -i {recorded}/perf.data")
+    assert "hidden_leaf" in report.stdout
 
     # perf's cache has hard links, so a compiler that writes in place changes it.
     shutil.copytree(recorded / "cache", "stale", symlinks=True)
@@ -142,7 +145,8 @@ def test_collect_takes_just_what_is_needed(recorded: Path) -> None:
     assert hit <= set(items("c.tar.zst")) and unused not in items("c.tar.zst")
     assert holdings("c.tar.zst")[key] == "full"
     symbols("collect", recorded / "perf.data", "--symbols", "all", "-o", "n", "--level", "names")
-    assert holdings("n")[key] == "names" and "hidden_leaf" in named_from("n", recorded / "perf.data")
+    assert holdings("n")[key] == "names"
+    assert "hidden_leaf" in named_from("n", recorded / "perf.data")
 
 
 def test_collect_takes_this_host_s_files_only_by_build_id() -> None:
@@ -156,7 +160,8 @@ def test_collect_takes_this_host_s_files_only_by_build_id() -> None:
     assert build_id("/lib/x86_64-linux-gnu/libc.so.6") in items("home/.debug")
 
     program("app", 2)
-    result = symbols("collect", "perf.data", "-o", "b", "--json", "--strict", status=1, env={"HOME": ""})
+    result = symbols("collect", "perf.data", "-o", "b", "--json", "--strict", status=1,
+                     env={"HOME": ""})
     assert [(row["name"], row["build_id"]) for row in json.loads(result.stdout)["missing"]] == \
         [(str(Path("app").resolve()), key)]
     assert key in symbols("collect", "perf.data", "-o", "b", env={"HOME": ""}).stderr
@@ -241,7 +246,8 @@ def test_nothing_lands_outside_the_target() -> None:
             (2, [listing(key="../../outside"), stored]),
             (None, [listing(), stored, ("link", str(outside)), ("link/file", b"x")]),
             (0, [listing(), stored, (f"{outside}/file", b"x")]),
-            (0, [listing(paths=["/../../outside/file", "/a", "/a/b", "/.debug/.build-id/x"]), stored])):
+            (0, [listing(paths=["/../../outside/file", "/a", "/a/b", "/.debug/.build-id/x"]),
+                 stored])):
         symbols("install", tarball("t.tgz", *members), "--to", "target", status=status)
         assert not list(outside.iterdir())
     assert not [path for path in dangling("target") if path.name != ".build-id"]
@@ -274,7 +280,8 @@ def test_a_writer_killed_at_any_step_leaves_the_bundle_whole() -> None:
         shutil.rmtree("b", ignore_errors=True)
         shutil.copytree("start", "b", symlinks=True)
         # On one core pack starts no threads, whose calls strace would count apart.
-        status = run("taskset", "-c", str(min(os.sched_getaffinity(0))), "strace", "-o", "/dev/null",
+        status = run("taskset", "-c", str(min(os.sched_getaffinity(0))), "strace", "-o",
+                     "/dev/null",
                      "-e", f"inject=/^rename:signal=KILL:when={step}",
                      PACK, "symbols", "add", "b", "old", "new", status=None).returncode
         if status == 0:
@@ -315,7 +322,8 @@ def test_versions_and_wrong_arguments() -> None:
     run("tar", "--zstd", "-cf", "more.tar.zst", "notes", "out")
     before = snapshot(".")
     for argv, cause in (("add app app", "not a bundle"), ("add notes app", "other things"),
-                        ("add more.tar.zst app", "not a bundle"), ("add b notes", "holds no program"),
+                        ("add more.tar.zst app", "not a bundle"),
+                        ("add b notes", "holds no program"),
                         ("add b notes/mine", "no symbols"), ("add b absent", "does not exist"),
                         ("ls app", "not a symbol bundle"), ("export b.tar.zst", "-o"),
                         ("export b.tar.zst -o c --level name", "`names`"),

@@ -105,7 +105,8 @@ def test_guest_flags_take_one_boot_s_addresses(guest: Path) -> None:
     write("cut", booted[:len(booted) // 3])
     write("moved", modules.read_text().replace("0xffffffffc", "0xffffffffd"))
     for argv, cause in (([], "has KASLR"), (["--modules", modules], "has KASLR"),
-                        (["--kallsyms", "zeros"], "all zeros"), (["--kallsyms", "cut"], "cut short"),
+                        (["--kallsyms", "zeros"], "all zeros"),
+                        (["--kallsyms", "cut"], "cut short"),
                         (["--kallsyms", kallsyms, "--modules", "moved"], "one boot"),
                         (["--kallsyms", kallsyms, "--modules", kallsyms], "kallsyms:1")):
         assert cause in symbols("perf-args", out, "--guest", *map(str, argv), status=2).stderr
@@ -125,7 +126,8 @@ def tools(tmp_path_factory: pytest.TempPathFactory) -> Path:
     members = {"nginx": ("nginx", "sbin"), "debuginfod": ("debuginfod", "bin"),
                "debuginfod-find": ("debuginfod", "bin")}
     write(folder / "m.yaml", json.dumps({"version": 1, "symbols": {"guest": "keep"}, "contents": [
-        {"file": f"/{name}", "from": f"apt:{package}", "path": f"usr/{place}/{name}", "mode": "0644"}
+        {"file": f"/{name}", "from": f"apt:{package}", "path": f"usr/{place}/{name}",
+         "mode": "0644"}
         for name, (package, place) in members.items()]}))
     run(PACK, "build", "m.yaml", "-o", "out", "--compression", "none", cwd=folder)
     for name in members:
@@ -168,7 +170,8 @@ def served(tools: Path) -> Iterator[dict[str, str]]:
             nginx.terminate()
 
 
-def test_a_web_server_makes_a_bundle_a_debuginfod_server(tools: Path, served: dict[str, str]) -> None:
+def test_a_web_server_makes_a_bundle_a_debuginfod_server(tools: Path,
+                                                         served: dict[str, str]) -> None:
     key = build_id(program("app"))
     symbols("add", "fleet", "app")
     for kind in ("debuginfo", "executable"):
@@ -177,7 +180,8 @@ def test_a_web_server_makes_a_bundle_a_debuginfod_server(tools: Path, served: di
     run(tools / "debuginfod-find", "debuginfo", "0123456789abcdef", env=served, status=1)
     run("strip", "app")
     assert "app.c" in run("gdb", "-nx", "-batch", "-iex", "set debuginfod enabled on", "-ex",
-                          "info line main", "app", env={**served, "DEBUGINFOD_CACHE_PATH": "gdb"}).stdout
+                          "info line main", "app",
+                          env={**served, "DEBUGINFOD_CACHE_PATH": "gdb"}).stdout
     symbols("add", "b", "app", env={**served, "DEBUGINFOD_CACHE_PATH": "pack"})
     assert holdings("b") == {key: "full"}
     assert Path("access.log").read_text().count(f"/buildid/{key}/debuginfo HTTP/1.1\" 200") == 3

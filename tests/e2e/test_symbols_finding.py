@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from bundles import (by_build_id, gdb, holdings, items, named_from, perf_report, program,
                      record_here, split, symbols)
-from support import build, build_id, read, run, sections, write
+from support import build, build_id, read, run, sections, verify, write
 
 APP = "contents: [{program: /init, from: app%s}]\n"
 
@@ -120,7 +120,8 @@ def test_dwz_alternate_file(packaged: bool) -> None:
 @pytest.mark.parametrize("version, package", [(4, False), (5, False), (4, True)])
 def test_split_dwarf(version: int, package: bool) -> None:
     def make(variant: int) -> None:
-        program("app", variant, "-gsplit-dwarf", f"-gdwarf-{version}", *["-Dcounted_so_far=stale"] * variant)
+        program("app", variant, "-gsplit-dwarf", f"-gdwarf-{version}",
+                *["-Dcounted_so_far=stale"] * variant)
         if package:
             run("dwp", "-o", "app.dwp", *Path().glob("*.dwo"))
             next(Path().glob("*.dwo")).unlink()
@@ -175,6 +176,14 @@ def test_program_without_build_id_resolves_by_path() -> None:
     assert "could be any of" in symbols("collect", "perf.data", "--symbols", "b", "-o", "d").stderr
 
 
+def test_object_file_keeps_its_key() -> None:
+    program("app.o", 0, "-c")
+    run("objcopy", "--compress-debug-sections=zstd", "app.o")
+    build("contents: [{file: /app.o, from: app.o}]")
+    symbols("export", "out", "--level", "names", "-o", "b.tar.zst")
+    assert verify("out", "--symbols", "b.tar.zst")["bundle"]["status"] == "pass"
+
+
 def test_debuginfod_serves_builds_and_is_pinned() -> None:
     key = build_id(program("app"))
     symbols("add", "server", "app")
@@ -187,7 +196,8 @@ def test_debuginfod_serves_builds_and_is_pinned() -> None:
     symbols("add", "added", "app", env=env)
     assert knows_types("out/symbols") and knows_types("added")
     shutil.rmtree("server")
-    build(APP % "", "--lock-file", "m.lock", "--locked", out="again", env={**env, "DEBUGINFOD_URLS": ""})
+    build(APP % "", "--lock-file", "m.lock", "--locked", out="again",
+          env={**env, "DEBUGINFOD_URLS": ""})
     assert knows_types("again/symbols")
 
 
@@ -213,14 +223,18 @@ def test_kernel_names_from_each_kind_of_file(plain: Path) -> None:
     write("dump", "".join(f"{int(line[:16], 16) + 0x200000:016x}{line[16:]}\n"
                           for line in names.splitlines()) + "ffffffffc0000000 t f\t[module]\n")
     symbols("add", "dumped", "dump", "--build-id", key)
-    assert "another boot" in symbols("perf-args", "dumped", "--guest", "--no-kaslr", status=2).stderr
+    assert "another boot" in symbols("perf-args", "dumped", "--guest", "--no-kaslr",
+                                     status=2).stderr
     symbols("add", "dumped", plain / "kernel")
     for bundle in ("image", "map", "dumped"):
         assert Path(bundle, "[kernel.kallsyms]", key, "kallsyms").read_text() == names
 
     write("zeros", "".join(f"{0:016x}{line[16:]}\n" for line in names.splitlines()))
-    write("notice", "ffffffffffffffff B The real System.map is in the linux-image-<version>-dbg package\n")
+    write("notice",
+          "ffffffffffffffff B The real System.map is in the linux-image-<version>-dbg package\n")
     for file in ("zeros", "notice"):
         assert "no symbols" in symbols("add", "none", file, "--build-id", key, status=2).stderr
-    write("other", names.replace(" T vfs_read\n", " T swap\n").replace(" T vfs_write\n", " T vfs_read\n"))
+    write("cut", names[:len(names) // 10])
+    assert "cut short" in symbols("add", "none", "cut", "--build-id", key, status=2).stderr
+    write("other", names.replace(" T vfs_read\n", " T f\n").replace(" vfs_write\n", " vfs_read\n"))
     assert "vfs_read" in symbols("add", "image", "other", "--build-id", key, status=2).stderr
