@@ -19,15 +19,15 @@ struct Arguments {
   bool json = false;
 };
 
-std::vector<Need> needs_of_all(const Strings& paths) {
-  std::set<Need> needs;
+std::vector<SymbolNeed> needs_of_all(const Strings& paths) {
+  std::set<SymbolNeed> needs;
   for (const std::string& path : paths) {
     const Recording recording = Recording::open(path);
     if (!recording.damage.empty()) {
       warn("{} is not whole: {}\n  what its whole records need is collected", path,
            recording.damage);
     }
-    const std::vector<Need> some = needs_of(recording);
+    const std::vector<SymbolNeed> some = needs_of(recording);
     if (some.empty()) warn("{} has no samples in any file or kernel", path);
     needs.insert(some.begin(), some.end());
   }

@@ -7,7 +7,7 @@
 namespace pack {
 namespace {
 
-using What = Need::What;
+using What = SymbolNeed::What;
 
 // Of two copies of one build, one may have the code and the other the symbols.
 void take_best_of(std::optional<BundleItem>& best, BundleItem other) {
@@ -38,7 +38,7 @@ SymbolFinder::SymbolFinder(const Recording& recording, std::vector<const Bundle*
       use_host_(use_host),
       slots_(recording.files.size()) {}
 
-const Binary* SymbolFinder::by_id(const Need& need, const std::string& id) {
+const Binary* SymbolFinder::by_id(const SymbolNeed& need, const std::string& id) {
   const std::scoped_lock lock(mutex_);
   const auto [known, is_new] = binaries_.try_emplace(id);
   if (is_new) {
@@ -57,7 +57,7 @@ const Binary* SymbolFinder::by_id(const Need& need, const std::string& id) {
   return known->second ? &*known->second : nullptr;
 }
 
-Strings SymbolFinder::keys_of(const Need& need) const {
+Strings SymbolFinder::keys_of(const SymbolNeed& need) const {
   Strings keys;
   for (const Bundle* bundle : bundles_) {
     for (const std::string& key : keys_for(need, *bundle)) add_once(keys, key);
@@ -65,7 +65,7 @@ Strings SymbolFinder::keys_of(const Need& need) const {
   return keys;
 }
 
-const Binary* SymbolFinder::only_match(const Need& need) {
+const Binary* SymbolFinder::only_match(const SymbolNeed& need) {
   const Strings keys = need.build_id.empty() ? keys_of(need) : Strings{need.build_id};
   return keys.size() == 1 ? by_id(need, keys[0]) : nullptr;
 }
@@ -79,7 +79,7 @@ bool SymbolFinder::is_of_other_build() const {
 }
 
 const Binary* SymbolFinder::by_path(const RecordedFile& file) {
-  const Need need{What::file, file.path, ""};
+  const SymbolNeed need{What::file, file.path, ""};
   if (keys_of(need).empty()) return nullptr;
   const Binary* binary = only_match(need);
   const bool fits = binary != nullptr && !is_of_other_build() &&
@@ -99,8 +99,8 @@ const CodeGuide* SymbolFinder::guide_of(size_t file) {
     const RecordedFile& recorded = recording_.files[file];
     if (recorded.anonymous_in) return;
     const std::scoped_lock lock(mutex_);
-    Need need{recorded.path == "[vdso]" ? What::vdso : What::file, recorded.path,
-              recorded.build_id};
+    SymbolNeed need{recorded.path == "[vdso]" ? What::vdso : What::file, recorded.path,
+                    recorded.build_id};
     // A pipe has no build id for the vDSO, but that comes with the kernel.
     if (need.what == What::vdso && need.build_id.empty() && kernel() != nullptr) {
       need.build_id = kernel()->item().vdso;
@@ -124,7 +124,7 @@ const Binary* SymbolFinder::kernel() {
 }
 
 const Binary* SymbolFinder::guest_kernel(const BootFiles& boot) {
-  const Need need{What::guest_kernel, "", ""};
+  const SymbolNeed need{What::guest_kernel, "", ""};
   Strings keys = keys_of(need);
   if (keys.size() > 1) {
     const KallsymsTable booted(boot.kallsyms);

@@ -31,11 +31,11 @@ class SymbolFinder {
     std::optional<CodeGuide> guide;
   };
 
-  const Binary* by_id(const Need& need, const std::string& id);
+  const Binary* by_id(const SymbolNeed& need, const std::string& id);
   const Binary* by_path(const RecordedFile& file);
-  Strings keys_of(const Need& need) const;
+  Strings keys_of(const SymbolNeed& need) const;
   // Null if there are several, too.
-  const Binary* only_match(const Need& need);
+  const Binary* only_match(const SymbolNeed& need);
   bool is_of_other_build() const;
 
   const Recording& recording_;

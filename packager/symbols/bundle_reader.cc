@@ -94,7 +94,7 @@ class ItemReader {
   void learn_from_perf_s_path(const ImagePath& folder) {
     if (folder.name() != key_ || folder == ImagePath(object_folder(key_))) return;
     const std::string path = folder.parent().str();
-    if (path.starts_with("/[")) return;
+    if (path.starts_with("/[") || item_.kind == Kind::vdso) return;
     item_.name = path;
     if (item_.kind == Kind::file) item_.paths = {path};
   }

@@ -13,7 +13,7 @@ constexpr const char* kRecordIds =
     "record with --buildid-all, or into a pipe with --buildid-mmap; link with -Wl,--build-id";
 
 // The one key that the need can mean, or why there is none.
-Collected::Row identify(const Need& need, const std::vector<Bundle>& bundles) {
+Collected::Row identify(const SymbolNeed& need, const std::vector<Bundle>& bundles) {
   if (!need.build_id.empty()) return {need, need.build_id};
   Strings keys;
   for (const Bundle& bundle : bundles) {
@@ -54,19 +54,20 @@ bool take_copies(const Collected::Row& row, const std::vector<Bundle>& bundles, 
   for (size_t i = before; i < items.size(); ++i) {
     BundleItem& item = items[i].item;
     // perf's cache does not know a kernel's release.
-    if (row.need.what == Need::What::kernel && !row.need.name.empty()) item.name = row.need.name;
-    if (row.need.what == Need::What::file) add_once(item.paths, row.need.name);
+    if (row.need.what == SymbolNeed::What::kernel && !row.need.name.empty())
+      item.name = row.need.name;
+    if (row.need.what == SymbolNeed::What::file) add_once(item.paths, row.need.name);
   }
   return items.size() > before;
 }
 
 }  // namespace
 
-Collected collect(const std::vector<Need>& needs, const std::vector<Bundle>& bundles,
+Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle>& bundles,
                   Holds programs, Holds kernels) {
   Collected collected;
   Strings by_name;
-  for (const Need& need : needs) {
+  for (const SymbolNeed& need : needs) {
     Collected::Row row = identify(need, bundles);
     const Holds wanted = need.kind() == Kind::kernel ? kernels : programs;
     if (!row.key.empty() && !take_copies(row, bundles, wanted, collected.items)) {
@@ -75,7 +76,7 @@ Collected collect(const std::vector<Need>& needs, const std::vector<Bundle>& bun
                          "bundle with --symbols, or set DEBUGINFOD_URLS",
                          row.key)};
     }
-    if (!row.key.empty() && need.build_id.empty() && need.what != Need::What::vdso) {
+    if (!row.key.empty() && need.build_id.empty() && need.what != SymbolNeed::What::vdso) {
       by_name.push_back(need.str());
     }
     collected.rows.push_back(row);

@@ -6,7 +6,7 @@ namespace pack {
 
 struct Collected {
   struct Row {
-    Need need;
+    SymbolNeed need;
     // Empty if it is missing.
     std::string key{};
     // Then the cause, and on a second line the cure.
@@ -19,7 +19,7 @@ struct Collected {
 
 // Finds each need in `bundles`, and on this host where they lack it. Programs are cut down to
 // `programs` and kernels to `kernels`.
-Collected collect(const std::vector<Need>& needs, const std::vector<Bundle>& bundles,
+Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle>& bundles,
                   Holds programs, Holds kernels);
 
 }  // namespace pack

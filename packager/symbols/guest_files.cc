@@ -86,7 +86,7 @@ void take_module_symbols(Modules& modules, std::string_view kallsyms, const Gues
 // Only the section that the kernel lays out first has a known place.
 void take_symbols_from_bundle(const std::string& name, LoadedModule& module, const Bundle& bundle,
                               const std::string& release) {
-  const Strings keys = keys_for({Need::What::module, name, "", "", release}, bundle);
+  const Strings keys = keys_for({SymbolNeed::What::module, name, "", "", release}, bundle);
   const auto file = ElfFile::open(keys.size() == 1 ? bundle.find(keys[0])->elf : Bytes());
   if (!file) return;
   const auto first = std::ranges::find_if(file->sections(), [](const ElfSection& section) {

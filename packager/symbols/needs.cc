@@ -9,7 +9,7 @@
 namespace pack {
 namespace {
 
-using What = Need::What;
+using What = SymbolNeed::What;
 using Kind = BundleItem::Kind;
 
 struct Hits {
@@ -47,14 +47,14 @@ struct Hits {
   }
 };
 
-bool is_module(const BundleItem& item, const Need& need) {
+bool is_module(const BundleItem& item, const SymbolNeed& need) {
   if (module_name_of(item.name) != need.name) return false;
   const std::optional<ElfFile> file = ElfFile::open(item.elf);
   const std::optional<ModuleInfo> info = file ? ModuleInfo::read(*file) : std::nullopt;
   return info && (need.kernel_release.empty() || info->release == need.kernel_release);
 }
 
-bool could_be(const std::string& key, const BundleItem& item, const Need& need) {
+bool could_be(const std::string& key, const BundleItem& item, const SymbolNeed& need) {
   switch (need.what) {
     case What::file:
       return has(item.paths, need.name);
@@ -70,24 +70,24 @@ bool could_be(const std::string& key, const BundleItem& item, const Need& need) 
 
 }  // namespace
 
-Kind Need::kind() const {
+Kind SymbolNeed::kind() const {
   if (what == What::kernel || what == What::guest_kernel) return Kind::kernel;
   return what == What::vdso ? Kind::vdso : Kind::file;
 }
 
-std::string Need::str() const {
+std::string SymbolNeed::str() const {
   if (what == What::module) return "module " + name;
   if (what == What::guest_kernel) return "the guest's kernel";
   return what == What::kernel ? "kernel " + name : name;
 }
 
-std::vector<Need> needs_of(const Recording& recording) {
+std::vector<SymbolNeed> needs_of(const Recording& recording) {
   std::vector<Hits> hits(jobs());
   recording.for_each_sample(hits.size(), [&](size_t worker, const Sample& sample) {
     hits[worker].take(recording, sample);
   });
   const RecordedKernel& host = recording.kernel;
-  std::set<Need> needs;
+  std::set<SymbolNeed> needs;
   for (Hits& some : hits) {
     some.take_whole_spaces();
     for (const size_t index : some.files) {
@@ -110,7 +110,7 @@ std::vector<Need> needs_of(const Recording& recording) {
   return {needs.begin(), needs.end()};
 }
 
-Strings keys_for(const Need& need, const Bundle& bundle) {
+Strings keys_for(const SymbolNeed& need, const Bundle& bundle) {
   if (!need.build_id.empty()) {
     return bundle.find(need.build_id) != nullptr ? Strings{need.build_id} : Strings();
   }

@@ -9,7 +9,7 @@
 namespace pack {
 
 // Something whose symbols a recording's stacks may need.
-struct Need {
+struct SymbolNeed {
   enum class What { file, module, vdso, kernel, guest_kernel };
 
   What what = What::file;
@@ -23,14 +23,14 @@ struct Need {
 
   BundleItem::Kind kind() const;
   std::string str() const;
-  auto operator<=>(const Need&) const = default;
+  auto operator<=>(const SymbolNeed&) const = default;
 };
 
 // What samples and their call chains hit. Where a sample has a copy of the stack instead, any file
 // of its process may be a caller.
-std::vector<Need> needs_of(const Recording& recording);
+std::vector<SymbolNeed> needs_of(const Recording& recording);
 
 // The keys in `bundle` that could be meant: by build id, or for want of one by path or name.
-Strings keys_for(const Need& need, const Bundle& bundle);
+Strings keys_for(const SymbolNeed& need, const Bundle& bundle);
 
 }  // namespace pack

@@ -25,7 +25,7 @@ Keys keys_to_keep(const Strings& reasons, const Bundle& bundle) {
     } else if (const std::optional<Bundle> other = Bundle::try_open(reason)) {
       for (const auto& [key, item] : other->items()) keys.insert(key);
     } else {
-      for (const Need& need : needs_of(Recording::open(reason))) {
+      for (const SymbolNeed& need : needs_of(Recording::open(reason))) {
         for (const std::string& key : keys_for(need, bundle)) keys.insert(key);
       }
     }

@@ -17,6 +17,14 @@ def test_includes_go_one_way() -> None:
             assert layer == "cli" or not prints, source
 
 
+def test_no_two_headers_define_one_type() -> None:
+    """Neither the compiler nor the linker says so, but one would get the other's destructor."""
+    names = [name for header in (ROOT / "packager").rglob("*.h") for name in
+             re.findall(r"^(?:struct|class|enum class) (\w+)[^;\n]*{", header.read_text(), re.M)]
+    assert len(names) > 100
+    assert sorted({name for name in names if names.count(name) > 1}) == []
+
+
 def commands(*group: str) -> list[str]:
     listed = pack(*group, "--help").stdout.partition("Subcommands:\n")[2].split("\n\n")[0]
     names = re.findall(r"^  ([\w-]+)", listed, re.M)
