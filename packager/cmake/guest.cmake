@@ -31,7 +31,7 @@ foreach(arch x86_64 aarch64 riscv64)
   add_custom_command(OUTPUT ${folder}/demo-workload
     COMMAND ${compiler} ${guest_flags} -O2 -g
             -o ${folder}/demo-workload ${demo_source}
-    DEPENDS ${demo_source} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
+    DEPENDS ${demo_source} ${guest_headers} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
   list(APPEND guest_programs ${arch}/bin/pack-record ${arch}/bin/demo-workload)
 endforeach()
 

@@ -21,6 +21,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "alarm.h"
 #include "guest.h"
 
 #define HOME "/.pack-boot"
@@ -260,10 +261,10 @@ static void run_trials(void) {
     }
     write_fully(input[1], fields[1], strlen(fields[1]));
     time_is_up = 0;
-    alarm((unsigned)strtoul(fields[0], NULL, 10));
+    set_alarm((unsigned)strtoul(fields[0], NULL, 10));
     const int log = open(name, O_WRONLY | O_TRUNC | O_APPEND | O_CLOEXEC);
     const int status = wait_for(start(fields + 2, input[0], log, log));
-    alarm(0);
+    set_alarm(0);
     send_file(name);
     snprintf(name, sizeof name, HOME "/trial%d.status", number);
     if (!time_is_up) send_status(name, status);

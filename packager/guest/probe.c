@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "alarm.h"
 #include "guest.h"
 
 #ifdef __clang__
@@ -50,7 +51,7 @@ FRAME static void pack_probe_outer(void) {
 
 int probe_main(void) {
   signal(SIGALRM, on_alarm);
-  alarm(1);
+  set_alarm(1);
   pack_probe_outer();
   return returns > 0 ? 0 : 1;
 }

@@ -14,6 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "alarm.h"
 #include "guest.h"
 
 static const char kUsage[] =
@@ -250,7 +251,7 @@ int record_main(int argc, char** argv) {
   signal(SIGINT, stop_perf);
   signal(SIGTERM, stop_perf);
   signal(SIGALRM, stop_perf);
-  alarm(options.duration);
+  set_alarm(options.duration);
   const int result = wait_for(perf_pid);
   if (!to_pipe && access(options.output, F_OK) == 0) {
     save_beside(options.output, "kallsyms");

@@ -143,7 +143,7 @@ def test_a_tiny_kernel_samples_without_bpf_and_then_traces() -> None:
 
         build(f"extends: [base]\nkernel: {{from: {output}}}", "--with-perf-tools",
               "--tool", "trace-cmd", "--tool", "strace")
-        checks = verify("out", "--boot", "--timeout", "600", status=0)
+        checks = verify("out", "--boot", "--timeout", "300", status=0)
         assert checks["boot-stacks"]["status"] == "pass"
         tools = checks["boot-tools"]
         if wanted == "tracing":
@@ -151,7 +151,7 @@ def test_a_tiny_kernel_samples_without_bpf_and_then_traces() -> None:
         else:
             assert tools["status"] == "warn" and "does not work on this kernel" in tools["message"]
         console = boot("out/kernel", "out/initrd.cpio.gz",
-                       '-- "echo start; perf record -g -e cpu-clock -o /tmp/p -- '
-                       'pack-record --probe; echo status $?"')
-        said = console.partition("start")[2].partition("status 0")[0].strip().splitlines()
+                       '-- "perf record -g -e cpu-clock -o /tmp/p -- pack-record --probe 2>/said &&'
+                       ' pack-record -a -d 1 -o /tmp/q && echo === && cat /said; echo ===; reboot -f"')
+        said = console.split("===\n")[1].splitlines()
         assert said and all(line.startswith("[ perf record: ") for line in said), console

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "../alarm.h"
+
 // Keeps each function a frame of its own, under its own name.
 #ifdef __clang__
 #define FRAME __attribute__((noinline))
@@ -51,7 +53,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   signal(SIGALRM, on_alarm);
-  alarm((unsigned)seconds);
+  set_alarm((unsigned)seconds);
   printf("served %lu requests\n", serve(source));
   return 0;
 }
