@@ -59,6 +59,54 @@ Subcommand tools_build_command() {
       [a] { return run_tools_build(*a); }};
 }
 
+int run_tools_show(const std::string& path, bool json) {
+  const Bytes file = read_file(path);
+  if (const auto reason = why_not_perf(file)) {
+    fail("{} {}\n  give a perf binary; `pack tools build perf -o FILE` makes one", path, *reason);
+  }
+  const ElfFile elf = ElfFile::open(file).value();
+  const PerfFeatures features = perf_features(file);
+  const std::string version = perf_version(elf);
+  const std::optional<std::string> defect = perf_defect(file, std::nullopt);
+  if (json) {
+    print_raw(Json::object({{"version", version.empty() ? Json() : Json(version)},
+                            {"arch", elf.machine_name()},
+                            {"size", uint64_t{file.size()}},
+                            {"build_id", elf.build_id()},
+                            {"static", elf.is_static()},
+                            {"libraries", elf.linkage().needed},
+                            {"dwarf_unwinding", features.dwarf_unwinding},
+                            {"zstd", features.zstd},
+                            {"trace", features.trace},
+                            {"buildid_mmap", features.build_id_mmap}})
+                  .dump());
+    return kExitOk;
+  }
+  const auto row = [](const char* name, bool is_there, const std::string& loss) {
+    print("  {:<16} {}\n", name, is_there ? "yes" : "no: " + printable(loss));
+  };
+  print("{}: perf {} for {}, {}\n", printable(path),
+        version.empty() ? "of an unknown version" : printable(version), elf.machine_name(),
+        human_size(file.size()));
+  row("static", !defect, "a guest cannot use it; it " + defect.value_or(""));
+  row("DWARF unwinding", features.dwarf_unwinding, "it records DWARF stacks, but cannot read them");
+  row("zstd", features.zstd, "`perf record -z` fails");
+  row("trace", features.trace, "`perf trace` is missing");
+  row("--buildid-mmap", features.build_id_mmap, "a recording into a pipe has no build ids");
+  return kExitOk;
+}
+
+Subcommand tools_show_command() {
+  const auto path = std::make_shared<std::string>();
+  const auto json = std::make_shared<bool>();
+  return {"tools show",
+          "Say what a perf binary can do, without running it",
+          "pack tools show /usr/bin/perf",
+          {{"BINARY", path.get(), "A perf of any architecture"},
+           {"--json", json.get(), "Print one JSON object"}},
+          [path, json] { return run_tools_show(*path, *json); }};
+}
+
 int run_tools_list(bool json) {
   Json list = Json::array();
   constexpr const char* kRow = "{:<10} {:<19} {:>9}  {:<30} {}\n";
@@ -89,6 +137,7 @@ Subcommand tools_list_command() {
 }
 
 const Registration kToolsList(tools_list_command);
+const Registration kToolsShow(tools_show_command);
 const Registration kGroup("tools", "The tools that can go into an image");
 const Registration kToolsBuild(tools_build_command);
 

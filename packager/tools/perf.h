@@ -5,6 +5,7 @@
 
 #include "base/arch.h"
 #include "base/bytes.h"
+#include "elf/elf_file.h"
 
 // What a perf binary is, judged by reading it. It may be of another architecture, so it is not run.
 
@@ -14,13 +15,21 @@ constexpr const char* kPerfPath = "/usr/bin/perf";
 constexpr const char* kTracePath = "/usr/bin/trace";
 constexpr const char* kRecorderPath = "/usr/bin/pack-record";
 
+// Why this is no perf at all, continuing "the file ...". Nothing if it is one.
+std::optional<std::string> why_not_perf(const Bytes& file);
 // Why this will not work as a guest's perf, continuing "the file ...". Nothing if it will.
 std::optional<std::string> perf_defect(const Bytes& file, std::optional<Arch> arch);
 
 struct PerfFeatures {
   bool trace = false;
   bool dwarf_unwinding = false;
+  bool zstd = false;
+  // `record --buildid-mmap`, without which a recording into a pipe has no build ids.
+  bool build_id_mmap = false;
 };
 PerfFeatures perf_features(const Bytes& file);
+
+// Empty for a perf that is stripped of its names.
+std::string perf_version(const ElfFile& perf);
 
 }  // namespace pack

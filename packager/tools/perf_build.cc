@@ -13,8 +13,9 @@
 namespace pack {
 namespace {
 
-// Part of every cache key: change it when the recipe below gives another binary.
-constexpr const char* kRecipe = "perf recipe 1";
+// Change it when the steps below give another binary from the same source and options.
+constexpr int kRecipe = 2;
+constexpr const char* kLinkFlags = "-static -Wl,--build-id,--eh-frame-hdr,--strip-debug";
 
 // Debian 12 has no riscv64 port, and later suites' static libraries do not link with its cross
 // compiler. A perf without them records just as well; the host does the unwinding.
@@ -48,7 +49,7 @@ void require_toolchain(Arch arch) {
                     fmt::format("gcc-{} libc6-dev-{}-cross", replace_all(triplet, "_", "-"),
                                 names_of(arch).debian));
   }
-  for (const char* program : {"make", "flex", "bison", "python3"}) {
+  for (const char* program : {"make", "flex", "bison", "python3", "pkg-config"}) {
     require_program(program, program);
   }
 }
@@ -66,13 +67,24 @@ void unpack_libraries(Arch arch, SourceContext& context, const Origin& origin,
   extract_tree(merged, into, 0);
 }
 
+// perf would ask the kernel's Makefile, which does not work in a part of the tree.
+std::string version_file(const Bytes& makefile) {
+  std::map<std::string, std::string> values;
+  for (const std::string_view line : split(makefile.view().substr(0, kKiB), '\n')) {
+    const Strings parts = words(line);
+    if (parts.size() == 3 && parts[1] == "=") values.emplace(parts[0], parts[2]);
+  }
+  return fmt::format("#define PERF_VERSION \"{}.{}.{}{}\"\n", values["VERSION"],
+                     values["PATCHLEVEL"], values["SUBLEVEL"], values["EXTRAVERSION"]);
+}
+
 // perf needs a twentieth of a kernel tree.
-void unpack_source(const FileSystem& root, const std::string& name, const fs::path& into) {
+Tree needed_source(const FileSystem& root, const std::string& name) {
   for (const std::string& file : root.list("/usr/src")) {
     if (!file.starts_with("linux-source-") || !contains(file, ".tar")) continue;
     note("unpacking {}", file);
     const Bytes tarball = root.read("/usr/src/" + file).value_or(Bytes());
-    return unpack_source(read_archive(unwrap_archive(tarball, file), file), name, into);
+    return needed_source(read_archive(unwrap_archive(tarball, file), file), name);
   }
   const std::string top = top_of(root, {"tools"}).relative();
   if (!root.read(top + "/tools/perf/Makefile.perf")) {
@@ -97,26 +109,33 @@ void unpack_source(const FileSystem& root, const std::string& name, const fs::pa
       lay(needed, ImagePath(part), root.load(at.path));
     }
   }
-  remove_matching(needed, ImagePath("/tools/testing"));
+  const Bytes version =
+      root.read(top + "/PERF-VERSION-FILE")
+          .value_or(Bytes(version_file(root.read(top + "/Makefile").value_or(Bytes()))));
+  lay(needed, ImagePath("PERF-VERSION-FILE"), Entry::file(version));
+  for (const char* unwanted : {"testing", "perf/perf", "perf/PERF-VERSION-FILE",
+                               "perf/FEATURE-DUMP", "build/feature/*.bin"}) {
+    remove_matching(needed, ImagePath(fmt::format("/tools/{}", unwanted)));
+  }
   // Objects of an earlier build in the tree would be taken for ours.
   for (const char* leftover : {"*.o", "*.a", ".*.cmd", ".*.d"}) {
     remove_matching(needed, ImagePath("/**") / leftover);
   }
-  extract_tree(needed, into, 0);
+  return needed;
 }
 
-[[noreturn]] void report_failure(const Outcome& outcome, const Cache& cache) {
-  const fs::path log = cache.folder("logs") / "perf-build.log";
+[[noreturn]] void report_failure(const Outcome& outcome, Arch arch, const Cache& cache) {
+  const fs::path log = cache.folder("logs") / fmt::format("perf-{}.log", to_string(arch));
   replace_file(log, outcome.output + outcome.errors);
   std::string first_error = quote_tail(outcome.errors, 3);
   for (const std::string_view line : split(outcome.errors, '\n')) {
-    if (!contains(line, "error") && !contains(line, "***") && !contains(line, "cannot find")) {
+    const Strings signs{"error:", "Error:", "*** ", "cannot find", "undefined reference"};
+    if (std::ranges::none_of(signs, [&](const std::string& s) { return contains(line, s); }))
       continue;
-    }
     first_error = quote_tail(line, 1);
     break;
   }
-  fail("perf did not build{}\n  the whole log is {}; scripts/setup installs what the build needs",
+  fail("perf did not build{}\n  the whole log is {}; `pack doctor` says what the build may lack",
        first_error, log.native());
 }
 
@@ -132,8 +151,7 @@ Bytes compile(const Source& source, Arch arch, Sources& sources) {
   const std::string dir = work.path();
   // Paths are relative where they end up in the binary, so that it is the same each time.
   std::string compile_flags = fmt::format("-ffile-prefix-map={}=.", dir);
-  std::string link_flags =
-      fmt::format("-static -Wl,--build-id,--eh-frame-hdr,--strip-debug -L{}", dir);
+  std::string link_flags = fmt::format("{} -L{}", kLinkFlags, dir);
   Strings environment{"MAKEFLAGS", "MFLAGS", "CFLAGS",        "CPPFLAGS", "LDFLAGS",
                       "CC",        "ARCH",   "CROSS_COMPILE", "O",        "DEBUG"};
   if (arch != host_arch() && has_libraries(arch)) {
@@ -144,7 +162,7 @@ Bytes compile(const Source& source, Arch arch, Sources& sources) {
     link_flags += " -L" + libraries;
     environment.push_back("PKG_CONFIG_LIBDIR=" + libraries + "/pkgconfig");
   }
-  unpack_source(*sources.root(source), source.str(), work / "linux");
+  extract_tree(needed_source(*sources.root(source), source.str()), work / "linux", 0);
   // perf 6.1 asks for libebl, which elfutils no longer ships, and without it silently drops libdw.
   write_file(work / "libebl.a", "!<arch>\n");
 
@@ -161,7 +179,7 @@ Bytes compile(const Source& source, Arch arch, Sources& sources) {
   note("building a static perf for {} from {}; this takes a minute or two, once", to_string(arch),
        source.str());
   const Outcome outcome = run(make);
-  if (outcome.status != 0) report_failure(outcome, sources.context().cache);
+  if (outcome.status != 0) report_failure(outcome, arch, sources.context().cache);
   return read_file(work / "linux/tools/perf/perf");
 }
 
@@ -169,18 +187,25 @@ void require_complete(const Bytes& binary, Arch arch) {
   if (const auto defect = perf_defect(binary, arch)) fail("the perf that was built {}", *defect);
   if (!has_libraries(arch)) return;
   const PerfFeatures features = perf_features(binary);
-  if (!features.dwarf_unwinding) {
-    fail(
-        "perf built, but silently without DWARF unwinding\n  install libdw-dev, libelf-dev, "
-        "zlib1g-dev, liblzma-dev and libbz2-dev");
-  }
-  if (!features.trace && arch != Arch::riscv64) {
-    fail("perf built, but silently without `trace`\n  install libtraceevent-dev");
-  }
+  Strings lost;
+  Strings packages;
+  const auto require = [&](bool is_there, const char* feature, const char* package) {
+    if (is_there) return;
+    lost.emplace_back(feature);
+    packages.emplace_back(package);
+  };
+  require(features.dwarf_unwinding, "DWARF unwinding",
+          "libdw-dev libelf-dev zlib1g-dev liblzma-dev libbz2-dev");
+  require(features.zstd, "zstd", "libzstd-dev");
+  require(features.trace || arch == Arch::riscv64, "`trace`", "libtraceevent-dev");
+  if (lost.empty()) return;
+  fail("perf built, but silently without {}\n  on Debian, `apt-get install {}`", join(lost, " or "),
+       join(packages, " "));
 }
 
+// The prefix stays: lock files find their perf by it.
 std::string key_for(Arch arch, const std::string& what) {
-  return fmt::format("{} {} {}", kRecipe, to_string(arch), what);
+  return fmt::format("perf recipe 1 {} {}", to_string(arch), what);
 }
 
 std::optional<BuiltPerf> find_built(const Cache& cache, const std::string& key) {
@@ -196,29 +221,21 @@ std::optional<BuiltPerf> find_built(const Cache& cache, const std::string& key) 
   return perf;
 }
 
-void remember(const BuiltPerf& perf, Arch arch, const std::string& source_hash,
-              const Cache& cache) {
+void remember(const BuiltPerf& perf, Arch arch, const std::string& recipe, const Cache& cache) {
   const std::string hash = cache.store_content(perf.binary);
   Json remotes = Json::array();
   for (const Remote& remote : perf.remotes) remotes.push(to_json(remote));
   const Bytes record(
       Json::object({{"sha256", hash}, {"from", perf.from}, {"remotes", remotes}}).dump());
-  for (const std::string& what : {"from " + source_hash, "binary " + hash, std::string("latest")}) {
+  for (const std::string& what : {recipe, "binary " + hash, std::string("latest")}) {
     cache.store(key_for(arch, what), record);
   }
 }
 
 // A tree has no hash of its own, so this hashes what perf is built from.
-std::string hash_of_tree(const FileSystem& root) {
+std::string hash_of_tree(const Tree& needed) {
   std::string hashes;
-  for (const char* part :
-       {"tools/perf", "tools/lib", "tools/include", "tools/arch", "tools/build"}) {
-    const Walk at = root.walk(part);
-    if (!at.found() || at.type != EntryType::dir) continue;
-    for (const auto& [path, entry] : read_all(root, at.path)) {
-      hashes += path.str() + sha256(entry.data);
-    }
-  }
+  for (const auto& [path, entry] : needed) hashes += path.str() + sha256(entry.data);
   return sha256(hashes);
 }
 
@@ -232,11 +249,14 @@ BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context)
   const Source source = sources.follow_metapackage(requested, "linux-source-");
   const bool is_tree = source.kind == Source::Kind::path && is_dir(source.location);
   const std::string source_hash =
-      is_tree ? hash_of_tree(*sources.root(source)) : sha256(sources.raw(source));
+      is_tree ? hash_of_tree(needed_source(*sources.root(source), source.str()))
+              : sha256(sources.raw(source));
+  const std::string recipe = fmt::format("from {} by {} with {} {}", source_hash, kRecipe,
+                                         kLinkFlags, join(make_variables(arch), " "));
 
   const Fd lock =
       lock_exclusively(context.cache.folder("perf-" + to_string(arch)), "building perf");
-  std::optional<BuiltPerf> perf = find_built(context.cache, key_for(arch, "from " + source_hash));
+  std::optional<BuiltPerf> perf = find_built(context.cache, key_for(arch, recipe));
   if (!perf) {
     const std::vector<Remote>& remotes = own.inputs.remotes();
     const std::string from = source.kind == Source::Kind::apt
@@ -246,7 +266,7 @@ BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context)
     require_complete(binary, arch);
     perf = BuiltPerf{binary, from, remotes};
   }
-  remember(*perf, arch, source_hash, context.cache);
+  remember(*perf, arch, recipe, context.cache);
   return *perf;
 }
 
