@@ -1,11 +1,15 @@
 #include "archive/decoder.h"
 
 #include <bzlib.h>
-#include <isa-l/igzip_lib.h>
 #include <lz4.h>
 #include <lz4frame.h>
 #include <lzma.h>
 #include <zstd.h>
+#ifdef PACK_STATIC
+#include <zlib.h>
+#else
+#include <isa-l/igzip_lib.h>
+#endif
 
 #include <algorithm>
 
@@ -70,6 +74,35 @@ class LibraryDecoder : public Decoder {
   std::string damage_;
 };
 
+#ifdef PACK_STATIC
+// Debian has no static ISA-L.
+class GzipDecoder final : public LibraryDecoder {
+ public:
+  explicit GzipDecoder(Bytes input) : LibraryDecoder(std::move(input)) {
+    constexpr int kGzipOnly = 16;
+    if (inflateInit2(&stream_, kGzipOnly + MAX_WBITS) != Z_OK) throw std::bad_alloc();
+  }
+  ~GzipDecoder() override { inflateEnd(&stream_); }
+
+ private:
+  Step step(std::string_view in, char* out) override {
+    stream_.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(in.data()));
+    stream_.avail_in = static_cast<uInt>(in.size());
+    stream_.next_out = reinterpret_cast<Bytef*>(out);
+    stream_.avail_out = kOutputPiece;
+    const int status = inflate(&stream_, Z_NO_FLUSH);
+    if (status == Z_MEM_ERROR) throw std::bad_alloc();
+    Step done{in.size() - stream_.avail_in, kOutputPiece - stream_.avail_out,
+              status == Z_STREAM_END};
+    if (status == Z_DATA_ERROR) {
+      done.damage = stream_.msg == "incorrect data check"sv ? "fails its checksum" : kCorrupt;
+    }
+    return done;
+  }
+
+  z_stream stream_{};
+};
+#else
 class GzipDecoder final : public LibraryDecoder {
  public:
   explicit GzipDecoder(Bytes input) : LibraryDecoder(std::move(input)) {
@@ -98,6 +131,7 @@ class GzipDecoder final : public LibraryDecoder {
 
   inflate_state state_{};
 };
+#endif
 
 class ZstdDecoder final : public LibraryDecoder {
  public:

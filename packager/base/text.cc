@@ -1,11 +1,10 @@
 #include "base/text.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <locale>
 #include <numeric>
 
 #include "base/bytes.h"
@@ -28,24 +27,23 @@ const char* utf16_flavour(std::string_view raw) {
   return nullptr;
 }
 
-std::string from_utf16(std::string_view raw, const char* flavour, const std::string& name) {
-  std::string text(raw.size() * 2, '\0');
-  char* in = const_cast<char*>(raw.data());
-  char* out = text.data();
-  size_t in_left = raw.size();
-  size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", flavour);
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    fail("{} is UTF-16, which this system cannot convert\n  save it as UTF-8", name);
+// Not iconv, whose modules a static pack cannot load.
+std::string from_utf16(std::string_view raw, std::string_view flavour, const std::string& name) {
+  std::u16string units(raw.size() / 2, u'\0');
+  for (size_t i = 0; i < units.size(); ++i) {
+    const auto unit = load_le<uint16_t>(raw, 2 * i);
+    units[i] = flavour == "UTF-16LE" ? unit : __builtin_bswap16(unit);
   }
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0) {
-    fail("{} starts as UTF-16 but is broken at byte {}\n  save it as UTF-8", name,
-         raw.size() - in_left);
+  std::u8string text(units.size() * 3, u8'\0');
+  std::mbstate_t state{};
+  const char16_t* in = units.data();
+  char8_t* out = text.data();
+  std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
+      .out(state, in, in + units.size(), in, out, out + text.size(), out);
+  if (const auto done = static_cast<size_t>(in - units.data()) * 2; done != raw.size()) {
+    fail("{} starts as UTF-16 but is broken at byte {}\n  save it as UTF-8", name, done);
   }
-  text.resize(text.size() - out_left);
-  return text;
+  return {text.data(), out};
 }
 
 char lower(char c) {

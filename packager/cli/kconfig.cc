@@ -41,10 +41,13 @@ KernelConfig load(const Arguments& arguments) {
   if (!arguments.arch.empty()) arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
   KernelConfig config;
   if (!arguments.config.empty()) {
-    SourceContext context{Cache(Cache::default_root()), Inputs("."), LockFile(), arguments.offline};
+    const Source source =
+        Source::parse_argument(arguments.config == "-" ? "/dev/stdin" : arguments.config, "");
+    // A local file is judged even where no cache can be made.
+    const fs::path cache = source.kind == Source::Kind::path ? fs::path() : Cache::default_root();
+    SourceContext context{Cache(cache), Inputs("."), LockFile(), arguments.offline};
     Sources sources(context, arch.value_or(host_arch()));
-    const std::string name = arguments.config == "-" ? "/dev/stdin" : arguments.config;
-    config = load_config(Source::parse_argument(name, ""), sources);
+    config = load_config(source, sources);
   }
   config.lay(read_fragments(arguments.fragments));
   if (config.is_whole() && config.find("DEBUG_KERNEL") == nullptr) {

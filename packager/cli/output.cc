@@ -1,7 +1,9 @@
 #include "cli/output.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 
@@ -17,23 +19,41 @@ bool is_terminal(int fd) {
   return isatty(fd) != 0 && environment("TERM").value_or("dumb") != "dumb";
 }
 
+std::atomic<bool> progress_is_shown{false};
+
+void erase_progress() {
+  if (progress_is_shown.exchange(false)) std::fputs("\r\033[K", stderr);
+}
+
+// A line that wraps could not be overwritten.
+void show_progress(std::string_view message) {
+  winsize window{};
+  const bool is_known = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
+  const size_t room = is_known ? window.ws_col - 1U : 79;
+  std::string line = printable(message).substr(0, room);
+  while (!is_utf8(line)) line.pop_back();
+  std::fputs(("\r\033[K" + line).c_str(), stderr);
+  progress_is_shown = true;
+}
+
 // Names from images and manifests end up in messages, and must not steer the terminal.
-void print_diagnostic(const std::string& label, std::string_view message,
-                      const char* ending = "\n") {
-  const std::string text =
-      (is_terminal(STDERR_FILENO) ? "\r\033[K" : "") + label + printable(message, "\n") + ending;
+void print_diagnostic(const std::string& label, std::string_view message) {
+  erase_progress();
+  const std::string text = label + printable(message, "\n") + "\n";
   std::fwrite(text.data(), 1, text.size(), stderr);
 }
 
 }  // namespace
 
 void print_raw(std::string_view bytes) {
+  erase_progress();
   if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size()) {
     fail_errno("write to", "standard output");
   }
 }
 
 void finish_output() {
+  erase_progress();
   if (std::fflush(stdout) != 0) fail_errno("write to", "standard output");
 }
 
@@ -49,9 +69,10 @@ void print_log(LogLevel level, std::string_view message) {
   const auto pause = std::chrono::milliseconds(live ? 100 : 10'000);
   if (level == LogLevel::progress && Clock::now() - last_shown < pause) return;
   last_shown = Clock::now();
+  if (level == LogLevel::progress && live) return show_progress(message);
   print_diagnostic(
       level == LogLevel::warning ? coloured("warning: ", Colour::yellow, STDERR_FILENO) : "",
-      message, level == LogLevel::progress && live ? "\r" : "\n");
+      message);
 }
 
 void print_error(std::string_view message) {

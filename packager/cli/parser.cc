@@ -1,7 +1,7 @@
 #include <CLI/CLI.hpp>
 
-#include "build/record.h"
 #include "cli/command.h"
+#include "cli/version.h"
 
 namespace pack {
 namespace {
@@ -63,6 +63,16 @@ int take_command(const std::vector<Subcommand>& commands, int argc, char** argv)
   return argc;
 }
 
+// A group has those of its commands.
+std::string examples_of(const Subcommand& command) {
+  if (command.run) return "Example:\n  " + command.example;
+  std::string text = "Examples:";
+  for (const Subcommand& member : all_commands()) {
+    if (member.name.starts_with(command.name + " ")) text += "\n  " + member.example;
+  }
+  return text;
+}
+
 // Fails on what CLI11 left over, with the nearest flag or command.
 void reject_extras(const CLI::App& app, const std::string& usage) {
   const Strings extras = app.remaining();
@@ -87,11 +97,12 @@ int parse_and_run(int argc, char** argv) {
   const std::vector<Subcommand>& commands = all_commands();
   CLI::App app("Builds small Linux guest images that can be profiled, and proves that they work.",
                "pack");
-  app.set_version_flag("--version", "pack " + pack_version());
+  app.set_version_flag("--version", version_text());
   app.allow_extras();
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(32);
   app.footer(
+      "Examples:\n  pack build demo --with-perf-tools\n  pack verify out/demo --boot\n\n"
       "Exit status: 0 success; 1 a check failed, or diff found a difference; 2 bad usage, bad "
       "input or I/O error.");
   std::vector<CLI::App*> parsers;
@@ -102,7 +113,7 @@ int parse_and_run(int argc, char** argv) {
           parser->get_subcommands([&](CLI::App* child) { return child->get_name() == word; });
       parser = existing.empty() ? parser->add_subcommand(word, command.summary) : existing[0];
     }
-    parser->footer(command.run ? "Example:\n  " + command.example : "");
+    parser->footer(examples_of(command));
     for (const Parameter& parameter : command.parameters) {
       (parameter.names.starts_with('-') ? add_option : add_argument)(*parser, parameter);
     }

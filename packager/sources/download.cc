@@ -1,6 +1,8 @@
 #include "sources/download.h"
 
+#ifndef PACK_STATIC
 #include <curl/curl.h>
+#endif
 
 #include <array>
 #include <chrono>
@@ -12,6 +14,7 @@
 #include "base/text.h"
 
 namespace pack {
+#ifndef PACK_STATIC
 namespace {
 
 constexpr int kAttempts = 4;
@@ -84,6 +87,7 @@ class Transfer {
 };
 
 }  // namespace
+#endif
 
 std::string without_credentials(const std::string& url) {
   const size_t scheme_end = url.find("://");
@@ -109,6 +113,10 @@ Bytes download(const std::string& url) {
   if (!url.starts_with("https://") && !is_loopback_url(url)) {
     fail("{} is not an https:// URL\n  use https, or download the file and give its path", shown);
   }
+#ifdef PACK_STATIC
+  fail("cannot download {}: this static pack has no HTTPS\n  download the file and give its path",
+       shown);
+#else
   note("downloading {}", shown);
   for (int attempt = 1;; ++attempt) {
     Transfer transfer(url);
@@ -122,6 +130,7 @@ Bytes download(const std::string& url) {
     note("{}; trying again", transfer.cause());
     std::this_thread::sleep_for(std::chrono::milliseconds(250 << attempt));
   }
+#endif
 }
 
 }  // namespace pack

@@ -27,7 +27,7 @@ def tree_that_yields(binary: bytes) -> None:
 
 def assert_shown_as_it_says_itself(binary: Word) -> None:
     facts, own = show(binary), run(binary, "version", "--build-options").stdout
-    assert re.match(r"\d\.\d+", facts["version"]) and f"perf version {facts['version']}\n" in own
+    assert facts["version"] is None or f"perf version {facts['version']}\n" in own
     switched_on = re.findall(r"(\S+): \[ on  \]", own)
     assert facts["zstd"] == ("zstd" in switched_on)
     assert facts["dwarf_unwinding"] == bool({"libunwind", "libdw-dwarf-unwind"} & {*switched_on})
@@ -35,6 +35,7 @@ def assert_shown_as_it_says_itself(binary: Word) -> None:
 
 
 def test_show_agrees_with_perf_itself(perf: Path) -> None:
+    assert re.fullmatch(r"6\.1\.\d+", show(perf)["version"])
     assert_shown_as_it_says_itself(perf)
     assert_shown_as_it_says_itself("/usr/bin/perf")
     assert (show(perf)["static"], show("/usr/bin/perf")["static"]) == (True, False)
