@@ -35,7 +35,8 @@ def do_the_main_job(program: Word, user: dict[str, Any], plain: Path, perf: Path
     manifest("kernel: {image: kernel, config: kernel.config}\n"
              "contents: [{program: /init, from: app}]")
     run(program, "build", "m.yaml", "--with-perf-tools", "--tool", "perf=perf", **user)
-    report = json.loads(run(program, "verify", "out/m", "--json", *["--boot"] * boot, **user).stdout)
+    verified = run(program, "verify", "out/m", "--json", *["--boot"] * boot, **user)
+    report = json.loads(verified.stdout)
     passed = {check["id"] for check in report["checks"] if check["status"] == "pass"}
     assert {"perf", "bundle", "kernel-config", *["boot-stacks"] * boot} <= passed
     assert Path("out/m/initrd.cpio.gz").stat().st_uid != 0
@@ -95,7 +96,8 @@ def test_the_static_pack_gives_the_same_bytes_and_says_what_it_lacks(static: Pat
     run(*alone, "kconfig", "check", "config", "--require", "sampling")
     for content in (image, image[:-9000], image[:5000] + bytes(64) + image[5064:]):
         write("empty/image", content)
-        ours, usual = run(*alone, "ls", "image", status=None), pack("ls", "empty/image", status=None)
+        ours = run(*alone, "ls", "image", status=None)
+        usual = pack("ls", "empty/image", status=None)
         assert ours.returncode == usual.returncode == (content != image)
         assert ours.stdout == usual.stdout or content != image
 

@@ -78,10 +78,12 @@ def test_every_wrapping_gives_the_same_verdicts(debian: Path, plain: Path) -> No
     run("tar", "caf", "kernel.tar.zst", "package")
     expected = statuses(debian)
     assert expected["kprobes"] == "yes"
-    for source in (write("config.gz", gzip.compress(text)), write("config.xz", lzma.compress(text)),
-                   write("windows", text.decode().replace("\n", "\r\n").encode("utf-16")),
-                   "configs.ko", "modules", "Image.gz", "kernel.tar.zst", plain,
-                   "kernel.tar.zst/boot/config-6.1.0", "apt:linux-image-cloud-amd64"):
+    sources: list[Word] = [
+        write("config.gz", gzip.compress(text)), write("config.xz", lzma.compress(text)),
+        write("windows", text.decode().replace("\n", "\r\n").encode("utf-16")),
+        "configs.ko", "modules", "Image.gz", "kernel.tar.zst", plain,
+        "kernel.tar.zst/boot/config-6.1.0", "apt:linux-image-cloud-amd64"]
+    for source in sources:
         assert statuses(source) == expected, source
 
 
@@ -95,12 +97,14 @@ def test_a_config_that_cannot_be_mapped_is_read(debian: Path) -> None:
 
 def test_what_is_no_kernel_config_is_refused(plain: Path) -> None:
     Path("folder").mkdir()
-    for file in ("/etc/passwd", "/bin/true", plain / "kernel", plain / "initrd.cpio.gz", "folder",
-                 write("empty", ""), write("comments", "# CONFIG_A=y\n"),
-                 write("noise", bytes(range(256))), write("buildroot", "BR2_x86_64=y\n"),
-                 write("script", "set -e\ncd a\nmake\nCONFIG_PERF_EVENTS=y\nexport A\nmake\n"),
-                 write("busybox", "#\n# Busybox version: 1.36.1\n#\nCONFIG_DESKTOP=y\n"),
-                 write("boot", "#\n# U-Boot 2024.01 Configuration\n#\nCONFIG_ARM64=y\n")):
+    files: list[Word] = [
+        "/etc/passwd", "/bin/true", plain / "kernel", plain / "initrd.cpio.gz", "folder",
+        write("empty", ""), write("comments", "# CONFIG_A=y\n"),
+        write("noise", bytes(range(256))), write("buildroot", "BR2_x86_64=y\n"),
+        write("script", "set -e\ncd a\nmake\nCONFIG_PERF_EVENTS=y\nexport A\nmake\n"),
+        write("busybox", "#\n# Busybox version: 1.36.1\n#\nCONFIG_DESKTOP=y\n"),
+        write("boot", "#\n# U-Boot 2024.01 Configuration\n#\nCONFIG_ARM64=y\n")]
+    for file in files:
         for command in ("check", "fragment"):
             assert "is not a kernel config" in pack("kconfig", command, file, status=2).stderr
 

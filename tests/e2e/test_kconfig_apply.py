@@ -152,6 +152,7 @@ def test_a_tiny_kernel_samples_without_bpf_and_then_traces() -> None:
             assert tools["status"] == "warn" and "does not work on this kernel" in tools["message"]
         console = boot("out/kernel", "out/initrd.cpio.gz",
                        '-- "perf record -g -e cpu-clock -o /tmp/p -- pack-record --probe 2>/said &&'
-                       ' pack-record -a -d 1 -o /tmp/q && echo === && cat /said; echo ===; reboot -f"')
+                       ' pack-record -a -d 1 -o /tmp/q && echo === && cat /said; echo ===;'
+                       ' reboot -f"')
         said = console.split("===\n")[1].splitlines()
         assert said and all(line.startswith("[ perf record: ") for line in said), console

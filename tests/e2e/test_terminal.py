@@ -70,7 +70,7 @@ def test_tab_completes_commands_flags_values_and_files(shell: str) -> None:
     typed = "".join(f"pack {keys}\x01echo >>said \n" for keys in lines) + "exit\n"
     shown = on_terminal(*start, typed=typed, PATH=f"{Path('bin').absolute()}:{os.environ['PATH']}",
                         ZDOTDIR=".", HOME=".", EDITOR="emacs", VISUAL="emacs")
-    assert Path("said").read_text().splitlines() == [f"pack {line}" for line in lines.values()], shown
+    assert Path("said").read_text() == "".join(f"pack {line}\n" for line in lines.values()), shown
 
 
 def test_colour_is_for_terminals_and_honours_no_color() -> None:
@@ -84,7 +84,8 @@ def test_colour_is_for_terminals_and_honours_no_color() -> None:
 
 
 def test_progress_is_one_line_on_a_terminal_and_plain_lines_elsewhere() -> None:
-    write("tree/tools/perf/Makefile.perf", "perf:\n\t@echo a; sleep 0.7; echo b; sleep 0.7; false\n")
+    write("tree/tools/perf/Makefile.perf",
+          "perf:\n\t@echo a; sleep 0.7; echo b; sleep 0.7; false\n")
     argv = [str(PACK), "tools", "build", "perf", "--from", "tree"]
     shown = on_terminal(*argv, PACK_CACHE_DIR="cache")
     assert "\r\x1b[Kbuilding perf: 2 steps" in shown and not re.search(r"steps.{0,9}\r\n", shown)
