@@ -177,11 +177,12 @@ class SourceReader::Unit {
         has_ranges = true;
         found = found || (start <= address && address < end);
       });
-      if (found && tag == DW_TAG_inlined_subroutine) calls.push_back(die);
-      const bool look_inside = found || (!has_ranges && tag == DW_TAG_lexical_block);
-      if (look_inside && depth < kDeepestNesting) {
-        found = add_inlined(die, address, calls, depth + 1) || found;
-      }
+      // In DWARF 4, gcc can start a list with an empty range that reads as its end.
+      if (!found && has_ranges) return true;
+      const size_t before = calls.size();
+      if (tag == DW_TAG_inlined_subroutine) calls.push_back(die);
+      if (depth < kDeepestNesting && add_inlined(die, address, calls, depth + 1)) found = true;
+      if (!found) calls.resize(before);
       return !found;
     });
     return found;

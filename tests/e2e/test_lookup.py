@@ -51,13 +51,16 @@ def look_up(key: str, addresses: list[str], status: int = 0) -> list[Any]:
 
 
 def places(program: Path) -> list[list[tuple[str, str]]]:
-    return [[(frame["function"], f"{frame['file']}:{frame['line'] or '?'}") for frame in frames]
+    return [[(frame["function"], f"{frame['file']}:{frame['line'] or 0}") for frame in frames]
             for frames in look_up(build_id(program), addresses_of(program, "shapes::second"))]
 
 
-def addr2line(program: Path) -> list[list[tuple[str, str]]]:
-    text = run("addr2line", "-afiCe", program, *addresses_of(program, "shapes::second")).stdout
-    found = [list(zip(lines[::2], [place.split(" (")[0] for place in lines[1::2]]))
+def addr2line(program: Path, compiler: str = "g++") -> list[list[tuple[str, str]]]:
+    # GNU's misses some inlined functions in clang's DWARF 5.
+    peer = "addr2line" if compiler == "g++" else "llvm-addr2line-16"
+    text = run(peer, "-afiCe", program, *addresses_of(program, "shapes::second")).stdout
+    found = [list(zip(lines[::2], [place.split(" (")[0].replace(":?", ":0")
+                                   for place in lines[1::2]]))
              for block in re.split(r"^0x\w+\n", text, flags=re.M)[1:]
              for lines in [block.splitlines()]]
     assert max(map(len, found)) == 3
@@ -69,7 +72,7 @@ def addr2line(program: Path) -> list[list[tuple[str, str]]]:
 @pytest.mark.parametrize("storage", ["plain", "zlib", "zstd", "dwo"])
 def test_answers_are_addr2line_s(compiler: str, version: str, storage: str) -> None:
     program = compile_app(version, compiler=compiler)
-    expected = addr2line(program)
+    expected = addr2line(program, compiler)
     if storage == "dwo":
         compile_app(version, "-gsplit-dwarf", compiler=compiler)
     elif storage != "plain":
@@ -82,7 +85,7 @@ def test_answers_are_addr2line_s(compiler: str, version: str, storage: str) -> N
 
 @pytest.mark.parametrize("version, packer", [("-gdwarf-4", "dwp"), ("-gdwarf-5", "llvm-dwp-16")])
 def test_packages_of_split_units(version: str, packer: str) -> None:
-    expected = addr2line(compile_app(version, compiler="clang++-16"))
+    expected = addr2line(compile_app(version, compiler="clang++-16"), "clang++-16")
     program = compile_app(version, "-gsplit-dwarf", compiler="clang++-16")
     run(packer, "-e", program, "-o", "app.dwp")
     for part in Path().glob("*.dwo"):
