@@ -1,5 +1,6 @@
 #include "unwind/stack_use.h"
 
+#include <algorithm>
 #include <deque>
 
 namespace pack {
@@ -9,6 +10,11 @@ constexpr size_t kMostInstructions = 50'000;
 // How far a function without a symbol is taken to reach.
 constexpr uint64_t kLongestUnnamed = 16 * kKiB;
 
+// No frame is larger, and the bound keeps every sum far from overflow.
+bool is_small(int64_t value) {
+  return value > INT32_MIN && value < INT32_MAX;
+}
+
 }  // namespace
 
 StackUse::StackUse(const ElfFile& code, uint64_t start, std::optional<uint64_t> end)
@@ -17,13 +23,22 @@ StackUse::StackUse(const ElfFile& code, uint64_t start, std::optional<uint64_t> 
   first.stack = arch_ == Arch::x86_64 ? -8 : 0;
   if (arch_ == Arch::x86_64) first.saved_link = -8;
   follow(code, start, first);
-  if (!at_indirect_jump_) return;
-
-  // What no branch reaches are the cases of a switch, which start as its jump left things.
-  const State in_switch = *at_indirect_jump_;
   if (!end) end = std::prev(states_.lower_bound(start + kLongestUnnamed))->first;
-  for (uint64_t at = start; at < *end && !is_incomplete_;) {
-    if (!states_.contains(at)) follow(code, at, in_switch);
+
+  // What no branch reaches are the cases of a switch, which start as its jump left things, or
+  // else handlers of exceptions, which start as a call did.
+  std::optional<State> unreached;
+  for (const std::vector<uint64_t>* sources : {&indirect_jumps_, &calls_}) {
+    if (unreached) break;
+    for (const uint64_t source : *sources) {
+      const bool is_own = source >= start && source < *end;
+      if (is_own && (!unreached || states_[source].stack < unreached->stack)) {
+        unreached = states_[source];
+      }
+    }
+  }
+  for (uint64_t at = start; unreached && at < *end && !is_incomplete_;) {
+    if (!states_.contains(at)) follow(code, at, *unreached);
     if (!is_incomplete_) at += states_[at].size;
   }
 }
@@ -43,8 +58,9 @@ void StackUse::follow(const ElfFile& code, uint64_t start, const State& first) {
     for (const Effect& effect : instruction.effects) apply(effect, state);
 
     const uint64_t next = address + instruction.size;
-    if (instruction.flow != Flow::next) state.constant.reset();
+    if (instruction.flow != Flow::next) state.constants = {};
     if (instruction.flow == Flow::call) {
+      calls_.push_back(address);
       state.link_is_lost = !state.saved_link;
       pending.emplace_back(next, state);
     } else if (instruction.target) {
@@ -55,9 +71,8 @@ void StackUse::follow(const ElfFile& code, uint64_t start, const State& first) {
         state.stack.reset();
       }
       pending.emplace_front(*instruction.target, state);
-    } else if (instruction.flow == Flow::jump &&
-               (!at_indirect_jump_ || state.stack < at_indirect_jump_->stack)) {
-      at_indirect_jump_ = state;
+    } else if (instruction.flow == Flow::jump) {
+      indirect_jumps_.push_back(address);
     }
     if (instruction.flow == Flow::next || instruction.flow == Flow::branch) {
       pending.emplace_front(next, state);
@@ -77,17 +92,13 @@ void StackUse::apply(const Effect& effect, State& state) const {
     const std::optional<int64_t>* base = offset_in(reg);
     return base != nullptr && *base ? std::optional(**base + value) : std::nullopt;
   };
-  const auto holds_constant = [&](uint8_t reg) {
-    // The bound keeps every sum far from overflow.
-    return state.constant && state.constant->first == reg &&
-           std::abs(state.constant->second / 2) < INT32_MAX;
-  };
 
   std::optional<int64_t>* saved = effect.reg == special.frame  ? &state.saved_frame
                                   : effect.reg == special.link ? &state.saved_link
                                                                : nullptr;
-  const bool is_small = std::abs(effect.value / 2) < INT32_MAX;
-  const std::optional<int64_t> sum = is_small ? plus(effect.other, effect.value) : std::nullopt;
+
+  const std::optional<int64_t> sum =
+      is_small(effect.value) ? plus(effect.other, effect.value) : std::nullopt;
   if (effect.kind == Kind::store) {
     if (saved != nullptr && !*saved) *saved = sum;
     return;
@@ -95,19 +106,29 @@ void StackUse::apply(const Effect& effect, State& state) const {
   if (effect.kind == Kind::load && saved != nullptr && *saved == sum) saved->reset();
 
   std::optional<int64_t> result = effect.kind == Kind::add ? sum : std::nullopt;
-  if (effect.kind == Kind::add_register && holds_constant(effect.other)) {
-    result = plus(effect.reg, effect.value * state.constant->second);
+  for (const auto& constant : state.constants) {
+    if (effect.kind == Kind::add_register && constant && constant->first == effect.other) {
+      result = plus(effect.reg, effect.value * constant->second);
+    }
   }
   if (std::optional<int64_t>* written = offset_in(effect.reg)) *written = result;
+  track_constants(effect, state);
+}
 
-  if (effect.kind == Kind::set) {
-    state.constant = {effect.reg, effect.value};
-  } else if (holds_constant(effect.reg) && effect.kind == Kind::add && effect.other == effect.reg &&
-             is_small) {
-    state.constant->second += effect.value;
-  } else if (holds_constant(effect.reg)) {
-    state.constant.reset();
+void StackUse::track_constants(const Effect& effect, State& state) {
+  std::optional<int64_t> value;
+  if (effect.kind == Effect::Kind::set) value = effect.value;
+
+  for (auto& constant : state.constants) {
+    if (!constant || constant->first != effect.reg) continue;
+    if (effect.kind == Effect::Kind::add && effect.other == effect.reg && is_small(effect.value)) {
+      value = constant->second + effect.value;
+    }
+    constant.reset();
   }
+  if (!value || !is_small(*value)) return;
+  std::shift_right(state.constants.begin(), state.constants.end(), 1);
+  state.constants[0] = {effect.reg, static_cast<int32_t>(*value)};
 }
 
 const StackUse::State* StackUse::state_at(uint64_t address) const {

@@ -20,7 +20,7 @@ class StackUse {
   std::optional<FrameRule> rule_at(uint64_t address) const;
   bool reaches(uint64_t address) const { return state_at(address) != nullptr; }
   // It has a jump that could go anywhere.
-  bool may_leave() const { return at_indirect_jump_.has_value() || is_incomplete_; }
+  bool may_leave() const { return !indirect_jumps_.empty() || is_incomplete_; }
 
  private:
   // All offsets count from the frame's address.
@@ -33,16 +33,19 @@ class StackUse {
     std::optional<int64_t> saved_link;
     bool link_is_lost = false;
     // RISC-V and Arm take the size of a large frame from a register.
-    std::optional<std::pair<uint8_t, int64_t>> constant;
+    // These are the last few that were set, the latest first.
+    std::array<std::optional<std::pair<uint8_t, int32_t>>, 4> constants;
   };
 
   void follow(const ElfFile& code, uint64_t start, const State& first);
   void apply(const Effect& effect, State& state) const;
+  static void track_constants(const Effect& effect, State& state);
   const State* state_at(uint64_t address) const;
 
   Arch arch_;
   std::map<uint64_t, State> states_;
-  std::optional<State> at_indirect_jump_;
+  std::vector<uint64_t> indirect_jumps_;
+  std::vector<uint64_t> calls_;
   bool is_incomplete_ = false;
 };
 

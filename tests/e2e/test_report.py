@@ -42,8 +42,8 @@ record family -g dwarf,16384 family
 record shallow family x
 perf record -e cpu-clock -F 499 --call-graph dwarf -o - chain 0.7 > anonymous
 record lossy -F 5000 -X -m8 sh -c 'kill -STOP $PPID; chain 0.3; kill -CONT $PPID; chain 0.1'
-modprobe brd rd_nr=1 rd_size=32768
-record module -g fp dd if=/dev/zero of=/dev/ram0 bs=64k count=500 conv=fsync
+modprobe brd rd_nr=1 rd_size=1048576
+record module -g fp dd if=/dev/ram0 of=/dev/null bs=1M iflag=direct
 """
 
 
@@ -142,7 +142,7 @@ def test_module_frames_are_named_by_either_source(guest: Path) -> None:
     from_list = folded(guest / "module", "--no-host")
     assert count(from_list, lambda stack: "brd_submit_bio" in stack) > 5
     from_bundle = folded(shutil.copy(guest / "module", "alone"), *symbols(guest))
-    for function in ["brd_submit_bio", "brd_do_bvec", "vfs_write"]:
+    for function in ["brd_submit_bio", "brd_do_bvec", "vfs_read"]:
         assert count(from_bundle, lambda stack: function in stack) == \
             count(from_list, lambda stack: function in stack)
 

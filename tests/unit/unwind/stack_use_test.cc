@@ -55,8 +55,8 @@ TEST_P(RealLibrary, InstructionsImplyWhatItsTablesSay) {
   std::cout << agreement.compared << " calls: " << agreement.unknown << " unknown, "
             << agreement.wrong << " wrong\n";
   EXPECT_GT(agreement.compared, 1000);
-  EXPECT_LT(agreement.unknown, agreement.compared / 25);
-  EXPECT_LT(agreement.wrong, agreement.compared / 200);
+  EXPECT_LT(agreement.unknown, agreement.compared / 200);
+  EXPECT_LT(agreement.wrong, agreement.compared / 500);
 }
 
 INSTANTIATE_TEST_SUITE_P(StackUse, RealLibrary,
