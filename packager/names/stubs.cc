@@ -31,7 +31,8 @@ void add_linkage_table(const ElfFile& code, const Functions& named, std::vector<
     if (!slots) slots = names_of_slots(code, named);
     for (const LinkageStub& stub : linkage_stubs(*code.arch(), section.data, section.address)) {
       if (const auto name = slots->find(stub.slot); name != slots->end()) {
-        out.push_back({stub.start, stub.end, {name->second, true}});
+        out.push_back(
+            {stub.start, stub.end, {name->second.substr(0, name->second.find('@')), true}});
       }
     }
   }

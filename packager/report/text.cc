@@ -105,8 +105,9 @@ std::string hottest_stack(const Profile& profile) {
   return text;
 }
 
-// Never 100.0% while a sample is missing.
+// Rounding must not make a few samples none, or nearly all of them all.
 std::string share(uint64_t part, uint64_t whole) {
+  if (part > 0 && percent(part, whole) < 0.1) return "<0.1%";
   return fmt::format("{:.1f}%", std::min(percent(part, whole), part < whole ? 99.9 : 100));
 }
 

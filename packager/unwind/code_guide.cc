@@ -6,9 +6,10 @@ namespace pack {
 namespace {
 
 constexpr auto kRoots = std::to_array<std::string_view>(
-    {"main", "_start", "_start_c", "_dl_start_user", "_dlstart_c", "start_thread", "thread_start",
-     "clone", "clone3", "__clone", "__clone3", "__start_context", "runtime.goexit",
-     "runtime.goexit.abi0", "runtime.mstart.abi0", "runtime.mcall", "runtime.rt0_go.abi0"});
+    {"main", "__libc_start_call_main", "libc_start_main_stage2", "_start", "_start_c",
+     "_dl_start_user", "_dlstart_c", "start_thread", "thread_start", "clone", "clone3", "__clone",
+     "__clone3", "__start_context", "runtime.goexit", "runtime.goexit.abi0", "runtime.mstart.abi0",
+     "runtime.mcall", "runtime.rt0_go.abi0"});
 // Start-up code is this short, and has neither a table nor, in a stripped file, a name.
 constexpr uint64_t kEntryCodeSize = 64;
 

@@ -9,10 +9,6 @@ namespace {
 constexpr size_t kMostFrames = 8192;
 constexpr uint64_t kLongestScan = 16 * kKiB;
 
-bool returns_through_register(const FrameRule* rule) {
-  return rule != nullptr && rule->return_address && !rule->return_address->is_stored;
-}
-
 }  // namespace
 
 Unwinder::Unwinder(const Recording& recording, GuideOf guide_of)
@@ -108,48 +104,45 @@ const UserStack& Unwinder::unwind(const Sample& sample) {
   return stack_;
 }
 
+// On RISC-V the kernel gives the link register as the first caller, even if it is left from a call
+// that the function itself made.
+bool Unwinder::is_stale_link(const Site& callee, const Site* caller) const {
+  const std::optional<uint64_t>& start = callee.facts.function_start;
+  return arch_ == Arch::riscv64 && caller != nullptr && start &&
+         caller->facts.function_start == start && caller->facts.callee != start;
+}
+
+// On Arm perf records the link register beside the chain, for a function that has no frame.
+Site* Unwinder::caller_in_link_register(Site& callee, const Sample& sample) {
+  const FrameRule* rule = arch_ == Arch::aarch64 ? best_rule(callee) : nullptr;
+  if (rule == nullptr || !rule->return_address || rule->return_address->is_stored) return nullptr;
+  const uint64_t mask = recording_.events.all()[sample.event].user_registers;
+  const std::optional<uint64_t> link =
+      Registers::of_sample(arch_, mask, sample.registers)[special_registers(arch_).link];
+  return link ? caller_at(*link) : nullptr;
+}
+
 // The kernel has followed the frame pointers. In code that keeps none it has read garbage, or has
 // passed over a caller.
 void Unwinder::follow_chain(const Sample& sample) {
   Site* last = nullptr;
-  bool caller_is_known = false;
-  const auto add = [&](Site* caller) {
+  sample.for_each_caller([&](Domain domain, uint64_t address, bool is_first) {
+    if (domain == Domain::user && is_first) last = innermost_at(address);
+    if (domain != Domain::user || is_first || last == nullptr) return;
+    Site* caller = caller_at(address);
+    if (stack_.sites.size() == 1) {
+      if (is_stale_link(*last, caller)) return note_gap(Gap::no_frame_pointer);
+      if (Site* linked = caller_in_link_register(*last, sample)) {
+        push(last = linked);
+        if (linked == caller) return;
+      }
+    }
     const FrameRule* rule = best_rule(*last);
-    if (caller == nullptr || (rule != nullptr && !rule->has_frame_pointer && !caller_is_known)) {
+    if (caller == nullptr || (rule != nullptr && !rule->has_frame_pointer)) {
       note_gap(Gap::no_frame_pointer);
     }
     if (caller != nullptr) push(caller);
-    caller_is_known = false;
     last = caller;
-  };
-  sample.for_each_caller([&](Domain domain, uint64_t address, bool is_first) {
-    if (domain != Domain::user || (!is_first && last == nullptr)) return;
-    if (is_first) {
-      last = innermost_at(address);
-      return;
-    }
-    Site* caller = caller_at(address);
-    if (stack_.sites.size() == 1 && arch_ != Arch::x86_64) {
-      const bool is_leaf = returns_through_register(best_rule(*last));
-      // On RISC-V the kernel gives the link register first, even if it is left from a call made
-      // here. On Arm perf records it beside the chain.
-      if (arch_ == Arch::riscv64) {
-        if (caller != nullptr && !is_leaf && last->facts.function_start &&
-            caller->facts.function_start == last->facts.function_start &&
-            caller->facts.callee != last->facts.function_start) {
-          return note_gap(Gap::no_frame_pointer);
-        }
-        caller_is_known = true;
-      } else if (is_leaf) {
-        const uint64_t mask = recording_.events.all()[sample.event].user_registers;
-        const auto link =
-            Registers::of_sample(arch_, mask, sample.registers)[special_registers(arch_).link];
-        Site* linked = link ? caller_at(*link) : nullptr;
-        caller_is_known = linked != nullptr;
-        if (linked != nullptr && linked != caller) add(linked);
-      }
-    }
-    add(caller);
   });
   const FrameRule* rule = last != nullptr ? best_rule(*last) : nullptr;
   if (last != nullptr && (rule == nullptr || rule->return_address)) note_gap(Gap::no_frame_pointer);

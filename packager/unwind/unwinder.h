@@ -83,6 +83,8 @@ class Unwinder {
   void note_gap(Gap gap);
   void push(const Site* site);
 
+  bool is_stale_link(const Site& callee, const Site* caller) const;
+  Site* caller_in_link_register(Site& callee, const Sample& sample);
   void follow_chain(const Sample& sample);
   void walk_copy(const Sample& sample);
   std::optional<Frame> step(const Frame& frame, const FrameRule& rule);

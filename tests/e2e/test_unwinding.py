@@ -153,4 +153,6 @@ def test_other_architectures(arch: str) -> None:
     for name in builds:
         assert_follows_chain(folded(recording, "--symbols", "out", "--comm", name), f"{arch} {name}")
     stacks = folded(profile(["pointers"], f"demo-{arch}", "-g", "fp"), "--symbols", "out")
-    assert count(stacks, lambda s: s[-5:] == ("main", "outer", "middle", "large", "spin")) > 5
+    # RISC-V's kernel cannot walk on from a function of gcc 12 that calls nothing.
+    chain = ("main", "outer", "middle", "large", "spin")[3 if arch == "riscv64" else 0:]
+    assert count(stacks, lambda stack: stack[-len(chain):] == chain) > 5
