@@ -56,7 +56,7 @@ def gdb(bundle: Word, *argv: Word) -> str:
 
 def record_here(output: str, *argv: Word, cache: Optional[Word] = None) -> None:
     """Records on this host. perf copies files only into a cache that the test names."""
-    where = ["--buildid-dir", Path(cache).resolve(), "record"] if cache else ["record", "-N"]
+    where = ["--buildid-dir", os.path.abspath(cache), "record"] if cache else ["record", "-N"]
     run("perf", *where, "-e", "cpu-clock", "-F", "2000", "-o", output, *argv)
 
 

@@ -10,7 +10,7 @@ import subprocess
 import tarfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 import pytest
 from bundles import (gdb, holdings, identities, items, named_from, perf_report, program,
@@ -22,7 +22,9 @@ from support import PACK, build, build_id, pack, run, snapshot, verify, write
 def recorded(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """`app`, its recording from a path where it no longer is, and perf's cache and archive."""
     folder = tmp_path_factory.mktemp("recorded")
-    record_here(f"{folder}/perf.data", "-g", program(folder / "gone"), cache=folder / "cache")
+    # perf would make hard links to the host's libraries, which other tests' builds see as changes.
+    app = program(folder / "gone", 0, "-static")
+    record_here(f"{folder}/perf.data", "-g", app, cache=folder / "cache")
     (folder / "gone").rename(folder / "app")
     run("/usr/lib/perf-core/perf-archive", folder / "perf.data",
         env={"PERF_BUILDID_DIR": f"{folder}/cache"})
@@ -42,8 +44,10 @@ def test_richer_copy_wins_in_any_order(recorded: Path) -> None:
         assert holdings(f"{name}.bundle") == {key: name}
     assert "add the programs too" in symbols("add", "debug.bundle", "only/debug").stderr
     assert "hidden_leaf" not in named_from("debug.bundle", recorded / "perf.data")
+    symbols("merge", "-o", "cut.bundle", "debug.bundle", "--level", "names")
     for order, holds in (("code names", "names"), ("names code", "names"), ("code debug", "full"),
-                         ("debug code", "full"), ("debug names code", "full")):
+                         ("debug code", "full"), ("debug names code", "full"),
+                         ("cut code", "names")):
         for name in order.split():
             symbols("merge", "-o", order, f"{name}.bundle")
         assert holdings(order) == {key: holds}
@@ -104,7 +108,7 @@ def test_install_keeps_what_perf_s_cache_has(recorded: Path) -> None:
     Path("other").unlink()
     symbols("install", "b.tar.zst", env={"HOME": str(home)})
     assert holdings(home / ".debug")[build_id(recorded / "app")] == "full"
-    for recording in ("other.data", recorded / "perf.data"):
+    for recording in (Path("other.data"), recorded / "perf.data"):
         assert "hidden_leaf" in perf_report(recording, home=home)
 
 
@@ -241,13 +245,14 @@ def test_nothing_lands_outside_the_target() -> None:
         item = {"key": key, "kind": "file", "name": "/app", "holds": "full", **changes}
         return "bundle.json", json.dumps({"version": 1, "items": [item]}).encode()
     stored = (f"objects/{key}/elf", app)
-    for status, members in (
-            (2, [listing(), stored, ("../outside/file", b"x")]),
-            (2, [listing(key="../../outside"), stored]),
-            (None, [listing(), stored, ("link", str(outside)), ("link/file", b"x")]),
-            (0, [listing(), stored, (f"{outside}/file", b"x")]),
-            (0, [listing(paths=["/../../outside/file", "/a", "/a/b", "/.debug/.build-id/x"]),
-                 stored])):
+    attempts: list[tuple[Optional[int], list[tuple[str, Any]]]] = [
+        (2, [listing(), stored, ("../outside/file", b"x")]),
+        (2, [listing(key="../../outside"), stored]),
+        (None, [listing(), stored, ("link", str(outside)), ("link/file", b"x")]),
+        (0, [listing(), stored, (f"{outside}/file", b"x")]),
+        (0, [listing(paths=["/../../outside/file", "/a", "/a/b", "/.debug/.build-id/x"]),
+             stored])]
+    for status, members in attempts:
         symbols("install", tarball("t.tgz", *members), "--to", "target", status=status)
         assert not list(outside.iterdir())
     assert not [path for path in dangling("target") if path.name != ".build-id"]

@@ -11,8 +11,8 @@ from typing import Iterator
 
 import pytest
 from bundles import gdb, holdings, items, named_from, program, symbols
-from support import (PACK, build, build_id, cc, perf_stacks, read, run, run_in_guest, sections,
-                     write)
+from support import (PACK, Word, build, build_id, cc, perf_stacks, read, record, run, run_in_guest,
+                     sections, write)
 
 CLOCK = """\
 #include <time.h>
@@ -76,7 +76,7 @@ def test_gdb_reads_a_core_file_from_the_guest(guest: Path) -> None:
     assert "fall_over (" in trace and "=42)" in trace and "clock.c:5" in trace
 
 
-def guest_flags(bundle: Path, *argv: Path | str) -> dict[str, str]:
+def guest_flags(bundle: Path, *argv: Word) -> dict[str, str]:
     flags = symbols("perf-args", bundle, "--guest", "-o", "files", *argv).stdout.split()
     return {flag: Path(file).read_text() for flag, file in zip(flags[::2], flags[1::2])}
 
@@ -88,7 +88,7 @@ def test_guest_flags_take_one_boot_s_addresses(guest: Path) -> None:
     wanted = {line for line in booted.splitlines()
               if line.endswith((" vfs_read", " brd_submit_bio\t[brd]"))}
     assert len(wanted) == 2
-    for given in (["--modules", str(modules)], []):
+    for given in ([f"--modules={modules}"], [f"--kernel={record(out)['kernel']['release']}"]):
         files = guest_flags(out, "--kallsyms", kallsyms, *given)
         assert set(files) == {"--guestkallsyms", "--guestmodules"}
         assert wanted < set(files["--guestkallsyms"].splitlines())
@@ -104,12 +104,14 @@ def test_guest_flags_take_one_boot_s_addresses(guest: Path) -> None:
     write("zeros", "".join(f"{0:016x}{line[16:]}\n" for line in booted.splitlines()))
     write("cut", booted[:len(booted) // 3])
     write("moved", modules.read_text().replace("0xffffffffc", "0xffffffffd"))
-    for argv, cause in (([], "has KASLR"), (["--modules", modules], "has KASLR"),
-                        (["--kallsyms", "zeros"], "all zeros"),
-                        (["--kallsyms", "cut"], "cut short"),
-                        (["--kallsyms", kallsyms, "--modules", "moved"], "one boot"),
-                        (["--kallsyms", kallsyms, "--modules", kallsyms], "kallsyms:1")):
-        assert cause in symbols("perf-args", out, "--guest", *map(str, argv), status=2).stderr
+    refusals: list[tuple[list[Word], str]] = [
+        ([], "has KASLR"), (["--modules", modules], "has KASLR"),
+        (["--kallsyms", "zeros"], "all zeros"),
+        (["--kallsyms", "cut"], "cut short"),
+        (["--kallsyms", kallsyms, "--modules", "moved"], "one boot"),
+        (["--kallsyms", kallsyms, "--modules", kallsyms], "kallsyms:1")]
+    for argv, cause in refusals:
+        assert cause in symbols("perf-args", out, "--guest", *argv, status=2).stderr
 
 
 def test_a_kernel_without_kaslr_needs_no_boot(guest: Path) -> None:

@@ -52,7 +52,7 @@ def test_debug_file_by_build_id(folder: str, source: str) -> None:
 @pytest.mark.parametrize("how", ["link", "sibling", "build-id"])
 def test_debug_file_of_another_build_is_an_error(how: str) -> None:
     key = build_id(program("app"))
-    debug = {"link": "app.sym", "sibling": "app.dbg", "build-id": by_build_id("ids", key)}[how]
+    debug = {"link": "app.sym", "sibling": "app.dbg", "build-id": str(by_build_id("ids", key))}[how]
     Path("ids").mkdir()
     split("app", debug, how == "link")
     split(program("other", 1), debug)
