@@ -72,7 +72,8 @@ bool KernelNames::has_recorded_size(const KallsymsTable& table, uint64_t slide) 
       !is_guest_ && recorded_.reference_address != 0 &&
       recorded_.end - recorded_.reference_address < kLargestKernel &&
       std::ranges::count(recorded_.modules, recorded_.end, &RecordedKernel::Part::start) == 0;
-  if (!is_noted) return slide == 0 || (of_build_ && !recorded_.build_id.empty());
+  if (!is_noted)
+    return slide == 0 || (of_build_ && !(recorded_.build_id + recorded_.release).empty());
   return std::ranges::any_of(std::array{"_etext", "_edata", "_end"}, [&](const char* name) {
     return table.address_of(name) == recorded_.end - slide;
   });

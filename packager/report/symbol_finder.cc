@@ -115,10 +115,13 @@ const Binary* SymbolFinder::kernel() {
   const std::scoped_lock lock(mutex_);
   if (kernel_) return *kernel_;
   const RecordedKernel& recorded = recording_.kernel;
-  kernel_ = only_match({What::kernel, recorded.release, recorded.build_id, "", recorded.release});
+  // A file that is cut short has lost the release too. KernelNames still compares the size.
+  const bool knows_nothing = recorded.build_id.empty() && recorded.release.empty();
+  kernel_ = only_match({knows_nothing ? What::guest_kernel : What::kernel, recorded.release,
+                        recorded.build_id, "", recorded.release});
   if (*kernel_ != nullptr && recorded.build_id.empty()) {
-    warn("{} has no build id for the kernel, so it is matched by its release, {}", recording_.name,
-         recorded.release);
+    warn("{} has no build id for the kernel, so it is taken to be the bundle's {}", recording_.name,
+         (*kernel_)->item().name);
   }
   return *kernel_;
 }

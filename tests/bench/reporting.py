@@ -18,7 +18,8 @@ PROGRAM = r"""
 
 std::string sentence(std::mt19937& random) {
   std::ostringstream out;
-  for (int i = 0; i < 200; ++i) out << "word" << random() % 500 << ' ' << random() % 97 * 0.5 << ' ';
+  for (int i = 0; i < 200; ++i)
+    out << "word" << random() % 500 << ' ' << random() % 97 * 0.5 << ' ';
   return out.str();
 }
 size_t tally(const std::string& text) {
@@ -30,7 +31,8 @@ size_t tally(const std::string& text) {
     places[it->str()].push_back(it->position());
   }
   std::vector<std::pair<std::string, int>> sorted(ordered.begin(), ordered.end());
-  std::stable_sort(sorted.begin(), sorted.end(), [](auto& a, auto& b) { return a.second > b.second; });
+  std::stable_sort(sorted.begin(), sorted.end(),
+                   [](auto& a, auto& b) { return a.second > b.second; });
   return sorted.size() + places.size();
 }
 int main() {

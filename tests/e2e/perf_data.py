@@ -49,7 +49,7 @@ class Recording:
     def sample(self, pid: int, *parts: tuple[int, Sequence[int]], times: int = 1,
                cpu: int = 0) -> None:
         """Each part is a domain and its addresses, innermost first."""
-        chain = [word % 2**64 for domain, addresses in parts for word in [MARKS[domain], *addresses]]
+        chain = [word % 2**64 for domain, words in parts for word in [MARKS[domain], *words]]
         for _ in range(times):
             self.time += 10**6
             self.records.append(record(9, parts[0][0], struct.pack(

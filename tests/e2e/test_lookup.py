@@ -105,18 +105,19 @@ def test_dwz_files() -> None:
 
 def test_code_without_a_symbol_does_not_take_its_neighbour_s_name() -> None:
     library = cc("lib.so", "int shown(void); static __attribute__((noipa)) int hidden(int n) {"
-                 "return n * shown(); } int shown(void) { return hidden(2) + 1; }", "-shared", "-fPIC")
+                 "return n * shown(); } int shown(void) { return hidden(2) + 1; }",
+                 "-shared", "-fPIC")
     hidden, shown = addresses_of(library, "hidden")[1], addresses_of(library, "shown")[1]
     stub = re.findall(r"^0*(\w+) <shown@plt>:", run("objdump", "-d", library).stdout, re.M)
     run("strip", library)
     pack("symbols", "add", "bundle", library)
-    assert [frames[0]["function"] for frames in look_up("lib.so", [hidden, shown, *stub], status=1)] \
-        == [None, "shown", "shown@plt"]
+    found = look_up("lib.so", [hidden, shown, *stub], status=1)
+    assert [frames[0]["function"] for frames in found] == [None, "shown", "shown@plt"]
 
 
 def test_the_kernel_and_mistakes(plain: Path) -> None:
     line = re.findall(r"^(\w+) T vfs_read$", next(plain.rglob("kallsyms")).read_text(), re.M)[0]
     assert pack("symbols", "lookup", plain, "kernel", line).stdout == f"0x{line} vfs_read\n"
     assert "not an address" in pack("symbols", "lookup", plain, "kernel", "main", status=2).stderr
-    assert "did you mean `/usr/bin/workload`" in pack("symbols", "lookup", plain, "/usr/bin/worklod",
-                                                      "1", status=2).stderr
+    errors = pack("symbols", "lookup", plain, "/usr/bin/worklod", "1", status=2).stderr
+    assert "did you mean `/usr/bin/workload`" in errors

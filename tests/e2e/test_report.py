@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from perf_data import GUEST_KERNEL, GUEST_USER, KERNEL, USER, Recording, with_stacks
-from support import build, build_id, cc, pack, perf_stacks, run, run_in_guest, write
+from support import Word, build, build_id, cc, pack, perf_stacks, run, run_in_guest, write
 from workloads import CHAIN, assert_follows_chain, count, folded
 
 THREADS = r"""
@@ -88,6 +88,7 @@ def test_a_recording_that_is_cut_short_gives_its_whole_records(guest: Path, name
     assert "cut short" in pack("report", "cut", *symbols(guest)).stderr
     stacks, whole = folded("cut", *symbols(guest)), folded(guest / name, *symbols(guest))
     assert count(stacks, lambda stack: "outer" in stack) > sum(whole.values()) / 5
+    assert count(stacks, lambda stack: "do_syscall_64" in stack)
     assert sum(stacks.values()) < sum(whole.values())
 
 
@@ -113,7 +114,8 @@ def test_filters_agree_with_perf(guest: Path) -> None:
     assert taken("--comm", "child") == sum(row[0] == "child" for row in rows)
     assert taken("--time", f"{times[10]},{times[59]}") == 50
     assert taken("--time", "+0,+0") == 1
-    for flags, message in [(["--pid", "9999"], "passes the filters"), (["--cpu", "0"], "--sample-cpu"),
+    for flags, message in [(["--pid", "9999"], "passes the filters"),
+                           (["--cpu", "0"], "--sample-cpu"),
                            (["--time", "3"], "START,END"), (["--tid", "4-2"], "not a number"),
                            (["--event", "cpu-clok"], "did you mean `cpu-clock")]:
         assert message in pack("report", guest / "family", *flags, status=2).stderr
@@ -175,7 +177,8 @@ def test_the_kallsyms_of_another_boot_or_kernel_is_not_believed(guest: Path) -> 
     kallsyms = (guest / "plain.kallsyms").read_text()
     shutil.copy(guest / "plain", "alone")
     right = folded(guest / "plain", "--no-host")
-    assert folded("alone", "--no-host", "--kallsyms", write("moved", shifted(kallsyms, 1 << 21))) == right
+    write("moved", shifted(kallsyms, 1 << 21))
+    assert folded("alone", "--no-host", "--kallsyms", "moved") == right
     first, rest = kallsyms.split(" T vfs_read\n")
     write("other", f"{first} T vfs_read\n{shifted(rest, 64)}")
     result = pack("report", "alone", "--no-host", "--kallsyms", "other", "--format", "folded")
@@ -192,16 +195,19 @@ def test_guest_samples_stay_apart_and_need_that_boot_s_names(guest: Path) -> Non
     recording.sample(7, (GUEST_USER, [0x10008]), (USER, [0x10008]), times=3)
     for function in ["vfs_read", "vfs_write", "brd_submit_bio"]:
         recording.sample(7, (GUEST_KERNEL, [address[function]]), times=4)
-    flags = [write("kvm", recording.file()), "--guest-symbols", guest.parent / "out"]
-    host = {("app", "[jit]"): 1, ("app", "[kernel]"): 2, ("app", "[guest user]"): 3}
+    flags: list[Word] = [write("kvm", recording.file()), "--guest-symbols", guest.parent / "out"]
+    host: dict[tuple[str, ...], int] = {("app", "[jit]"): 1, ("app", "[kernel]"): 2,
+                                        ("app", "[guest user]"): 3}
+    named = dict(host)
+    for function in ["vfs_read", "vfs_write", "brd_submit_bio"]:
+        named["app", "[guest kernel]", function] = 4
 
     assert folded(*flags, "--guest-kallsyms", guest / "module.kallsyms", "--guest-modules",
-                  guest / "module.modules") == {**host, **{
-                      ("app", "[guest kernel]", function): 4
-                      for function in ["vfs_read", "vfs_write", "brd_submit_bio"]}}
+                  guest / "module.modules") == named
     unnamed = {**host, ("app", "[guest kernel]", "[unknown]"): 12}
     assert folded(*flags) == unnamed
-    assert folded(*flags, "--guest-kallsyms", write("moved", shifted(kallsyms, -64 << 20))) == unnamed
+    write("moved", shifted(kallsyms, -64 << 20))
+    assert folded(*flags, "--guest-kallsyms", "moved") == unnamed
     text = pack("report", *flags).stdout
     assert "KASLR" in text and "--guest-kallsyms" in text
     assert "5.6% host user, 11.1% host kernel, 16.7% guest user, 66.7% guest kernel" in text
@@ -209,7 +215,7 @@ def test_guest_samples_stay_apart_and_need_that_boot_s_names(guest: Path) -> Non
 
 @pytest.mark.parametrize("kind", [0, 81, 83])
 def test_old_layouts_and_both_kinds_of_compressed_record(kind: int) -> None:
-    stacks = {("main", f"f{number}"): number for number in range(1, 30)}
+    stacks: dict[tuple[str, ...], int] = {("main", f"f{size}"): size for size in range(1, 30)}
     recording, names = with_stacks(stacks)
     recording.lose(17)
     write("perf-7.map", names)

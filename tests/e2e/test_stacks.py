@@ -73,8 +73,10 @@ def test_every_way_of_splitting_a_program_gives_right_names() -> None:
 
 
 def test_verify_boots_the_demo(demo: Path) -> None:
+    # QEMU is all that it may need.
+    Path("qemu-system-x86_64").symlink_to("/usr/bin/qemu-system-x86_64")
     report = json.loads(pack("verify", demo, "--boot", "--strict", "--json",
-                             env={"PACK_ACCEL": "auto"}).stdout)
+                             env={"PACK_ACCEL": "auto", "PATH": str(Path.cwd())}).stdout)
     statuses = {check["id"]: check["status"] for check in report["checks"]}
     assert {name for name, status in statuses.items() if status != "pass"} == \
         {"no-profiler", "limits", "igvm"}

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from bundles import gdb, holdings, items, symbols
 from support import PACK, boot, build, perf_stacks, record, run, run_in_guest, write
+from workloads import folded
 
 pytestmark = pytest.mark.slow
 FIRST_MODULE_ADDRESS = 0xffffffffc0000000
@@ -59,6 +60,12 @@ def test_debug_package_serves_modules_the_vdso_and_annotate() -> None:
     for bundle in ("names", "out/symbols"):
         stacks = perf_stacks(Path(bundle), "guest/perf.data")
         assert any("vfs_read" in dict(stack) for stack in stacks)
+    inlined = folded("guest/perf.data", "--symbols", "out")
+    assert any(stack[at:at + 2] == ("do_syscall_64", "do_syscall_x64")
+               for stack in inlined for at in range(len(stack)))
+    line = symbols("lookup", "out", "virtio_blk.ko", *re.findall(r"^(\w+) t virtio_queue_rq$", run(
+        "nm", f"out/symbols/buildid/{found['virtio_blk.ko']}/debuginfo").stdout, re.M)).stdout
+    assert re.search(r"virtio_queue_rq at \S*virtio_blk.c:\d+", line)
     hottest = Counter(stack[-1][0] for stack in stacks if "vfs_read" in dict(stack)).most_common(1)
     annotated = run("perf", "--buildid-dir", Path("out/symbols").resolve(), "annotate", "--stdio",
                     "-f", "--no-source", "-i", "guest/perf.data", "-s", hottest[0][0]).stdout
@@ -110,6 +117,16 @@ def assert_guest_samples_are_named(argument: str, flags: str) -> None:
         assert sum(reported.get(name, 0) for name in aliases) == count, aliases
     assert all(name.startswith("0x") for name in re.findall(r"\[u\] (\S+)", dump))
     assert any(name.startswith("brd_") for name in reported) == (argument == "")
+
+    guest_flags = flags.replace("--", "--guest-").split()
+    stacks = folded("perf.data", "--guest-symbols", "inner", *guest_flags)
+    ours: Counter[str] = Counter()
+    for stack, samples in stacks.items():
+        if "[guest kernel]" in stack and not stack[-1].startswith("["):
+            ours[stack[-1]] += samples
+    assert ours.total() == expected.total()
+    for aliases, count in expected.items():
+        assert sum(ours[name] for name in aliases) == count, aliases
 
 
 @pytest.mark.parametrize("argument, flags", [("", "--kallsyms kallsyms --modules modules"),

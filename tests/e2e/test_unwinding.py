@@ -113,8 +113,8 @@ def test_the_account_says_what_was_inferred_or_matched_by_path(recording: Path) 
 
 def test_the_result_does_not_depend_on_the_threads(recording: Path) -> None:
     for form in ["folded", "html", "text"]:
-        one, many = (pack("report", recording, *from_bundle(recording, "--format", form, "-j", jobs))
-                     for jobs in "15")
+        flags = from_bundle(recording, "--format", form)
+        one, many = (pack("report", recording, *flags, "-j", jobs) for jobs in "15")
         assert one.stdout == many.stdout
 
 
@@ -151,7 +151,7 @@ def test_other_architectures(arch: str) -> None:
         cc(name, CHAIN, *flags, compiler=f"{arch}-linux-gnu-gcc")
     recording = profile(list(builds), f"demo-{arch}")
     for name in builds:
-        assert_follows_chain(folded(recording, "--symbols", "out", "--comm", name), f"{arch} {name}")
+        assert_follows_chain(folded(recording, "--symbols", "out", "--comm", name), name)
     stacks = folded(profile(["pointers"], f"demo-{arch}", "-g", "fp"), "--symbols", "out")
     # RISC-V's kernel cannot walk on from a function of gcc 12 that calls nothing.
     chain = ("main", "outer", "middle", "large", "spin")[3 if arch == "riscv64" else 0:]

@@ -112,7 +112,7 @@ def assert_starts_at_main(stacks: Stacks, label: str) -> None:
     print(f"{label}: {whole} of {total} samples unwound from main ({100 * whole / total:.1f}%)")
     # Loading and ending a program is slow under emulation, and main does not call it.
     outside = count(stacks, lambda stack: "main" not in stack and (
-        stack[1] in ["_start", "_dl_start_user"] or "load_elf_binary" in stack or "do_exit" in stack))
+        stack[1] in ["_start", "_dl_start_user"] or {"load_elf_binary", "do_exit"} & {*stack}))
     assert whole > 100 and whole >= 0.96 * (total - outside), \
         [stack[:4] for stack in stacks if "main" not in stack]
 
