@@ -1,8 +1,8 @@
 """Runs clang-tidy on the given files, or rather on batches of them: `tidy.py FILE...`.
 
 clang-tidy spends most of its time in the standard headers, once for each file. So files that are
-compiled alike are joined into one. A batch that is not clean is checked again file by file, and only
-that verdict counts.
+compiled alike are joined into one. A batch that is not clean is checked again file by file, and
+only that verdict counts.
 """
 
 import json
@@ -93,7 +93,8 @@ def files_to_check_alone(number: int, batch: Batch) -> list[Path]:
 def main() -> int:
     batches = batches_of([Path(name).resolve() for name in sys.argv[1:]])
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        alone = sum(pool.map(files_to_check_alone, range(len(batches)), batches), [])
+        alone = [file for files in pool.map(files_to_check_alone, range(len(batches)), batches)
+                 for file in files]
         failed = [result for result in pool.map(lambda file: tidy("-p", BUILD, file), alone)
                   if result.returncode != 0]
     for result in failed:

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/parallel.h"
+#include "elf/tree_files.h"
 #include "kernel/capabilities.h"
 #include "kernel/fragment.h"
 
@@ -20,23 +20,6 @@ std::optional<Arch> commonest_arch(const std::map<ImagePath, ElfFile>& files) {
   const auto winner =
       std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
   return winner == votes.end() ? std::nullopt : std::optional(winner->first);
-}
-
-std::map<ImagePath, ElfFile> open_elf_files(const Tree& tree, bool is_spooled) {
-  std::vector<const Tree::Entries::value_type*> entries;
-  for (const auto& item : tree) entries.push_back(&item);
-  std::vector<std::optional<ElfFile>> opened(entries.size());
-  parallel_for(entries.size(), [&](size_t i) {
-    const Bytes& data = entries[i]->second.data;
-    opened[i] = ElfFile::open(data);
-    // Each look at a file maps the pages around it too, which adds up.
-    if (is_spooled && data.size() >= 64 * kKiB) data.release();
-  });
-  std::map<ImagePath, ElfFile> files;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    if (opened[i]) files.emplace_hint(files.end(), entries[i]->first, std::move(*opened[i]));
-  }
-  return files;
 }
 
 }  // namespace

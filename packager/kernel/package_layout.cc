@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "archive/tarball.h"
+
 namespace pack {
 
 Strings image_places(Arch arch) {
@@ -75,11 +77,7 @@ std::vector<ImagePath> matches_of(const FileSystem& root, const std::string& pat
 }
 
 ImagePath top_of(const FileSystem& root) {
-  const Strings names = root.list("/");
-  const bool wrapped = names.size() == 1 &&
-                       !has({"boot", "lib", "usr", "arch", "modules"}, names[0]) &&
-                       !root.list(names[0]).empty();
-  return wrapped ? root.walk(names[0]).path : ImagePath();
+  return top_of(root, {"boot", "lib", "usr", "arch", "modules"});
 }
 
 }  // namespace pack

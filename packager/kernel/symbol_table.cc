@@ -8,6 +8,16 @@
 namespace pack {
 namespace {
 
+bool marks_start(const KernelSymbol& symbol) {
+  return symbol.name == "_text" || symbol.name == "_stext" || symbol.name == "_start";
+}
+
+// In the text of the table, it would be lost, or read as other symbols.
+bool fits_no_line(const KernelSymbol& symbol) {
+  const auto is_blank = [](char c) { return static_cast<unsigned char>(c) <= ' '; };
+  return symbol.name.empty() || is_blank(symbol.type) || std::ranges::any_of(symbol.name, is_blank);
+}
+
 bool is_code(const KernelSymbol& symbol) {
   return symbol.type == 't' || symbol.type == 'T';
 }
@@ -39,17 +49,16 @@ void for_each_kallsyms_line(std::string_view text,
 }
 
 KernelSymbols::KernelSymbols(std::vector<KernelSymbol> symbols) {
+  std::erase_if(symbols, fits_no_line);
   uint64_t lowest = UINT64_MAX;
   for (const KernelSymbol& symbol : symbols) {
     if (symbol.name == "_stext") text_start_ = symbol.address;
-    if (symbol.name == "_text" || symbol.name == "_stext" || symbol.name == "_start") {
-      lowest = std::min(lowest, symbol.address);
-    }
+    if (marks_start(symbol)) lowest = std::min(lowest, symbol.address);
   }
   if (lowest == 0 || lowest == UINT64_MAX) return;
   if (text_start_ == 0) text_start_ = lowest;
   std::erase_if(symbols, [&](const KernelSymbol& symbol) {
-    const bool absolute = (symbol.type == 'a' || symbol.type == 'A') && symbol.name != "_text";
+    const bool absolute = (symbol.type == 'a' || symbol.type == 'A') && !marks_start(symbol);
     return symbol.address < lowest || absolute || symbol.name.starts_with('$') ||
            symbol.name.starts_with(".L");
   });

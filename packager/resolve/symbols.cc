@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "elf/join.h"
 #include "elf/strip.h"
+#include "elf/tree_files.h"
 #include "image/layering.h"
 #include "kernel/modules.h"
 #include "resolve/passes.h"
@@ -136,21 +137,20 @@ class DebugFiles {
 std::vector<Split> find_elf_files(Draft& draft, std::map<const char*, size_t>& by_address) {
   const DebugFiles debug_files(draft);
   std::vector<Split> files;
-  for (const auto& [path, entry] : draft.tree) {
-    const std::optional<ElfFile> elf = ElfFile::open(entry.data);
-    if (!elf || elf->is_truncated()) continue;
+  for (auto& [path, file] : open_elf_files(draft.tree)) {
+    if (file.is_truncated()) continue;
+    const Entry& entry = *draft.tree.find(path);
     const Provenance* known = draft.provenance_of(entry);
     if (known != nullptr && known->is_tool) draft.tool_files.insert(path);
     if (const auto [first, is_new] = by_address.emplace(entry.data.data(), files.size()); !is_new) {
-      if (has_code(*elf)) files[first->second].item.paths.push_back(path.str());
+      if (has_code(file)) files[first->second].item.paths.push_back(path.str());
       continue;
     }
     // A file that came with a tree has its neighbours in the image. Nothing owns this pointer.
     const Provenance in_image{{entry, path.str(), Root(Root(), &draft.tree), path}};
     const Provenance& from = known != nullptr ? *known : in_image;
-    files.push_back({path, entry.origin, *elf,
-                     blame(entry.origin, [&] { return debug_files.item_for(*elf, path, from); }),
-                     from.keeps_names});
+    BundleItem item = blame(entry.origin, [&] { return debug_files.item_for(file, path, from); });
+    files.push_back({path, entry.origin, std::move(file), std::move(item), from.keeps_names});
   }
   return files;
 }

@@ -64,9 +64,9 @@ def test_a_file_rewritten_with_its_size_and_time_is_noticed() -> None:
 
 def test_settings_are_part_of_the_key(monkeypatch: pytest.MonkeyPatch) -> None:
     make_data()
-    for flags in ([], ["--compression", "gzip:1"], ["--compression", "lz4:1"], []):
-        build(BODY, *flags)
-        assert_as_if_cold(*flags)
+    for codec in ("gzip", "gzip:1", "lz4:1", "gzip"):
+        build(BODY, "--compression", codec)
+        assert_as_if_cold("--compression", codec)
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
     build(BODY)
     assert_as_if_cold()
@@ -171,5 +171,5 @@ def test_a_kernel_unpacks_a_large_file_made_on_many_cores(
     if program:
         run(program, "-t", image)
     console = boot(plain / "kernel", image, "rdinit=/bin/sha256sum -- /data/large /z")
-    for file in (large, "m.yaml"):
+    for file in (large, Path("m.yaml")):
         assert run("sha256sum", file).stdout.split()[0] in console

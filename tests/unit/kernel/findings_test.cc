@@ -15,5 +15,15 @@ TEST(FuzzFinding, ATableWithARepeatedNameAgreesWithItself) {
             "twice");
 }
 
+TEST(FuzzFinding, ATableThatStartsAtAnAbsoluteSymbolReadsBack) {
+  const KernelSymbols table = KernelSymbols::parse("1000 A _stext\n1040 T f\n");
+  EXPECT_EQ(KernelSymbols::parse(table.text()).names_at(0x1040), Strings{"f"});
+}
+
+TEST(FuzzFinding, ANameCannotAddALineToTheTable) {
+  const KernelSymbols table({{0x1000, 'T', "_stext"}, {0x1040, 'T', "f\n1080 T forged"}});
+  EXPECT_EQ(table.text(), "0000000000001000 T _stext\n");
+}
+
 }  // namespace
 }  // namespace pack
