@@ -13,7 +13,7 @@ from pathlib import Path
 
 from peers import CORES, PACK, REAL_FILES, Job, median_seconds, shell
 
-ROUNDS = int(os.environ.get("ROUNDS", 5))
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 CPIO = "cd files && find . | cpio --quiet -o -H newc"
 
 
