@@ -135,7 +135,8 @@ def test_a_fresh_debian_needs_only_the_package_or_setup(deb: Path, clone: Path) 
         return run("unshare", "--mount", "--pid", "--fork", "--mount-proc", "--root=debian", *argv,
                    env={"PATH": "/usr/sbin:/usr/bin", "DEBIAN_FRONTEND": "noninteractive"}).stdout
 
-    run("/usr/sbin/debootstrap", "--variant=minbase", "bookworm", "debian")
+    # What it mounts must be gone before the folder is removed, however it ends.
+    run("unshare", "--mount", "/usr/sbin/debootstrap", "--variant=minbase", "bookworm", "debian")
     write("debian/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0o755)
     write("debian/etc/dpkg/dpkg.cfg.d/quick", "force-unsafe-io\n")
     shutil.copy("/etc/hosts", "debian/etc")
