@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <map>
@@ -73,13 +74,13 @@ void abandon_work(int signal) {
   }
   stop_other_threads(signal);
   // Backwards, what is in a directory comes before it.
-  for (auto it = litter.rbegin(); it != litter.rend(); ++it) {
-    if (it->second == Removal::if_empty) {
-      rmdir(it->first.c_str());
+  std::for_each(litter.rbegin(), litter.rend(), [](const auto& item) {
+    if (item.second == Removal::if_empty) {
+      rmdir(item.first.c_str());
     } else {
-      remove_under(AT_FDCWD, it->first.c_str());
+      remove_under(AT_FDCWD, item.first.c_str());
     }
-  }
+  });
 }
 
 void remove_if_interrupted(const std::string& path, Removal removal) {

@@ -6,13 +6,25 @@
 
 #include "base/error.h"
 #include "base/shipped.h"
+#include "base/text.h"
 
 namespace pack {
 namespace {
 
-// The change time moves with every write, and cannot be set back.
 std::string stamp_of(const struct stat& status) {
-  return fmt::format("{} {}.{}", status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  return fmt::format("{},{}.{} {}.{} {}", status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
+                     status.st_nlink);
+}
+
+// The change time moves with every write, and cannot be set back. But it moves with a new hard link
+// too, and `perf record` makes those to the libraries that it sees.
+bool was_written(const std::string& stamp_before, const std::string& stamp_now) {
+  enum Field { size_and_mtime, ctime, links };
+  const Strings before = words(stamp_before);
+  const Strings now = words(stamp_now);
+  return before[size_and_mtime] != now[size_and_mtime] ||
+         (before[ctime] != now[ctime] && before[links] == now[links]);
 }
 
 }  // namespace
@@ -47,7 +59,7 @@ void Inputs::require_unchanged() const {
     if (file.stamp.empty() || stat(path.c_str(), &status) != 0 || status.st_ino != file.inode) {
       continue;
     }
-    if (stamp_of(status) != file.stamp) {
+    if (was_written(file.stamp, stamp_of(status))) {
       fail("{} changed while it was being read\n  try again when nothing writes to it", path);
     }
   }

@@ -185,6 +185,13 @@ def test_an_input_that_changes_is_an_error_and_is_not_cached(shrinks: bool) -> N
     assert read("out", "/9") == original
 
 
+def test_a_new_link_to_an_input_is_no_change() -> None:
+    make_big()
+    process = start_slow_build("-j", "1")
+    os.link("big/9", "link")
+    assert process.poll() is None and process.wait() == 0
+
+
 def on_small_disk(script: str) -> Result:
     """Runs a script that has a filesystem of 3 MiB at disk/, and copies that to after/."""
     Path("disk").mkdir()
