@@ -6,8 +6,6 @@
 namespace pack {
 namespace {
 
-using Kind = Effect::Kind;
-
 constexpr unsigned kStack = special_registers(Arch::aarch64).stack;
 
 void read_flow(uint32_t word, uint64_t address, Instruction& out) {
@@ -34,18 +32,19 @@ void read_sums(uint32_t word, Instruction& out) {
   const unsigned from = bits_of(word, 5, 5);
   const int64_t sign = bits_of(word, 30, 1) != 0 ? -1 : 1;
   if ((word & 0xbf800000) == 0x91000000) {
-    out.does(Kind::add, to, from, sign * (bits_of(word, 10, 12) << 12 * bits_of(word, 22, 1)));
+    out.does(EffectKind::add, to, from,
+             sign * (bits_of(word, 10, 12) << 12 * bits_of(word, 22, 1)));
   } else if ((word & 0xbfe0fc00) == 0x8b206000 && to == from) {
-    out.does(Kind::add_register, to, bits_of(word, 16, 5), sign);
+    out.does(EffectKind::add_register, to, bits_of(word, 16, 5), sign);
   } else if ((word & 0xdf800000) == 0xd2800000 && to != kStack) {
     // movz, and the movk that fills in the next half.
     const auto part =
         static_cast<int64_t>(uint64_t{bits_of(word, 5, 16)} << 16 * bits_of(word, 21, 2));
-    out.does(bits_of(word, 29, 1) != 0 ? Kind::add : Kind::set, to, to, part);
+    out.does(bits_of(word, 29, 1) != 0 ? EffectKind::add : EffectKind::set, to, to, part);
   } else if (to == kStack && ((word & 0xbfe00000) == 0x8b200000 || (word >> 23) == 0x124 ||
                               (word & 0xffe0f800) == 0x04205000)) {
     // Another sum, an alignment, or room for scalable vectors.
-    out.does(Kind::forget, kStack);
+    out.does(EffectKind::forget, kStack);
   }
 }
 
@@ -67,7 +66,7 @@ void read_loads_and_stores(uint32_t word, Instruction& out) {
     mode = bits_of(word, 10, 2);
   }
   if (!is_vector && size == (is_pair ? 2 : 3)) {
-    const Kind kind = bits_of(word, 22, 1) != 0 ? Kind::load : Kind::store;
+    const EffectKind kind = bits_of(word, 22, 1) != 0 ? EffectKind::load : EffectKind::store;
     const int64_t at = mode == 1 ? 0 : offset;
     // As data, 31 is the zero register.
     const auto move = [&](unsigned reg, int64_t where) {
@@ -76,7 +75,7 @@ void read_loads_and_stores(uint32_t word, Instruction& out) {
     move(bits_of(word, 0, 5), at);
     if (is_pair) move(bits_of(word, 10, 5), at + 8);
   }
-  if (mode % 2 == 1) out.does(Kind::add, base, base, offset);
+  if (mode % 2 == 1) out.does(EffectKind::add, base, base, offset);
 }
 
 }  // namespace

@@ -34,17 +34,18 @@ enum class Flow : uint8_t {
   stop,
 };
 
+enum class EffectKind : uint8_t {
+  none,
+  add,           // reg = other + value
+  add_register,  // reg += other * value
+  set,           // reg = value
+  store,         // memory[other + value] = reg
+  load,          // reg = memory[other + value]
+  forget,        // reg = something else
+};
+
 struct Effect {
-  enum class Kind : uint8_t {
-    none,
-    add,           // reg = other + value
-    add_register,  // reg += other * value
-    set,           // reg = value
-    store,         // memory[other + value] = reg
-    load,          // reg = memory[other + value]
-    forget,        // reg = something else
-  };
-  Kind kind = Kind::none;
+  EffectKind kind = EffectKind::none;
   uint8_t reg = 0;
   uint8_t other = 0;
   int64_t value = 0;
@@ -58,9 +59,9 @@ struct Instruction {
   // In order. Writes to ordinary registers are mostly left out.
   std::array<Effect, 3> effects{};
 
-  void does(Effect::Kind kind, unsigned reg, unsigned other = 0, int64_t value = 0) {
+  void does(EffectKind kind, unsigned reg, unsigned other = 0, int64_t value = 0) {
     Effect* free = effects.data();
-    while (free->kind != Effect::Kind::none) ++free;
+    while (free->kind != EffectKind::none) ++free;
     *free = {kind, static_cast<uint8_t>(reg), static_cast<uint8_t>(other), value};
   }
   void goes(Flow how, uint64_t from, int64_t distance) {

@@ -6,8 +6,6 @@
 namespace pack {
 namespace {
 
-using Kind = Effect::Kind;
-
 constexpr unsigned kStack = special_registers(Arch::riscv64).stack;
 constexpr unsigned kLink = special_registers(Arch::riscv64).link;
 
@@ -30,9 +28,9 @@ Flow flow_of_jump(unsigned link, unsigned through) {
 }
 
 void read_sum(unsigned to, unsigned a, unsigned b, int64_t sign, Instruction& out) {
-  if (to == a) return out.does(Kind::add_register, to, b, sign);
-  if (to == b && sign > 0) return out.does(Kind::add_register, to, a, 1);
-  out.does(Kind::forget, to);
+  if (to == a) return out.does(EffectKind::add_register, to, b, sign);
+  if (to == b && sign > 0) return out.does(EffectKind::add_register, to, a, 1);
+  out.does(EffectKind::forget, to);
 }
 
 Instruction decode_compressed(uint32_t word, uint64_t address) {
@@ -44,21 +42,21 @@ Instruction decode_compressed(uint32_t word, uint64_t address) {
   switch (bits_of(word, 0, 2) << 4 | bits_of(word, 13, 3)) {
     case 0x00:
       if (word == 0) out.flow = Flow::stop;
-      out.does(Kind::add, 8 + other % 8, kStack, gather(word, 12, {5, 4, 9, 8, 7, 6, 2, 3}));
+      out.does(EffectKind::add, 8 + other % 8, kStack, gather(word, 12, {5, 4, 9, 8, 7, 6, 2, 3}));
       break;
     case 0x10:
     case 0x11:
-      out.does(Kind::add, reg, reg, small);
+      out.does(EffectKind::add, reg, reg, small);
       break;
     case 0x12:
-      out.does(Kind::set, reg, 0, small);
+      out.does(EffectKind::set, reg, 0, small);
       break;
     case 0x13:
       if (reg != kStack) {
-        out.does(Kind::set, reg, 0, small * 4096);
+        out.does(EffectKind::set, reg, 0, small * 4096);
         break;
       }
-      out.does(Kind::add, reg, reg,
+      out.does(EffectKind::add, reg, reg,
                sign_extended(gather(word, 12, {9, -1, -1, -1, -1, -1, 4, 6, 8, 7, 5}), 10));
       break;
     case 0x15:
@@ -71,18 +69,19 @@ Instruction decode_compressed(uint32_t word, uint64_t address) {
                sign_extended(gather(word, 12, {8, 4, 3, -1, -1, -1, 7, 6, 2, 1, 5}), 9));
       break;
     case 0x23:
-      out.does(Kind::load, reg, kStack, gather(word, 12, {5, -1, -1, -1, -1, -1, 4, 3, 8, 7, 6}));
+      out.does(EffectKind::load, reg, kStack,
+               gather(word, 12, {5, -1, -1, -1, -1, -1, 4, 3, 8, 7, 6}));
       break;
     case 0x24:
       if (other == 0) {
         out.flow = reg == 0 ? Flow::stop : flow_of_jump(bits_of(word, 12, 1), reg);
       } else {
-        out.does(bits_of(word, 12, 1) != 0 ? Kind::add_register : Kind::add, reg, other,
+        out.does(bits_of(word, 12, 1) != 0 ? EffectKind::add_register : EffectKind::add, reg, other,
                  bits_of(word, 12, 1));
       }
       break;
     case 0x27:
-      out.does(Kind::store, other, kStack, gather(word, 12, {5, 4, 3, 8, 7, 6}));
+      out.does(EffectKind::store, other, kStack, gather(word, 12, {5, 4, 3, 8, 7, 6}));
       break;
     default:
       break;
@@ -106,11 +105,14 @@ Instruction decode_riscv64(std::string_view code, uint64_t address) {
   const int64_t high = sign_extended(word & ~0xfffU, 32);
   switch (bits_of(word, 0, 7)) {
     case 0x03:
-      out.does(function == 3 ? Kind::load : Kind::forget, to, from, low);
+      out.does(function == 3 ? EffectKind::load : EffectKind::forget, to, from, low);
       break;
     case 0x13:
     case 0x1b:
-      out.does(function != 0 ? Kind::forget : from == 0 ? Kind::set : Kind::add, to, from, low);
+      out.does(function != 0 ? EffectKind::forget
+               : from == 0   ? EffectKind::set
+                             : EffectKind::add,
+               to, from, low);
       break;
     case 0x17:
       // A far call or jump is auipc and jalr, which count as one.
@@ -122,13 +124,13 @@ Instruction decode_riscv64(std::string_view code, uint64_t address) {
       }
       break;
     case 0x23:
-      if (function == 3) out.does(Kind::store, second, from, (low & ~31) | to);
+      if (function == 3) out.does(EffectKind::store, second, from, (low & ~31) | to);
       break;
     case 0x33:
       if (function == 0) read_sum(to, from, second, word >> 25 == 0x20 ? -1 : 1, out);
       break;
     case 0x37:
-      out.does(Kind::set, to, 0, high);
+      out.does(EffectKind::set, to, 0, high);
       break;
     case 0x63:
       out.goes(

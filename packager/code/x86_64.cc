@@ -6,8 +6,6 @@
 namespace pack {
 namespace {
 
-using Kind = Effect::Kind;
-
 constexpr unsigned kStack = special_registers(Arch::x86_64).stack;
 constexpr unsigned kFrame = special_registers(Arch::x86_64).frame;
 constexpr std::array<uint8_t, 16> kDwarfNumbers{0, 2, 1,  3,  7,  6,  4,  5,
@@ -166,32 +164,32 @@ void read_pushes_and_pops(const Fields& in, Instruction& out) {
   const unsigned op = in.opcode;
   if (op >> 3 == 0x0a || op == 0x68 || op == 0x6a || op == 0x9c ||
       (op == 0xff && in.extension == 6)) {
-    out.does(Kind::add, kStack, kStack, -8);
-    if (op >> 3 == 0x0a) out.does(Kind::store, in.embedded, kStack);
+    out.does(EffectKind::add, kStack, kStack, -8);
+    if (op >> 3 == 0x0a) out.does(EffectKind::store, in.embedded, kStack);
   }
-  if (op == 0xc9) out.does(Kind::add, kStack, kFrame);
+  if (op == 0xc9) out.does(EffectKind::add, kStack, kFrame);
   if (op >> 3 == 0x0b || op == 0xc9 || op == 0x8f || op == 0x9d) {
     if (op >> 3 == 0x0b || op == 0xc9)
-      out.does(Kind::load, op == 0xc9 ? kFrame : in.embedded, kStack);
-    out.does(Kind::add, kStack, kStack, 8);
+      out.does(EffectKind::load, op == 0xc9 ? kFrame : in.embedded, kStack);
+    out.does(EffectKind::add, kStack, kStack, 8);
   }
 }
 
 void read_moves_and_sums(const Fields& in, Instruction& out) {
   const unsigned op = in.opcode;
-  if (op == 0x89 && in.direct) out.does(Kind::add, *in.direct, in.reg);
-  if (op == 0x89 && in.base) out.does(Kind::store, in.reg, *in.base, in.displacement);
-  if (op == 0x8b && in.direct) out.does(Kind::add, in.reg, *in.direct);
+  if (op == 0x89 && in.direct) out.does(EffectKind::add, *in.direct, in.reg);
+  if (op == 0x89 && in.base) out.does(EffectKind::store, in.reg, *in.base, in.displacement);
+  if (op == 0x8b && in.direct) out.does(EffectKind::add, in.reg, *in.direct);
   if ((op == 0x8b || op == 0x8d) && in.base) {
-    out.does(op == 0x8b ? Kind::load : Kind::add, in.reg, *in.base, in.displacement);
+    out.does(op == 0x8b ? EffectKind::load : EffectKind::add, in.reg, *in.base, in.displacement);
   }
   if ((op == 0x81 || op == 0x83) && in.direct && in.extension != 7) {
     const bool is_sum = in.extension == 0 || in.extension == 5;
-    out.does(is_sum ? Kind::add : Kind::forget, *in.direct, *in.direct,
+    out.does(is_sum ? EffectKind::add : EffectKind::forget, *in.direct, *in.direct,
              in.extension == 0 ? in.immediate : -in.immediate);
   }
-  if (op < 0x38 && (op & 7) == 1 && in.direct) out.does(Kind::forget, *in.direct);
-  if (op < 0x38 && (op & 7) == 3) out.does(Kind::forget, in.reg);
+  if (op < 0x38 && (op & 7) == 1 && in.direct) out.does(EffectKind::forget, *in.direct);
+  if (op < 0x38 && (op & 7) == 3) out.does(EffectKind::forget, in.reg);
 }
 
 }  // namespace

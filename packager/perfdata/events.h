@@ -73,7 +73,7 @@ struct Sample {
 // The events of a recording, which say how to read its records.
 class Events {
  public:
-  void add(std::string_view attr, std::string_view ids);
+  void add(std::string_view stored, std::string_view ids);
   void rename(size_t index, const std::string& name);
   std::optional<size_t> with_id(uint64_t id) const;
   const std::vector<Event>& all() const { return events_; }

@@ -7,9 +7,9 @@
 namespace pack {
 
 struct CallNode {
-  uint32_t frame;
+  uint32_t frame = 0;
   // 0 for a thread's name.
-  uint32_t depth;
+  uint32_t depth = 0;
   Counts self{};
   Counts total{};
 };

@@ -33,6 +33,7 @@ class Tally {
       : recording_(recording),
         unwinder_(recording, [&finder](size_t file) { return finder.guide_of(file); }) {
     std::vector<RangeMap<size_t>::Range> parts;
+    parts.reserve(recording.kernel.generated.size());
     for (const RecordedKernel::Part& part : recording.kernel.generated) {
       parts.push_back({part.start, part.end, parts.size()});
     }
@@ -141,6 +142,7 @@ RawStacks gather_stacks(const Recording& recording, const Filter& filter, Symbol
   all.points.erase(std::unique(all.points.begin(), all.points.end()), all.points.end());
   for (Tally& tally : tallies) {
     std::vector<uint32_t> numbers;
+    numbers.reserve(tally.points.size());
     for (const CodePoint& point : tally.points) {
       numbers.push_back(
           static_cast<uint32_t>(std::ranges::lower_bound(all.points, point) - all.points.begin()));

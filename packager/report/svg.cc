@@ -36,7 +36,7 @@ std::string colour_of_change(double change, double largest) {
 
 std::string fitted(const std::string& name, double width) {
   const auto room = static_cast<size_t>(std::max(0.0, (width - 6) / kCharacter));
-  const std::string whole = printable(name);
+  std::string whole = printable(name);
   if (whole.size() <= room) return whole;
   if (room < 3) return "";
   size_t end = room - 1;

@@ -81,8 +81,7 @@ void StackUse::follow(const ElfFile& code, uint64_t start, const State& first) {
 }
 
 void StackUse::apply(const Effect& effect, State& state) const {
-  using Kind = Effect::Kind;
-  if (effect.kind == Kind::none) return;
+  if (effect.kind == EffectKind::none) return;
   const SpecialRegisters special = special_registers(arch_);
   const auto offset_in = [&](unsigned reg) -> std::optional<int64_t>* {
     if (reg == special.stack) return &state.stack;
@@ -99,15 +98,15 @@ void StackUse::apply(const Effect& effect, State& state) const {
 
   const std::optional<int64_t> sum =
       is_small(effect.value) ? plus(effect.other, effect.value) : std::nullopt;
-  if (effect.kind == Kind::store) {
+  if (effect.kind == EffectKind::store) {
     if (saved != nullptr && !*saved) *saved = sum;
     return;
   }
-  if (effect.kind == Kind::load && saved != nullptr && *saved == sum) saved->reset();
+  if (effect.kind == EffectKind::load && saved != nullptr && *saved == sum) saved->reset();
 
-  std::optional<int64_t> result = effect.kind == Kind::add ? sum : std::nullopt;
+  std::optional<int64_t> result = effect.kind == EffectKind::add ? sum : std::nullopt;
   for (const auto& constant : state.constants) {
-    if (effect.kind == Kind::add_register && constant && constant->first == effect.other) {
+    if (effect.kind == EffectKind::add_register && constant && constant->first == effect.other) {
       result = plus(effect.reg, effect.value * constant->second);
     }
   }
@@ -117,11 +116,11 @@ void StackUse::apply(const Effect& effect, State& state) const {
 
 void StackUse::track_constants(const Effect& effect, State& state) {
   std::optional<int64_t> value;
-  if (effect.kind == Effect::Kind::set) value = effect.value;
+  if (effect.kind == EffectKind::set) value = effect.value;
 
   for (auto& constant : state.constants) {
     if (!constant || constant->first != effect.reg) continue;
-    if (effect.kind == Effect::Kind::add && effect.other == effect.reg && is_small(effect.value)) {
+    if (effect.kind == EffectKind::add && effect.other == effect.reg && is_small(effect.value)) {
       value = constant->second + effect.value;
     }
     constant.reset();
