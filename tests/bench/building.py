@@ -4,7 +4,6 @@ Arguments pick among the parts; the default is all of them.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -121,7 +120,7 @@ def tenfold() -> None:
     # Each copy gets build ids of its own, so that the bundle is ten times as large too.
     note = b"\4\0\0\0\x14\0\0\0\3\0\0\0GNU\0"
     for copy in range(10):
-        shutil.copytree("files", f"tenfold/{copy}", symlinks=True)
+        shell(f"mkdir -p tenfold && cp -a files tenfold/{copy}")
         for module in Path(f"tenfold/{copy}").rglob("*.ko"):
             data = bytearray(module.read_bytes())
             data[data.index(note) + len(note) + 19] ^= copy
