@@ -119,8 +119,9 @@ def most_anonymous_bytes(job: Job) -> int:
 def tenfold() -> None:
     # Each copy gets build ids of its own, so that the bundle is ten times as large too.
     note = b"\4\0\0\0\x14\0\0\0\3\0\0\0GNU\0"
-    for copy in range(10):
-        shell(f"mkdir -p tenfold && cp -a files tenfold/{copy}")
+    shell("cp -a files tenfold")
+    for copy in range(1, 10):
+        shell(f"cp -a files tenfold/{copy}")
         for module in Path(f"tenfold/{copy}").rglob("*.ko"):
             data = bytearray(module.read_bytes())
             data[data.index(note) + len(note) + 19] ^= copy
