@@ -9,7 +9,8 @@ import pytest
 from support import (ROOT, build, build_id, cc, listing, pack, perf_stacks, read, record, run,
                      run_in_guest, sections, verify, write)
 
-WORKLOAD = (ROOT / "packager/guest/demo/workload.c").read_text()
+GUEST = ROOT / "packager/guest"
+WORKLOAD = (GUEST / "demo/workload.c").read_text().replace("../alarm.h", str(GUEST / "alarm.h"))
 CHAIN = ["main", "serve", "handle_request"]
 
 
