@@ -69,6 +69,15 @@ Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashe
   return entries;
 }
 
+// The inputs and entries are most of a record, and parsing them would be a tenth of a rebuild.
+// One that is not laid out as pack writes it stays whole.
+std::string without_long_lists(std::string_view record) {
+  const size_t inputs = find_bytes(record, "\n  \"inputs\": ");
+  const size_t outputs = find_bytes(record, "\n  \"outputs\": ");
+  if (outputs == std::string_view::npos || outputs < inputs) return std::string(record);
+  return std::string(record.substr(0, inputs)).append(record.substr(outputs));
+}
+
 }  // namespace
 
 Json entry_to_json(const ImagePath& path, const Entry& entry) {
@@ -164,7 +173,7 @@ std::set<std::string> previous_outputs(const fs::path& directory) {
   const fs::path file = directory / kRecordName;
   if (!is_file(file)) return {};
   try {
-    const Json json = Json::parse(read_file(file).view(), file);
+    const Json json = Json::parse(without_long_lists(read_file(file).view()), file);
     const Strings outputs = json["pack"].is_null() ? Strings() : json["outputs"].texts();
     return {outputs.begin(), outputs.end()};
   } catch (const Error&) {

@@ -10,36 +10,13 @@
 
 #include "base/arch.h"
 #include "base/bytes.h"
-#include "base/text.h"
-
-struct Elf;
+#include "elf/headers.h"
 
 namespace pack {
 
 inline bool has_elf_magic(const Bytes& data) {
   return data.view().starts_with("\177ELF");
 }
-
-struct ElfSection {
-  std::string name;
-  uint32_t type = 0;
-  bool allocated = false;
-  uint64_t address = 0;
-  uint64_t size = 0;
-  // Empty where the section takes no room in the file.
-  std::string_view data;
-  bool executable = false;
-  bool compressed = false;
-  uint64_t alignment = 1;
-};
-
-// A loaded segment, as far as the file holds it.
-struct ElfSegment {
-  uint64_t address = 0;
-  uint64_t offset = 0;
-  uint64_t size = 0;
-  bool executable = false;
-};
 
 struct ElfSymbol {
   std::string_view name;
@@ -64,33 +41,8 @@ struct ElfRelocation {
   std::optional<size_t> symbol_section;
 };
 
-// A library that is opened at run time, as a .note.dlopen section declares it.
-struct DlopenNeed {
-  // Any one of these will do.
-  Strings sonames;
-  // "required", "recommended" or "suggested".
-  std::string priority;
-};
-
-// What the dynamic loader reads. It comes from segments, so it needs no section headers.
-struct Linkage {
-  std::string interpreter;
-  std::string soname;
-  Strings needed;
-  Strings rpath;
-  Strings runpath;
-  bool skips_default_dirs = false;
-  bool is_pie = false;
-  struct VersionNeed {
-    std::string library;
-    std::string version;
-  };
-  std::vector<VersionNeed> versions_needed;
-  Strings versions_defined;
-  std::vector<DlopenNeed> dlopen;
-};
-
-// An ELF file, read through libelf and never run. Copies share one handle.
+// An ELF file, read through libelf and never run. Copies share one handle, which is for one thread
+// at a time. Opening bytes that are open already gives another handle, and costs next to nothing.
 class ElfFile {
  public:
   // Nothing if `data` has no readable ELF header.
@@ -108,18 +60,20 @@ class ElfFile {
   bool is_program() const;
   // A program, or a library that is made to be run too, as libc.so.6 and the loaders are.
   bool can_be_run() const {
-    return is_program() ||
-           (is_loadable() && entry_ != 0 && (is_static() || !linkage_.interpreter.empty()));
+    return is_program() || (is_loadable() && headers_->entry != 0 &&
+                            (is_static() || !headers_->linkage.interpreter.empty()));
   }
-  bool is_static() const { return linkage_.interpreter.empty() && linkage_.needed.empty(); }
+  bool is_static() const {
+    return headers_->linkage.interpreter.empty() && headers_->linkage.needed.empty();
+  }
   // The headers name bytes past the end of the file.
-  bool is_truncated() const { return extent_ > data_.size(); }
+  bool is_truncated() const { return headers_->extent > data_.size(); }
   // Bytes follow that no header names: a signature, or a payload that the program reads.
   bool has_trailer() const;
 
-  const std::string& build_id() const { return build_id_; }
-  const Linkage& linkage() const { return linkage_; }
-  const std::vector<ElfSection>& sections() const { return sections_; }
+  const std::string& build_id() const { return headers_->build_id; }
+  const Linkage& linkage() const { return headers_->linkage; }
+  const std::vector<ElfSection>& sections() const { return headers_->sections; }
   const ElfSection* section(std::string_view name) const;
   // The name and CRC in .gnu_debuglink.
   std::optional<std::pair<std::string, uint32_t>> debuglink() const;
@@ -127,15 +81,17 @@ class ElfFile {
   std::optional<std::pair<std::string, std::string>> debugaltlink() const;
   bool has_symbol_table() const;
   bool has_dwarf() const;
-  bool has_eh_frame_header() const { return has_eh_frame_header_; }
+  bool has_eh_frame_header() const { return headers_->has_eh_frame_header; }
   // From the lowest physical address of its segments to the highest, with bss.
-  uint64_t memory_span() const { return highest_ > lowest_ ? highest_ - lowest_ : 0; }
+  uint64_t memory_span() const {
+    return headers_->highest > headers_->lowest ? headers_->highest - headers_->lowest : 0;
+  }
   // The executable segments, less the headers that stripping rewrites.
   std::vector<std::string_view> code() const;
 
-  uint64_t entry() const { return entry_; }
+  uint64_t entry() const { return headers_->entry; }
   // None for a debug file.
-  const std::vector<ElfSegment>& segments() const { return loads_; }
+  const std::vector<ElfSegment>& segments() const { return headers_->loads; }
   // From `address` to the end of its segment.
   std::string_view at_address(uint64_t address) const;
 
@@ -144,31 +100,16 @@ class ElfFile {
                        bool dynamic = false) const;
   // Those of the section with this name, such as ".rela.plt".
   std::vector<ElfRelocation> relocations(std::string_view name) const;
-  Elf* handle() const { return elf_.get(); }
+  Elf* handle() const;
 
  private:
+  struct Handle;
+
   ElfFile() = default;
-  void read_sections();
-  void read_segments();
-  void read_notes(uint64_t offset, uint64_t size, uint64_t alignment);
-  void read_dynamic(uint64_t offset, uint64_t size);
 
   Bytes data_;
-  std::shared_ptr<Elf> elf_;
-  unsigned type_ = 0;
-  unsigned machine_ = 0;
-  bool is_64_bit_ = false;
-  uint64_t entry_ = 0;
-  uint64_t headers_end_ = 0;
-  uint64_t extent_ = 0;
-  uint64_t lowest_ = UINT64_MAX;
-  uint64_t highest_ = 0;
-  bool has_dynamic_ = false;
-  bool has_eh_frame_header_ = false;
-  std::string build_id_;
-  Linkage linkage_;
-  std::vector<ElfSection> sections_;
-  std::vector<ElfSegment> loads_;
+  std::shared_ptr<const ElfHeaders> headers_;
+  std::shared_ptr<Handle> handle_;
 };
 
 }  // namespace pack

@@ -171,8 +171,11 @@ void split_symbols(Draft& draft) {
       file.item = combine(file.key, {}, file.item);
     });
   });
-  for (const Split& file : files)
+  for (const Split& file : files) {
     blame(file.origin, [&] { draft.bundle.add(file.key, file.item); });
+    if (file.for_guest.data() == file.original.data().data())
+      draft.elf_files.push_back(file.original);
+  }
   for (auto& [path, entry] : draft.tree) {
     const auto it = by_address.find(entry.data.data());
     if (it != by_address.end() && !entry.data.empty()) entry.data = files[it->second].for_guest;

@@ -1,0 +1,282 @@
+#include "elf/headers.h"
+
+#include <gelf.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/json.h"
+
+namespace pack {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr uint32_t kDlopenNote = 0x407c0c0a;
+// Bounds the walks along version records, whose counts and links come from the file.
+constexpr uint64_t kMostVersions = 4096;
+
+uint64_t end_of(uint64_t offset, uint64_t size) {
+  return size > UINT64_MAX - offset ? UINT64_MAX : offset + size;
+}
+
+Strings search_path(const std::string& text) {
+  Strings directories;
+  for (const std::string_view directory : split(text, ':')) {
+    if (!directory.empty()) directories.emplace_back(directory);
+  }
+  return directories;
+}
+
+std::vector<DlopenNeed> parse_dlopen_note(const std::string& text) {
+  std::vector<DlopenNeed> needs;
+  try {
+    for (const Json& item : Json::parse(text, ".note.dlopen").items()) {
+      const std::string priority = item["priority"].text();
+      needs.push_back({item["soname"].texts(), priority.empty() ? "recommended" : priority});
+    }
+  } catch (const Error&) {
+    // The loader never reads this note, so a broken one does not stop the program.
+  }
+  return needs;
+}
+
+void read_version_needs(std::string_view records, uint64_t count, std::string_view strings,
+                        Linkage& linkage) {
+  for (uint64_t i = 0; i < std::min(count, kMostVersions) && !records.empty(); ++i) {
+    const std::string library =
+        c_string(strings, load_le<uint32_t>(records, offsetof(Elf64_Verneed, vn_file)));
+    std::string_view aux =
+        part_of(records, load_le<uint32_t>(records, offsetof(Elf64_Verneed, vn_aux)));
+    const auto versions = load_le<uint16_t>(records, offsetof(Elf64_Verneed, vn_cnt));
+    for (unsigned v = 0; v < versions && linkage.versions_needed.size() < kMostVersions; ++v) {
+      if ((load_le<uint16_t>(aux, offsetof(Elf64_Vernaux, vna_flags)) & VER_FLG_WEAK) == 0) {
+        linkage.versions_needed.push_back(
+            {library,
+             c_string(strings, load_le<uint32_t>(aux, offsetof(Elf64_Vernaux, vna_name)))});
+      }
+      aux = part_of(aux, load_le<uint32_t>(aux, offsetof(Elf64_Vernaux, vna_next)));
+    }
+    records = part_of(records, load_le<uint32_t>(records, offsetof(Elf64_Verneed, vn_next)));
+  }
+}
+
+void read_version_definitions(std::string_view records, uint64_t count, std::string_view strings,
+                              Linkage& linkage) {
+  for (uint64_t i = 0; i < std::min(count, kMostVersions) && !records.empty(); ++i) {
+    const auto aux = load_le<uint32_t>(records, offsetof(Elf64_Verdef, vd_aux));
+    linkage.versions_defined.push_back(c_string(strings, load_le<uint32_t>(records, aux)));
+    records = part_of(records, load_le<uint32_t>(records, offsetof(Elf64_Verdef, vd_next)));
+  }
+}
+
+class Reader {
+ public:
+  Reader(Elf* elf, ElfHeaders& out) : elf_(elf), out_(out) {}
+
+  bool read() {
+    GElf_Ehdr header;
+    if (gelf_getehdr(elf_, &header) == nullptr) return false;
+    out_.type = header.e_type;
+    out_.machine = header.e_machine;
+    out_.is_64_bit = header.e_ident[EI_CLASS] == ELFCLASS64;
+    out_.entry = header.e_entry;
+    out_.headers_end = end_of(header.e_phoff, uint64_t{header.e_phnum} * header.e_phentsize);
+    out_.extent = std::max(out_.headers_end,
+                           end_of(header.e_shoff, uint64_t{header.e_shnum} * header.e_shentsize));
+    read_sections();
+    read_segments();
+    return true;
+  }
+
+ private:
+  void read_sections();
+  void read_segments();
+  void read_notes(uint64_t offset, uint64_t size, uint64_t alignment);
+  void read_dynamic(uint64_t offset, uint64_t size);
+
+  Elf* elf_;
+  ElfHeaders& out_;
+};
+
+void Reader::read_sections() {
+  size_t names = 0;
+  size_t count = 0;
+  if (elf_getshdrstrndx(elf_, &names) != 0 || elf_getshdrnum(elf_, &count) != 0) return;
+  out_.sections.reserve(count);
+  for (Elf_Scn* scn = elf_nextscn(elf_, nullptr); scn != nullptr; scn = elf_nextscn(elf_, scn)) {
+    GElf_Shdr header;
+    if (gelf_getshdr(scn, &header) == nullptr) continue;
+    const char* name = elf_strptr(elf_, names, header.sh_name);
+    ElfSection section{name != nullptr ? name : "",
+                       header.sh_type,
+                       (header.sh_flags & SHF_ALLOC) != 0,
+                       header.sh_addr,
+                       header.sh_size,
+                       {},
+                       (header.sh_flags & SHF_EXECINSTR) != 0,
+                       (header.sh_flags & SHF_COMPRESSED) != 0,
+                       std::max<uint64_t>(header.sh_addralign, 1)};
+    if (header.sh_type != SHT_NOBITS) {
+      section.data = part_of(out_.data, header.sh_offset, header.sh_size);
+      out_.extent = std::max(out_.extent, end_of(header.sh_offset, header.sh_size));
+    }
+    if (header.sh_type == SHT_NOTE) {
+      read_notes(header.sh_offset, header.sh_size, header.sh_addralign);
+    }
+    out_.sections.push_back(std::move(section));
+  }
+}
+
+void Reader::read_segments() {
+  // A debug file keeps the program headers of its program, but not what they point at.
+  const auto text = std::ranges::find(out_.sections, ".text", &ElfSection::name);
+  size_t count = 0;
+  if ((text != out_.sections.end() && text->type == SHT_NOBITS) ||
+      elf_getphdrnum(elf_, &count) != 0) {
+    return;
+  }
+  std::optional<GElf_Phdr> dynamic;
+  for (size_t i = 0; i < count; ++i) {
+    GElf_Phdr header;
+    if (gelf_getphdr(elf_, static_cast<int>(i), &header) == nullptr) return;
+    if (header.p_type == PT_LOAD) {
+      out_.lowest = std::min(out_.lowest, header.p_paddr);
+      out_.highest = std::max(out_.highest, end_of(header.p_paddr, header.p_memsz));
+      out_.loads.push_back(
+          {header.p_vaddr, header.p_offset, header.p_filesz, (header.p_flags & PF_X) != 0});
+      if (header.p_filesz > 0) {
+        out_.extent = std::max(out_.extent, end_of(header.p_offset, header.p_filesz));
+      }
+    }
+    if (header.p_type == PT_INTERP) out_.linkage.interpreter = c_string(out_.data, header.p_offset);
+    if (header.p_type == PT_DYNAMIC) dynamic = header;
+    if (header.p_type == PT_GNU_EH_FRAME) out_.has_eh_frame_header = header.p_filesz > 0;
+    if (header.p_type == PT_NOTE && out_.sections.empty()) {
+      read_notes(header.p_offset, header.p_filesz, header.p_align);
+    }
+  }
+  if (dynamic) read_dynamic(dynamic->p_offset, dynamic->p_filesz);
+}
+
+void Reader::read_notes(uint64_t offset, uint64_t size, uint64_t alignment) {
+  Elf_Data* notes = elf_getdata_rawchunk(elf_, static_cast<int64_t>(offset), size,
+                                         alignment == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
+  if (notes == nullptr) return;
+  const std::string_view bytes(static_cast<const char*>(notes->d_buf), notes->d_size);
+  GElf_Nhdr note;
+  size_t name_at = 0;
+  size_t value_at = 0;
+  for (size_t at = 0; (at = gelf_getnote(notes, at, &note, &name_at, &value_at)) > 0;) {
+    const std::string_view owner = part_of(bytes, name_at, note.n_namesz);
+    const std::string_view value = part_of(bytes, value_at, note.n_descsz);
+    // Every consumer needs two bytes to make a path of the id, and none takes more than 64.
+    const bool usable = value.size() >= 2 && value.size() <= 64;
+    if (owner == "GNU\0"sv && note.n_type == NT_GNU_BUILD_ID && usable)
+      out_.build_id = to_hex(value);
+    if (owner == "FDO\0"sv && note.n_type == kDlopenNote) {
+      for (DlopenNeed& need : parse_dlopen_note(c_string(value))) {
+        out_.linkage.dlopen.push_back(std::move(need));
+      }
+    }
+  }
+}
+
+void Reader::read_dynamic(uint64_t offset, uint64_t size) {
+  Elf_Data* table = elf_getdata_rawchunk(elf_, static_cast<int64_t>(offset), size, ELF_T_DYN);
+  if (table == nullptr) return;
+  out_.has_dynamic = true;
+  std::map<int64_t, uint64_t> values;
+  std::vector<uint64_t> needed;
+  GElf_Dyn item;
+  for (int i = 0; gelf_getdyn(table, i, &item) != nullptr && item.d_tag != DT_NULL; ++i) {
+    values[item.d_tag] = item.d_un.d_val;
+    if (item.d_tag == DT_NEEDED) needed.push_back(item.d_un.d_val);
+  }
+  const std::string_view strings = out_.at_address(values[DT_STRTAB]);
+  const auto text = [&](int64_t tag) {
+    return values.contains(tag) ? c_string(strings, values[tag]) : "";
+  };
+  for (const uint64_t name : needed) out_.linkage.needed.push_back(c_string(strings, name));
+  // glibc opens the unwinder for these at run time, and aborts without it.
+  for (const std::string_view function :
+       {"pthread_exit\0"sv, "pthread_cancel\0"sv, "\0backtrace\0"sv}) {
+    if (has(out_.linkage.needed, "libc.so.6") &&
+        contains(strings.substr(0, values[DT_STRSZ]), function)) {
+      out_.linkage.dlopen.push_back({{"libgcc_s.so.1"}, "recommended"});
+      break;
+    }
+  }
+  out_.linkage.soname = text(DT_SONAME);
+  out_.linkage.rpath = search_path(text(DT_RPATH));
+  out_.linkage.runpath = search_path(text(DT_RUNPATH));
+  out_.linkage.skips_default_dirs = (values[DT_FLAGS_1] & DF_1_NODEFLIB) != 0;
+  out_.linkage.is_pie = (values[DT_FLAGS_1] & DF_1_PIE) != 0;
+  read_version_needs(out_.at_address(values[DT_VERNEED]), values[DT_VERNEEDNUM], strings,
+                     out_.linkage);
+  read_version_definitions(out_.at_address(values[DT_VERDEF]), values[DT_VERDEFNUM], strings,
+                           out_.linkage);
+}
+
+// A build asks about each file a dozen times.
+struct Living {
+  std::mutex mutex;
+  std::map<std::pair<const char*, size_t>, std::weak_ptr<const ElfHeaders>> headers;
+};
+
+Living& living() {
+  // Never destroyed, since headers may be until the very end.
+  static auto* const all = new Living;
+  return *all;
+}
+
+void forget(const ElfHeaders* headers) {
+  const std::unique_ptr<const ElfHeaders> owned(headers);
+  const std::scoped_lock lock(living().mutex);
+  const auto entry = living().headers.find({headers->data.data(), headers->data.size()});
+  if (entry != living().headers.end() && entry->second.expired()) living().headers.erase(entry);
+}
+
+}  // namespace
+
+std::string c_string(std::string_view data, uint64_t offset) {
+  const std::string_view rest = part_of(data, offset, 64 * kKiB);
+  return std::string(rest.substr(0, rest.find('\0')));
+}
+
+std::shared_ptr<Elf> open_in_libelf(std::string_view data) {
+  static const bool ready = elf_version(EV_CURRENT) != EV_NONE;
+  return {ready ? elf_memory(const_cast<char*>(data.data()), data.size()) : nullptr, elf_end};
+}
+
+std::shared_ptr<const ElfHeaders> ElfHeaders::of(std::string_view data) {
+  const std::pair key(data.data(), data.size());
+  {
+    const std::scoped_lock lock(living().mutex);
+    const auto entry = living().headers.find(key);
+    if (auto known = entry != living().headers.end() ? entry->second.lock() : nullptr) return known;
+  }
+  auto fresh = std::make_unique<ElfHeaders>();
+  fresh->data = data;
+  if (!Reader(open_in_libelf(data).get(), *fresh).read()) return nullptr;
+  std::shared_ptr<const ElfHeaders> headers(fresh.release(), forget);
+  const std::scoped_lock lock(living().mutex);
+  living().headers[key] = headers;
+  return headers;
+}
+
+std::string_view ElfHeaders::at_address(uint64_t address) const {
+  for (const ElfSegment& load : loads) {
+    if (address >= load.address && address - load.address < load.size) {
+      return part_of(part_of(data, load.offset, load.size), address - load.address);
+    }
+  }
+  return {};
+}
+
+}  // namespace pack
