@@ -75,18 +75,18 @@ GuestRun plan_run(const fs::path& directory, const GuestRecordingOptions& option
 }
 
 void save(const GuestResult& guest, const fs::path& recording) {
-  const fs::path jit_folder = recording.native() + kJitFolderEnding;
-  // Whatever is left of an earlier boot would give wrong names.
-  for (const char* ending : {"", kKallsymsEnding, kModulesEnding, kJitFolderEnding}) {
-    remove_tree(recording.native() + ending);
-  }
+  const TempDir drafts(recording.parent_path());
+  const std::string draft = drafts / fs::path(kGuestRecording).filename();
   for (const auto& [path, data] : guest.files) {
-    const std::string name = fs::path(path).filename();
-    if (name.starts_with("perf-")) write_file(jit_folder / name, data);
-    for (const char* ending : {"", kKallsymsEnding, kModulesEnding}) {
-      if (path == std::string(kGuestRecording) + ending)
-        replace_file(recording.native() + ending, data);
-    }
+    const fs::path folder =
+        path.starts_with(kGuestRecording) ? drafts.path() : fs::path(draft + kJitFolderEnding);
+    write_file(folder / fs::path(path).filename(), data);
+  }
+  // Whatever is left of an earlier boot would give wrong names.
+  const std::array endings{"", kKallsymsEnding, kModulesEnding, kJitFolderEnding};
+  for (const char* ending : endings) remove_tree(recording.native() + ending);
+  for (const char* ending : endings) {
+    if (is_present(draft + ending)) rename_file(draft + ending, recording.native() + ending);
   }
 }
 
@@ -104,15 +104,18 @@ CommandEnd record_in_guest(const fs::path& build_directory, const GuestRecording
     fail("the guest {}{}\n  {}", guest.timed_out ? "hangs" : "stopped before it was done",
          guest.last_words(), more_memory);
   }
-  if (contains(guest.output, "failed to write perf data")) {
+  // The command's own words are in there too, but only perf ends with this status when it fails.
+  const auto perf_says = [&](const char* words) {
+    return guest.status == 255 && contains(guest.output, words);
+  };
+  if (perf_says("failed to write perf data")) {
     fail(
         "the recording filled the guest's memory\n  {}, and --frequency or `--call-graph fp` needs "
         "less",
         more_memory);
   }
   const auto recorded = guest.files.find(kGuestRecording);
-  if (recorded == guest.files.end() || recorded->second.empty() ||
-      contains(guest.output, "Workload failed: ")) {
+  if (recorded == guest.files.end() || recorded->second.empty() || perf_says("Workload failed: ")) {
     fail("perf made no recording in the guest{}\n  `pack verify {} --boot` checks the image",
          quote_tail(guest.output, 4), build_directory.native());
   }

@@ -81,6 +81,13 @@ bool switch_over(const fs::path& directory, const fs::path& work, const Switch& 
 }
 
 void settle_switch(const fs::path& directory, const fs::path& work) {
+  // One by one, a folder is absent between two renames. It may hold files that are not ours.
+  for (const std::string& name : is_dir(work / "old") ? list_directory(work / "old") : Strings()) {
+    if (!is_present(directory / name) && is_dir(work / "old" / name) &&
+        is_dir(new_side(work) / name)) {
+      rename_file(new_side(work) / name, directory / name);
+    }
+  }
   const fs::path side = work / "current";
   if (!is_file(side / kPlan)) return;
   const Bytes plan = read_file(side / kPlan);

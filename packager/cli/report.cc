@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "archive/decoder.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "report/formats.h"
@@ -79,7 +80,7 @@ Profile profile_of(const std::string& path, NameSources sources, const FilterOpt
 
 // A slip of the fingers must not cost a recording.
 void refuse_to_overwrite_recording(const std::string& output) {
-  if (is_file(output) && is_perf_data(read_file(output).view())) {
+  if (is_file(output) && is_perf_data(decompress_if_needed(read_file(output), output).view())) {
     fail("-o: {} is a recording, which the report would replace\n  name another file", output);
   }
 }
@@ -108,8 +109,8 @@ int run_report(const Arguments& arguments) {
   for (const std::string& path : arguments.guest_bundles) {
     sources.guest_bundles.push_back(&bundles.emplace_back(Bundle::open(path)));
   }
-  if (!arguments.jit_folder.empty()) sources.jit_folders = {arguments.jit_folder};
   NameSources with_boot = sources;
+  if (!arguments.jit_folder.empty()) with_boot.jit_folders = {arguments.jit_folder};
   with_boot.boot = read_boot(arguments.boot);
   Profile profile = profile_of(arguments.recording, with_boot, arguments.filter);
   std::string quality = quality_report(profile);

@@ -38,10 +38,14 @@ int run_export(const Arguments& arguments) {
   require_output(arguments.output, "a .tar.zst");
   Bundle bundle;
   bundle.add(items_to_copy(arguments));
-  const bool is_piped = arguments.output == "-" || arguments.output == "/dev/stdout";
-  const uint64_t size =
-      export_bundle(bundle, is_piped ? "/dev/stdout" : arguments.output, source_date_epoch());
-  if (is_piped) return kExitOk;
+  if (arguments.output == "-" || arguments.output == "/dev/stdout") {
+    // Opening that by name would replace a file that it is appending to.
+    const TempDir scratch;
+    export_bundle(bundle, scratch / "export", source_date_epoch());
+    read_file(scratch / "export").stream(print_raw);
+    return kExitOk;
+  }
+  const uint64_t size = export_bundle(bundle, arguments.output, source_date_epoch());
   if (arguments.json) {
     print_raw(Json::object(
                   {{"bundle", arguments.output}, {"items", bundle.items().size()}, {"size", size}})

@@ -48,6 +48,7 @@ struct Options {
 static const char** perf_argv;
 static int perf_argc;
 static volatile sig_atomic_t perf_pid;
+static volatile sig_atomic_t was_stopped;
 
 static void add(const char* argument) {
   perf_argv[perf_argc++] = argument;
@@ -217,7 +218,7 @@ static void add_defaults(const struct Options* options, bool to_pipe) {
 }
 
 static void stop_perf(int signal_number) {
-  (void)signal_number;
+  was_stopped = signal_number;
   if (perf_pid > 0) kill(perf_pid, SIGINT);
 }
 
@@ -258,6 +259,7 @@ int record_main(int argc, char** argv) {
     save_beside(options.output, "modules");
   }
   // perf ends by the signal that stopped it, or that it sent to the command.
-  const bool stopped = result == 128 + SIGINT || (options.duration > 0 && result == 128 + SIGTERM);
-  return stopped ? 0 : result;
+  const bool is_our_signal =
+      result == 128 + SIGINT || (options.duration > 0 && result == 128 + SIGTERM);
+  return was_stopped && is_our_signal ? 0 : result;
 }

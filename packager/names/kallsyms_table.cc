@@ -58,6 +58,12 @@ std::optional<uint64_t> KallsymsTable::address_of(std::string_view name) const {
   return found != symbols_.end() ? std::optional(found->address) : std::nullopt;
 }
 
+std::optional<uint64_t> KallsymsTable::start_of_module(std::string_view name) const {
+  const auto found = std::ranges::find_if(
+      symbols_, [&](const Symbol& symbol) { return symbol.is_code && symbol.module == name; });
+  return found != symbols_.end() ? std::optional(found->address) : std::nullopt;
+}
+
 bool KallsymsTable::is_same_kernel(const KallsymsTable& other) const {
   size_t compared = 0;
   size_t agreeing = 0;

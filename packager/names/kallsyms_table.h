@@ -30,6 +30,8 @@ class KallsymsTable {
   bool empty() const { return text_start_ == 0; }
   uint64_t text_start() const { return text_start_; }
   std::optional<uint64_t> address_of(std::string_view name) const;
+  // Of its first function.
+  std::optional<uint64_t> start_of_module(std::string_view name) const;
   const Range* find(uint64_t address) const { return code_.find(address); }
   // Wherever KASLR put the two.
   bool is_same_kernel(const KallsymsTable& other) const;

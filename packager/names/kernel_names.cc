@@ -79,6 +79,15 @@ bool KernelNames::has_recorded_size(const KallsymsTable& table, uint64_t slide) 
   });
 }
 
+// Without KASLR the kernel lies in the same place at each boot, but its modules need not.
+bool KernelNames::lay_elsewhere(const KallsymsTable& table) const {
+  return !is_guest_ &&
+         std::ranges::any_of(recorded_.modules, [&](const RecordedKernel::Part& module) {
+           const std::optional<uint64_t> listed = table.start_of_module(module.name);
+           return listed && module.start != 0 && *listed - module.start >= 4 * kKiB;
+         });
+}
+
 void KernelNames::choose_table(bool no_kaslr) {
   for (const std::optional<KallsymsTable>* table : {&of_boot_, &of_build_}) {
     if (core_ != nullptr || !*table) continue;
@@ -94,7 +103,7 @@ void KernelNames::choose_table(bool no_kaslr) {
     if (!slide) continue;
     core_ = &**table;
     slide_ = *slide;
-    if (slide_ == 0) for_modules_ = core_;
+    if (slide_ == 0 && !lay_elsewhere(*core_)) for_modules_ = core_;
   }
   if (core_ != nullptr) lack_.reset();
   if (core_ != nullptr || lack_) return;

@@ -52,6 +52,7 @@ class KernelNames {
   KernelNames(const RecordedKernel& recorded, bool is_guest, const Binary* kernel,
               const BootFiles& boot, FindModule find_module, std::span<const uint64_t> sampled);
 
+  bool has_names() const { return core_ != nullptr; }
   Location locate(uint64_t address) const;
   Lack lack_at(const Location& unnamed) const;
 
@@ -61,6 +62,7 @@ class KernelNames {
   std::optional<uint64_t> slide_of(const KallsymsTable& table) const;
   bool has_recorded_size(const KallsymsTable& table, uint64_t slide) const;
   void choose_table(bool no_kaslr);
+  bool lay_elsewhere(const KallsymsTable& table) const;
   void list_modules(const std::vector<ListedModule>& listed);
   bool explains(std::span<const uint64_t> sampled) const;
   Location locate_in_module(uint64_t address) const;

@@ -111,6 +111,8 @@ void Events::add(std::string_view stored, std::string_view ids) {
        .user_registers = if_sampled(PERF_SAMPLE_REGS_USER, attr.sample_regs_user),
        .user_stack_size = if_sampled(PERF_SAMPLE_STACK_USER, attr.sample_stack_user),
        .fixed_period = attr.freq != 0 ? 1 : attr.sample_period,
+       .longest_chain =
+           attr.sample_max_stack != 0 ? attr.sample_max_stack : uint64_t{PERF_MAX_STACK_DEPTH},
        .stamps_all_records = attr.sample_id_all != 0,
        .counts_time = attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK});
   have_times_ = have_times_ && attr.sample_id_all != 0 && if_sampled(PERF_SAMPLE_TIME, 1) != 0;

@@ -22,6 +22,8 @@ struct Event {
   uint64_t user_registers = 0;
   uint64_t user_stack_size = 0;
   uint64_t fixed_period = 1;
+  // The most addresses that the kernel puts into a callchain.
+  uint64_t longest_chain = 0;
   bool stamps_all_records = false;
   bool counts_time = false;
   uint64_t samples = 0;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "archive/decoder.h"
 #include "base/hash.h"
@@ -145,10 +146,14 @@ class Scanner {
     mapping.time = out_.events.time_of(record);
     bool is_code = (record.misc & PERF_RECORD_MISC_MMAP_DATA) == 0;
     std::string id;
+    // Tells apart the files that one path has had.
+    uint64_t inode = 0;
     if (record.type == PERF_RECORD_MMAP2) {
       const std::string_view identity = fields.bytes(24);
       if ((record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) != 0 && !identity.empty()) {
         id = build_id_of(identity.substr(4), load_le<uint8_t>(identity, 0));
+      } else {
+        inode = load_le<uint64_t>(identity, 8);
       }
       is_code = (fields.u64() & PROT_EXEC) != 0;
     }
@@ -164,9 +169,15 @@ class Scanner {
     if (is_anonymous(path) || (path.starts_with("/memfd:") && id.empty())) {
       file = {"//anon", "", pid};
       mapping.file_offset = mapping.start;
+      inode = 0;
     }
+    if (path == "[vdso]" && mapping.end <= 4 * kGiB) file.path = "[vdso32]";
+    // For what ran before it, perf reads /proc, where overlayfs gives other numbers.
+    if (inode != 0 && mapping.time != 0) inodes_[path].insert(inode);
     const auto [known, is_new] = files_.try_emplace(
-        fmt::format("{} {} {}", file.anonymous_in.value_or(0), id, file.path), out_.files.size());
+        fmt::format("{} {} {} {} {}", file.anonymous_in.value_or(0), inode,
+                    record.type == PERF_RECORD_MMAP ? file.mapped_size : 0, id, file.path),
+        out_.files.size());
     if (is_new) out_.files.push_back(file);
     mapping.file = known->second;
     changes_.push_back({mapping.time, [=](Timeline& timeline) { timeline.map(pid, mapping); }});
@@ -273,9 +284,10 @@ class Scanner {
       }
     }
     for (RecordedFile& file : out_.files) {
-      // Two containers can have different files under one path.
+      // A file can be replaced, and two containers can have different ones under one path.
       const Strings& ids = by_path[file.path];
-      if (file.build_id.empty() && ids.size() == 1) file.build_id = ids[0];
+      if (file.build_id.empty() && ids.size() == 1 && inodes_[file.path].size() <= 1)
+        file.build_id = ids[0];
     }
   }
 
@@ -283,6 +295,7 @@ class Scanner {
   std::vector<Change> changes_;
   std::vector<ListedId> listed_ids_;
   std::unordered_map<std::string, size_t> files_;
+  std::map<std::string, std::set<uint64_t>> inodes_;
   uint64_t lost_records_ = 0;
   uint64_t lost_samples_ = 0;
 };

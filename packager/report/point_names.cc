@@ -95,7 +95,7 @@ class Namer {
                              "if records were lost, record at a lower frequency"});
     }
     const RecordedFile& file = recording_.files[point.file];
-    if (file.anonymous_in) return ask_about_generated(*file.anonymous_in, point.address, name);
+    if (file.anonymous_in) return ask_about_generated(point, *file.anonymous_in, name);
     questions_.push_back({&name.frames, FrameKind::user, file.path.substr(file.path.rfind('/') + 1),
                           point.binary, point.address});
     if (point.binary != nullptr && point.binary->functions().find(point.address) != nullptr) return;
@@ -112,15 +112,23 @@ class Namer {
     }
   }
 
-  void ask_about_generated(uint32_t pid, uint64_t address, PointName& name) {
-    const std::string file = fmt::format("perf-{}.map", pid);
+  const std::optional<JitMap>& jit_map(uint32_t pid) {
     const auto [known, is_new] = jit_maps_.try_emplace(pid);
     for (const fs::path& folder : sources_.jit_folders) {
-      if (is_new && !known->second && is_file(folder / file)) {
-        known->second.emplace(read_file(folder / file).view());
-      }
+      const fs::path file = folder / fmt::format("perf-{}.map", pid);
+      if (is_new && !known->second && is_file(file)) known->second.emplace(read_file(file).view());
     }
-    const JitMap::Match match = known->second ? known->second->find(address) : JitMap::Match();
+    return known->second;
+  }
+
+  void ask_about_generated(const CodePoint& point, uint32_t mapped_by, PointName& name) {
+    const std::string file = fmt::format("perf-{}.map", point.pid);
+    JitMap::Match match;
+    // A child has its parent's code until it compiles its own.
+    for (const uint32_t pid : {point.pid, mapped_by}) {
+      if (match.name.empty() && !match.is_ambiguous && jit_map(pid))
+        match = jit_map(pid)->find(point.address);
+    }
     questions_.push_back({&name.frames, FrameKind::user, "[jit]", nullptr, 0, match.name});
     if (match.is_ambiguous) {
       set_lack(name, {file + " gives some addresses several names",
@@ -128,7 +136,8 @@ class Namer {
     } else if (match.name.empty()) {
       set_lack(
           name,
-          {fmt::format("generated code that {} {}", known->second ? "is not in" : "has no", file),
+          {fmt::format("generated code that {} {}", jit_map(point.pid) ? "is not in" : "has no",
+                       file),
            "have the runtime write that file, and put it beside the recording or in --jit-maps"});
     }
   }

@@ -55,7 +55,7 @@ class Tally {
     if (stack_.points.empty() && sample.domain != Domain::user) {
       add_unmapped(sample.domain, sample.address, false, sample.time);
     }
-    if (is_own) add_user_part(unwinder_.unwind(sample));
+    if (is_own) add_user_part(unwinder_.unwind(sample), sample.pid);
     stacks[stack_] += {1, sample.period};
     first_time = std::min(first_time, sample.time);
     last_time = std::max(last_time, sample.time);
@@ -90,21 +90,27 @@ class Tally {
 
   void add_unmapped(Domain domain, uint64_t address, bool is_return, uint64_t time) {
     const bool has_names = domain == Domain::kernel || domain == Domain::guest_kernel;
-    const CodePoint point{domain,
-                          domain == Domain::kernel ? generated_at(address, time) : Site::kNoFile,
-                          nullptr, has_names ? address : 0, is_return};
-    const auto [known, is_new] = unmapped_numbers_.try_emplace(point);
+    add_point({domain, domain == Domain::kernel ? generated_at(address, time) : Site::kNoFile,
+               nullptr, has_names ? address : 0, is_return});
+  }
+
+  void add_point(const CodePoint& point) {
+    const auto [known, is_new] = point_numbers_.try_emplace(point);
     if (is_new) known->second = number(point);
     stack_.points.push_back(known->second);
   }
 
-  void add_user_part(const UserStack& user) {
+  void add_user_part(const UserStack& user, uint32_t pid) {
     stack_.gap = user.gap;
     stack_.gap_after =
         user.sites.empty() ? 0 : static_cast<uint32_t>(stack_.points.size()) + user.gap_after;
     stack_.inferred = user.inferred;
     site_numbers_.resize(unwinder_.sites().size(), kUnnumbered);
     for (const Site* site : user.sites) {
+      if (site->file != Site::kNoFile && recording_.files[site->file].anonymous_in) {
+        add_point({.file = site->file, .address = site->facts.address, .pid = pid});
+        continue;
+      }
       uint32_t& known = site_numbers_[site->number];
       if (known == kUnnumbered) {
         known = number({Domain::user, site->file, site->guide ? &site->guide->binary() : nullptr,
@@ -117,7 +123,7 @@ class Tally {
   const Recording& recording_;
   Unwinder unwinder_;
   RangeMap<size_t> generated_;
-  std::unordered_map<CodePoint, uint32_t, PointHash> unmapped_numbers_;
+  std::unordered_map<CodePoint, uint32_t, PointHash> point_numbers_;
   std::vector<uint32_t> site_numbers_;
   RawStack stack_;
 };

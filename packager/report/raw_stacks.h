@@ -21,6 +21,8 @@ struct CodePoint {
   // Of kernel code only. User code's `address` has been moved into the call already.
   bool is_return = false;
   bool is_root = false;
+  // Of generated code: the process that ran it, which may have inherited the memory.
+  uint32_t pid = 0;
 
   auto operator<=>(const CodePoint&) const = default;
 };

@@ -101,6 +101,10 @@ class Assembler {
           "signal's own",
           "`--call-graph fp` needs no copy"};
     }
+    if (stack.gap == Gap::chain_too_long) {
+      return {fmt::format("the kernel records only {} frames of a stack", event_.longest_chain),
+              "raise the sysctl kernel.perf_event_max_stack"};
+    }
     if (stack.gap == Gap::is_32_bit) {
       return {"pack cannot unwind the stack copy of a 32-bit process",
               "compile with -fno-omit-frame-pointer, and record with `--call-graph fp`"};

@@ -115,14 +115,15 @@ const Binary* SymbolFinder::kernel() {
   const std::scoped_lock lock(mutex_);
   if (kernel_) return *kernel_;
   const RecordedKernel& recorded = recording_.kernel;
-  // A file that is cut short has lost the release too. KernelNames still compares the size.
-  const bool knows_nothing = recorded.build_id.empty() && recorded.release.empty();
-  kernel_ = only_match({knows_nothing ? What::guest_kernel : What::kernel, recorded.release,
-                        recorded.build_id, "", recorded.release});
-  if (*kernel_ != nullptr && recorded.build_id.empty()) {
-    warn("{} has no build id for the kernel, so it is taken to be the bundle's {}", recording_.name,
-         (*kernel_)->item().name);
+  kernel_ = only_match({What::kernel, recorded.release, recorded.build_id, "", recorded.release});
+  if (*kernel_ == nullptr || !recorded.build_id.empty()) return *kernel_;
+  // Its modules and its vDSO are matched through it, so one of another size must go now.
+  const bool must_fit = recorded.reference_address != 0 || recorded.release.empty();
+  if (must_fit && !KernelNames(recorded, false, *kernel_, {}, nullptr, {}).has_names()) {
+    return kernel_.emplace(nullptr);
   }
+  warn("{} has no build id for the kernel, so it is taken to be the bundle's {}", recording_.name,
+       (*kernel_)->item().name);
   return *kernel_;
 }
 

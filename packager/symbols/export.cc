@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "archive/codec.h"
 #include "base/error.h"
 #include "base/parallel.h"
 
@@ -119,6 +120,10 @@ uint64_t export_bundle(const Bundle& bundle, const fs::path& file, int64_t time)
   const FileList files = bundle.files();
   if (is_dir(file)) fail("{} is a directory\n  name the .tar.zst file to write", file.native());
   if (is_present(file) && !is_file(file)) return write_tarball(files, file, file, time);
+  if (const Bytes old = is_file(file) ? read_file(file) : Bytes();
+      !old.empty() && detect_codec(old.view()) != Codec::zstd) {
+    fail("{} is no exported bundle, and this would replace it\n  name another file", file.native());
+  }
   // The old file may be the one that is being read, and stays if anything fails.
   const fs::path target = fs::weakly_canonical(fs::absolute(file));
   const TempDir drafts(target.parent_path());

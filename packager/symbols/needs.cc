@@ -63,8 +63,11 @@ bool could_be(const std::string& key, const BundleItem& item, const SymbolNeed& 
     case What::guest_kernel:
       return item.kind == Kind::kernel && key != need.kernel_id;
     default:
-      return item.kind == Kind::kernel &&
-             (need.kernel_id.empty() ? item.name == need.kernel_release : key == need.kernel_id);
+      if (item.kind != Kind::kernel) return false;
+      // A recording that is cut short has lost both.
+      return need.kernel_id.empty()
+                 ? need.kernel_release.empty() || item.name == need.kernel_release
+                 : key == need.kernel_id;
   }
 }
 

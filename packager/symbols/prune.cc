@@ -25,7 +25,11 @@ Keys keys_to_keep(const Strings& reasons, const Bundle& bundle) {
     } else if (const std::optional<Bundle> other = Bundle::try_open(reason)) {
       for (const auto& [key, item] : other->items()) keys.insert(key);
     } else {
-      for (const SymbolNeed& need : needs_of(Recording::open(reason))) {
+      const std::vector<SymbolNeed> needs = needs_of(Recording::open(reason));
+      if (needs.empty())
+        fail("--keep {}: it has no samples, so it would keep nothing\n  name another recording",
+             reason);
+      for (const SymbolNeed& need : needs) {
         for (const std::string& key : keys_for(need, bundle)) keys.insert(key);
       }
     }

@@ -5,6 +5,7 @@
 #include "archive/decoder.h"
 #include "archive/file_kind.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/parallel.h"
 #include "symbols/bundle_writer.h"
 #include "symbols/export.h"
@@ -106,8 +107,16 @@ fs::path folder_to_change(const fs::path& path) {
 }
 
 Stored store(const fs::path& path, const Items& items, int64_t time) {
-  return is_export(path) ? store_in_export(path, items, time)
-                         : store_in_directory(folder_to_change(path), items);
+  if (is_export(path)) return store_in_export(path, items, time);
+  const fs::path folder = folder_to_change(path);
+  if (is_file(folder / "../build.json") && is_dir(folder / "../symbols") &&
+      fs::equivalent(folder, folder / "../symbols")) {
+    warn(
+        "the next build into {} writes this bundle anew\n  keep what is to last in a bundle of its "
+        "own",
+        fs::canonical(folder).parent_path().native());
+  }
+  return store_in_directory(folder, items);
 }
 
 Stored store_in_directory(const fs::path& directory, const Items& items) {

@@ -126,7 +126,9 @@ Site* Unwinder::caller_in_link_register(Site& callee, const Sample& sample) {
 // passed over a caller.
 void Unwinder::follow_chain(const Sample& sample) {
   Site* last = nullptr;
+  uint64_t length = 0;
   sample.for_each_caller([&](Domain domain, uint64_t address, bool is_first) {
+    ++length;
     if (domain == Domain::user && is_first) last = innermost_at(address);
     if (domain != Domain::user || is_first || last == nullptr) return;
     Site* caller = caller_at(address);
@@ -145,7 +147,9 @@ void Unwinder::follow_chain(const Sample& sample) {
     last = caller;
   });
   const FrameRule* rule = last != nullptr ? best_rule(*last) : nullptr;
-  if (last != nullptr && (rule == nullptr || rule->return_address)) note_gap(Gap::no_frame_pointer);
+  if (last == nullptr || (rule != nullptr && !rule->return_address)) return;
+  const bool is_full = length == recording_.events.all()[sample.event].longest_chain;
+  note_gap(is_full ? Gap::chain_too_long : Gap::no_frame_pointer);
 }
 
 void Unwinder::walk_copy(const Sample& sample) {

@@ -31,6 +31,7 @@ enum class Gap : uint8_t {
   not_recorded,
   copy_too_small,
   copy_broke_off,
+  chain_too_long,
   no_frame_pointer,
   no_way_out,
   unmapped,

@@ -22,14 +22,14 @@ def test_one_command_gives_the_three_files(demo: Path) -> None:
 
 
 def test_words_output_status_and_settings_pass_through(demo: Path) -> None:
-    script = 'printf "<%s>" "$@"; nproc; head -1 /proc/meminfo; echo oh >&2; workload 1; exit 3'
+    script = 'printf "<%s>" "$@"; nproc; head -1 /proc/meminfo; echo oh >&2; workload 1; exit 130'
     result = pack("profile", demo, "-o", "result", "--cpus", "2", "--memory", "300", "-F", "99",
                   "--event", "task-clock", "--", "sh", "-c", script, "sh", "[a,b]", "", "-o", "--",
                   "two words", status=1)
     lines = result.stdout.splitlines()
     assert lines[0] == "<[a,b]><><-o><--><two words>2"
     assert 200_000 < int(lines[1].split()[1]) < 300 * 1024
-    assert "\noh\n" in "\n" + result.stderr and "exited with status 3" in result.stderr
+    assert "\noh\n" in "\n" + result.stderr and "with status 130" in result.stderr
     assert "samples of task-clock" in result.stderr
     assert 20 < sum(parse_folded(Path("result/stacks.folded").read_text()).values()) < 190
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from perf_data import GUEST_KERNEL, GUEST_USER, KERNEL, USER, Recording, with_stacks
-from support import Word, build, build_id, cc, pack, perf_stacks, run, run_in_guest, write
+from support import PACK, Word, build, build_id, cc, pack, perf_stacks, run, run_in_guest, write
 from workloads import CHAIN, assert_follows_chain, count, folded
 
 THREADS = r"""
@@ -243,3 +243,59 @@ def test_bad_input_is_named_and_nothing_is_lost() -> None:
     assert "did you mean `folded`" in pack("report", recording, "--format", "fold", status=2).stderr
     assert "no samples" in pack("report", write("empty", Recording().file()), status=2).stderr
     assert "text" in pack("report", write("text", "main;f 1\n" * 20), status=2).stderr
+    run("gzip", "-k", recording)
+    assert "is a recording" in pack("report", recording, "-o", "perf.data.gz", status=2).stderr
+
+
+def test_generated_code_is_named_from_its_own_process_and_recording() -> None:
+    recording, names = with_stacks({("early",): 1, ("late",): 1})
+    recording.fork(8, 7)
+    recording.sample(8, (USER, [0x10008]), times=2)
+    recording.sample(8, (USER, [0x10018]), times=4)
+    write("maps/perf-7.map", names)
+    write("maps/perf-8.map", "10010 10 own\n")
+    flags: list[Word] = [write("after", recording.file()), "--jit-maps", "maps"]
+    assert folded(*flags) == {("app", "early"): 3, ("app", "late"): 1, ("app", "own"): 4}
+    before, names = with_stacks({("gone",): 5})
+    write("before.jit/perf-7.map", names)
+    assert "app;gone 5 0\n" in pack("report", *flags, "--format", "folded", "--diff",
+                                    write("before", before.file())).stdout
+
+
+def test_a_chain_that_the_kernel_cut_is_said_to_be() -> None:
+    recording, _ = with_stacks({("f",) * 127: 1})
+    assert "perf_event_max_stack" in pack("report", write("deep", recording.file())).stdout
+
+
+def test_what_only_shares_a_name_with_the_bundle_s_gets_none(guest: Path) -> None:
+    kallsyms = (guest / "module.kallsyms").read_text()
+    address = {line.split()[2]: int(line.split()[0], 16) for line in kallsyms.splitlines()}
+    module = int((guest / "module.modules").read_text().split()[5], 16)
+    inside = address["brd_submit_bio"] + 5
+
+    def names(growth: int, moved: int, *flags: Word) -> set[str]:
+        recording = Recording()
+        recording.map(-1, address["_text"], address["_etext"] - address["_text"] + growth,
+                      address["_text"], "[kernel.kallsyms]_text")
+        recording.map(-1, module + moved, 0x5000, 0, "[brd]")
+        recording.sample(0, (KERNEL, [inside]))
+        recording.map(7, 0xf7f00000, 0x2000, 0, "[vdso]")
+        recording.sample(7, (USER, [0xf7f00a00]))
+        return {stack[-1] for stack in folded(write("perf.data", recording.file()), *flags)}
+
+    assert names(0, 0, *symbols(guest)) == {"brd_submit_bio", "[vdso32]"}
+    assert names(64, 0, *symbols(guest)) == {"[brd]", "[vdso32]"}
+    assert "brd_submit_bio" in names(0, 0, "--kallsyms", guest / "module.kallsyms")
+    assert "[brd]" in names(0, -0x1000, "--kallsyms", guest / "module.kallsyms")
+
+
+def test_pruning_keeps_what_a_recording_that_is_cut_short_needs(guest: Path) -> None:
+    write("cut", (guest / "plain").read_bytes()[:1_000_000])
+    pack("symbols", "merge", "-o", "bundle", guest.parent / "out")
+    before = folded("cut", "--symbols", "bundle", "--no-host")
+    pack("symbols", "prune", "bundle", "--keep", write("empty", Recording().file()), status=2)
+    pack("symbols", "prune", "bundle", "--keep", "cut")
+    assert folded("cut", "--symbols", "bundle", "--no-host") == before
+    assert "would replace it" in pack("symbols", "export", "bundle", "-o", "cut", status=2).stderr
+    run("sh", "-c", '"$0" symbols export bundle -o - >> cut', PACK)
+    assert Path("cut").read_bytes()[1_000_000:].startswith(b"\x28\xb5\x2f\xfd")
