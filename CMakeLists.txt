@@ -15,8 +15,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # With a base directory, checkouts in different places share their objects.
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  # With a base directory, checkouts in different places share their objects. Precompiled headers
+  # are cached only with that sloppiness.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 set(PACK_WARNINGS -Wall -Wextra -Wshadow -Wconversion)
@@ -25,8 +27,10 @@ if(PACK_WERROR)
 endif()
 add_compile_options(${PACK_WARNINGS})
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # GCC 12 sees overlaps and uninitialised values inside std::string and std::optional.
-  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict$<SEMICOLON>-Wno-maybe-uninitialized>)
+  # GCC 12 sees overlaps, overruns and uninitialised values inside std::string and std::optional.
+  foreach(warning restrict array-bounds maybe-uninitialized)
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-${warning}>)
+  endforeach()
 endif()
 
 add_subdirectory(packager)

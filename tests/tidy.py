@@ -34,14 +34,15 @@ class Batch:
     functions: set[str] = field(default_factory=set)
 
     def text(self) -> str:
-        """Private types and constants that an earlier file has too get a number."""
-        seen: set[str] = set()
+        """Private types and constants get a number if a header or an earlier file has them."""
+        seen = {name for header in Path("packager").rglob("*.h")
+                for name in TYPE.findall(header.read_text())}
         joined = ""
         for number, file in enumerate(self.files):
             text = file.read_text()
             names = {*TYPE.findall(text), *CONSTANT.findall(text)}
             for name in names & seen:
-                text = re.sub(rf"\b{name}\b", f"{name}{number}", text)
+                text = re.sub(rf"(?<!::)\b{name}\b", f"{name}{number}", text)
             seen |= names
             joined += text
         return joined
@@ -50,20 +51,20 @@ class Batch:
 def flags_by_file() -> dict[Path, list[str]]:
     flags = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
+        # clang cannot read GCC's precompiled headers, and they would hide a missing include.
+        words = shlex.split(re.sub(r" -Winvalid-pch .*cmake_pch\S*", "", entry["command"]))
         flags[Path(entry["file"]).resolve()] = words[1:words.index("-o")]
     return flags
 
 
-def batches_of(files: list[Path]) -> list[Batch]:
-    known = flags_by_file()
+def batches_of(files: list[Path], known: dict[Path, list[str]]) -> list[Batch]:
     batches: list[Batch] = []
     for file in files:
         text = file.read_text()
         flags = known.get(file, []) if file.suffix == ".cc" else []
         if flags and re.search(r'^#include "[^/]*"', text, re.M):
             flags = [*flags, f"-iquote{file.parent}"]
-        functions = set(FUNCTION.findall(text)) - {*CONSTANT.findall(text)}
+        functions = set(FUNCTION.findall(text.replace("pack::", ""))) - {*CONSTANT.findall(text)}
         fitting = (batch for batch in batches if flags and batch.flags == flags and
                    len(batch.files) < LARGEST_BATCH and not batch.functions & functions)
         batch = next(fitting, Batch(flags))
@@ -91,12 +92,16 @@ def files_to_check_alone(number: int, batch: Batch) -> list[Path]:
 
 
 def main() -> int:
-    batches = batches_of([Path(name).resolve() for name in sys.argv[1:]])
+    flags = flags_by_file()
+    batches = batches_of([Path(name).resolve() for name in sys.argv[1:]], flags)
+
+    def check_alone(file: Path) -> subprocess.CompletedProcess[str]:
+        return tidy(file, "--", *flags[file]) if file in flags else tidy("-p", BUILD, file)
+
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         alone = [file for files in pool.map(files_to_check_alone, range(len(batches)), batches)
                  for file in files]
-        failed = [result for result in pool.map(lambda file: tidy("-p", BUILD, file), alone)
-                  if result.returncode != 0]
+        failed = [result for result in pool.map(check_alone, alone) if result.returncode != 0]
     for result in failed:
         print(result.stdout)
     print(f"clang-tidy: {len(sys.argv) - 1} files, {len(alone)} of them checked alone")

@@ -118,7 +118,7 @@ def clone() -> Iterator[Path]:
 def test_a_fresh_clone_builds_installs_and_works(c: str, cxx: str, clone: Path, plain: Path,
                                                  perf: Path, unprivileged: dict[str, Any]) -> None:
     # clang is there for its opinion of the code, which takes half the time unoptimised.
-    flags = ["-DCMAKE_BUILD_TYPE=None", "-DPACK_PRECOMPILE=ON"] if c != "cc" else []
+    flags = ["-DCMAKE_BUILD_TYPE=None"] if c != "cc" else []
     run("cmake", "-S", ".", "-B", "build", "-G", "Ninja", "-DPACK_WERROR=ON", *flags, cwd=clone,
         env={"CC": c, "CXX": cxx})
     run("cmake", "--build", clone / "build", "--parallel", "2")
