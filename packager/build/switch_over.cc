@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -30,7 +31,7 @@ void write_plan(const fs::path& side, const std::set<std::string>& replaced,
                 const Strings& unused) {
   std::string plan = std::string(kPlanVersion) + '\0';
   for (const std::string& path : replaced) plan += kPutBack + path + '\0';
-  for (auto path = unused.rbegin(); path != unused.rend(); ++path) plan += kRemove + *path + '\0';
+  for (const std::string& path : std::views::reverse(unused)) plan += kRemove + path + '\0';
   write_file(side / kPlan, plan);
 }
 
@@ -124,8 +125,8 @@ void switch_one_by_one(const fs::path& directory, const fs::path& work, const Sw
   for (const std::string& path : changes.replaced) {
     if (path != last) move(path);
   }
-  for (auto path = changes.leftovers.rbegin(); path != changes.leftovers.rend(); ++path) {
-    remove_unused(directory / *path);
+  for (const std::string& path : std::views::reverse(changes.leftovers)) {
+    remove_unused(directory / path);
   }
   move(last);
 }

@@ -161,14 +161,24 @@ def pack_view(image: Path) -> dict[str, Row]:
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_pack_agrees_with_the_kernel(name: str, plain: Path) -> None:
+def test_pack_names_the_cause_and_the_byte(name: str) -> None:
     data, word = CASES[name]
+    said = pack("ls", write("image", data), status=None).stderr
+    assert word in said and "byte " in said if word else said == ""
+
+
+# Each case takes a boot. These have the most rules in them.
+ALWAYS_BOOTED = {"every codec", "split inside a file", "plain misaligned", "checksums",
+                 "things over directories", "hard links", "devices", "odd names", "seed 0", "seed 1"}
+
+
+@pytest.mark.parametrize("name", [
+    name if name in ALWAYS_BOOTED else pytest.param(name, marks=pytest.mark.slow)
+    for name in CASES])
+def test_pack_agrees_with_the_kernel(name: str, plain: Path) -> None:
+    data, _ = CASES[name]
     image = write("image", data)
     seen, kernel_complained = guest_view(plain, data)
     assert pack_view(image) == seen
-
-    result = pack("ls", image, status=None)
-    assert word in result.stderr if word else result.stderr == ""
-    assert not word or "byte " in result.stderr
     # The kernel does not notice a plain archive that is cut short.
-    assert result.returncode == (1 if kernel_complained or name.startswith("cut") else 0)
+    pack("ls", image, status=1 if kernel_complained or name.startswith("cut") else 0)

@@ -42,8 +42,9 @@ record family -g dwarf,16384 family
 record shallow family x
 perf record -e cpu-clock -F 499 --call-graph dwarf -o - chain 0.7 > anonymous
 record lossy -F 5000 -X -m8 sh -c 'kill -STOP $PPID; chain 0.3; kill -CONT $PPID; chain 0.1'
-modprobe brd rd_nr=1 rd_size=1048576
-record module -g fp dd if=/dev/ram0 of=/dev/null bs=1M iflag=direct
+modprobe brd
+reading='dd if=/dev/ram0 of=/dev/null bs=1M iflag=direct'
+record module -g fp sh -c "for i in \\$(seq 40); do $reading; done"
 """
 
 
@@ -204,7 +205,8 @@ def test_guest_samples_stay_apart_and_need_that_boot_s_names(guest: Path) -> Non
 
     assert folded(*flags, "--guest-kallsyms", guest / "module.kallsyms", "--guest-modules",
                   guest / "module.modules") == named
-    unnamed = {**host, ("app", "[guest kernel]", "[unknown]"): 12}
+    unnamed = dict(host)
+    unnamed["app", "[guest kernel]", "[unknown]"] = 12
     assert folded(*flags) == unnamed
     write("moved", shifted(kallsyms, -64 << 20))
     assert folded(*flags, "--guest-kallsyms", "moved") == unnamed

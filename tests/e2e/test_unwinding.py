@@ -69,8 +69,9 @@ def test_rust_unwinds_and_is_demangled(recording: Path, name: str) -> None:
 
 def test_stacks_equal_those_of_stock_perf(recording: Path) -> None:
     def from_main(names: Sequence[str]) -> tuple[str, ...]:
-        # Where we give the file, perf says [unknown]; so it does for the signal trampoline.
-        return tuple("?" if name.startswith("[") or name == "__restore_rt" else name
+        # Where we give the file, perf says [unknown]. It has no name for the signal trampoline
+        # either, nor for many linkage stubs.
+        return tuple("?" if re.search(r"^\[|^__restore_rt$|@plt$", name) else name
                      for name in names[names.index("main"):])
 
     for name in ["static-hdr", "dynamic", "static-pie", "lld"]:
@@ -104,9 +105,12 @@ def test_the_vdso_and_the_kernel_are_named(recording: Path) -> None:
 
 
 def test_the_account_says_what_was_inferred_or_matched_by_path(recording: Path) -> None:
-    assert "inferred" in pack("report", recording, *from_bundle(recording, "--comm", "musl")).stdout
-    assert "inferred" not in pack("report", recording,
-                                  *from_bundle(recording, "--comm", "static-hdr")).stdout
+    def share_inferred(name: str) -> float:
+        text = pack("report", recording, *from_bundle(recording, "--comm", name)).stdout
+        return sum(map(float, re.findall(r"([\d.]+)% of the samples were inferred", text)))
+
+    # A static program's linkage stubs have no tables either.
+    assert share_inferred("musl") > 15 > share_inferred("static-hdr")
     assert "/usr/bin/no-build-id, so it is matched by path" in pack(
         "report", recording, *from_bundle(recording)).stderr
 
