@@ -11,7 +11,7 @@
 
 namespace pack {
 
-// Compressed pieces from earlier builds, found by what is in them and never by a time stamp. A
+// Compressed pieces from earlier builds, found by the hashes of what is in them. A
 // cache that is damaged, full or read-only costs time and nothing else. Any thread may use it.
 class PieceCache {
  public:

@@ -48,7 +48,8 @@ std::vector<fs::path> named_by_hash(const fs::path& folder, size_t digits) {
 std::vector<CachedFile> files_in(const fs::path& root, const std::vector<const char*>& folders) {
   std::vector<CachedFile> files;
   for (const std::string_view folder : folders) {
-    const time_t head_start = folder == kCachedPieces ? 0 : kHeadStartOfDownloads;
+    const bool is_download = folder == kCachedContents || folder == kCachedKeys;
+    const time_t head_start = is_download ? kHeadStartOfDownloads : 0;
     for (const fs::path& path : named_by_hash(root / folder, kHashDigits)) {
       struct stat status {};
       if (lstat(path.c_str(), &status) != 0) continue;
@@ -106,7 +107,8 @@ Fd lock_tally(const fs::path& root) {
 }
 
 void trim_locked(const fs::path& root) {
-  std::vector<CachedFile> files = files_in(root, {kCachedPieces, kCachedContents, kCachedKeys});
+  std::vector<CachedFile> files =
+      files_in(root, {kCachedPieces, kCachedStamps, kCachedContents, kCachedKeys});
   uint64_t room = share_of("", files).bytes;
   // Some slack, so that the next build does not have to trim again.
   const uint64_t goal = room > cache_cap() ? cache_cap() / 10 * 9 : room;
@@ -139,6 +141,7 @@ std::vector<CacheShare> cache_usage(const fs::path& root) {
     }
   }
   return {share_of("pieces", files_in(root, {kCachedPieces})),
+          share_of("stamps", files_in(root, {kCachedStamps})),
           share_of("downloads", files_in(root, {kCachedContents, kCachedKeys})), apt};
 }
 
@@ -171,7 +174,8 @@ void trim_cache(const fs::path& root) {
 }
 
 void clear_cached_pieces(const fs::path& root) {
-  for (const CachedFile& file : files_in(root, {kCachedPieces})) remove_cached(file.path);
+  for (const CachedFile& file : files_in(root, {kCachedPieces, kCachedStamps}))
+    remove_cached(file.path);
   sweep_staging(root, 0);
   unlink((root / kTally).c_str());
 }

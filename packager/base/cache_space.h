@@ -14,6 +14,7 @@ namespace pack {
 constexpr const char* kCachedContents = "sha256";
 constexpr const char* kCachedKeys = "keys";
 constexpr const char* kCachedPieces = "pieces";
+constexpr const char* kCachedStamps = "stamps";
 // Where files wait until they are moved into those.
 constexpr const char* kCacheStaging = "staging";
 
@@ -22,7 +23,7 @@ struct CacheShare {
   uint64_t files = 0;
   uint64_t bytes = 0;
 };
-// "pieces", "downloads" and "apt". The last, apt's lists, is outside the cap.
+// "pieces", "stamps", "downloads" and "apt". The last, apt's lists, is outside the cap.
 std::vector<CacheShare> cache_usage(const fs::path& root);
 
 // $PACK_CACHE_SIZE, else 10 GiB.

@@ -12,7 +12,9 @@
 
 #include "base/directory.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/parallel.h"
+#include "base/stamps.h"
 
 namespace pack {
 namespace {
@@ -48,6 +50,37 @@ Folders folders_of(const FileList& files) {
   return {folders.begin(), folders.end()};
 }
 
+// A symlink cannot be changed in place, so a folder's stamp vouches for the targets too.
+std::string digest_of(const Folder& folder) {
+  std::string names;
+  for (const ListedFile* file : folder.files) {
+    names.append(name_of(*file)).append(1, '\0').append(file->link).append(1, '\0');
+  }
+  for (const std::string_view name : folder.subfolders) names.append(name).append(1, '/');
+  return sha256(names);
+}
+
+std::optional<struct stat> status_at(const Fd& root, const std::string& path) {
+  struct stat status {};
+  if (fstatat(root.get(), path.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return std::nullopt;
+  return status;
+}
+
+void admit(Stamps& stamps, const fs::path& directory, const Fd& root) {
+  if (const auto status = status_at(root, ".")) stamps.admit(directory, status->st_dev);
+}
+
+bool is_vouched_for(const Fd& root, const std::string& path, const Folder& folder, Stamps& stamps) {
+  const auto holds = [&](const std::string& at, std::string_view digest) {
+    const std::optional<struct stat> status = status_at(root, at);
+    return status && stamps.is_known_to_hold(*status, digest);
+  };
+  return holds(path, digest_of(folder)) &&
+         std::ranges::all_of(folder.files, [&](const ListedFile* file) {
+           return !file->link.empty() || holds(file->path, stamps.digest_of(file->data));
+         });
+}
+
 bool has_contents(const Fd& file, std::string_view expected) {
   std::array<char, 64 * kKiB> buffer;  // NOLINT(*-member-init): filled by read
   while (!expected.empty()) {
@@ -61,7 +94,7 @@ bool has_contents(const Fd& file, std::string_view expected) {
 
 enum class Found { same, other_contents, clash };
 
-Found compare(const Fd& folder, const ListedFile& file) {
+Found compare(const Fd& folder, const ListedFile& file, Stamps* stamps) {
   if (!file.link.empty()) {
     std::array<char, PATH_MAX> target;  // NOLINT(*-member-init): filled by readlinkat
     const ssize_t size = readlinkat(folder.get(), name_of(file), target.data(), target.size());
@@ -74,23 +107,27 @@ Found compare(const Fd& folder, const ListedFile& file) {
   if (fstat(old.get(), &status) != 0 || !S_ISREG(status.st_mode)) return Found::clash;
   const bool same = static_cast<uint64_t>(status.st_size) == file.data.size() &&
                     has_contents(old, file.data.view());
+  if (same && stamps != nullptr) stamps->note_read(status, stamps->digest_of(file.data));
   return same ? Found::same : Found::other_contents;
 }
 
 // Returns false on a clash.
-bool compare_folder(const Fd& root, const std::string& path, const Folder& folder,
+bool compare_folder(const Fd& root, const std::string& path, const Folder& folder, Stamps* stamps,
                     ListChanges& changes) {
+  if (stamps != nullptr && is_vouched_for(root, path, folder, *stamps)) return true;
   const Fd opened = open_folder(root.get(), path.c_str());
   if (opened.get() < 0 && errno != ENOENT) return false;
   if (opened.get() < 0) changes.missing_folders.push_back(path);
+  const std::optional<struct stat> status = status_at(opened, ".");
   std::set<std::string, std::less<>> names;
   const auto collect = [&](std::string_view name, bool /*is_folder*/) { names.emplace(name); };
   if (opened.get() >= 0 && !for_each_name(opened, collect)) return false;
 
+  const size_t name_count = names.size();
   for (const std::string_view name : folder.subfolders) names.erase(std::string(name));
   for (const ListedFile* file : folder.files) {
     const bool is_there = names.erase(name_of(*file)) > 0;
-    const Found found = is_there ? compare(opened, *file) : Found::other_contents;
+    const Found found = is_there ? compare(opened, *file, stamps) : Found::other_contents;
     if (found == Found::clash) return false;
     if (found == Found::same) continue;
     (file->link.empty() ? changes.files : changes.missing_links).push_back(*file);
@@ -98,6 +135,9 @@ bool compare_folder(const Fd& root, const std::string& path, const Folder& folde
   for (const std::string& name : names) {
     changes.surplus.push_back(path == "." ? name : path + "/" + name);
   }
+  const bool has_just_ours =
+      names.empty() && name_count == folder.files.size() + folder.subfolders.size();
+  if (stamps != nullptr && status && has_just_ours) stamps->note_read(*status, digest_of(folder));
   return true;
 }
 
@@ -139,13 +179,31 @@ void write_files(const fs::path& directory, const FileList& files) {
   });
 }
 
-std::optional<ListChanges> changes_for(const fs::path& directory, const FileList& files) {
+void stamp_files(const fs::path& directory, const FileList& files, Stamps& stamps) {
+  const Fd root = open_file(directory, O_RDONLY | O_DIRECTORY);
+  admit(stamps, directory, root);
+  const auto note = [&](const std::string& path, std::string_view digest) {
+    if (const auto status = status_at(root, path)) stamps.note_written(*status, digest);
+  };
+  for (const auto& [path, folder] : folders_of(files)) {
+    note(path, digest_of(folder));
+    for (const ListedFile* file : folder.files) {
+      if (file->link.empty()) note(file->path, stamps.digest_of(file->data));
+    }
+  }
+}
+
+std::optional<ListChanges> changes_for(const fs::path& directory, const FileList& files,
+                                       Stamps* stamps) {
   const Fd root = open_folder(AT_FDCWD, directory.c_str());
   if (root.get() < 0) return std::nullopt;
+  if (stamps != nullptr) admit(*stamps, directory, root);
   const Folders folders = folders_of(files);
   std::vector<std::optional<ListChanges>> found(folders.size(), ListChanges());
   parallel_for(folders.size(), [&](size_t i) {
-    if (!compare_folder(root, folders[i].first, folders[i].second, *found[i])) found[i].reset();
+    if (!compare_folder(root, folders[i].first, folders[i].second, stamps, *found[i])) {
+      found[i].reset();
+    }
   });
   ListChanges all;
   for (const std::optional<ListChanges>& changes : found) {

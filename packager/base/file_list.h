@@ -7,6 +7,8 @@
 
 namespace pack {
 
+class Stamps;
+
 // A regular file, or a symlink if `link` is set. The path is relative, and implies its parents.
 struct ListedFile {
   std::string path;
@@ -17,6 +19,8 @@ using FileList = std::vector<ListedFile>;
 
 // Writes the list under `directory`, on all cores. What is there under a listed name is replaced.
 void write_files(const fs::path& directory, const FileList& files);
+// Notes what `write_files` has just made in a new directory that nobody else can reach.
+void stamp_files(const fs::path& directory, const FileList& files, Stamps& stamps);
 
 // What must change for a directory to hold just what a list has. Folders come before what is in
 // them.
@@ -32,9 +36,11 @@ struct ListChanges {
     return files.size() + missing_links.size() + missing_folders.size() + surplus.size();
   }
 };
-// Compares every byte. Gives nothing if the directory cannot be read, or has something of another
-// type, or a link to another place, under a listed name.
-std::optional<ListChanges> changes_for(const fs::path& directory, const FileList& files);
+// Compares every name and byte that `stamps` does not vouch for. Gives nothing if the directory
+// cannot be read, or has something of another type, or a link to another place, under a listed
+// name.
+std::optional<ListChanges> changes_for(const fs::path& directory, const FileList& files,
+                                       Stamps* stamps = nullptr);
 
 // Calls `visit(path, is_folder)` for `path` and all that is under it, parents first.
 void walk_files(const fs::path& base, const std::string& path,

@@ -69,8 +69,12 @@ void write_all(int fd, std::string_view data, std::string_view name) {
 }
 
 Bytes read_file(const fs::path& path) {
-  const Fd file = open_file(path, O_RDONLY);
   struct stat status {};
+  return read_file(path, status);
+}
+
+Bytes read_file(const fs::path& path, struct stat& status) {
+  const Fd file = open_file(path, O_RDONLY);
   if (fstat(file.get(), &status) != 0) fail_errno("read", path.native());
   if (S_ISREG(status.st_mode) && status.st_size >= kMapFrom) {
     try {

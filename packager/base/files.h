@@ -10,6 +10,8 @@
 
 #include "base/bytes.h"
 
+struct stat;
+
 namespace pack {
 
 namespace fs = std::filesystem;
@@ -36,6 +38,8 @@ void write_all(int fd, std::string_view data, std::string_view name);
 
 // Large files are mapped and small ones read; no descriptor stays open. Pipes work too.
 Bytes read_file(const fs::path& path);
+// `status` is that of the file that was opened, before it was read.
+Bytes read_file(const fs::path& path, struct stat& status);
 // Makes the parent directories as well.
 void write_file(const fs::path& path, const Bytes& data, unsigned mode = 0666);
 void write_file(const fs::path& path, std::string_view data, unsigned mode = 0666);

@@ -89,6 +89,15 @@ void Hashes::add(const Bytes& data) {
   if (is_new) queue_->push(&item->second);
 }
 
+void Hashes::add_known(const Bytes& data, std::string hash) {
+  hashes_.try_emplace({data.data(), data.size()}, Item{data, std::move(hash)});
+}
+
+std::string_view Hashes::find(const Bytes& data) const {
+  const auto it = hashes_.find({data.data(), data.size()});
+  return it == hashes_.end() ? std::string_view() : it->second.hash;
+}
+
 void Hashes::compute() {
   queue_->finish();
 }

@@ -30,11 +30,14 @@ class Hashes {
   ~Hashes();
 
   void add(const Bytes& data);
+  void add_known(const Bytes& data, std::string hash);
   // Finishes what was added, on all cores. Then any thread may call `of`, until the next `add`.
   void compute();
   const std::string& of(const Bytes& data) const {
     return hashes_.at({data.data(), data.size()}).hash;
   }
+  // Like `of`, but empty for what was not added.
+  std::string_view find(const Bytes& data) const;
 
  private:
   struct Item {

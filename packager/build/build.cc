@@ -9,6 +9,7 @@
 #include "base/cache_space.h"
 #include "base/log.h"
 #include "base/parallel.h"
+#include "base/stamps.h"
 #include "build/depfile.h"
 #include "build/output_directory.h"
 #include "build/sbom.h"
@@ -33,8 +34,8 @@ class Builder {
   BuildResult build() && {
     hide_own_outputs();
     describe_build();
-    open_piece_cache();
-    if (!options_.dry_run) inputs_.on_read([this](const Bytes& data) { hashes_.add(data); });
+    open_cache();
+    if (!options_.dry_run) hash_while_reading();
     result_.resolved = resolve(manifest_, session_.sources());
     if (options_.format == OutputFormat::cpio) {
       igvm_ = IgvmOutput::prepare(manifest_, options_.igvm, result_.resolved, session_.sources());
@@ -48,15 +49,16 @@ class Builder {
     }
 
     OutputDirectory output(options_.output);
+    hash_inputs();
     const auto write_and_check_image = [&] {
-      hash_inputs();
       write_image(output.draft() / record_.image_file);
       if (igvm_) igvm_->fit_memory(record_.image_size);
       check(options_.format == OutputFormat::dir ? std::nullopt
                                                  : std::optional(record_.image_size));
     };
     const auto write_bundle = [&] {
-      output.write_folder(kBundleName, result_.resolved.bundle.files());
+      output.write_folder(kBundleName, result_.resolved.bundle.files(),
+                          stamps_ ? &*stamps_ : nullptr);
     };
     parallel_for(2, [&](size_t i) { i == 0 ? write_and_check_image() : write_bundle(); });
     if (result_.ok()) {
@@ -66,6 +68,7 @@ class Builder {
     inputs_.require_unchanged();
     if (pieces_) pieces_->commit();
     if (!result_.ok()) return std::move(result_);
+    if (stamps_) stamps_->save();
     if (!options_.depfile.empty()) write_depfile();
     save_lock();
     output.publish();
@@ -103,11 +106,18 @@ class Builder {
         extension(compression_.codec);
   }
 
-  void open_piece_cache() {
+  void open_cache() {
     if (options_.fetch.no_cache) return;
     // A mistyped cap is reported now, and not once the work is done.
     cache_cap();
     pieces_.emplace(Cache::default_root(), hashes_);
+    stamps_.emplace(Cache::default_root(), fs::absolute(options_.output), hashes_);
+  }
+
+  void hash_while_reading() {
+    inputs_.on_read([this](const fs::path& path, const struct stat& status, const Bytes& data) {
+      stamps_ ? stamps_->hash_input(path, status, data) : hashes_.add(data);
+    });
   }
 
   void hash_inputs() {
@@ -198,6 +208,7 @@ class Builder {
   std::optional<IgvmOutput> igvm_;
   Hashes hashes_;
   std::optional<PieceCache> pieces_;
+  std::optional<Stamps> stamps_;
   BuildResult result_;
   BuildRecord& record_ = result_.record;
 };

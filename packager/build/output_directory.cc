@@ -86,13 +86,14 @@ const std::set<std::string>& OutputDirectory::ours() {
   return *ours_;
 }
 
-void OutputDirectory::write_folder(const std::string& name, const FileList& files) {
+void OutputDirectory::write_folder(const std::string& name, const FileList& files, Stamps* stamps) {
   folders_[name] = paths_of(files);
   const std::optional<ListChanges> changes =
-      ours().contains(name) ? changes_for(directory_ / name, files) : std::nullopt;
+      ours().contains(name) ? changes_for(directory_ / name, files, stamps) : std::nullopt;
   // A path costs several times as much to switch as to write.
-  if (!changes || changes->size() > 32 + files.size() / 4) return write_files(draft_ / name, files);
-  patch_folder(name, *changes);
+  if (changes && changes->size() <= 32 + files.size() / 4) return patch_folder(name, *changes);
+  write_files(draft_ / name, files);
+  if (stamps != nullptr) stamp_files(draft_ / name, files, *stamps);
 }
 
 void OutputDirectory::patch_folder(const std::string& name, const ListChanges& changes) {

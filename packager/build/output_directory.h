@@ -25,7 +25,7 @@ class OutputDirectory {
   const fs::path& draft() const { return draft_; }
   // Writes a folder of many files at the top. Of what the last build left there, only what differs
   // is written. It may run beside other writes to the draft.
-  void write_folder(const std::string& name, const FileList& files);
+  void write_folder(const std::string& name, const FileList& files, Stamps* stamps);
   // What is there so far, by relative path.
   std::set<std::string> written() const;
   void publish();

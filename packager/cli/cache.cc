@@ -29,7 +29,7 @@ void print_usage(const fs::path& root, bool as_json) {
     print("  {:<10} {:>10}  {}\n", share.name, human_size(share.bytes),
           count_of(share.files, "file"));
   }
-  print("Pieces and downloads may take {}; PACK_CACHE_SIZE sets that.\n", human_size(cap));
+  print("All but apt's lists may take {}; PACK_CACHE_SIZE sets that.\n", human_size(cap));
 }
 
 int run_cache(const Arguments& arguments) {
@@ -54,7 +54,7 @@ Subcommand cache_command() {
           "pack cache clear --pieces",
           {
               {"[ACTION]", &a->action, "show (default), trim (to the cap) or clear"},
-              {"--pieces", &a->pieces, "Clear only the compressed pieces; keep what was fetched"},
+              {"--pieces", &a->pieces, "Clear only pieces and stamps; keep what was fetched"},
               {"--json", &a->json, "Print the result as JSON"},
           },
           [a] { return run_cache(*a); }};

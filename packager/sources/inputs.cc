@@ -36,12 +36,11 @@ Inputs::Inputs(const fs::path& project)
 Bytes Inputs::read(const fs::path& path) {
   if (const auto known = files_.find(path); known != files_.end()) return known->second.data;
   struct stat status {};
-  const bool regular = stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
-  const File file{read_file(path), regular ? stamp_of(status) : "", status.st_ino};
-  files_[path] = file;
-  by_name_[name_of(path)] = file.data;
-  if (observer_) observer_(file.data);
-  return file.data;
+  Bytes data = read_file(path, status);
+  files_[path] = {data, S_ISREG(status.st_mode) ? stamp_of(status) : "", status.st_ino};
+  by_name_[name_of(path)] = data;
+  if (observer_) observer_(path, status, data);
+  return data;
 }
 
 void Inputs::add_shipped(const std::string& name, const Bytes& data) {
@@ -59,7 +58,8 @@ void Inputs::require_unchanged() const {
     if (file.stamp.empty() || stat(path.c_str(), &status) != 0 || status.st_ino != file.inode) {
       continue;
     }
-    if (was_written(file.stamp, stamp_of(status))) {
+    if (const std::string now = stamp_of(status);
+        now != file.stamp && was_written(file.stamp, now)) {
       fail("{} changed while it was being read\n  try again when nothing writes to it", path);
     }
   }

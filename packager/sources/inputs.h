@@ -43,7 +43,8 @@ class Inputs {
   void add_remote(const Remote& remote);
 
   // Sees each file when it is first read.
-  void on_read(std::function<void(const Bytes&)> observer) { observer_ = std::move(observer); }
+  using Observer = std::function<void(const fs::path&, const struct stat&, const Bytes&)>;
+  void on_read(Observer observer) { observer_ = std::move(observer); }
 
   // Fails if a file was written to since it was read.
   void require_unchanged() const;
@@ -72,7 +73,7 @@ class Inputs {
   // Both are absolute and end with a slash. The second has no `..`.
   std::string project_;
   std::string normal_project_;
-  std::function<void(const Bytes&)> observer_;
+  Observer observer_;
   std::map<std::string, File> files_;
   std::map<std::string, Bytes> by_name_;
   std::vector<Remote> remotes_;

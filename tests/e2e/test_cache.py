@@ -1,10 +1,12 @@
 """The piece cache changes how long a build takes, and nothing else."""
 
+import hashlib
 import json
 import os
 import random
 import re
 import subprocess
+import time
 from pathlib import Path
 from typing import Any
 
@@ -53,13 +55,23 @@ def test_a_rebuild_compresses_only_what_changed() -> None:
 
 def test_a_file_rewritten_with_its_size_and_time_is_noticed() -> None:
     make_data()
+    # From now on the files are old enough to be known by their stamps.
+    time.sleep(2.1)
     build(BODY)
     status = os.stat("data/07")
-    with open("data/07", "r+b") as file:
-        file.write(b"changed")
-    os.utime("data/07", ns=(status.st_atime_ns, status.st_mtime_ns))
+    for text in (b"changed", b"and again"):
+        with open("data/07", "r+b") as file:
+            file.write(text)
+        os.utime("data/07", ns=(status.st_atime_ns, status.st_mtime_ns))
+        build(BODY)
+        assert read("out", "/07").startswith(text)
+
+    (stamps,) = Path("cache/stamps").iterdir()
+    known = hashlib.sha256(Path("data/08").read_bytes()).hexdigest().encode()
+    assert known in stamps.read_bytes()
+    stamps.write_bytes(stamps.read_bytes().replace(known, known[::-1]))
     build(BODY)
-    assert read("out", "/07").startswith(b"changed")
+    assert_as_if_cold()
 
 
 def test_settings_are_part_of_the_key(monkeypatch: pytest.MonkeyPatch) -> None:

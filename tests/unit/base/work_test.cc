@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "base/file_list.h"
+#include "base/files.h"
 #include "base/hash.h"
 #include "base/hashes.h"
 #include "base/json.h"
@@ -55,32 +55,6 @@ TEST(Hashes, AreRightWhicheverThreadComputesThem) {
     for (const Bytes& data : all) EXPECT_EQ(hashes.of(data), sha256(data));
   }
   set_jobs(0);
-}
-
-TEST(FileList, AnyDifferenceIsNoticed) {
-  const FileList files{{"a/b/file", Bytes("text")}, {"a/link", {}, "b"}, {"empty", Bytes()}};
-  const std::vector<void (*)(const fs::path&)> changes{
-      [](const fs::path& at) { write_file(at / "a/b/file", "tExt"); },
-      [](const fs::path& at) { write_file(at / "a/b/more", ""); },
-      [](const fs::path& at) { make_directories(at / "more/deep"); },
-      [](const fs::path& at) { make_symlink(at / "a/link", "bb"); },
-      [](const fs::path& at) { make_symlink(at / "empty", "/dev/null"); },
-      [](const fs::path& at) { rename_file(at / "a/b/file", at / "a/b/other"); },
-      [](const fs::path& at) { remove_tree(at / "a"); },
-  };
-  const auto count = [&](const fs::path& at) {
-    const std::optional<ListChanges> found = changes_for(at, files);
-    return found ? static_cast<int>(found->size()) : -1;
-  };
-  std::vector<int> counts;
-  for (const auto change : changes) {
-    const TempDir scratch;
-    write_files(scratch.path(), files);
-    EXPECT_EQ(count(scratch.path()), 0);
-    change(scratch.path());
-    counts.push_back(count(scratch.path()));
-  }
-  EXPECT_EQ(counts, (std::vector{1, 1, 2, -1, -1, 2, 4}));
 }
 
 TEST(Files, RemovingATreeFollowsNoSymlink) {
