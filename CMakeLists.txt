@@ -27,10 +27,8 @@ if(PACK_WERROR)
 endif()
 add_compile_options(${PACK_WARNINGS})
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # GCC 12 sees overlaps, overruns and uninitialised values inside std::string and std::optional.
-  foreach(warning restrict array-bounds maybe-uninitialized)
-    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-${warning}>)
-  endforeach()
+  # GCC 12 sees overlaps and uninitialised values inside std::string and std::optional.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict$<SEMICOLON>-Wno-maybe-uninitialized>)
 endif()
 
 add_subdirectory(packager)

@@ -135,9 +135,10 @@ CheckResult judge_recording(const Context& context, GuestResult& guest) {
   NameSources sources{.bundles = {&extra}, .with_inlined = false};
   if (context.subject.bundle != nullptr) sources.bundles.push_back(context.subject.bundle);
   Findings findings;
-  compare_kernel_names(recording, sources,
-                       KernelSymbols::parse(guest.files[std::string(kRecording) + kKallsymsEnding]),
-                       findings);
+  compare_kernel_names(
+      recording, sources,
+      KernelSymbols::parse(guest.files[fmt::format("{}{}", kRecording, kKallsymsEnding)]),
+      findings);
   const bool has_samples = recording.first_time <= recording.last_time;
   return judge(has_samples ? count_samples(make_profile(recording, sources, {})) : ProbeSamples(),
                findings);
@@ -150,7 +151,7 @@ void add_probe_recording(const Context& context, GuestRun& run) {
   const std::string recorder = context.tree.read(kRecorderPath) ? kRecorderPath : kSpareRecorder;
 
   run.command = {recorder, "-o", kRecording, "--", recorder, "--probe"};
-  run.wanted.push_back(std::string(kRecording) + "*");
+  run.wanted.push_back(fmt::format("{}*", kRecording));
 }
 
 CheckResult check_boot_stacks(Context& context) {

@@ -236,7 +236,8 @@ class Decoder {
     const Node& node = holder.at(key);
     Source source = Source::parse(node.text(), node.origin, variables_);
     set_text(source.member, holder, "path");
-    set(source.sha256, holder, "sha256", [](std::string hash) {
+    set(source.sha256, holder, "sha256", [](std::string_view typed) {
+      std::string hash(typed);
       std::ranges::transform(hash, hash.begin(), [](char c) {
         return c >= 'A' && c <= 'F' ? static_cast<char>(c - 'A' + 'a') : c;
       });
