@@ -32,4 +32,5 @@ endforeach()
 add_pytest(e2e.slow ${CMAKE_CURRENT_SOURCE_DIR}/e2e slow)
 set_tests_properties(e2e.slow PROPERTIES LABELS slow TIMEOUT 14400)
 # These take longest, so they start first.
-set_tests_properties(e2e.stacks e2e.replay PROPERTIES COST 100)
+set_tests_properties(e2e.stacks PROPERTIES COST 100)
+set_tests_properties(e2e.checks e2e.replay e2e.tools e2e.unwinding PROPERTIES COST 50)
