@@ -6,6 +6,8 @@
 
 // `pack-record [OPTIONS] [--] COMMAND...`
 int record_main(int argc, char** argv);
+// `pack-record --report-start FD [COMMAND...]`: writes a byte to FD, then runs COMMAND or idles.
+int report_start_main(const char* descriptor, char** command);
 // `pack-record --probe`: spends a second in a known chain of calls.
 int probe_main(void);
 // The init of a test boot. packager/vm/guest_run.cc is the other end.

@@ -8,5 +8,8 @@ int main(int argc, char** argv) {
   if (getpid() == 1 && argc > 0 && strcmp(argv[0], "/.pack-boot/init") == 0) init_main();
   if (argc > 0 && strcmp(argv[0], "/.pack-boot/caller") == 0) return getpriority(PRIO_PROCESS, 0);
   if (argc == 2 && strcmp(argv[1], "--probe") == 0) return probe_main();
+  if (argc > 2 && strcmp(argv[1], "--report-start") == 0) {
+    return report_start_main(argv[2], argv + 3);
+  }
   return record_main(argc, argv);
 }

@@ -222,6 +222,46 @@ static void stop_perf(int signal_number) {
   if (perf_pid > 0) kill(perf_pid, SIGINT);
 }
 
+// In a slow guest perf takes seconds to get ready, and those must not count toward --duration.
+// It starts its command once it samples. So the command is this program, which reports that.
+static bool add_start_reporter(int started[2]) {
+  static char self[PATH_MAX];
+  static char descriptor[16];
+  if (readlink("/proc/self/exe", self, sizeof self - 1) <= 0 || pipe(started) != 0) {
+    say("cannot time the recording: %s", strerror(errno));
+    return false;
+  }
+  fcntl(started[0], F_SETFD, FD_CLOEXEC);
+  snprintf(descriptor, sizeof descriptor, "%d", started[1]);
+  add(self);
+  add("--report-start");
+  add(descriptor);
+  return true;
+}
+
+static void wait_for_start(const int started[2]) {
+  close(started[1]);
+  char byte = 0;
+  while (read(started[0], &byte, 1) < 0 && errno == EINTR) {
+  }
+}
+
+static void end_quietly(int signal_number) {
+  (void)signal_number;
+  _exit(0);
+}
+
+int report_start_main(const char* descriptor, char** command) {
+  const int started = (int)strtol(descriptor, NULL, 10);
+  signal(SIGTERM, end_quietly);
+  write_fully(started, "", 1);
+  close(started);
+  while (command[0] == NULL) pause();
+  execvp(command[0], command);
+  say("cannot run %s: %s", command[0], strerror(errno));
+  return 127;
+}
+
 int record_main(int argc, char** argv) {
   perf_argv = calloc(2 * (size_t)argc + 32, sizeof *perf_argv);
   if (perf_argv == NULL) return 2;
@@ -238,7 +278,9 @@ int record_main(int argc, char** argv) {
   const bool to_pipe = strcmp(options.output, "-") == 0 ||
                        (stat(options.output, &status) == 0 && !S_ISREG(status.st_mode));
   add_defaults(&options, to_pipe);
-  if (optind < argc) add("--");
+  if (optind < argc || options.duration > 0) add("--");
+  int started[2] = {-1, -1};
+  if (options.duration > 0 && !add_start_reporter(started)) return 2;
   for (int i = optind; i < argc; ++i) add(argv[i]);
 
   setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", 0);
@@ -252,6 +294,7 @@ int record_main(int argc, char** argv) {
   signal(SIGINT, stop_perf);
   signal(SIGTERM, stop_perf);
   signal(SIGALRM, stop_perf);
+  if (options.duration > 0) wait_for_start(started);
   set_alarm(options.duration);
   const int result = wait_for(perf_pid);
   if (!to_pipe && access(options.output, F_OK) == 0) {

@@ -46,6 +46,29 @@ def test_demo_gives_named_user_and_kernel_stacks(demo: Path) -> None:
     assert len(perf_stacks(demo / "symbols", "guest/all")) > 20
 
 
+def test_the_duration_starts_when_perf_samples() -> None:
+    # This perf takes longer to get ready than any of the recordings lasts.
+    write("slow-perf", '#!/bin/sh\nsleep 2\nexec /usr/bin/perf.real "$@"\n')
+    write("script", """\
+        mv /usr/bin/perf /usr/bin/perf.real; cp /slow-perf /usr/bin/perf; chmod +x /usr/bin/perf
+        try() { name=$1; shift; pack-record -g fp -o $name "$@"; echo $name $? >> statuses; }
+        try all -a -d 1
+        try command -d 1 workload 600
+        try short -d 600 workload 1
+        try missing -d 600 no-such-program
+        workload 600 & try process -p $! -d 1; kill $!
+        workload 12 & try ended -p $! -d 600
+        """)
+    build("extends: [demo]\ncontents: [{file: /slow-perf, from: slow-perf}, "
+          "{file: /script, from: script}]", "--with-perf-tools")
+    console = run_in_guest(Path("out"), "sh /script")
+    assert Path("guest/statuses").read_text().splitlines() == \
+        ["all 0", "command 0", "short 0", "missing 127", "process 0", "ended 0"]
+    assert "cannot run no-such-program" in console
+    for name in ("all", "command", "short", "process", "ended"):
+        assert len(perf_stacks(Path("out/symbols"), f"guest/{name}")) > 20, name
+
+
 def test_every_way_of_splitting_a_program_gives_right_names() -> None:
     static = ["-g", "-fno-optimize-sibling-calls", "-static", "-no-pie", "-Wl,--eh-frame-hdr"]
     # Each gets its own build id, so that none can borrow the names of another.
