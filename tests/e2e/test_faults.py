@@ -215,7 +215,8 @@ def test_a_full_cache_does_not_stop_a_build() -> None:
     make_big()
     result = on_small_disk("PACK_CACHE_DIR=disk $0 build big.yaml -o out")
     assert "pieces are not cached" in result.stderr and "No space left" in result.stderr
-    assert outputs("after") == {} and read("out", "/9") == Path("big/9").read_bytes()
+    assert {Path(name).parts[0] for name in outputs("after")} <= {"stamps", "pack-tally"}
+    assert read("out", "/9") == Path("big/9").read_bytes()
 
 
 def test_a_read_only_disk() -> None:

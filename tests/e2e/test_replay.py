@@ -168,8 +168,8 @@ def test_pack_names_the_cause_and_the_byte(name: str) -> None:
 
 
 # Each case takes a boot. These have the most rules in them.
-ALWAYS_BOOTED = {"every codec", "split inside a file", "plain misaligned", "checksums",
-                 "things over directories", "hard links", "devices", "odd names", "seed 0", "seed 1"}
+ALWAYS_BOOTED = {"every codec", "split inside a file", "plain misaligned", "checksums", "devices",
+                 "things over directories", "hard links", "odd names", "seed 0", "seed 1"}
 
 
 @pytest.mark.parametrize("name", [

@@ -32,12 +32,14 @@ def guest(tmp_path_factory: pytest.TempPathFactory) -> Path:
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         cc("clock", CLOCK, "-g")
-        build("extends: [demo]\nkernel: {modules: [brd]}\nsymbols: {guest: none}\n"
-              "contents: [{program: /usr/bin/clock, from: clock}]", "--with-perf-tools")
+        # The page cache is dropped at each close, so that every round reaches the driver.
+        write("read-disk", "for i in $(seq 40); do dd if=/dev/ram0 of=/dev/null bs=1M; done\n")
+        build("extends: [demo]\nkernel: {modules: [brd]}\nsymbols: {guest: none}\ncontents: "
+              "[{program: /usr/bin/clock, from: clock}, {file: /read-disk, from: read-disk}]",
+              "--with-perf-tools")
         Path("clock").unlink()
         run_in_guest(Path("out"), "pack-record -o vdso clock; ulimit -c unlimited; clock crash; "
-                                  "pack-record -o module -g fp -- dd if=/dev/ram0 of=/dev/null "
-                                  "bs=512 iflag=direct count=20000")
+                                  "pack-record -o module -g fp -- sh /read-disk")
     return folder
 
 
