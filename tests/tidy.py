@@ -52,7 +52,7 @@ def flags_by_file() -> dict[Path, list[str]]:
     flags = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         # clang cannot read GCC's precompiled headers, and they would hide a missing include.
-        words = shlex.split(re.sub(r" -Winvalid-pch .*cmake_pch\S*", "", entry["command"]))
+        words = shlex.split(re.sub(r" -include \S*cmake_pch\S*", "", entry["command"]))
         flags[Path(entry["file"]).resolve()] = words[1:words.index("-o")]
     return flags
 
