@@ -13,8 +13,11 @@ namespace {
 
 // gzip and lz4 look back 64 KiB at most; the others gain from long pieces.
 uint64_t largest_piece(Codec codec) {
-  return codec == Codec::gzip || codec == Codec::lz4 ? 2 * kMiB : 16 * kMiB;
+  return codec == Codec::gzip || codec == Codec::lz4 ? 768 * kKiB : 16 * kMiB;
 }
+
+// Joining parts costs a tenth of making them, which only a large file pays back.
+constexpr uint64_t kLargestSinglePart = 4 * kMiB;
 
 // What one core compresses at a time. The kernel needs a stream to end between entries, so a piece
 // is one stream. That of one large file has many parts, if the codec can join them.
@@ -30,7 +33,7 @@ std::vector<Part> cut_into_parts(LaidEntries entries, Codec codec) {
   std::vector<Part> parts;
   for (const LaidEntries piece : cut_into_pieces(entries, largest_piece(codec))) {
     const uint64_t size = size_of(piece);
-    const uint64_t step = size <= largest_piece(codec) ? size : part_size(codec).value_or(size);
+    const uint64_t step = size <= kLargestSinglePart ? size : part_size(codec).value_or(size);
     for (uint64_t offset = 0; offset < size; offset += step) {
       parts.push_back(
           {piece, offset / step, offset, std::min(step, size - offset), size - offset <= step});

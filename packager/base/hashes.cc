@@ -2,7 +2,6 @@
 
 #include <openssl/evp.h>
 
-#include <algorithm>
 #include <array>
 #include <condition_variable>
 #include <mutex>
@@ -13,6 +12,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/parallel.h"
+#include "base/sha256_lanes.h"
 
 namespace pack {
 
@@ -37,7 +37,8 @@ class Hashes::Queue {
  public:
   void push(Item* item) {
     const std::scoped_lock lock(mutex_);
-    waiting_.push_back(item);
+    waiting_.emplace(item->data.size(), item);
+    waiting_bytes_ += item->data.size();
     if (!worker_.joinable() && jobs() > 1) {
       try {
         worker_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
@@ -51,29 +52,60 @@ class Hashes::Queue {
   void finish() {
     worker_.request_stop();
     std::unique_lock lock(mutex_);
-    std::vector<Item*> rest = std::exchange(waiting_, {});
+    std::vector<Batch> batches;
+    while (!waiting_.empty()) batches.push_back(take_batch());
     lock.unlock();
-    // A large file that came last would leave the other cores idle.
-    std::ranges::sort(rest, std::greater(), [](const Item* item) { return item->data.size(); });
-    parallel_for(rest.size(), [&](size_t i) { rest[i]->hash = sha256(rest[i]->data); });
+    parallel_for(batches.size(), [&](size_t i) { hash_batch(batches[i]); });
     worker_ = {};
   }
 
  private:
+  using Batch = std::vector<Item*>;
+
+  // The largest go first, since one that came last would leave the other cores idle. Lanes pay only
+  // while most of them are busy, so each must get about as much as the first.
+  Batch take_batch() {
+    const uint64_t largest = waiting_.begin()->first;
+    const uint64_t wanted =
+        use_lanes_ && waiting_bytes_ >= kHashLanes / 2 * largest ? kHashLanes * largest : 0;
+    Batch batch;
+    uint64_t taken = 0;
+    do {
+      const auto node = waiting_.extract(waiting_.begin());
+      taken += node.key();
+      batch.push_back(node.mapped());
+    } while (!waiting_.empty() && taken < wanted);
+    waiting_bytes_ -= taken;
+    return batch;
+  }
+
+  static void hash_batch(const Batch& batch) {
+    if (batch.size() == 1) {
+      batch[0]->hash = sha256(batch[0]->data);
+      return;
+    }
+    std::vector<std::string_view> messages;
+    messages.reserve(batch.size());
+    for (const Item* item : batch) messages.push_back(item->data.view());
+    std::vector<std::string> digests = sha256_in_lanes(messages);
+    for (size_t i = 0; i < batch.size(); ++i) batch[i]->hash = std::move(digests[i]);
+  }
+
   void work(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     while (changed_.wait(lock, stop, [&] { return !waiting_.empty(); }) && !stop.stop_requested()) {
-      Item* item = waiting_.back();
-      waiting_.pop_back();
+      const Batch batch = take_batch();
       lock.unlock();
-      item->hash = sha256(item->data);
+      hash_batch(batch);
       lock.lock();
     }
   }
 
+  bool use_lanes_ = lanes_beat_libcrypto();
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::vector<Item*> waiting_;
+  std::multimap<uint64_t, Item*, std::greater<>> waiting_;
+  uint64_t waiting_bytes_ = 0;
   std::jthread worker_;
 };
 

@@ -1,12 +1,10 @@
 #include "build/build.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "archive/extract.h"
 #include "archive/piece_cache.h"
 #include "archive/writer.h"
 #include "base/cache_space.h"
+#include "base/hashed_file.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/stamps.h"
@@ -135,17 +133,14 @@ class Builder {
       }
       return;
     }
-    const Fd file = open_file(path, O_WRONLY | O_CREAT | O_EXCL);
-    const std::string shown = options_.output / record_.image_file;
-    Sha256 hash;
+    image_.emplace(path, options_.output / record_.image_file);
     const Sink sink = [&](std::string_view data) {
-      write_all(file.get(), data, shown);
-      hash.add(data);
+      image_->append(data);
       record_.image_size += data.size();
     };
     (options_.format == OutputFormat::cpio ? write_initrd : write_tarball)(
         tree(), compression_, time_, sink, pieces_ ? &*pieces_ : nullptr);
-    record_.contents.image_sha256 = hash.finish();
+    image_->finish();
   }
 
   void check(std::optional<uint64_t> image_size) {
@@ -172,12 +167,15 @@ class Builder {
     hash_inputs();
     std::set<std::string> outputs = output.written();
     outputs.insert({kRecordName, kSbomName});
+    const PendingHash image_hash = [&] { return image_ ? image_->sha256() : ""; };
     const auto record_text = [&] {
-      return record_to_json(record_, manifest_, result_.resolved, inputs_, hashes_, outputs).dump();
+      return record_to_json(record_, manifest_, result_.resolved, inputs_, hashes_, image_hash,
+                            outputs)
+          .dump();
     };
     parallel_for(2, [&](size_t i) {
       write_file(output.draft() / (i == 0 ? kRecordName : kSbomName),
-                 i == 0 ? record_text() : make_sbom(record_, inputs_, hashes_, time_));
+                 i == 0 ? record_text() : make_sbom(record_, inputs_, hashes_, image_hash, time_));
     });
   }
 
@@ -209,6 +207,7 @@ class Builder {
   Hashes hashes_;
   std::optional<PieceCache> pieces_;
   std::optional<Stamps> stamps_;
+  std::optional<HashedFile> image_;
   BuildResult result_;
   BuildRecord& record_ = result_.record;
 };

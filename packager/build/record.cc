@@ -97,7 +97,7 @@ Json entry_to_json(const ImagePath& path, const Entry& entry) {
 }
 
 Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
-                    const Inputs& inputs, const Hashes& hashes,
+                    const Inputs& inputs, const Hashes& hashes, const PendingHash& image_hash,
                     const std::set<std::string>& outputs) {
   Json kernel;
   if (resolved.kernel) {
@@ -113,6 +113,8 @@ Json record_to_json(const BuildRecord& record, const Manifest& manifest, const R
     listed_inputs.push(Json::object(
         {{"source", name}, {"size", uint64_t{data.size()}}, {"sha256", hashes.of(data)}}));
   }
+  Json entries = entries_to_json(resolved, inputs, hashes);
+  Json listed_outputs = Strings(outputs.begin(), outputs.end());
   return Json::object({
       {"version", BuildRecord::kVersion},
       {"pack", pack_version()},
@@ -124,7 +126,7 @@ Json record_to_json(const BuildRecord& record, const Manifest& manifest, const R
                               {"format", record.format},
                               {"compression", record.compression},
                               {"size", record.image_size},
-                              {"sha256", record.contents.image_sha256}})},
+                              {"sha256", image_hash()}})},
       {"init", record.init},
       {"kernel", kernel},
       {"perf", resolved.perf_source.empty() ? Json() : Json(resolved.perf_source)},
@@ -132,8 +134,8 @@ Json record_to_json(const BuildRecord& record, const Manifest& manifest, const R
                                {"unpacked", optional_size(record.limits.unpacked)}})},
       {"allowed_failures", record.allowed_failures},
       {"inputs", std::move(listed_inputs)},
-      {"entries", entries_to_json(resolved, inputs, hashes)},
-      {"outputs", Strings(outputs.begin(), outputs.end())},
+      {"entries", std::move(entries)},
+      {"outputs", std::move(listed_outputs)},
   });
 }
 

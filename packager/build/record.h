@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <set>
 #include <string>
 
@@ -43,8 +44,11 @@ struct BuildRecord {
 // The fields that `pack ls --json` and build.json have in common.
 Json entry_to_json(const ImagePath& path, const Entry& entry);
 
+// Gives a hash that may still be in the making, so it is best called last.
+using PendingHash = std::function<std::string()>;
+
 Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
-                    const Inputs& inputs, const Hashes& hashes,
+                    const Inputs& inputs, const Hashes& hashes, const PendingHash& image_hash,
                     const std::set<std::string>& outputs);
 
 // What the build that is in `directory` wrote there; nothing if there is none.

@@ -3,8 +3,6 @@
 #include <array>
 #include <ctime>
 
-#include "base/hash.h"
-
 namespace pack {
 namespace {
 
@@ -56,12 +54,12 @@ std::string timestamp(time_t time) {
 }  // namespace
 
 std::string make_sbom(const BuildRecord& record, const Inputs& inputs, const Hashes& hashes,
-                      int64_t time) {
-  Json packages = list_of(package(kImageId, record.name, kUnknown, record.contents.image_sha256));
+                      const PendingHash& image_hash, int64_t time) {
+  std::vector<Json> sources;
+  Sha256 identity;
   Json relationships = list_of(relationship("SPDXRef-DOCUMENT", "DESCRIBES", kImageId));
-  size_t count = 0;
   const auto next_id = [&] {
-    std::string id = fmt::format("SPDXRef-Source-{}", ++count);
+    std::string id = fmt::format("SPDXRef-Source-{}", sources.size() + 1);
     relationships.push(relationship(kImageId, "GENERATED_FROM", id));
     return id;
   };
@@ -74,27 +72,32 @@ std::string make_sbom(const BuildRecord& record, const Inputs& inputs, const Has
                                                      {"referenceType", "purl"},
                                                      {"referenceLocator", package_url(remote)}})));
     }
-    packages.push(json);
+    identity.add(json.dump_line());
+    sources.push_back(std::move(json));
   }
   for (const auto& [name, data] : inputs.files()) {
-    packages.push(package(next_id(), name, kUnknown, hashes.of(data)));
+    identity.add(name + '\0' + hashes.of(data));
+    sources.push_back(package(next_id(), name, kUnknown, hashes.of(data)));
   }
 
-  const std::string identity = sha256(packages.dump_line());
-  return Json::object({
-                          {"spdxVersion", "SPDX-2.3"},
-                          {"dataLicense", "CC0-1.0"},
-                          {"SPDXID", "SPDXRef-DOCUMENT"},
-                          {"name", record.name},
-                          // The specification suggests this prefix to those with no website;
-                          // nothing is fetched from it.
-                          {"documentNamespace", "https://spdx.org/spdxdocs/pack-" + identity},
-                          {"creationInfo",
-                           Json::object({{"created", timestamp(time)},
-                                         {"creators", Strings{"Tool: pack-" + pack_version()}}})},
-                          {"packages", std::move(packages)},
-                          {"relationships", std::move(relationships)},
-                      })
+  Json packages = list_of(package(kImageId, record.name, kUnknown, image_hash()));
+  identity.add(packages.dump_line());
+  for (Json& source : sources) packages.push(std::move(source));
+  return Json::object(
+             {
+                 {"spdxVersion", "SPDX-2.3"},
+                 {"dataLicense", "CC0-1.0"},
+                 {"SPDXID", "SPDXRef-DOCUMENT"},
+                 {"name", record.name},
+                 // The specification suggests this prefix to those with no website;
+                 // nothing is fetched from it.
+                 {"documentNamespace", "https://spdx.org/spdxdocs/pack-" + identity.finish()},
+                 {"creationInfo",
+                  Json::object({{"created", timestamp(time)},
+                                {"creators", Strings{"Tool: pack-" + pack_version()}}})},
+                 {"packages", std::move(packages)},
+                 {"relationships", std::move(relationships)},
+             })
       .dump();
 }
 

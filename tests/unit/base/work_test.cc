@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <atomic>
+#include <random>
 #include <thread>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/hashed_file.h"
 #include "base/hashes.h"
 #include "base/json.h"
 #include "base/parallel.h"
+#include "base/sha256_lanes.h"
 
 namespace pack {
 namespace {
@@ -53,6 +56,32 @@ TEST(Hashes, AreRightWhicheverThreadComputesThem) {
       if (i % 100 == 99) hashes.compute();
     }
     for (const Bytes& data : all) EXPECT_EQ(hashes.of(data), sha256(data));
+  }
+  set_jobs(0);
+}
+
+TEST(Hashes, LanesAgreeWithLibcryptoAtEveryLengthOfPadding) {
+  std::mt19937 random(1);
+  std::string data(100000, 0);
+  std::ranges::generate(data, [&] { return static_cast<char>(random()); });
+  std::vector<std::string_view> messages{data};
+  for (size_t size = 0; size < 300; ++size) {
+    messages.push_back(std::string_view(data).substr(random() % 1000, size));
+  }
+  const std::vector<std::string> digests = sha256_in_lanes(messages);
+  for (size_t i = 0; i < messages.size(); ++i) EXPECT_EQ(digests.at(i), sha256(messages[i])) << i;
+}
+
+TEST(HashedFile, HasTheHashOfWhatWasWrittenAndMayBeAbandoned) {
+  for (const unsigned cores : {1U, 2U}) {
+    set_jobs(cores);
+    const TempDir root;
+    HashedFile(root / "abandoned", "abandoned").append("half");
+    HashedFile file(root / "file", "file");
+    for (size_t size = 0; size < 400000; size += 33333) file.append(std::string(size, 'x') + "y");
+    file.finish();
+    EXPECT_GT(read_file(root / "file").size(), 2000000U);
+    EXPECT_EQ(file.sha256(), sha256(read_file(root / "file")));
   }
   set_jobs(0);
 }
