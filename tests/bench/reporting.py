@@ -49,13 +49,13 @@ def main() -> None:
         Path(folder, "app.cc").write_text(PROGRAM)
         inside = f"cd {folder} && export HOME={folder} DEBUGINFOD_URLS= && "
         shell(inside + "g++ -O2 -g -o app app.cc && "
-              "perf record -e cpu-clock -F 4000 -m 4096 --call-graph dwarf ./app && "
+              "perf record -e cpu-clock -F 4000 -m 4096 --call-graph dwarf -o perf.data ./app && "
               f"{PACK} symbols collect perf.data -o symbols")
         report = f"{PACK} report perf.data --symbols symbols --format folded"
         seconds = median_seconds({
-            "perf": Job(inside + "perf script --inline > /dev/null"),
+            "perf": Job(inside + "perf script -i perf.data --inline > /dev/null"),
             "pack": Job(inside + report + " > /dev/null"),
-            "perf --no-inline": Job(inside + "perf script --no-inline > /dev/null"),
+            "perf --no-inline": Job(inside + "perf script -i perf.data --no-inline > /dev/null"),
             "pack --no-inline": Job(inside + report + " --no-inline > /dev/null")}, rounds=3)
         account = subprocess.run(["time", "-f", "%M KiB", *report.split()], cwd=folder, check=True,
                                  capture_output=True, text=True).stderr
