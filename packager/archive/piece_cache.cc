@@ -11,7 +11,7 @@
 namespace pack {
 namespace {
 
-// It is part of each key. Raise it when a file's layout changes, or what a part is.
+// It is part of each key. Raise it when a file's layout changes, or how a part is framed.
 constexpr unsigned kVersion = 1;
 
 // What follows the stream in a file. With the key in it, a file under another's name is refused.
@@ -22,11 +22,11 @@ std::string seal(const std::string& key, std::string_view stream) {
 
 }  // namespace
 
-std::string PieceCache::key_of(const Compression& compression, LaidEntries piece,
-                               size_t part) const {
+std::string PieceCache::key_of(const Compression& compression, LaidEntries piece, uint64_t offset,
+                               uint64_t size) const {
   Sha256 key;
-  key.add(fmt::format("{} {} {} {}\n", kVersion, compression.str(),
-                      compressor_identity(compression.codec), part));
+  key.add(fmt::format("{} {} {} {}+{}\n", kVersion, compression.str(),
+                      compressor_identity(compression.codec), offset, size));
   for (const LaidEntry& entry : piece) {
     key.add(fmt::format("{} {} {}\n", entry.header.size(), entry.tail.size(),
                         entry.data.empty() ? "" : hashes_.of(entry.data)));

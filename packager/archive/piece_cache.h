@@ -18,7 +18,9 @@ class PieceCache {
   // `hashes` must know the data of every entry.
   PieceCache(fs::path root, const Hashes& hashes) : root_(std::move(root)), hashes_(hashes) {}
 
-  std::string key_of(const Compression& compression, LaidEntries piece, size_t part) const;
+  // Of these bytes of a piece. Another version of pack may cut the same piece into other parts.
+  std::string key_of(const Compression& compression, LaidEntries piece, uint64_t offset,
+                     uint64_t size) const;
   std::optional<std::string> find(const std::string& key) const;
   void stage(const std::string& key, std::string_view stream);
   // Lets other builds see what was staged. If a file was written to after it was hashed, its piece

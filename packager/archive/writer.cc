@@ -23,7 +23,6 @@ constexpr uint64_t kLargestSinglePart = 4 * kMiB;
 // is one stream. That of one large file has many parts, if the codec can join them.
 struct Part {
   LaidEntries piece;
-  size_t number = 0;
   uint64_t offset = 0;
   uint64_t size = 0;
   bool is_last = false;
@@ -35,8 +34,7 @@ std::vector<Part> cut_into_parts(LaidEntries entries, Codec codec) {
     const uint64_t size = size_of(piece);
     const uint64_t step = size <= kLargestSinglePart ? size : part_size(codec).value_or(size);
     for (uint64_t offset = 0; offset < size; offset += step) {
-      parts.push_back(
-          {piece, offset / step, offset, std::min(step, size - offset), size - offset <= step});
+      parts.push_back({piece, offset, std::min(step, size - offset), size - offset <= step});
     }
   }
   return parts;
@@ -57,11 +55,11 @@ Bytes bytes_of(const Part& part) {
 
 std::string compressed(const Part& part, const Compression& compression, PieceCache* cache) {
   const std::string key =
-      cache != nullptr ? cache->key_of(compression, part.piece, part.number) : "";
+      cache != nullptr ? cache->key_of(compression, part.piece, part.offset, part.size) : "";
   if (auto known = cache != nullptr ? cache->find(key) : std::nullopt) return std::move(*known);
   const auto visit_piece = [&](const Sink& sink) { visit_bytes(part.piece, 0, UINT64_MAX, sink); };
   std::string stream =
-      compress(compression, bytes_of(part).view(), {part.number == 0, part.is_last, visit_piece});
+      compress(compression, bytes_of(part).view(), {part.offset == 0, part.is_last, visit_piece});
   if (cache != nullptr) cache->stage(key, stream);
   return stream;
 }

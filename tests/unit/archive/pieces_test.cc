@@ -160,6 +160,18 @@ TEST(PieceCache, IsSeenOnlyOnceCommittedAndOnlyUndamaged) {
   }
 }
 
+TEST(PieceCache, TellsAPieceFromItsParts) {
+  const Hashes hashes;
+  const PieceCache cache("unused", hashes);
+  const std::vector<LaidEntry> piece{{0, "a header", Bytes(), ""}};
+  const auto key = [&](uint64_t offset, uint64_t size) {
+    return cache.key_of({Codec::gzip, 5}, piece, offset, size);
+  };
+  EXPECT_NE(key(0, 4), key(0, 8));
+  EXPECT_NE(key(0, 4), key(4, 4));
+  EXPECT_EQ(key(0, 4), key(0, 4));
+}
+
 TEST(PieceCache, NeverChangesTheBytes) {
   std::mt19937 random(5);
   const TempDir root;
