@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -148,6 +149,10 @@ std::vector<std::string> Json::keys() const {
 }
 
 std::vector<std::string> Json::texts() const {
+  // Naming each item is slow, and only an error needs that.
+  if (value_->is_array() && std::ranges::all_of(*value_, &Value::is_string)) {
+    return value_->get<std::vector<std::string>>();
+  }
   std::vector<std::string> texts;
   for (const Json& item : items()) texts.push_back(item.text());
   return texts;

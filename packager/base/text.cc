@@ -80,6 +80,7 @@ std::string decode_text(std::string_view raw, const std::string& name) {
   // DOS tools end a file with Ctrl-Z.
   if (text.ends_with('\x1A')) text.pop_back();
   if (contains(text, "\0"sv)) fail("{} is not a text file: it holds NUL bytes", name);
+  if (!contains(text, "\r")) return text;
   return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
 }
 

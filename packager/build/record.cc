@@ -176,8 +176,8 @@ std::set<std::string> previous_outputs(const fs::path& directory) {
   if (!is_file(file)) return {};
   try {
     const Json json = Json::parse(without_long_lists(read_file(file).view()), file);
-    const Strings outputs = json["pack"].is_null() ? Strings() : json["outputs"].texts();
-    return {outputs.begin(), outputs.end()};
+    Strings outputs = json["pack"].is_null() ? Strings() : json["outputs"].texts();
+    return {std::make_move_iterator(outputs.begin()), std::make_move_iterator(outputs.end())};
   } catch (const Error&) {
     // Then it is not ours, and neither is anything else there.
     return {};
