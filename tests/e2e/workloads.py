@@ -109,10 +109,11 @@ def count(stacks: Stacks, matches: Callable[[tuple[str, ...]], Any]) -> int:
 def assert_starts_at_main(stacks: Stacks, label: str) -> None:
     total = sum(stacks.values())
     whole = count(stacks, lambda stack: "main" in stack)
-    print(f"{label}: {whole} of {total} samples unwound from main ({100 * whole / total:.1f}%)")
     # Loading and ending a program is slow under emulation, and main does not call it.
     outside = count(stacks, lambda stack: "main" not in stack and (
         stack[1] in ["_start", "_dl_start_user"] or {"load_elf_binary", "do_exit"} & {*stack}))
+    print(f"{label}: of {total} samples, {whole} are unwound from main, and {outside} load or end "
+          "the program")
     assert whole > 100 and whole >= 0.96 * (total - outside), \
         [stack[:4] for stack in stacks if "main" not in stack]
 
