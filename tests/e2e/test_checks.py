@@ -197,7 +197,10 @@ def test_another_kernel_is_noticed(demo: Path, plain: Path) -> None:
     assert verify("out")["kernel-symbols"]["status"] == "pass"
     assert "was built for" in verify(demo, "--kernel", "out/kernel")["kernel-symbols"]["message"]
     assert verify(plain, "--kernel", "out/kernel")["kernel-symbols"]["status"] == "fail"
-    # pack decodes this newer layout of kallsyms too, and the running kernel agrees.
+
+
+@pytest.mark.slow
+def test_a_running_kernel_agrees_with_the_newer_layout_of_kallsyms() -> None:
     build("extends: [demo]\napt: {suite: trixie}", "--with-perf-tools")
     assert verify("out", "--boot", status=0)["boot-stacks"]["status"] == "pass"
 

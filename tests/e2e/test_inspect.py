@@ -85,6 +85,7 @@ def test_size_ranks_by_packed_cost_and_names_the_line() -> None:
     assert "m.yaml:4" in pack("size", "out").stdout
 
 
+@pytest.mark.slow
 def test_ram_to_boot_is_what_a_real_kernel_needs() -> None:
     write("big", os.urandom(1 << 20) * 30 + bytes(170 << 20))
     build("extends: [demo]\ncontents: [{file: /big, from: big}]")
@@ -158,6 +159,7 @@ def test_memory_does_not_grow_with_the_files() -> None:
     assert os.path.getsize("root/big") == 400 << 20
 
 
+@pytest.mark.slow
 def test_a_million_entries() -> None:
     folders = [f"d{number}" for number in range(1000)]
     image = write("image", archive(dirs(*folders), *[file(f"{folder}/{number}", b"")

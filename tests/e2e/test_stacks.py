@@ -46,6 +46,7 @@ def test_demo_gives_named_user_and_kernel_stacks(demo: Path) -> None:
     assert len(perf_stacks(demo / "symbols", "guest/all")) > 20
 
 
+@pytest.mark.slow
 def test_the_duration_starts_when_perf_samples() -> None:
     # This perf takes longer to get ready than any of the recordings lasts.
     write("slow-perf", '#!/bin/sh\nsleep 2\nexec /usr/bin/perf.real "$@"\n')

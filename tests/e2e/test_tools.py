@@ -64,6 +64,7 @@ def test_tools_that_only_start_or_hang_fail() -> None:
     assert "busybox" not in message and "/usr/bin/trace " not in message
 
 
+@pytest.mark.slow
 def test_glibc_tools_work_in_a_musl_image_that_has_libraries_of_the_same_names() -> None:
     cc("root/usr/lib/libzstd.so.1", '#include <stdio.h>\nvoid greet(void) { puts("musl zstd"); }',
        "-shared", "-fPIC", "-Wl,-soname,libzstd.so.1", compiler="musl-gcc")
