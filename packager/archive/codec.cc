@@ -140,8 +140,12 @@ std::string compress_lz4(std::string_view data, int level, const StreamPlace& pl
 template <typename Function>
 std::string library_identity(const char* version, Function* function) {
   Dl_info library{};
+  Dl_info program{};
   struct stat status {};
-  if (dladdr(reinterpret_cast<void*>(function), &library) != 0) stat(library.dli_fname, &status);
+  if (dladdr(reinterpret_cast<void*>(function), &library) != 0 && dladdr(&kCodecs, &program) != 0 &&
+      library.dli_fbase != program.dli_fbase) {
+    stat(library.dli_fname, &status);
+  }
   return fmt::format("{} {} {}", version, status.st_size, status.st_mtime);
 }
 
