@@ -25,7 +25,8 @@ struct Part {
   LaidEntries piece;
   uint64_t offset = 0;
   uint64_t size = 0;
-  bool is_last = false;
+
+  bool is_last() const { return offset + size == size_of(piece); }
 };
 
 std::vector<Part> cut_into_parts(LaidEntries entries, Codec codec) {
@@ -34,7 +35,7 @@ std::vector<Part> cut_into_parts(LaidEntries entries, Codec codec) {
     const uint64_t size = size_of(piece);
     const uint64_t step = size <= kLargestSinglePart ? size : part_size(codec).value_or(size);
     for (uint64_t offset = 0; offset < size; offset += step) {
-      parts.push_back({piece, offset, std::min(step, size - offset), size - offset <= step});
+      parts.push_back({piece, offset, std::min(step, size - offset)});
     }
   }
   return parts;
@@ -59,7 +60,7 @@ std::string compressed(const Part& part, const Compression& compression, PieceCa
   if (auto known = cache != nullptr ? cache->find(key) : std::nullopt) return std::move(*known);
   const auto visit_piece = [&](const Sink& sink) { visit_bytes(part.piece, 0, UINT64_MAX, sink); };
   std::string stream =
-      compress(compression, bytes_of(part).view(), {part.offset == 0, part.is_last, visit_piece});
+      compress(compression, bytes_of(part).view(), {part.offset == 0, part.is_last(), visit_piece});
   if (cache != nullptr) cache->stage(key, stream);
   return stream;
 }

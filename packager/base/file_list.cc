@@ -19,14 +19,6 @@
 namespace pack {
 namespace {
 
-// A bundle has eight names for each program, so the work here is in the kernel's path lookups.
-// Hence each directory is opened once, and is one task.
-struct Folder {
-  std::vector<const ListedFile*> files;
-  std::vector<std::string_view> subfolders;
-};
-using Folders = std::vector<std::pair<std::string, Folder>>;
-
 std::string_view parent_of(std::string_view path) {
   const size_t slash = path.rfind('/');
   return slash == std::string_view::npos ? "." : path.substr(0, slash);
@@ -34,20 +26,6 @@ std::string_view parent_of(std::string_view path) {
 
 const char* name_of(const ListedFile& file) {
   return file.path.c_str() + (file.path.rfind('/') + 1);
-}
-
-Folders folders_of(const FileList& files) {
-  std::map<std::string_view, Folder> folders{{".", {}}};
-  for (const ListedFile& file : files) {
-    auto [folder, is_new] = folders.try_emplace(parent_of(file.path));
-    folder->second.files.push_back(&file);
-    while (is_new) {
-      const std::string_view child = folder->first;
-      std::tie(folder, is_new) = folders.try_emplace(parent_of(child));
-      folder->second.subfolders.push_back(child.substr(child.rfind('/') + 1));
-    }
-  }
-  return {folders.begin(), folders.end()};
 }
 
 // A symlink cannot be changed in place, so a folder's stamp vouches for the targets too.
@@ -70,12 +48,12 @@ void admit(Stamps& stamps, const fs::path& directory, const Fd& root) {
   if (const auto status = status_at(root, ".")) stamps.admit(directory, status->st_dev);
 }
 
-bool is_vouched_for(const Fd& root, const std::string& path, const Folder& folder, Stamps& stamps) {
+bool is_vouched_for(const Fd& root, const Folder& folder, Stamps& stamps) {
   const auto holds = [&](const std::string& at, std::string_view digest) {
     const std::optional<struct stat> status = status_at(root, at);
     return status && stamps.is_known_to_hold(*status, digest);
   };
-  return holds(path, digest_of(folder)) &&
+  return holds(folder.path, digest_of(folder)) &&
          std::ranges::all_of(folder.files, [&](const ListedFile* file) {
            return !file->link.empty() || holds(file->path, stamps.digest_of(file->data));
          });
@@ -112,9 +90,9 @@ Found compare(const Fd& folder, const ListedFile& file, Stamps* stamps) {
 }
 
 // Returns false on a clash.
-bool compare_folder(const Fd& root, const std::string& path, const Folder& folder, Stamps* stamps,
-                    ListChanges& changes) {
-  if (stamps != nullptr && is_vouched_for(root, path, folder, *stamps)) return true;
+bool compare_folder(const Fd& root, const Folder& folder, Stamps* stamps, ListChanges& changes) {
+  if (stamps != nullptr && is_vouched_for(root, folder, *stamps)) return true;
+  const std::string& path = folder.path;
   const Fd opened = open_folder(root.get(), path.c_str());
   if (opened.get() < 0 && errno != ENOENT) return false;
   if (opened.get() < 0) changes.missing_folders.push_back(path);
@@ -164,46 +142,58 @@ void write_into(const Fd& folder, const ListedFile& file, const std::string& sho
 
 }  // namespace
 
-void write_files(const fs::path& directory, const FileList& files) {
+Folders folders_of(const FileList& files) {
+  std::map<std::string_view, Folder> by_path{{".", {}}};
+  for (const ListedFile& file : files) {
+    auto [folder, is_new] = by_path.try_emplace(parent_of(file.path));
+    folder->second.files.push_back(&file);
+    while (is_new) {
+      const std::string_view child = folder->first;
+      std::tie(folder, is_new) = by_path.try_emplace(parent_of(child));
+      folder->second.subfolders.push_back(child.substr(child.rfind('/') + 1));
+    }
+  }
+  Folders folders;
+  for (auto& [path, folder] : by_path) folders.emplace_back(std::move(folder)).path = path;
+  return folders;
+}
+
+void write_files(const fs::path& directory, const Folders& folders) {
   make_directories(directory);
   const Fd root = open_file(directory, O_RDONLY | O_DIRECTORY);
-  const Folders folders = folders_of(files);
   parallel_for(folders.size(), [&](size_t i) {
-    const auto& [path, folder] = folders[i];
+    const std::string& path = folders[i].path;
     if (mkdirat(root.get(), path.c_str(), 0777) != 0) make_directories(directory / path);
     const Fd opened = open_folder(root.get(), path.c_str());
     if (opened.get() < 0) fail_errno("open", (directory / path).native());
-    for (const ListedFile* file : folder.files) {
+    for (const ListedFile* file : folders[i].files) {
       write_into(opened, *file, directory.native() + "/" + file->path);
     }
   });
 }
 
-void stamp_files(const fs::path& directory, const FileList& files, Stamps& stamps) {
+void stamp_files(const fs::path& directory, const Folders& folders, Stamps& stamps) {
   const Fd root = open_file(directory, O_RDONLY | O_DIRECTORY);
   admit(stamps, directory, root);
   const auto note = [&](const std::string& path, std::string_view digest) {
     if (const auto status = status_at(root, path)) stamps.note_written(*status, digest);
   };
-  for (const auto& [path, folder] : folders_of(files)) {
-    note(path, digest_of(folder));
+  for (const Folder& folder : folders) {
+    note(folder.path, digest_of(folder));
     for (const ListedFile* file : folder.files) {
       if (file->link.empty()) note(file->path, stamps.digest_of(file->data));
     }
   }
 }
 
-std::optional<ListChanges> changes_for(const fs::path& directory, const FileList& files,
+std::optional<ListChanges> changes_for(const fs::path& directory, const Folders& folders,
                                        Stamps* stamps) {
   const Fd root = open_folder(AT_FDCWD, directory.c_str());
   if (root.get() < 0) return std::nullopt;
   if (stamps != nullptr) admit(*stamps, directory, root);
-  const Folders folders = folders_of(files);
   std::vector<std::optional<ListChanges>> found(folders.size(), ListChanges());
   parallel_for(folders.size(), [&](size_t i) {
-    if (!compare_folder(root, folders[i].first, folders[i].second, stamps, *found[i])) {
-      found[i].reset();
-    }
+    if (!compare_folder(root, folders[i], stamps, *found[i])) found[i].reset();
   });
   ListChanges all;
   for (const std::optional<ListChanges>& changes : found) {
@@ -233,15 +223,6 @@ void walk_files(const fs::path& base, const std::string& path,
     }
   };
   step(path, is_dir(base / path) && !fs::is_symlink(base / path));
-}
-
-std::vector<std::string> paths_of(const FileList& files) {
-  std::vector<std::string> paths;
-  for (const auto& [path, folder] : folders_of(files)) {
-    if (path != ".") paths.push_back(path);
-    for (const ListedFile* file : folder.files) paths.push_back(file->path);
-  }
-  return paths;
 }
 
 }  // namespace pack

@@ -17,10 +17,22 @@ struct ListedFile {
 };
 using FileList = std::vector<ListedFile>;
 
-// Writes the list under `directory`, on all cores. What is there under a listed name is replaced.
-void write_files(const fs::path& directory, const FileList& files);
+// A bundle has eight names for each program, so the work here is in the kernel's path lookups.
+// Hence each directory is opened once, and is one task. It points into the list.
+struct Folder {
+  std::string path;
+  std::vector<const ListedFile*> files;
+  std::vector<std::string_view> subfolders;
+};
+using Folders = std::vector<Folder>;
+
+// Sorted by path. The top is ".".
+Folders folders_of(const FileList& files);
+
+// Writes under `directory`, on all cores. What is there under a listed name is replaced.
+void write_files(const fs::path& directory, const Folders& folders);
 // Notes what `write_files` has just made in a new directory that nobody else can reach.
-void stamp_files(const fs::path& directory, const FileList& files, Stamps& stamps);
+void stamp_files(const fs::path& directory, const Folders& folders, Stamps& stamps);
 
 // What must change for a directory to hold just what a list has. Folders come before what is in
 // them.
@@ -39,14 +51,11 @@ struct ListChanges {
 // Compares every name and byte that `stamps` does not vouch for. Gives nothing if the directory
 // cannot be read, or has something of another type, or a link to another place, under a listed
 // name.
-std::optional<ListChanges> changes_for(const fs::path& directory, const FileList& files,
+std::optional<ListChanges> changes_for(const fs::path& directory, const Folders& folders,
                                        Stamps* stamps = nullptr);
 
 // Calls `visit(path, is_folder)` for `path` and all that is under it, parents first.
 void walk_files(const fs::path& base, const std::string& path,
                 const std::function<void(const std::string&, bool)>& visit);
-
-// Those of the files, and of the directories that they imply.
-std::vector<std::string> paths_of(const FileList& files);
 
 }  // namespace pack

@@ -25,12 +25,6 @@ constexpr size_t kSpoolBuffer = 256 * kKiB;
 // Stops /dev/zero and its like before they fill the disk.
 constexpr uint64_t kLargestStream = 4 * kGiB;
 
-void check(const std::error_code& error, std::string_view action, const fs::path& path) {
-  if (!error) return;
-  errno = error.value();
-  fail_errno(action, path.native());
-}
-
 Bytes read_to_end(int fd, const fs::path& path) {
   Spool spool;
   std::array<char, 64 * kKiB> buffer;  // NOLINT(*-member-init): filled by read
@@ -119,7 +113,9 @@ void make_directories(const fs::path& path) {
   if (path.empty()) return;
   std::error_code error;
   fs::create_directories(path, error);
-  check(error, "create the directory", path);
+  if (!error) return;
+  errno = error.value();
+  fail_errno("create the directory", path.native());
 }
 
 void make_symlink(const fs::path& link, const fs::path& target) {
@@ -138,11 +134,9 @@ void remove_tree(const fs::path& path) noexcept {
 
 std::vector<std::string> list_directory(const fs::path& path) {
   std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator it(path, error), end; !error && it != end; it.increment(error)) {
-    names.push_back(it->path().filename());
-  }
-  check(error, "list", path);
+  const auto collect = [&](std::string_view name, bool /*is_folder*/) { names.emplace_back(name); };
+  const Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (folder.get() < 0 || !for_each_name(folder, collect)) fail_errno("list", path.native());
   std::ranges::sort(names);
   return names;
 }

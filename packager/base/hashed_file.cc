@@ -29,6 +29,11 @@ void HashedFile::append(std::string_view data) {
   changed_.notify_one();
 }
 
+uint64_t HashedFile::finish() {
+  enter(State::finished);
+  return size_;
+}
+
 void HashedFile::enter(State state) {
   const std::scoped_lock lock(mutex_);
   state_ = state;

@@ -20,7 +20,8 @@ class HashedFile {
   ~HashedFile();
 
   void append(std::string_view data);
-  void finish() { enter(State::finished); }
+  // Returns the size.
+  uint64_t finish();
   // Waits for it. Any thread may ask, once the file is finished.
   std::string sha256() const { return std::shared_future(hash_).get(); }
 

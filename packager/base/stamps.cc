@@ -46,7 +46,7 @@ bool keeps_true_times(const fs::path& path) {
 
 }  // namespace
 
-Stamps::Stamp Stamps::Stamp::of(const struct stat& status) {
+Stamp Stamp::of(const struct stat& status) {
   return {status.st_ino, status.st_dev, status.st_size, nanoseconds(status.st_mtim),
           nanoseconds(status.st_ctim)};
 }
@@ -70,6 +70,7 @@ void Stamps::load() {
   const Bytes summed = whole.slice(0, whole.size() - sizeof(uint32_t));
   if (crc32(summed) != load_le<uint32_t>(whole.view(), summed.size())) return;
   before_.resize((whole.size() - kFrame) / sizeof(Record));
+  noted_.reserve(before_.size());
   for (size_t i = 0; i < before_.size(); ++i) {
     before_[i] = load_le<Record>(whole.view(), kHeader.size() + i * sizeof(Record));
   }

@@ -13,9 +13,21 @@
 
 namespace pack {
 
-// What files and folders held in the last build, so that a rebuild need not read them. A stamp is
-// the device, inode, size and both times in nanoseconds. Every write moves the change time, and
-// nothing can set it back. Any thread may use this.
+// One state of a file or folder. Every write moves the change time, and nothing can set it back.
+struct Stamp {
+  uint64_t inode;
+  uint64_t device;
+  int64_t size;
+  // In nanoseconds.
+  int64_t modified;
+  int64_t changed;
+
+  static Stamp of(const struct stat& status);
+  auto operator<=>(const Stamp&) const = default;
+};
+
+// What files and folders held in the last build, so that a rebuild need not read them. Any thread
+// may use this.
 class Stamps {
  public:
   // Builds with the same `scope` share what is known. A damaged memory counts as none.
@@ -38,16 +50,6 @@ class Stamps {
   void save();
 
  private:
-  struct Stamp {
-    uint64_t inode;
-    uint64_t device;
-    int64_t size;
-    int64_t modified;
-    int64_t changed;
-
-    static Stamp of(const struct stat& status);
-    auto operator<=>(const Stamp&) const = default;
-  };
   struct Record {
     Stamp stamp;
     std::array<char, 64> digest;

@@ -1,5 +1,7 @@
 #include "build/build.h"
 
+#include <algorithm>
+
 #include "archive/extract.h"
 #include "archive/piece_cache.h"
 #include "archive/writer.h"
@@ -134,13 +136,10 @@ class Builder {
       return;
     }
     image_.emplace(path, options_.output / record_.image_file);
-    const Sink sink = [&](std::string_view data) {
-      image_->append(data);
-      record_.image_size += data.size();
-    };
+    const Sink sink = [&](std::string_view data) { image_->append(data); };
     (options_.format == OutputFormat::cpio ? write_initrd : write_tarball)(
         tree(), compression_, time_, sink, pieces_ ? &*pieces_ : nullptr);
-    image_->finish();
+    record_.image_size = image_->finish();
   }
 
   void check(std::optional<uint64_t> image_size) {
@@ -165,8 +164,10 @@ class Builder {
   void write_records(const OutputDirectory& output) {
     // The IGVM output may have read more.
     hash_inputs();
-    std::set<std::string> outputs = output.written();
-    outputs.insert({kRecordName, kSbomName});
+    Strings outputs = output.written();
+    for (const char* name : {kRecordName, kSbomName}) {
+      outputs.emplace(std::ranges::lower_bound(outputs, name), name);
+    }
     const PendingHash image_hash = [&] { return image_ ? image_->sha256() : ""; };
     const auto record_text = [&] {
       return record_to_json(record_, manifest_, result_.resolved, inputs_, hashes_, image_hash,

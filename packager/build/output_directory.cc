@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/text.h"
@@ -29,6 +31,16 @@ bool can_draft_beside(const fs::path& directory) {
                         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
   return !is_mount && directory.has_filename() &&
          access(directory.parent_path().c_str(), W_OK) == 0;
+}
+
+Strings paths_of(const std::string& top, const Folders& folders) {
+  const auto under_top = [&](const std::string& path) { return fmt::format("{}/{}", top, path); };
+  Strings paths;
+  for (const Folder& folder : folders) {
+    paths.push_back(folder.path == "." ? top : under_top(folder.path));
+    for (const ListedFile* file : folder.files) paths.push_back(under_top(file->path));
+  }
+  return paths;
 }
 
 }  // namespace
@@ -87,19 +99,20 @@ const std::set<std::string>& OutputDirectory::ours() {
 }
 
 void OutputDirectory::write_folder(const std::string& name, const FileList& files, Stamps* stamps) {
-  folders_[name] = paths_of(files);
+  const Folders folders = folders_of(files);
+  folders_[name] = paths_of(name, folders);
   const std::optional<ListChanges> changes =
-      ours().contains(name) ? changes_for(directory_ / name, files, stamps) : std::nullopt;
+      ours().contains(name) ? changes_for(directory_ / name, folders, stamps) : std::nullopt;
   // A path costs several times as much to switch as to write.
   if (changes && changes->size() <= 32 + files.size() / 4) return patch_folder(name, *changes);
-  write_files(draft_ / name, files);
-  if (stamps != nullptr) stamp_files(draft_ / name, files, *stamps);
+  write_files(draft_ / name, folders);
+  if (stamps != nullptr) stamp_files(draft_ / name, folders, *stamps);
 }
 
 void OutputDirectory::patch_folder(const std::string& name, const ListChanges& changes) {
   patched_folders_.insert(name);
   const std::string prefix = name + "/";
-  if (!changes.files.empty()) write_files(draft_ / name, changes.files);
+  if (!changes.files.empty()) write_files(draft_ / name, folders_of(changes.files));
   for (const ListedFile& file : changes.files) {
     if (is_present(directory_ / name / file.path)) refuse_if_foreign(prefix + file.path);
     switch_.replaced.insert(prefix + file.path);
@@ -120,17 +133,16 @@ void OutputDirectory::patch_folder(const std::string& name, const ListChanges& c
   }
 }
 
-std::set<std::string> OutputDirectory::written() const {
-  std::set<std::string> paths;
-  for (const auto& [name, listed] : folders_) {
-    paths.insert(name);
-    for (const std::string& path : listed) paths.insert(name + "/" + path);
-  }
+Strings OutputDirectory::written() const {
+  Strings paths;
+  for (const auto& [name, listed] : folders_)
+    paths.insert(paths.end(), listed.begin(), listed.end());
   for (const std::string& top : list_directory(draft_)) {
     if (folders_.contains(top)) continue;
     walk_files(draft_, top,
-               [&](const std::string& path, bool /*is_folder*/) { paths.insert(path); });
+               [&](const std::string& path, bool /*is_folder*/) { paths.push_back(path); });
   }
+  std::ranges::sort(paths);
   return paths;
 }
 
@@ -186,9 +198,9 @@ void OutputDirectory::publish() {
 }
 
 void OutputDirectory::move_one_by_one() {
-  std::set<std::string> journal = written();
-  journal.insert(ours().begin(), ours().end());
-  write_file(work_ / kJournal, join({journal.begin(), journal.end()}, "\n"));
+  Strings journal = written();
+  journal.insert(journal.end(), ours().begin(), ours().end());
+  write_file(work_ / kJournal, join(journal, "\n"));
   rename_file(work_ / kJournal, directory_ / kJournal);
   // With no record, a mixed directory is not taken for a build.
   switch_one_by_one(directory_, work_, switch_, kRecordName);

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "base/text.h"
 #include "build/switch_over.h"
 
 namespace pack {
@@ -26,8 +27,8 @@ class OutputDirectory {
   // Writes a folder of many files at the top. Of what the last build left there, only what differs
   // is written. It may run beside other writes to the draft.
   void write_folder(const std::string& name, const FileList& files, Stamps* stamps);
-  // What is there so far, by relative path.
-  std::set<std::string> written() const;
+  // What is there so far, by relative path, sorted.
+  Strings written() const;
   void publish();
 
  private:
@@ -44,8 +45,8 @@ class OutputDirectory {
   fs::path draft_;
   Fd lock_;
   std::optional<std::set<std::string>> ours_;
-  // What write_folder was given, by the folder's name.
-  std::map<std::string, std::vector<std::string>> folders_;
+  // The paths of all that write_folder was given, by the folder's name.
+  std::map<std::string, Strings> folders_;
   std::set<std::string> patched_folders_;
   Switch switch_;
   bool created_ = false;

@@ -69,13 +69,27 @@ Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashe
   return entries;
 }
 
-// The inputs and entries are most of a record, and parsing them would be a tenth of a rebuild.
-// One that is not laid out as pack writes it stays whole.
-std::string without_long_lists(std::string_view record) {
-  const size_t inputs = find_bytes(record, "\n  \"inputs\": ");
-  const size_t outputs = find_bytes(record, "\n  \"outputs\": ");
-  if (outputs == std::string_view::npos || outputs < inputs) return std::string(record);
-  return std::string(record.substr(0, inputs)).append(record.substr(outputs));
+// Parsing a whole record would be a fifth of a rebuild. As pack writes it, the outputs come last,
+// one to a line; this gives nothing for any other layout, or if a name has an escape.
+std::optional<std::set<std::string>> outputs_by_line(std::string_view record) {
+  constexpr std::string_view kOpening = "\n  \"outputs\": [\n    \"";
+  constexpr std::string_view kBetween = "\",\n    \"";
+  constexpr std::string_view kClosing = "\"\n  ]\n}\n";
+  const std::string head =
+      fmt::format("{{\n  \"version\": {},\n  \"pack\": \"", BuildRecord::kVersion);
+  const size_t start = find_bytes(record, kOpening);
+  if (!record.starts_with(head) || start == std::string_view::npos) return std::nullopt;
+  std::string_view rest = record.substr(start + kOpening.size());
+  if (rest.find('\\') != std::string_view::npos) return std::nullopt;
+  std::set<std::string> outputs;
+  for (;;) {
+    const std::string_view name = rest.substr(0, rest.find('"'));
+    outputs.emplace_hint(outputs.end(), name);
+    rest.remove_prefix(name.size());
+    if (rest == kClosing) return outputs;
+    if (!rest.starts_with(kBetween)) return std::nullopt;
+    rest.remove_prefix(kBetween.size());
+  }
 }
 
 }  // namespace
@@ -98,7 +112,7 @@ Json entry_to_json(const ImagePath& path, const Entry& entry) {
 
 Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
                     const Inputs& inputs, const Hashes& hashes, const PendingHash& image_hash,
-                    const std::set<std::string>& outputs) {
+                    const Strings& outputs) {
   Json kernel;
   if (resolved.kernel) {
     kernel = Json::object({{"image", record.has_kernel ? Json(kKernelName) : Json()},
@@ -114,7 +128,7 @@ Json record_to_json(const BuildRecord& record, const Manifest& manifest, const R
         {{"source", name}, {"size", uint64_t{data.size()}}, {"sha256", hashes.of(data)}}));
   }
   Json entries = entries_to_json(resolved, inputs, hashes);
-  Json listed_outputs = Strings(outputs.begin(), outputs.end());
+  Json listed_outputs = outputs;
   return Json::object({
       {"version", BuildRecord::kVersion},
       {"pack", pack_version()},
@@ -175,9 +189,11 @@ std::set<std::string> previous_outputs(const fs::path& directory) {
   const fs::path file = directory / kRecordName;
   if (!is_file(file)) return {};
   try {
-    const Json json = Json::parse(without_long_lists(read_file(file).view()), file);
-    Strings outputs = json["pack"].is_null() ? Strings() : json["outputs"].texts();
-    return {std::make_move_iterator(outputs.begin()), std::make_move_iterator(outputs.end())};
+    const Bytes record = read_file(file);
+    if (auto outputs = outputs_by_line(record.view())) return std::move(*outputs);
+    const Json json = Json::parse(record.view(), file);
+    const Strings outputs = json["pack"].is_null() ? Strings() : json["outputs"].texts();
+    return {outputs.begin(), outputs.end()};
   } catch (const Error&) {
     // Then it is not ours, and neither is anything else there.
     return {};

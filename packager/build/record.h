@@ -49,7 +49,7 @@ using PendingHash = std::function<std::string()>;
 
 Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
                     const Inputs& inputs, const Hashes& hashes, const PendingHash& image_hash,
-                    const std::set<std::string>& outputs);
+                    const Strings& outputs);
 
 // What the build that is in `directory` wrote there; nothing if there is none.
 std::set<std::string> previous_outputs(const fs::path& directory);

@@ -49,7 +49,10 @@ ImagePath lay(Tree& tree, const ImagePath& path, Entry entry) {
     fail("the target of the symlink {} must have 1 to {} bytes", path.str(),
          ImagePath::kLongestPath);
   }
-  ImagePath place = ensure_directory(tree, path.parent().str(), entry.origin) / path.name();
+  const Entry* parent = tree.find(path.parent());
+  ImagePath place = parent != nullptr && parent->is_dir()
+                        ? path
+                        : ensure_directory(tree, path.parent().str(), entry.origin) / path.name();
   Entry* old = tree.find(place);
   if (old == nullptr) {
     tree.set(place, std::move(entry));

@@ -137,6 +137,7 @@ class DebugFiles {
 std::vector<Split> find_elf_files(Draft& draft, std::map<const char*, size_t>& by_address) {
   const DebugFiles debug_files(draft);
   std::vector<Split> files;
+  files.reserve(draft.tree.size());
   for (auto& [path, file] : open_elf_files(draft.tree)) {
     if (file.is_truncated()) continue;
     const Entry& entry = *draft.tree.find(path);

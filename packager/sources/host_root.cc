@@ -40,6 +40,13 @@ std::optional<FileSystem::Node> HostRoot::node_at(const ImagePath& path) const {
   return Node{type, type == EntryType::symlink ? link_target(file) : ""};
 }
 
+void HostRoot::hide(const std::vector<fs::path>& paths) {
+  canonical_root_ = fs::weakly_canonical(fs::absolute(root_));
+  std::ranges::copy_if(paths, std::back_inserter(hidden_), [&](const fs::path& path) {
+    return path.native().starts_with(canonical_root_.native());
+  });
+}
+
 bool HostRoot::is_hidden(const fs::path& canonical) const {
   return std::ranges::any_of(hidden_, [&](const fs::path& hidden) {
     if (hidden == canonical) return true;
@@ -54,7 +61,9 @@ Strings HostRoot::names_in(const ImagePath& directory) const {
   const fs::path path = host_path(directory);
   inputs_.depend_on(path);
   Strings names = list_directory(path);
-  const fs::path canonical = fs::weakly_canonical(fs::absolute(path));
+  if (hidden_.empty()) return names;
+  const fs::path canonical =
+      directory.is_root() ? canonical_root_ : canonical_root_ / directory.relative();
   const auto is_below = [&](const fs::path& hidden) {
     return hidden.native().starts_with(canonical.native());
   };

@@ -21,7 +21,7 @@ class HostRoot final : public FileSystem {
 
   // These canonical paths are not listed, nor a directory that holds nothing else: a build's own
   // outputs must not become its inputs.
-  void hide(std::vector<fs::path> paths) { hidden_ = std::move(paths); }
+  void hide(const std::vector<fs::path>& paths);
 
  private:
   fs::path host_path(const ImagePath& path) const;
@@ -30,6 +30,7 @@ class HostRoot final : public FileSystem {
   fs::path root_;
   Inputs& inputs_;
   bool relative_names_;
+  fs::path canonical_root_;
   std::vector<fs::path> hidden_;
   mutable std::map<std::pair<uint64_t, uint64_t>, uint64_t> link_groups_;
 };

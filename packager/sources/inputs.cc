@@ -9,25 +9,6 @@
 #include "base/text.h"
 
 namespace pack {
-namespace {
-
-std::string stamp_of(const struct stat& status) {
-  return fmt::format("{},{}.{} {}.{} {}", status.st_size, status.st_mtim.tv_sec,
-                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
-                     status.st_nlink);
-}
-
-// The change time moves with every write, and cannot be set back. But it moves with a new hard link
-// too, and `perf record` makes those to the libraries that it sees.
-bool was_written(const std::string& stamp_before, const std::string& stamp_now) {
-  enum Field { size_and_mtime, ctime, links };
-  const Strings before = words(stamp_before);
-  const Strings now = words(stamp_now);
-  return before[size_and_mtime] != now[size_and_mtime] ||
-         (before[ctime] != now[ctime] && before[links] == now[links]);
-}
-
-}  // namespace
 
 Inputs::Inputs(const fs::path& project)
     : project_((current_ / project / ".").parent_path() / ""),
@@ -37,7 +18,8 @@ Bytes Inputs::read(const fs::path& path) {
   if (const auto known = files_.find(path); known != files_.end()) return known->second.data;
   struct stat status {};
   Bytes data = read_file(path, status);
-  files_[path] = {data, S_ISREG(status.st_mode) ? stamp_of(status) : "", status.st_ino};
+  files_[path] = {data, S_ISREG(status.st_mode) ? std::optional(Stamp::of(status)) : std::nullopt,
+                  status.st_nlink};
   by_name_[name_of(path)] = data;
   if (observer_) observer_(path, status, data);
   return data;
@@ -54,12 +36,12 @@ void Inputs::add_remote(const Remote& remote) {
 void Inputs::require_unchanged() const {
   for (const auto& [path, file] : files_) {
     struct stat status {};
+    if (!file.stamp || stat(path.c_str(), &status) != 0) continue;
+    Stamp now = Stamp::of(status);
+    // A new hard link moves the change time too, and `perf record` makes those to libraries.
+    if (status.st_nlink != file.links) now.changed = file.stamp->changed;
     // If another file has taken its name, what we mapped is still whole.
-    if (file.stamp.empty() || stat(path.c_str(), &status) != 0 || status.st_ino != file.inode) {
-      continue;
-    }
-    if (const std::string now = stamp_of(status);
-        now != file.stamp && was_written(file.stamp, now)) {
+    if (now.inode == file.stamp->inode && now != file.stamp) {
       fail("{} changed while it was being read\n  try again when nothing writes to it", path);
     }
   }
@@ -91,7 +73,7 @@ std::set<std::string> Inputs::dependencies(const std::vector<fs::path>& outputs)
     if (real != "/" && std::ranges::none_of(outputs, holds)) paths.insert(directory);
   }
   for (const auto& [path, file] : files_) {
-    if (!file.stamp.empty()) paths.insert(fs::absolute(path));
+    if (file.stamp) paths.insert(current_ / path);
   }
   return paths;
 }

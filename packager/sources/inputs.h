@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "base/stamps.h"
 
 namespace pack {
 
@@ -33,11 +33,11 @@ class Inputs {
   // Reads a file once, however often it is asked for.
   Bytes read(const fs::path& path);
   // A directory that was listed, or a file that counts without being read.
-  void depend_on(const fs::path& path) { other_dependencies_.insert(fs::absolute(path)); }
+  void depend_on(const fs::path& path) { other_dependencies_.insert(current_ / path); }
   // A file that was looked for in vain, or a symlink that was followed. Make and Ninja cannot watch
   // those, but its directory changes with it.
   void watch_name(const fs::path& path) {
-    watched_directories_.insert(fs::absolute(path).parent_path());
+    watched_directories_.insert((current_ / path).parent_path());
   }
   void add_shipped(const std::string& name, const Bytes& data);
   void add_remote(const Remote& remote);
@@ -65,8 +65,8 @@ class Inputs {
   struct File {
     Bytes data;
     // Empty for what is not a regular file of the host.
-    std::string stamp{};
-    uint64_t inode = 0;
+    std::optional<Stamp> stamp{};
+    uint64_t links = 0;
   };
 
   fs::path current_ = fs::current_path();

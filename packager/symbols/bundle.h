@@ -32,7 +32,7 @@ class Bundle {
   // The list comes first.
   FileList files() const;
   // Into a directory that nobody else uses; `store` is for all others.
-  void write(const fs::path& directory) const { write_files(directory, files()); }
+  void write(const fs::path& directory) const { write_files(directory, folders_of(files())); }
 
  private:
   fs::path path_;

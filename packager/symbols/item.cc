@@ -46,7 +46,7 @@ bool is_richer(const ElfFile& a, const ElfFile& b) {
   const auto rank = [](const ElfFile& file) {
     return std::pair(holds_of(file), contents(file, ".symtab").size());
   };
-  return rank(a) > rank(b);
+  return &a != &b && rank(a) > rank(b);
 }
 
 std::vector<ElfFile> files_of(const BundleItem& item) {

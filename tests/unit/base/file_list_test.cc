@@ -34,8 +34,8 @@ struct Memory {
 
 void write_and_stamp(const TempDir& scratch) {
   Memory memory(scratch, kFiles);
-  write_files(scratch / "out", kFiles);
-  stamp_files(scratch / "out", kFiles, memory.stamps);
+  write_files(scratch / "out", folders_of(kFiles));
+  stamp_files(scratch / "out", folders_of(kFiles), memory.stamps);
   let_the_clock_tick();
   memory.stamps.save();
 }
@@ -43,7 +43,8 @@ void write_and_stamp(const TempDir& scratch) {
 // -1 for a clash.
 int count_changes(const TempDir& scratch, const FileList& files, bool with_stamps) {
   Memory memory(scratch, files);
-  const auto found = changes_for(scratch / "out", files, with_stamps ? &memory.stamps : nullptr);
+  const auto found =
+      changes_for(scratch / "out", folders_of(files), with_stamps ? &memory.stamps : nullptr);
   return found ? static_cast<int>(found->size()) : -1;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <nlohmann/json.hpp>
 #include <random>
 #include <thread>
 
@@ -105,6 +106,21 @@ TEST(Json, ANamedValueSurvivesBeingAdded) {
   outer.set("again", outer["inner"]);
   EXPECT_EQ(outer.dump_line(), R"({"list":[{"a":1}],"inner":{"a":1},"again":{"a":1}})");
   EXPECT_EQ(inner.dump_line() + list.dump_line(), R"({"a":1}[{"a":1}])");
+}
+
+TEST(Json, PrintsAsTheLibraryDoes) {
+  using Library = nlohmann::ordered_json;
+  const std::string mixed = R"({"a": [[], {}, [1, -2, 0.5, 18446744073709551615], {"b": null}],
+                                "": true, "\n\"\u00e9": ["", "\ud83d\ude00"]})";
+  for (const std::string& text : {mixed, std::string("[]"), std::string("7")}) {
+    EXPECT_EQ(Json::parse(text, "f").dump(), Library::parse(text).dump(2) + "\n");
+  }
+  for (int byte = 0; byte < 256; ++byte) {
+    const std::string name = std::string(40, 'a') + static_cast<char>(byte) + "z";
+    EXPECT_EQ(
+        Json::object({{"name", name}}).dump(),
+        Library({{"name", name}}).dump(2, ' ', false, Library::error_handler_t::replace) + "\n");
+  }
 }
 
 TEST(Json, OnlyRealNestingCountsTowardTheLimit) {
