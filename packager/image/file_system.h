@@ -47,6 +47,7 @@ class FileSystem {
   // These three take paths with no symlink among their parents.
   virtual std::optional<Node> node_at(const ImagePath& path) const = 0;
   virtual Strings names_in(const ImagePath& directory) const = 0;
+  // Several threads may load at once.
   virtual Entry load(const ImagePath& path) const = 0;
 
   // Resolves `path` as the kernel does, so it may have `..` in it.

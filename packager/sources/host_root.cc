@@ -5,21 +5,14 @@
 
 #include <algorithm>
 
+#include "base/parallel.h"
+
 namespace pack {
 namespace {
 
 std::string link_target(const fs::path& path) {
   std::error_code ignored;
   return fs::read_symlink(path, ignored);
-}
-
-void copy_into(Tree& tree, const FileSystem& root, const ImagePath& from, const ImagePath& to) {
-  for (const std::string& name : root.names_in(from)) {
-    Entry entry = root.load(from / name);
-    const bool is_directory = entry.is_dir();
-    tree.set(to / name, std::move(entry));
-    if (is_directory) copy_into(tree, root, from / name, to / name);
-  }
 }
 
 }  // namespace
@@ -89,6 +82,7 @@ Entry HostRoot::load(const ImagePath& path) const {
   if (!entry.is_file()) return entry;
   entry.data = inputs_.read(file);
   if (status.st_nlink > 1) {
+    const std::scoped_lock lock(link_groups_mutex_);
     uint64_t& group = link_groups_[{status.st_dev, status.st_ino}];
     if (group == 0) group = new_link_group();
     entry.link_group = group;
@@ -98,7 +92,21 @@ Entry HostRoot::load(const ImagePath& path) const {
 
 Tree read_all(const FileSystem& root, const ImagePath& directory) {
   Tree tree;
-  copy_into(tree, root, directory, ImagePath());
+  for (std::vector<ImagePath> folders{ImagePath()}; !folders.empty();) {
+    std::vector<ImagePath> paths;
+    for (const ImagePath& folder : std::exchange(folders, {})) {
+      for (const std::string& name : root.names_in(directory / folder.str())) {
+        paths.push_back(folder / name);
+      }
+    }
+    std::vector<Entry> entries(paths.size());
+    parallel_for(paths.size(),
+                 [&](size_t i) { entries[i] = root.load(directory / paths[i].str()); });
+    for (size_t i = 0; i < paths.size(); ++i) {
+      if (entries[i].is_dir()) folders.push_back(paths[i]);
+      tree.set(paths[i], std::move(entries[i]));
+    }
+  }
   return tree;
 }
 

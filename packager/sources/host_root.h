@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 
 #include "image/tree.h"
 #include "sources/inputs.h"
@@ -32,10 +33,11 @@ class HostRoot final : public FileSystem {
   bool relative_names_;
   fs::path canonical_root_;
   std::vector<fs::path> hidden_;
+  mutable std::mutex link_groups_mutex_;
   mutable std::map<std::pair<uint64_t, uint64_t>, uint64_t> link_groups_;
 };
 
-// All that is under `directory` of any root.
+// All that is under `directory` of any root. It is loaded on all cores, a level at a time.
 Tree read_all(const FileSystem& root, const ImagePath& directory);
 
 }  // namespace pack

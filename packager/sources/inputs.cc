@@ -15,12 +15,17 @@ Inputs::Inputs(const fs::path& project)
       normal_project_((current_ / project / ".").lexically_normal()) {}
 
 Bytes Inputs::read(const fs::path& path) {
+  std::unique_lock lock(reading_);
   if (const auto known = files_.find(path); known != files_.end()) return known->second.data;
+  lock.unlock();
   struct stat status {};
   Bytes data = read_file(path, status);
-  files_[path] = {data, S_ISREG(status.st_mode) ? std::optional(Stamp::of(status)) : std::nullopt,
-                  status.st_nlink};
-  by_name_[name_of(path)] = data;
+  const auto stamp = S_ISREG(status.st_mode) ? std::optional(Stamp::of(status)) : std::nullopt;
+  std::string name = name_of(path);
+  lock.lock();
+  const auto [file, is_new] = files_.try_emplace(path, File{data, stamp, status.st_nlink});
+  if (!is_new) return file->second.data;
+  by_name_[std::move(name)] = data;
   if (observer_) observer_(path, status, data);
   return data;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
@@ -30,7 +31,7 @@ class Inputs {
   // `project` is the directory of the manifest.
   explicit Inputs(const fs::path& project);
 
-  // Reads a file once, however often it is asked for.
+  // Gives the same bytes however often it is asked. Several threads may read at once.
   Bytes read(const fs::path& path);
   // A directory that was listed, or a file that counts without being read.
   void depend_on(const fs::path& path) { other_dependencies_.insert(current_ / path); }
@@ -42,7 +43,7 @@ class Inputs {
   void add_shipped(const std::string& name, const Bytes& data);
   void add_remote(const Remote& remote);
 
-  // Sees each file when it is first read.
+  // Sees each file when it is first read, one at a time.
   using Observer = std::function<void(const fs::path&, const struct stat&, const Bytes&)>;
   void on_read(Observer observer) { observer_ = std::move(observer); }
 
@@ -73,6 +74,7 @@ class Inputs {
   // Both are absolute and end with a slash. The second has no `..`.
   std::string project_;
   std::string normal_project_;
+  std::mutex reading_;
   Observer observer_;
   std::map<std::string, File> files_;
   std::map<std::string, Bytes> by_name_;
