@@ -27,42 +27,6 @@ int64_t depth_of(std::string_view text) {
   return deepest;
 }
 
-std::string on_one_line(const nlohmann::ordered_json& value) {
-  return value.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
-}
-
-void append_string(std::string& text, const std::string& value) {
-  // With no early exit, this is vectorised.
-  unsigned is_special = 0;
-  for (const char c : value) is_special |= static_cast<int8_t>(c) < ' ' || c == '"' || c == '\\';
-  if (is_special != 0) {
-    text += on_one_line(value);
-  } else {
-    text.append(1, '"').append(value).append(1, '"');
-  }
-}
-
-// Gives what the library's dump(2) does. That decodes each byte, which is a tenth of a rebuild.
-void append_indented(std::string& text, const nlohmann::ordered_json& value, size_t indent) {
-  if (value.is_string()) return append_string(text, value.get_ref<const std::string&>());
-  if (value.is_number_unsigned()) {
-    text += std::to_string(value.get<uint64_t>());
-  } else if (!value.is_structured() || value.empty()) {
-    text += on_one_line(value);
-  } else {
-    for (auto it = value.begin(); it != value.end(); ++it) {
-      text += it != value.begin() ? ',' : value.is_object() ? '{' : '[';
-      text.append(1, '\n').append(indent + 2, ' ');
-      if (value.is_object()) {
-        append_string(text, it.key());
-        text += ": ";
-      }
-      append_indented(text, *it, indent + 2);
-    }
-    text.append(1, '\n').append(indent, ' ').append(1, value.is_object() ? '}' : ']');
-  }
-}
-
 }  // namespace
 
 Json::Json() : value_(std::make_shared<Value>()) {}
@@ -110,14 +74,11 @@ Json Json::parse_versioned(std::string_view raw, const std::string& name, uint64
 }
 
 std::string Json::dump() const {
-  std::string text;
-  append_indented(text, *value_, 0);
-  text += '\n';
-  return text;
+  return value_->dump(2, ' ', false, Value::error_handler_t::replace) + "\n";
 }
 
 std::string Json::dump_line() const {
-  return on_one_line(*value_);
+  return value_->dump(-1, ' ', false, Value::error_handler_t::replace);
 }
 
 // For a Json that is about to end: if nothing shares its value, that need not be copied.

@@ -5,8 +5,8 @@
 namespace pack {
 namespace {
 
-Json optional_size(std::optional<uint64_t> size) {
-  return size ? Json(*size) : Json();
+JsonText optional_size(std::optional<uint64_t> size) {
+  return size ? JsonText(*size) : JsonText();
 }
 
 std::optional<uint64_t> size_from(const Json& json) {
@@ -14,7 +14,7 @@ std::optional<uint64_t> size_from(const Json& json) {
 }
 
 // JSON cannot hold a name that is not UTF-8, so such a name also gets a field in hexadecimal.
-void set_name(Json& json, const std::string& key, const std::string& name) {
+void set_name(JsonText& json, const std::string& key, const std::string& name) {
   json.set(key, name);
   if (!is_utf8(name)) json.set(key + "_hex", to_hex(name));
 }
@@ -46,7 +46,7 @@ ExpectedEntry entry_from_json(const Json& json) {
   return expected;
 }
 
-Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashes& hashes) {
+JsonText entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashes& hashes) {
   std::map<std::string, std::string> names;
   const auto place = [&](const Origin& origin) {
     if (origin.line == 0) return origin.file;
@@ -54,9 +54,9 @@ Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashe
     if (is_new) name->second = inputs.name_of(origin.file);
     return Origin{name->second, origin.line}.str();
   };
-  Json entries = Json::array();
+  JsonText entries = JsonText::array();
   for (const auto& [path, entry] : resolved.tree) {
-    Json json = entry_to_json(path, entry);
+    JsonText json = entry_to_json(path, entry);
     if (entry.is_file()) json.set("sha256", hashes.of(entry.data));
     json.set("origin", place(entry.origin));
     if (!entry.reason.empty()) json.set("reason", entry.reason);
@@ -64,7 +64,7 @@ Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashe
     for (const Origin& origin : entry.replaced) replaced.push_back(place(origin));
     if (!replaced.empty()) json.set("replaces", replaced);
     if (resolved.tool_files.contains(path)) json.set("tool", true);
-    entries.push(std::move(json));
+    entries.push(json);
   }
   return entries;
 }
@@ -94,8 +94,8 @@ std::optional<std::set<std::string>> outputs_by_line(std::string_view record) {
 
 }  // namespace
 
-Json entry_to_json(const ImagePath& path, const Entry& entry) {
-  Json json = Json::object();
+JsonText entry_to_json(const ImagePath& path, const Entry& entry) {
+  JsonText json = JsonText::object();
   set_name(json, "path", path.str());
   json.set("type", to_string(entry.type));
   json.set("mode", entry.octal_mode());
@@ -110,42 +110,43 @@ Json entry_to_json(const ImagePath& path, const Entry& entry) {
   return json;
 }
 
-Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
-                    const Inputs& inputs, const Hashes& hashes, const PendingHash& image_hash,
-                    const Strings& outputs) {
-  Json kernel;
+JsonText record_to_json(const BuildRecord& record, const Manifest& manifest,
+                        const Resolved& resolved, const Inputs& inputs, const Hashes& hashes,
+                        const PendingHash& image_hash, const Strings& outputs) {
+  JsonText kernel;
   if (resolved.kernel) {
-    kernel = Json::object({{"image", record.has_kernel ? Json(kKernelName) : Json()},
-                           {"config", record.has_kernel_config ? Json(kKernelConfigName) : Json()},
-                           {"release", resolved.kernel->release},
-                           {"build_id", resolved.kernel->build_id},
-                           {"require", record.required_capabilities}});
+    kernel = JsonText::object(
+        {{"image", record.has_kernel ? JsonText(kKernelName) : JsonText()},
+         {"config", record.has_kernel_config ? JsonText(kKernelConfigName) : JsonText()},
+         {"release", resolved.kernel->release},
+         {"build_id", resolved.kernel->build_id},
+         {"require", record.required_capabilities}});
   }
-  Json listed_inputs = Json::array();
+  JsonText listed_inputs = JsonText::array();
   for (const Remote& remote : inputs.remotes()) listed_inputs.push(to_json(remote));
   for (const auto& [name, data] : inputs.files()) {
-    listed_inputs.push(Json::object(
+    listed_inputs.push(JsonText::object(
         {{"source", name}, {"size", uint64_t{data.size()}}, {"sha256", hashes.of(data)}}));
   }
-  Json entries = entries_to_json(resolved, inputs, hashes);
-  Json listed_outputs = outputs;
-  return Json::object({
+  JsonText entries = entries_to_json(resolved, inputs, hashes);
+  JsonText listed_outputs = outputs;
+  return JsonText::object({
       {"version", BuildRecord::kVersion},
       {"pack", pack_version()},
       {"name", record.name},
       {"manifest", inputs.name_of(manifest.file)},
       {"arch", to_string(record.arch)},
       {"features", record.features},
-      {"image", Json::object({{"file", record.image_file},
-                              {"format", record.format},
-                              {"compression", record.compression},
-                              {"size", record.image_size},
-                              {"sha256", image_hash()}})},
+      {"image", JsonText::object({{"file", record.image_file},
+                                  {"format", record.format},
+                                  {"compression", record.compression},
+                                  {"size", record.image_size},
+                                  {"sha256", image_hash()}})},
       {"init", record.init},
       {"kernel", kernel},
-      {"perf", resolved.perf_source.empty() ? Json() : Json(resolved.perf_source)},
-      {"limits", Json::object({{"image", optional_size(record.limits.image)},
-                               {"unpacked", optional_size(record.limits.unpacked)}})},
+      {"perf", resolved.perf_source.empty() ? JsonText() : JsonText(resolved.perf_source)},
+      {"limits", JsonText::object({{"image", optional_size(record.limits.image)},
+                                   {"unpacked", optional_size(record.limits.unpacked)}})},
       {"allowed_failures", record.allowed_failures},
       {"inputs", std::move(listed_inputs)},
       {"entries", std::move(entries)},

@@ -58,20 +58,18 @@ void print_changes(const std::map<ImagePath, Change>& changes, const Initrd& bef
         human_size(before.size), human_size(after.size));
 }
 
-Json changes_to_json(const std::map<ImagePath, Change>& changes) {
-  Json json = Json::object({{"same", changes.empty()},
-                            {"added", Json::array()},
-                            {"removed", Json::array()},
-                            {"changed", Json::array()}});
+JsonText changes_to_json(const std::map<ImagePath, Change>& changes, const std::string& kind) {
+  JsonText items = JsonText::array();
   for (const auto& [path, change] : changes) {
-    Json item = entry_to_json(path, change.after != nullptr ? *change.after : *change.before);
+    if (change.kind != kind) continue;
+    JsonText item = entry_to_json(path, change.after != nullptr ? *change.after : *change.before);
     if (!change.what.empty()) {
       item.set("old_size", change.before->size());
       item.set("differences", change.what);
     }
-    json[change.kind].push(item);
+    items.push(item);
   }
-  return json;
+  return items;
 }
 
 int run_diff(const Arguments& arguments) {
@@ -83,7 +81,11 @@ int run_diff(const Arguments& arguments) {
   const int second_status = report_problems(arguments.second, after);
   const std::map<ImagePath, Change> changes = compare(before.tree, after.tree);
   if (arguments.json) {
-    print_raw(changes_to_json(changes).dump());
+    JsonText json = JsonText::object({{"same", changes.empty()}});
+    for (const char* kind : {"added", "removed", "changed"}) {
+      json.set(kind, changes_to_json(changes, kind));
+    }
+    print_raw(json.dump());
   } else {
     print_changes(changes, before, after);
   }

@@ -172,8 +172,8 @@ void split_symbols(Draft& draft) {
       file.item = combine(file.key, {}, file.item);
     });
   });
-  for (const Split& file : files) {
-    blame(file.origin, [&] { draft.bundle.add(file.key, file.item); });
+  for (Split& file : files) {
+    blame(file.origin, [&] { draft.bundle.add_combined(file.key, std::move(file.item)); });
     if (file.for_guest.data() == file.original.data().data())
       draft.elf_files.push_back(file.original);
   }

@@ -1,6 +1,6 @@
 #include "symbols/index.h"
 
-#include "base/json.h"
+#include "base/json_text.h"
 
 namespace pack {
 
@@ -18,24 +18,24 @@ DebuginfoIndex DebuginfoIndex::parse(const Bytes& text) {
 }
 
 std::string DebuginfoIndex::text() const {
-  const auto id_or_null = [](const std::string& id) { return id.empty() ? Json() : Json(id); };
-  Json listed = Json::array();
+  const auto id_or_null = [](const std::string& id) {
+    return id.empty() ? JsonText() : JsonText(id);
+  };
+  JsonText listed = JsonText::array();
   for (const File& file : files) {
-    Json item = Json::object({{"path", file.path},
-                              {"build_id", id_or_null(file.build_id)},
-                              {"key", file.key},
-                              {"bundle", file.holds}});
+    JsonText item = JsonText::object({{"path", file.path},
+                                      {"build_id", id_or_null(file.build_id)},
+                                      {"key", file.key},
+                                      {"bundle", file.holds}});
     if (file.is_tool) item.set("tool", true);
     listed.push(item);
   }
-  Json json = Json::object({{"version", kVersion}, {"kernel", Json()}, {"files", listed}});
-  if (kernel) {
-    json.set("kernel", Json::object({{"path", "[kernel.kallsyms]"},
-                                     {"release", kernel->release},
-                                     {"build_id", id_or_null(kernel->build_id)},
-                                     {"bundle", kernel->holds}}));
-  }
-  return json.dump();
+  const JsonText of_kernel = kernel ? JsonText::object({{"path", "[kernel.kallsyms]"},
+                                                        {"release", kernel->release},
+                                                        {"build_id", id_or_null(kernel->build_id)},
+                                                        {"bundle", kernel->holds}})
+                                    : JsonText();
+  return JsonText::object({{"version", kVersion}, {"kernel", of_kernel}, {"files", listed}}).dump();
 }
 
 }  // namespace pack

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <nlohmann/json.hpp>
 #include <random>
 #include <thread>
 
@@ -11,7 +10,7 @@
 #include "base/hash.h"
 #include "base/hashed_file.h"
 #include "base/hashes.h"
-#include "base/json.h"
+#include "base/json_text.h"
 #include "base/parallel.h"
 #include "base/sha256_lanes.h"
 
@@ -108,18 +107,25 @@ TEST(Json, ANamedValueSurvivesBeingAdded) {
   EXPECT_EQ(inner.dump_line() + list.dump_line(), R"({"a":1}[{"a":1}])");
 }
 
-TEST(Json, PrintsAsTheLibraryDoes) {
-  using Library = nlohmann::ordered_json;
+TEST(JsonText, PrintsAsJsonDoes) {
   const std::string mixed = R"({"a": [[], {}, [1, -2, 0.5, 18446744073709551615], {"b": null}],
-                                "": true, "\n\"\u00e9": ["", "\ud83d\ude00"]})";
+                                "": true, "\n\"\u00e9": ["", "\ud83d\ude00", "\\", "\\\"[,"]})";
   for (const std::string& text : {mixed, std::string("[]"), std::string("7")}) {
-    EXPECT_EQ(Json::parse(text, "f").dump(), Library::parse(text).dump(2) + "\n");
+    const Json json = Json::parse(text, "f");
+    EXPECT_EQ(JsonText(json).dump(), json.dump());
   }
+}
+
+TEST(JsonText, AnyByteOfANameStaysText) {
   for (int byte = 0; byte < 256; ++byte) {
-    const std::string name = std::string(40, 'a') + static_cast<char>(byte) + "z";
-    EXPECT_EQ(
-        Json::object({{"name", name}}).dump(),
-        Library({{"name", name}}).dump(2, ' ', false, Library::error_handler_t::replace) + "\n");
+    const std::string name = std::string(40, 'a') + static_cast<char>(byte);
+    const std::vector<std::string> names{name, "", name + "z"};
+    Json json = Json::object({{"name", name}, {"none", Json()}, {"size", 7U}});
+    JsonText text = JsonText::object({{"name", name}, {"none", JsonText()}, {"size", 7U}});
+    json.set(name, names);
+    text.set(name, names);
+    EXPECT_EQ(text.dump(), json.dump());
+    EXPECT_EQ(text.dump_line(), json.dump_line());
   }
 }
 
