@@ -39,9 +39,10 @@ constexpr std::array<uint32_t, 8> kInitialState{0x6a09e667, 0xbb67ae85, 0x3c6ef3
 
 #define PACK_ROTATE(x, n) ((x) >> (n) | (x) << (32 - (n)))
 
-// Section 6.2.2. It is compiled anew into each caller, with that one's instructions.
-[[gnu::always_inline]] inline void add_blocks_inline(LaneStates& states, const Blocks& blocks) {
-  std::array<Words, 16> w;  // NOLINT(*-member-init): filled below
+// Each is the same big-endian word of every lane's block.
+using Schedule = std::array<Words, kBlock / sizeof(uint32_t)>;
+
+[[gnu::always_inline]] inline void load_by_word(Schedule& w, const Blocks& blocks) {
   for (size_t lane = 0; lane < kHashLanes; ++lane) {
 #pragma GCC unroll 16
     for (size_t i = 0; i < w.size(); ++i) {
@@ -51,6 +52,35 @@ constexpr std::array<uint32_t, 8> kInitialState{0x6a09e667, 0xbb67ae85, 0x3c6ef3
       std::memcpy(reinterpret_cast<char*>(&w[i]) + lane * sizeof word, &word, sizeof word);
     }
   }
+}
+
+// Faster only where a block fits one register. Four riffles of the 16 rows transpose them.
+[[gnu::always_inline]] inline void load_by_block(Schedule& w, const Blocks& blocks) {
+#pragma GCC unroll 16
+  for (size_t lane = 0; lane < kHashLanes; ++lane) {
+    __builtin_prefetch(blocks[lane] + 4 * kBlock);
+    Words row;
+    std::memcpy(&row, blocks[lane], sizeof row);
+    w[lane] = (PACK_ROTATE(row, 8) & 0xff00ff00) | (PACK_ROTATE(row, 24) & 0x00ff00ff);
+  }
+#pragma GCC unroll 4
+  for (int riffle = 0; riffle < 4; ++riffle) {
+    const Schedule rows = w;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 8; ++i) {
+      w[2 * i] = __builtin_shufflevector(rows[i], rows[i + 8], 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5,
+                                         21, 6, 22, 7, 23);
+      w[2 * i + 1] = __builtin_shufflevector(rows[i], rows[i + 8], 8, 24, 9, 25, 10, 26, 11, 27, 12,
+                                             28, 13, 29, 14, 30, 15, 31);
+    }
+  }
+}
+
+// Section 6.2.2. It is compiled anew into each caller, with that one's instructions.
+template <bool kBlockFitsRegister>
+[[gnu::always_inline]] inline void add_blocks_inline(LaneStates& states, const Blocks& blocks) {
+  Schedule w;  // NOLINT(*-member-init): filled below
+  kBlockFitsRegister ? load_by_block(w, blocks) : load_by_word(w, blocks);
   auto [a, b, c, d, e, f, g, h] = states.words;
 #pragma GCC unroll 64
   for (size_t t = 0; t < kRoundConstants.size(); ++t) {
@@ -81,11 +111,11 @@ constexpr std::array<uint32_t, 8> kInitialState{0x6a09e667, 0xbb67ae85, 0x3c6ef3
 
 #ifdef __x86_64__
 [[gnu::target("avx512f")]] void add_blocks_avx512(LaneStates& states, const Blocks& blocks) {
-  add_blocks_inline(states, blocks);
+  add_blocks_inline<true>(states, blocks);
 }
 
 [[gnu::target("avx2")]] void add_blocks_avx2(LaneStates& states, const Blocks& blocks) {
-  add_blocks_inline(states, blocks);
+  add_blocks_inline<false>(states, blocks);
 }
 #endif
 
@@ -94,7 +124,7 @@ void add_blocks(LaneStates& states, const Blocks& blocks) {
   if (__builtin_cpu_supports("avx512f")) return add_blocks_avx512(states, blocks);
   if (__builtin_cpu_supports("avx2")) return add_blocks_avx2(states, blocks);
 #endif
-  add_blocks_inline(states, blocks);
+  add_blocks_inline<false>(states, blocks);
 }
 
 // Hands out a message's blocks: the whole ones in place, then the rest with its padding.
@@ -131,6 +161,7 @@ class Lane {
 
 bool lanes_beat_libcrypto() {
 #ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_is("intel")) return true;
   unsigned unused = 0;
   unsigned features = 0;
   return __builtin_cpu_supports("avx2") &&

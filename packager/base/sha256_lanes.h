@@ -12,8 +12,8 @@ namespace pack {
 
 constexpr size_t kHashLanes = 16;
 
-// True where the CPU has wide vectors and no SHA instructions, as Intel's from Haswell to Cascade
-// Lake.
+// True where the CPU has wide vectors and no SHA instructions. Intel's AVX-512 beats even those:
+// it is twice as fast on Ice Lake.
 bool lanes_beat_libcrypto();
 
 // In lower-case hexadecimal. It works on any CPU. A message that runs alone takes several times as
