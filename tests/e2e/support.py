@@ -58,8 +58,16 @@ def build(body: str, *flags: Word, status: int = 0, out: str = "out", **options:
     return pack("build", manifest(body), "-o", out, *flags, status=status, **options)
 
 
+def parse_json(text: Union[str, bytes]) -> Any:
+    """Refuses a key that comes twice: readers differ on which one counts."""
+    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        assert len(dict(pairs)) == len(pairs), pairs
+        return dict(pairs)
+    return json.loads(text, object_pairs_hook=members)
+
+
 def listing(image: Word) -> dict[str, dict[str, Any]]:
-    entries = json.loads(pack("ls", image, "--json", status=None).stdout)["entries"]
+    entries = parse_json(pack("ls", image, "--json", status=None).stdout)["entries"]
     return {entry["path"]: entry for entry in entries}
 
 
@@ -69,7 +77,7 @@ def read(image: Word, path: str) -> bytes:
 
 
 def record(directory: Word = "out") -> Any:
-    return json.loads((Path(directory) / "build.json").read_text())
+    return parse_json((Path(directory) / "build.json").read_text())
 
 
 def verify(image: Word, *flags: Word, status: Optional[int] = None) -> dict[str, dict[str, str]]:

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 from newc import (COMPRESSORS, TRAILER, archive, bootconfig, char, compressed, dirs, file,
                   filtered, member, pad, symlink)
-from support import PACK, Word, boot, build, listing, pack, read, run, write
+from support import PACK, Word, boot, build, listing, pack, parse_json, read, run, write
 
 
 def test_ls_forms() -> None:
@@ -68,7 +68,7 @@ def test_diff() -> None:
     assert pack("diff", a, b, status=1).stdout.splitlines()[:4] == [
         "changed  /edit  (content, 1 -> 1 byte)", "removed  /gone  (3 bytes)",
         "changed  /mode  (mode 0644 -> 0600)", "added    /new  (2 bytes)"]
-    report = json.loads(pack("diff", a, b, "--json", status=1).stdout)
+    report = parse_json(pack("diff", a, b, "--json", status=1).stdout)
     assert [len(report[kind]) for kind in ("added", "removed", "changed")] == [1, 1, 2]
     assert pack("diff", a, write("c", compressed("zstd", a.read_bytes()))).stdout == ""
 

@@ -9,10 +9,11 @@ import subprocess
 import tarfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 import pytest
-from support import PACK, build, cc, listing, manifest, pack, record, run, snapshot, write
+from support import (PACK, build, cc, listing, manifest, pack, record, run, snapshot,
+                     static_program, write)
 
 
 def project(folder: str) -> Path:
@@ -123,6 +124,17 @@ def test_what_pack_did_not_write_stays(out: str, plain: Path) -> None:
     assert "not written by pack" in build(f"contents: []\nkernel: {{image: {plain}/kernel}}",
                                           out=out, status=2).stderr
     assert Path(out, "kernel").read_text() == "precious"
+
+
+@pytest.mark.parametrize("indent", [None, 2, 4])
+def test_a_record_that_was_reformatted_still_says_what_is_ours(indent: Optional[int]) -> None:
+    static_program("app", "-Wl,--build-id=none")
+    build(r'''contents: [{program: '/a "quoted\ name', from: app}]''')
+    assert Path('out/symbols/symfs/a "quoted\\ name').exists()
+    write("out/build.json", json.dumps(record(), indent=indent) + "\n")
+    build("contents: []")
+    build("contents: []", out="fresh")
+    assert snapshot("out/symbols") == snapshot("fresh/symbols")
 
 
 def test_outputs_do_not_become_inputs() -> None:

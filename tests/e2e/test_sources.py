@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Iterator
 
 import pytest
-from support import build, read, record, run, write
+from support import build, parse_json, read, record, run, write
 
 BODY = b"payload" * 1000
 HASH = hashlib.sha256(BODY).hexdigest()
@@ -177,7 +177,7 @@ def test_the_lock_file_pins_and_notices_drift(signer: None) -> None:
 def test_sbom_is_spdx_and_names_every_source(signer: None, site: str) -> None:
     publish("1:1.0+b1")
     build(from_repo()[:-1] + f", {{file: /f, from: '{site}/a', sha256: {HASH}}}]")
-    sbom = json.loads(Path("out/sbom.spdx.json").read_text())
+    sbom = parse_json(Path("out/sbom.spdx.json").read_text())
     assert (sbom["spdxVersion"], sbom["dataLicense"], sbom["SPDXID"]) == \
         ("SPDX-2.3", "CC0-1.0", "SPDXRef-DOCUMENT")
     assert re.fullmatch(r"https://[^# ]+", sbom["documentNamespace"])

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import newc
 import pytest
-from support import (ROOT, build, build_id, cc, listing, pack, perf_stacks, read, record, run,
-                     run_in_guest, sections, verify, write)
+from support import (ROOT, build, build_id, cc, listing, pack, parse_json, perf_stacks, read,
+                     record, run, run_in_guest, sections, verify, write)
 
 GUEST = ROOT / "packager/guest"
 WORKLOAD = (GUEST / "demo/workload.c").read_text().replace("../alarm.h", str(GUEST / "alarm.h"))
@@ -194,7 +194,7 @@ def test_gdb_and_debuginfod_paths_lead_to_the_dwarf(demo: Path) -> None:
 
 
 def test_index_lists_every_elf_file_and_the_kernel(demo: Path) -> None:
-    index = json.loads(read(demo, "/usr/share/pack/debuginfo-index.json"))
+    index = parse_json(read(demo, "/usr/share/pack/debuginfo-index.json"))
     pack("extract", demo, "root")
     elves = {f"/{path.relative_to('root')}": build_id(path) for path in Path("root").rglob("*")
              if path.is_file() and not path.is_symlink() and path.read_bytes()[:4] == b"\x7fELF"}
