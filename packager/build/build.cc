@@ -10,10 +10,10 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/stamps.h"
+#include "build/demands.h"
 #include "build/depfile.h"
 #include "build/output_directory.h"
 #include "build/sbom.h"
-#include "kernel/capabilities.h"
 
 namespace pack {
 namespace {
@@ -215,46 +215,8 @@ class Builder {
 
 }  // namespace
 
-Subject subject_for(const Manifest& manifest, const Resolved& resolved, Codec codec) {
-  Subject subject;
-  subject.tree = &resolved.tree;
-  subject.codecs = {codec};
-  subject.arch = manifest.arch;
-  if (manifest.init) subject.init = manifest.init->text;
-  subject.init_is_optional = !manifest.init;
-  subject.perf = manifest.with_perf_tools() ? PerfExpectation::present : PerfExpectation::either;
-  subject.kernel = resolved.kernel ? &*resolved.kernel : nullptr;
-  subject.required_capabilities = required_capabilities(manifest);
-  subject.bundle = &resolved.bundle;
-  subject.tool_files = resolved.tool_files;
-  subject.limits = manifest.limits;
-  subject.allowed_failures = allowed_failures(manifest);
-  return subject;
-}
-
 BuildResult build(const Manifest& manifest, const BuildOptions& options) {
   return Builder(manifest, options).build();
-}
-
-Strings required_capabilities(const Manifest& manifest) {
-  Strings capabilities;
-  if (!manifest.kernel) return capabilities;
-  for (const Located& name : manifest.kernel->require) {
-    for (const std::string& capability :
-         blame(name.origin, [&] { return expand_capability(name.text); })) {
-      add_once(capabilities, capability);
-    }
-  }
-  return capabilities;
-}
-
-Strings allowed_failures(const Manifest& manifest) {
-  Strings ids;
-  for (const Located& id : manifest.allowed_failures) {
-    blame(id.origin, [&] { require_waivable(id.text); });
-    add_once(ids, id.text);
-  }
-  return ids;
 }
 
 }  // namespace pack

@@ -32,11 +32,4 @@ struct BuildResult {
 // Resolves, writes and checks. If a check fails or anything throws, the output stays as it was.
 BuildResult build(const Manifest& manifest, const BuildOptions& options);
 
-// What the checks are to know of a resolved manifest. It points into `resolved`.
-Subject subject_for(const Manifest& manifest, const Resolved& resolved, Codec codec);
-
-// `kernel.require`, with its sets expanded.
-Strings required_capabilities(const Manifest& manifest);
-Strings allowed_failures(const Manifest& manifest);
-
 }  // namespace pack

@@ -1,7 +1,8 @@
 #include "build/update_rootfs.h"
 
 #include "archive/writer.h"
-#include "build/build.h"
+#include "build/demands.h"
+#include "build/session.h"
 
 namespace pack {
 namespace {

@@ -1,6 +1,8 @@
 #include "build/verify.h"
 
-#include "build/build.h"
+#include "build/demands.h"
+#include "build/session.h"
+#include "igvm/plan.h"
 #include "tools/perf.h"
 
 namespace pack {
@@ -85,13 +87,7 @@ class Verifier {
     Expectation expectation{manifest.file, {}};
     for (const auto& [path, entry] : resolved.tree) expectation.entries[path] = {entry, ""};
     subject_.expectations.push_back(std::move(expectation));
-    subject_.arch = manifest.arch;
-    if (manifest.init) subject_.init = manifest.init->text;
-    if (manifest.with_perf_tools()) subject_.perf = PerfExpectation::present;
-    subject_.required_capabilities = required_capabilities(manifest);
-    subject_.tool_files = resolved.tool_files;
-    subject_.limits = manifest.limits;
-    subject_.allowed_failures = allowed_failures(manifest);
+    add_demands(subject_, manifest, resolved);
     if (kernel_file_.empty() && !image_.igvm) kernel_ = std::move(resolved.kernel);
   }
 

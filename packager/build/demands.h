@@ -1,0 +1,20 @@
+#pragma once
+
+#include "checks/checks.h"
+#include "resolve/resolve.h"
+
+// What a manifest asks of an image, in the terms of the checks.
+
+namespace pack {
+
+// Where the manifest is silent about init or perf, `subject` keeps what it knew.
+void add_demands(Subject& subject, const Manifest& manifest, const Resolved& resolved);
+
+// The image that a manifest resolves to, with its demands. It points into `resolved`.
+Subject subject_for(const Manifest& manifest, const Resolved& resolved, Codec codec);
+
+// `kernel.require`, with its sets expanded.
+Strings required_capabilities(const Manifest& manifest);
+Strings allowed_failures(const Manifest& manifest);
+
+}  // namespace pack
