@@ -10,6 +10,8 @@ int record_main(int argc, char** argv);
 int report_start_main(const char* descriptor, char** command);
 // `pack-record --probe`: spends a second in a known chain of calls.
 int probe_main(void);
+// What the tools watch in a test boot: one call of getpriority.
+int caller_main(void);
 // The init of a test boot. packager/vm/guest_run.cc is the other end.
 _Noreturn void init_main(void);
 

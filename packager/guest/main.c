@@ -1,12 +1,11 @@
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "guest.h"
 
 int main(int argc, char** argv) {
   if (getpid() == 1 && argc > 0 && strcmp(argv[0], "/.pack-boot/init") == 0) init_main();
-  if (argc > 0 && strcmp(argv[0], "/.pack-boot/caller") == 0) return getpriority(PRIO_PROCESS, 0);
+  if (argc > 0 && strcmp(argv[0], "/.pack-boot/caller") == 0) return caller_main();
   if (argc == 2 && strcmp(argv[1], "--probe") == 0) return probe_main();
   if (argc > 2 && strcmp(argv[1], "--report-start") == 0) {
     return report_start_main(argv[2], argv + 3);

@@ -126,3 +126,16 @@ def test_a_tool_that_the_kernel_cannot_support_gets_a_warning(plain: Path) -> No
 def test_bpftrace_runs_a_probe() -> None:
     build(KERNEL + "contents: []", "--tool", "bpftrace", "--compression", "zstd:1")
     assert try_tools(0, "--timeout", "600")["message"] == "bpftrace ran a probe"
+
+
+@pytest.mark.slow
+def test_the_trial_s_program_outlives_the_start_of_trace_cmd_s_reader() -> None:
+    write("script", """ln -s /usr/bin/pack-record /.pack-boot/caller
+        for i in $(seq 20); do
+            trace-cmd record -e sched:sched_process_exec /.pack-boot/caller
+            trace-cmd report >> reports
+        done""")
+    build("extends: [demo]\ncontents: [{file: /.pack-boot/script, from: script}]",
+          "--with-perf-tools")
+    run_in_guest(Path("out"), ". /.pack-boot/script")
+    assert Path("guest/reports").read_text().count("filename=/.pack-boot/caller") == 20
