@@ -149,8 +149,9 @@ def test_a_fresh_debian_needs_only_the_package_or_setup(deb: Path, clone: Path) 
     shutil.move(clone, "debian/src")
     inside("/src/scripts/setup", "--use")
     needs = json.loads(inside("pack", "doctor", "--json"))["needs"]
-    assert all(re.search("aarch64|riscv64|igvmfilegen|pahole", need["name"])
-               for need in needs if not need["found"]), needs
+    missing = {need["name"] for need in needs if not need["found"]}
+    assert {name for name in missing if not re.search("aarch64|riscv64", name)} == \
+        {"igvmfilegen", "pahole", "perf"}
     # Objects that are the same as the host's need not be compiled again.
     run("cp", "-aT", run("ccache", "-k", "cache_dir").stdout.strip(), "debian/root/.ccache")
     inside("/src/scripts/compile", "-DPACK_WERROR=ON")
