@@ -96,7 +96,10 @@ def assert_guest_samples_are_named(argument: str, flags: str) -> None:
     given = symbols("perf-args", "inner", "--guest", "-o", "files", *flags.split()).stdout.split()
     dump = run("perf", "kvm", *given, "report", "--stdio", "-f", "--sort", "sym", "-n", "-i",
                "perf.data").stdout
-    reported = {name: int(count) for count, name in re.findall(r"% +(\d+) +\[g\] (\S+)", dump)}
+    # Static functions of the same name have a row each.
+    reported: Counter[str] = Counter()
+    for row_samples, row_name in re.findall(r"% +(\d+) +\[g\] (\S+)", dump):
+        reported[row_name] += int(row_samples)
     # The oracle is each raw address of a guest sample, looked up in that boot's own kallsyms.
     raw = run("perf", "report", "-D", "-f", "-i", "perf.data").stdout
     table = names_by_kallsyms()
@@ -111,10 +114,10 @@ def assert_guest_samples_are_named(argument: str, flags: str) -> None:
                 (argument == "" and any(at in span for span in modules)):
             expected[frozenset(name for address, name in table if address == start)] += 1
     named = sum(count for name, count in reported.items() if not name.startswith("0x"))
-    print(f"{named} of {sum(reported.values())} guest kernel samples named")
-    assert named == expected.total() > 100
+    print(f"{named} of {reported.total()} guest kernel samples named")
     for aliases, count in expected.items():
-        assert sum(reported.get(name, 0) for name in aliases) == count, aliases
+        assert sum(reported[name] for name in aliases) == count, aliases
+    assert named == expected.total() > 100
     assert all(name.startswith("0x") for name in re.findall(r"\[u\] (\S+)", dump))
     assert any(name.startswith("brd_") for name in reported) == (argument == "")
 
