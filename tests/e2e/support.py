@@ -82,7 +82,7 @@ def record(directory: Word = "out") -> Any:
 
 def verify(image: Word, *flags: Word, status: Optional[int] = None) -> dict[str, dict[str, str]]:
     result = pack("verify", image, "--json", *flags, status=status)
-    report = json.loads(result.stdout or "null")
+    report = parse_json(result.stdout or "null")
     assert report is not None, result.stderr
     assert result.returncode == (0 if report["ok"] else 1)
     return {check["id"]: check for check in report["checks"]}
