@@ -1,0 +1,57 @@
+// Will the kernel's frames have names, and the right ones?
+
+#include "checks/context.h"
+
+namespace pack {
+
+CheckResult check_kernel_symbols(Context& context) {
+  const Subject& subject = context.subject;
+  const DebuginfoIndex::KernelEntry indexed =
+      context.index.value_or(DebuginfoIndex()).kernel.value_or(DebuginfoIndex::KernelEntry());
+  const Kernel none;
+  const Kernel& kernel = subject.kernel != nullptr ? *subject.kernel : none;
+  const std::string& id = kernel.build_id.empty() ? indexed.build_id : kernel.build_id;
+  Findings findings;
+  if (!indexed.build_id.empty() && indexed.build_id != id) {
+    findings.fail(fmt::format("the kernel has build id {}, but the image was built for {}", id,
+                              indexed.build_id),
+                  "build the image again with this kernel");
+    return findings.or_pass("");
+  }
+  if (subject.bundle == nullptr) return skipped("no bundle is known: --symbols");
+  if (id.empty() && !kernel.image && kernel.symbols.empty()) {
+    return skipped("no kernel image is known");
+  }
+
+  const BundleItem* item = subject.bundle->find(id);
+  const KernelSymbols names = KernelSymbols::parse(item != nullptr ? item->kallsyms.view() : "");
+  bool holds_another = false;
+  for (const auto& [key, other] : subject.bundle->items()) {
+    holds_another = holds_another || other.kind == BundleItem::Kind::kernel;
+  }
+  const bool should_have_names =
+      !id.empty() && (holds_another || !kernel.symbols.empty() ||
+                      (!indexed.holds.empty() && indexed.holds != "nothing"));
+  if (names.empty() && should_have_names) {
+    findings.fail(fmt::format("the bundle has no names for this kernel, build id {}", id),
+                  "use the kernel and the bundle of one build");
+  } else if (names.empty()) {
+    if (subject.perf != PerfExpectation::present) {
+      return skipped("the kernel's names are not known");
+    }
+    findings.warn(
+        id.empty() ? "no build id was found in the kernel, so the bundle cannot hold its names"
+                   : "no names were found in the kernel",
+        "set `kernel.debug` to its vmlinux, or give perf the FILE.kallsyms that pack-record saves");
+  } else if (const auto function = kernel.symbols.disagreement(names)) {
+    findings.fail(
+        fmt::format("the bundle's kernel names are wrong: it and the kernel disagree on {}",
+                    *function),
+        "build the bundle again");
+  }
+  return findings.or_pass(fmt::format("the bundle has {} for kernel {}",
+                                      count_of(names.size(), "name"),
+                                      item != nullptr ? item->name : ""));
+}
+
+}  // namespace pack
