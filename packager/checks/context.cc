@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "elf/tree_files.h"
+#include "image/hard_links.h"
 #include "kernel/capabilities.h"
 #include "kernel/fragment.h"
 
@@ -53,7 +54,11 @@ CheckResult skipped(const std::string& why) {
 }
 
 Context::Context(const Subject& checked)
-    : subject(checked), tree(*checked.tree), arch(checked.arch), loader_(tree) {
+    : subject(checked),
+      tree(*checked.tree),
+      arch(checked.arch),
+      loader_(tree),
+      hard_links_(hard_links_of(tree)) {
   elf_files = open_elf_files(tree, subject.initrd != nullptr);
   const Kernel* kernel = subject.kernel;
   if (!arch && kernel != nullptr && kernel->image) arch = kernel->image->arch;
@@ -91,8 +96,18 @@ std::string Context::how_to_enable(const std::string& capability) const {
 
 std::string Context::placed_by(const ImagePath& path) const {
   const Entry* entry = tree.find(path);
-  return entry == nullptr || entry->origin.line == 0 ? ""
-                                                     : fmt::format(" ({})", entry->origin.str());
+  if (entry == nullptr) return "";
+  Strings notes;
+  if (entry->origin.line != 0) notes.push_back(entry->origin.str());
+  if (const auto names = hard_links_.find(entry->link_group); names != hard_links_.end()) {
+    Strings others = names->second;
+    std::erase(others, path.str());
+    // Among hundreds of applets, the one in another directory is most likely the program itself.
+    std::ranges::stable_partition(
+        others, [&](const std::string& name) { return ImagePath(name).parent() != path.parent(); });
+    if (!others.empty()) notes.push_back("also named " + join_some(others, 2));
+  }
+  return notes.empty() ? "" : fmt::format(" ({})", join(notes, "; "));
 }
 
 bool is_firmware_or_debug_data(const ImagePath& path) {

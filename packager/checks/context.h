@@ -48,7 +48,7 @@ class Context {
   std::optional<Support> kernel_support(const std::string& capability) const;
   // "set CONFIG_A=y CONFIG_B=y"
   std::string how_to_enable(const std::string& capability) const;
-  // " (demo.yaml:14)", where the entry's origin is known.
+  // " (demo.yaml:14; also named /bin/ls)", as far as the entry has an origin and hard links.
   std::string placed_by(const ImagePath& path) const;
 
   const Subject& subject;
@@ -64,6 +64,7 @@ class Context {
 
  private:
   Loader loader_;
+  std::map<uint64_t, Strings> hard_links_;
   std::map<ImagePath, LoadResult> loads_;
 };
 

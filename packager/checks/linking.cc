@@ -4,6 +4,7 @@
 
 #include "checks/context.h"
 #include "elf/search_paths.h"
+#include "image/hard_links.h"
 
 namespace pack {
 namespace {
@@ -36,9 +37,11 @@ bool appears_at_run_time(const ImagePath& path) {
 
 CheckResult check_programs(Context& context) {
   Findings findings;
+  SeenFiles seen;
   size_t programs = 0;
   for (const auto& [path, entry] : context.tree) {
-    if (!has_elf_magic(entry.data) || is_firmware_or_debug_data(path)) continue;
+    if (!has_elf_magic(entry.data) || is_firmware_or_debug_data(path) || !seen.is_new(entry))
+      continue;
     const auto elf = context.elf_files.find(path);
     if (elf == context.elf_files.end() || elf->second.is_truncated()) {
       findings.add(entry.is_executable() ? Status::fail : Status::warn,
@@ -66,21 +69,25 @@ CheckResult check_libraries(Context& context) {
   Findings findings;
   std::set<ImagePath> loaded;
   std::set<std::string> names;
+  SeenFiles seen;
   size_t dynamic = 0;
   for (const auto& [path, file] : context.elf_files) {
     if (!is_runnable_program(context, path, file) || file.is_static() || !context.is_native(file)) {
       continue;
     }
-    ++dynamic;
+    // Each name is loaded, since $ORIGIN depends on its directory, but a fault is told once.
+    const Entry& entry = *context.tree.find(path);
+    if (seen.is_new(entry)) ++dynamic;
     const LoadResult& result = context.load(path);
     loaded.insert(result.loaded.begin(), result.loaded.end());
     for (const MissingFile& missing : result.missing) {
-      if (!missing.is_optional) {
+      if (!missing.is_optional && seen.is_new(context.tree.load(missing.needed_by), missing.name)) {
         findings.fail(describe(context, missing),
                       "add the file to the image; `program:` brings all that a program needs");
       }
     }
     for (const std::string& error : result.errors) {
+      if (!seen.is_new(entry, replace_all(error, path.str(), ""))) continue;
       findings.fail(error, "use the libraries that it was built against");
     }
   }
@@ -93,8 +100,10 @@ CheckResult check_libraries(Context& context) {
     }
     for (const std::string& name : file.linkage().needed) {
       const bool is_musl = name.starts_with("libc.") && musl_loader_of(file);
-      if (!names.contains(name) && !is_musl && !contains(name, "/")) {
-        findings.warn(fmt::format("{} cannot be opened with dlopen: it needs {}", path.str(), name),
+      if (!names.contains(name) && !is_musl && !contains(name, "/") &&
+          seen.is_new(*context.tree.find(path), name)) {
+        findings.warn(fmt::format("{}{} cannot be opened with dlopen: it needs {}", path.str(),
+                                  context.placed_by(path), name),
                       "add it with `program:`, or `remove` it");
       }
     }

@@ -66,9 +66,11 @@ CheckResult check_no_profiler(Context& context) {
   Findings findings;
   for (size_t i = 0; i < files.size(); ++i) {
     if (tools[i].empty()) continue;
+    const std::string other_names = i < visible ? context.placed_by(ImagePath(files[i].name)) : "";
     findings.fail(
         fmt::format(
-            "{} {} {}{}", files[i].name, has_elf_magic(files[i].data) ? "is" : "holds", tools[i],
+            "{}{} {} {}{}", files[i].name, other_names,
+            has_elf_magic(files[i].data) ? "is" : "holds", tools[i],
             i < visible ? "" : "; it is overwritten or dropped at boot, but it ships in the image"),
         "build the image without it");
   }

@@ -2,6 +2,7 @@
 
 #include "checks/context.h"
 #include "elf/unwind_tables.h"
+#include "image/hard_links.h"
 
 namespace pack {
 namespace {
@@ -13,6 +14,16 @@ constexpr size_t kLongestBuildId = size_t{2} * 20;
 const std::vector<DebuginfoIndex::File>& indexed_files(const Context& context) {
   static const std::vector<DebuginfoIndex::File> none;
   return context.index ? context.index->files : none;
+}
+
+// "3 ELF files", with hard links counted once.
+std::string count_elf_files(const Context& context) {
+  SeenFiles seen;
+  size_t count = 0;
+  for (const auto& [path, file] : context.elf_files) {
+    if (!file.is_truncated() && seen.is_new(*context.tree.find(path))) ++count;
+  }
+  return count_of(count, "ELF file");
 }
 
 void judge_unwinding(Context& context, const ImagePath& path, const ElfFile& file,
@@ -45,10 +56,11 @@ CheckResult check_unwind(Context& context) {
     if (file.is_tool) tools.insert(file.path);
   }
   Findings findings;
+  SeenFiles seen;
   size_t count = 0;
   for (const auto& [path, file] : context.elf_files) {
     if (!file.is_loadable() || file.is_truncated() || tools.contains(path.str()) ||
-        is_firmware_or_debug_data(path)) {
+        is_firmware_or_debug_data(path) || !seen.is_new(*context.tree.find(path))) {
       continue;
     }
     // A library that is only a name for another has no code to unwind.
@@ -73,6 +85,7 @@ CheckResult check_index(Context& context) {
   const char* const cure =
       "the image was changed after it was built: add such files through the manifest";
   std::set<ImagePath> listed;
+  SeenFiles seen;
   for (const DebuginfoIndex::File& file : context.index->files) {
     const Walk at = context.tree.walk(file.path);
     const auto elf = at.found() ? context.elf_files.find(at.path) : context.elf_files.end();
@@ -80,20 +93,21 @@ CheckResult check_index(Context& context) {
     if (elf == context.elf_files.end()) {
       findings.fail(fmt::format("the index lists {}, which is no ELF file of the image", file.path),
                     cure);
-    } else if (elf->second.build_id() != file.build_id || bundle_key(elf->second) != file.key) {
-      findings.fail(
-          fmt::format("{} has build id {}, but the index says {}", file.path,
-                      bundle_key(elf->second), file.build_id.empty() ? file.key : file.build_id),
-          cure);
+    } else if (seen.is_new(*context.tree.find(at.path), file.key + " " + file.build_id) &&
+               (elf->second.build_id() != file.build_id || bundle_key(elf->second) != file.key)) {
+      findings.fail(fmt::format("{}{} has build id {}, but the index says {}", file.path,
+                                context.placed_by(at.path), bundle_key(elf->second),
+                                file.build_id.empty() ? file.key : file.build_id),
+                    cure);
     }
   }
   for (const auto& [path, file] : context.elf_files) {
-    if (!listed.contains(path) && !file.is_truncated()) {
-      findings.fail(path.str() + " is not in the index", cure);
+    if (!listed.contains(path) && !file.is_truncated() && seen.is_new(*context.tree.find(path))) {
+      findings.fail(path.str() + context.placed_by(path) + " is not in the index", cure);
     }
   }
   return findings.or_pass(
-      fmt::format("the index lists all {} by build id", count_of(listed.size(), "ELF file")));
+      fmt::format("the index lists all {} by build id", count_elf_files(context)));
 }
 
 CheckResult check_bundle(Context& context) {
@@ -103,8 +117,9 @@ CheckResult check_bundle(Context& context) {
   for (const DebuginfoIndex::File& file : indexed_files(context)) promised[file.key] = file.holds;
 
   Findings findings;
+  SeenFiles seen;
   for (const auto& [path, file] : context.elf_files) {
-    if (file.is_truncated()) continue;
+    if (file.is_truncated() || !seen.is_new(*context.tree.find(path))) continue;
     const std::string key = bundle_key(file);
     const BundleItem* item = bundle->find(key);
     const std::optional<ElfFile> copy = ElfFile::open(item != nullptr ? item->elf : Bytes());
@@ -126,8 +141,7 @@ CheckResult check_bundle(Context& context) {
                     kSameBuild);
     }
   }
-  return findings.or_pass(
-      fmt::format("the bundle holds all {}", count_of(context.elf_files.size(), "ELF file")));
+  return findings.or_pass(fmt::format("the bundle holds all {}", count_elf_files(context)));
 }
 
 }  // namespace pack
