@@ -55,6 +55,7 @@ std::optional<ModuleInfo> ModuleInfo::read(const ElfFile& module) {
   for (const std::string_view field : split(section->data, '\0')) {
     const std::string_view key = field.substr(0, field.find('='));
     const std::string_view value = field.substr(std::min(key.size() + 1, field.size()));
+    if (key == "name") info.name = normalized(value);
     if (key == "vermagic") info.release = value.substr(0, value.find(' '));
     if (key == "alias") info.aliases.push_back(normalized(value));
     if (key == "firmware") info.firmware.emplace_back(value);
@@ -71,6 +72,25 @@ std::optional<std::string> module_name(const ImagePath& path) {
     if (name.ends_with(ending)) return normalized(name.substr(0, name.size() - ending.size()));
   }
   return std::nullopt;
+}
+
+std::multimap<std::string, ImagePath> packaged_module_debug_files(const FileSystem& root,
+                                                                  const ImagePath& directory) {
+  std::multimap<std::string, ImagePath> files;
+  const Walk top = root.walk((directory / kModuleDebugFolder).str());
+  if (!top.found() || top.type != EntryType::dir) return files;
+  for (std::vector<ImagePath> folders{top.path}; !folders.empty();) {
+    const ImagePath folder = std::move(folders.back());
+    folders.pop_back();
+    for (const std::string& name : root.names_in(folder)) {
+      const std::optional<FileSystem::Node> node = root.node_at(folder / name);
+      if (node && node->type == EntryType::dir) folders.push_back(folder / name);
+      if (node && node->type == EntryType::file && name.ends_with(".ko.dbg")) {
+        files.emplace(normalized(name.substr(0, name.rfind(".ko.dbg"))), folder / name);
+      }
+    }
+  }
+  return files;
 }
 
 ModuleTree::ModuleTree(const FileSystem& root, const ImagePath& directory)

@@ -15,6 +15,8 @@ namespace pack {
 
 // What a module says of itself in .modinfo. Names have underscores for dashes.
 struct ModuleInfo {
+  // Empty in modules of kernels before 4.12.
+  std::string name;
   std::string release;
   Strings depends;
   // Names or aliases of modules that it works better with, loaded before or after it.
@@ -29,6 +31,12 @@ struct ModuleInfo {
 
 // "virtio_blk" for ".../virtio-blk.ko.xz"; nothing for a file that is no module.
 std::optional<std::string> module_name(const ImagePath& path);
+
+// Beside a package's modules, OpenHCL keeps the debug file of PATH.ko as debug-files/PATH.ko.dbg.
+constexpr const char* kModuleDebugFolder = "debug-files";
+// The debug files in that folder of `directory`, by the name of their module.
+std::multimap<std::string, ImagePath> packaged_module_debug_files(const FileSystem& root,
+                                                                  const ImagePath& directory);
 
 struct Module {
   std::string name;

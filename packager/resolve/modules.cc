@@ -106,7 +106,11 @@ void add_modules(Draft& draft) {
                                  ? all / release / module.path
                                  : all / fmt::format("{:0{}}", i, modules.size() > 1000 ? 5 : 3) /
                                        ImagePath(module.path).name();
-      add_generated(draft, path, module.data, module.origin, module.reason);
+      // Its debug file may lie near it.
+      FoundFile file{Entry::file(module.data, 0644, module.origin), module.path, kernel.module_root,
+                     kernel.module_directory / module.path};
+      file.entry.reason = module.reason;
+      draft.add_file(path, {file});
       add_firmware(draft, kernel, spec, module);
       load_list += module.name + "\n";
     }

@@ -29,11 +29,16 @@ struct Draft : Resolved {
   // Null for a file that came with a whole tree or layer.
   const Provenance* provenance_of(const Entry& entry) const;
 
+  // Whether the path of the manifest's init leads to a file in `candidate`.
+  bool finds_init_in(const Tree& candidate) const;
+
   const Manifest& manifest;
   Sources& sources;
   std::shared_ptr<Sysroot> sysroot;
   // The manifest's, and those that a rootfs list names.
   std::map<std::string, ToolSpec> tools = manifest.tools;
+  // The files that the guest must get byte for byte, by the address of their bytes.
+  std::set<const char*> verbatim;
 
  private:
   // By the address of the file's bytes, which follows an entry wherever layering moves it.
@@ -41,6 +46,9 @@ struct Draft : Resolved {
 };
 
 void add_contents(Draft& draft);
+// Two kinds of contents, which `add_contents` hands on.
+void add_layer(Draft& draft, const Content& content, const Source& from);
+void add_rootfs_list(Draft& draft, const Content& content, const Source& from);
 // perf is among them; with --with-perf-tools this ends in a working perf or in an error.
 void add_tools(Draft& draft);
 void warn_if_taken(const Draft& draft, const ImagePath& path, const Origin& tool);

@@ -91,12 +91,16 @@ class DebugFiles {
   explicit DebugFiles(Draft& draft) : draft_(draft), places_(debug_places(draft)) {
     places_.sysroot = draft.sysroot.get();
     if (takes_module_dwarf() && draft.kernel) modules_ = module_debug_files(*draft.kernel);
+    if (draft.kernel && draft.kernel->module_root) {
+      packaged_ =
+          packaged_module_debug_files(*draft.kernel->module_root, draft.kernel->module_directory);
+    }
   }
 
   BundleItem item_for(const ElfFile& file, const ImagePath& path, const Provenance& from) const {
     if (!has_code(file)) return item_of(file, path.str());
     const std::optional<FoundFile> debug =
-        file.is_loadable() ? of_program(file, from) : of_module(file, path);
+        file.is_loadable() ? of_program(file, from) : of_module(file, path, from);
     return item_with_debug_files(file, path.str(), from.found, debug, places_);
   }
 
@@ -115,23 +119,37 @@ class DebugFiles {
     return named;
   }
 
-  std::optional<FoundFile> of_module(const ElfFile& module, const ImagePath& path) const {
-    if (!takes_module_dwarf() || module.has_dwarf() || module.build_id().empty())
-      return std::nullopt;
-    // A module of that name need not be the package's own.
-    if (const auto it = modules_.find(module_name(path).value_or("")); it != modules_.end()) {
-      const Root& package = draft_.kernel->debug_package;
-      FoundFile file{package->load(it->second), it->second.str(), package, it->second};
-      file.entry.data = decompress_if_needed(file.entry.data, file.name);
-      const std::optional<ElfFile> debug = ElfFile::open(file.entry.data);
-      if (debug && !debug_mismatch(module, *debug)) return file;
+  // A module of that name need not be the package's own.
+  static std::optional<FoundFile> if_it_fits(const ElfFile& module, const Root& package,
+                                             const ImagePath& path) {
+    FoundFile file{package->load(path), path.str(), package, path};
+    file.entry.data = decompress_if_needed(file.entry.data, file.name);
+    const std::optional<ElfFile> debug = ElfFile::open(file.entry.data);
+    return debug && !debug_mismatch(module, *debug) ? std::optional(file) : std::nullopt;
+  }
+
+  // What its own package keeps for it is always taken, since a module that was stripped with
+  // --strip-unneeded has lost its static functions. Other places only add DWARF.
+  std::optional<FoundFile> of_module(const ElfFile& module, const ImagePath& path,
+                                     const Provenance& from) const {
+    if (module.has_dwarf() || module.build_id().empty()) return std::nullopt;
+    const std::string own_name = ModuleInfo::read(module).value_or(ModuleInfo()).name;
+    const std::string name = own_name.empty() ? module_name(path).value_or("") : own_name;
+    for (auto [it, last] = packaged_.equal_range(name); it != last; ++it) {
+      if (auto file = if_it_fits(module, draft_.kernel->module_root, it->second)) return file;
     }
-    return find_debug_file(module, {{}, path.str()}, false, places_);
+    if (const auto it = modules_.find(name); it != modules_.end()) {
+      if (auto file = if_it_fits(module, draft_.kernel->debug_package, it->second)) return file;
+    }
+    return find_debug_file(module, from.found, false,
+                           takes_module_dwarf() ? places_ : DebugPlaces());
   }
 
   Draft& draft_;
   DebugPlaces places_;
+  // By module name: the debug files in the kernel's debug package, and in its own.
   std::map<std::string, ImagePath> modules_;
+  std::multimap<std::string, ImagePath> packaged_;
 };
 
 std::vector<Split> find_elf_files(Draft& draft, std::map<const char*, size_t>& by_address) {
@@ -165,7 +183,8 @@ void split_symbols(Draft& draft) {
     Split& file = files[i];
     blame(file.origin, [&] {
       join_files(file.item);
-      if (may_rewrite(file, draft.manifest.arch)) {
+      if (may_rewrite(file, draft.manifest.arch) &&
+          !draft.verbatim.contains(file.original.data().data())) {
         file.for_guest = guest_copy(file, draft.manifest.guest_symbols);
       }
       file.key = bundle_key(file.original);

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "elf/join.h"
+#include "kernel/modules.h"
 #include "symbols/layout.h"
 #include "symbols/split_dwarf.h"
 
@@ -80,6 +81,21 @@ class Candidates {
         require_debug_file(program_, found_.name, *file);
         return file;
       }
+    }
+    return std::nullopt;
+  }
+
+  // For a module at TOP/PATH.ko, that is TOP/debug-files/PATH.ko.dbg.
+  std::optional<FoundFile> in_kernel_package() {
+    if (!program_.is_relocatable()) return std::nullopt;
+    std::string below = ".dbg";
+    for (ImagePath top = found_.path; !top.is_root(); top = top.parent()) {
+      below.insert(0, "/" + top.name());
+      std::optional<FoundFile> file = untried((top.parent() / kModuleDebugFolder).str() + below);
+      if (!file) continue;
+      const std::optional<std::string> why = objection(program_, *file);
+      if (!why && !is_unproven(program_, *file)) return file;
+      refuse(*file, why.value_or("no build id or debuglink ties it to the module"), false);
     }
     return std::nullopt;
   }
@@ -198,6 +214,7 @@ std::optional<FoundFile> find_debug_file(const ElfFile& program, const FoundFile
   Candidates candidates(program, found);
   std::optional<FoundFile> file = candidates.linked();
   if (!file) file = candidates.sibling(trusts_sibling);
+  if (!file) file = candidates.in_kernel_package();
   if (!file) file = candidates.by_build_id(places);
   if (!file) candidates.report();
   return file;

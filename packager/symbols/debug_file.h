@@ -27,8 +27,9 @@ std::optional<FoundFile> find_by_build_id(const std::string& id, const DebugPlac
 // Fails unless `named` is the debug file of `program`.
 void require_debug_file(const ElfFile& program, const std::string& name, const FoundFile& named);
 
-// The separate debug file of `program`: by its debuglink, as a .dbg or .debug sibling, or by build
-// id. `found` says where the program came from, if that is known.
+// The separate debug file of `program`: by its debuglink, as a .dbg or .debug sibling, in a
+// kernel package's debug-files, or by build id. `found` says where the program came from, if that
+// is known.
 std::optional<FoundFile> find_debug_file(const ElfFile& program, const FoundFile& found,
                                          bool trusts_sibling, const DebugPlaces& places);
 

@@ -63,6 +63,7 @@ class Gatherer {
     ElfFile elf;
     FoundFile found;
     std::string path;
+    Strings hard_links{};
   };
 
   void take(const Source& requested) {
@@ -79,6 +80,7 @@ class Gatherer {
     const size_t before = programs_.size() + kernels_.size();
     const Root root = sources_.root(source);
     places_.roots.insert(places_.roots.begin(), root);
+    program_of_link_group_.clear();
     take_all(source, root, ImagePath());
     if (programs_.size() + kernels_.size() > before) return;
     fail("{} holds no program, library, module, debug file or kernel\n  name one that does",
@@ -93,17 +95,27 @@ class Gatherer {
           root->node_at(path).value_or(FileSystem::Node{EntryType::fifo, ""}).type;
       if (type == EntryType::dir) take_all(source, root, path);
       if (type != EntryType::file || name.ends_with(".o")) continue;
-      if (!is_on_host) {
-        take_member(
-            {root->load(path), fmt::format("{} in {}", path.str(), source.str()), root, path},
-            path);
-        continue;
-      }
-      // A build tree has too many files to map them all, and its DWARF names host paths.
       Source file = source;
       file.location = fs::path(source.location) / path.relative();
-      if (module_name(path) || is_named_like_a_kernel(path) || starts_like_elf(file.location)) {
-        take_member(sources_.file(file), path);
+      // A build tree has too many files to map them all.
+      if (is_on_host && !module_name(path) && !is_named_like_a_kernel(path) &&
+          !starts_like_elf(file.location)) {
+        continue;
+      }
+      const Entry entry = root->load(path);
+      if (const auto known = program_of_link_group_.find(entry.link_group);
+          known != program_of_link_group_.end()) {
+        programs_[known->second].hard_links.push_back(path.str());
+        continue;
+      }
+      const size_t number = programs_.size();
+      // The DWARF of a build tree names host paths.
+      take_member(is_on_host ? sources_.file(file)
+                             : FoundFile{entry, fmt::format("{} in {}", path.str(), source.str()),
+                                         root, path},
+                  path);
+      if (entry.link_group != 0 && programs_.size() > number) {
+        program_of_link_group_[entry.link_group] = number;
       }
     }
   }
@@ -182,8 +194,9 @@ class Gatherer {
     if (const auto count = std::ranges::count_if(programs_, is_program); count != 1) {
       fail("--path is for one program or library, but there are {}\n  add them one by one", count);
     }
-    std::ranges::find_if(programs_, is_program)->path =
-        blame({"--path"}, [&] { return ImagePath(options_.path).str(); });
+    Program& program = *std::ranges::find_if(programs_, is_program);
+    program.path = blame({"--path"}, [&] { return ImagePath(options_.path).str(); });
+    program.hard_links.clear();
   }
 
   // One that has no build id to bring the two together.
@@ -200,12 +213,17 @@ class Gatherer {
 
   void add_program(const Program& program) {
     std::optional<FoundFile> debug = take_loose_debug_file(program);
-    const bool has_enough = item_of(program.elf, "").holds >= options_.level;
+    // A stripped module still has a symbol table, but not the names of its static functions.
+    const bool has_enough =
+        item_of(program.elf, "").holds >= options_.level && !program.elf.is_relocatable();
     if (!debug && has_code(program.elf) && !has_enough) {
       debug = find_debug_file(program.elf, program.found, false, places_);
     }
     BundleItem item =
         item_with_debug_files(program.elf, program.path, program.found, debug, places_);
+    if (!item.paths.empty()) {
+      item.paths.insert(item.paths.end(), program.hard_links.begin(), program.hard_links.end());
+    }
     std::erase_if(loose_, [&](const FoundFile& file) {
       return is_split_dwarf(*ElfFile::open(file.entry.data)) &&
              std::ranges::find(item.split, file.entry.data) != item.split.end();
@@ -263,6 +281,8 @@ class Gatherer {
   Sources& sources_;
   DebugPlaces places_;
   std::vector<Program> programs_;
+  // Places in `programs_`, for the hard links of the source that is being taken.
+  std::map<uint64_t, size_t> program_of_link_group_;
   // Debug files with no build id.
   std::vector<FoundFile> loose_;
   std::vector<std::pair<std::string, Kernel>> kernels_;
