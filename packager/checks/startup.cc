@@ -2,6 +2,7 @@
 
 #include "archive/file_kind.h"
 #include "checks/context.h"
+#include "image/hard_links.h"
 
 namespace pack {
 namespace {
@@ -102,6 +103,34 @@ bool is_on_path(const Tree& tree, const std::string& name) {
   return false;
 }
 
+// Another program may go by its name, so it is told by the messages of its own panics.
+bool is_underhill_init(const ElfFile& init) {
+  return contains(init.data().view(), "failed to open /dev/kmsg") &&
+         contains(init.data().view(), "failed to load modules: ");
+}
+
+// What OpenHCL's init cannot do without, as in openhcl/underhill_init/src/lib.rs.
+void judge_underhill_init(Context& context, Findings& findings) {
+  const auto require = [&](const char* path, EntryType type, const char* cure) {
+    const Walk at = context.tree.walk(path);
+    if (at.found() && at.type == type) return;
+    findings.fail(
+        fmt::format("OpenHCL's init stops without the {} {}: {}",
+                    type == EntryType::character ? "device" : to_string(type), path, at.obstacle()),
+        cure);
+  };
+  // It opens these before it mounts /dev.
+  require("/dev/null", EntryType::character, "add it as device c 1 3");
+  require("/dev/kmsg", EntryType::character, "add it as device c 1 11");
+  require("/dev/ttyprintk", EntryType::character, "add it as device c 5 3");
+  require("/lib/modules", EntryType::dir, "add it, even if it stays empty");
+  constexpr const char* kMainProgram = "/bin/openvmm_hcl";
+  if (const auto obstacle = why_will_not_run(context, kMainProgram)) {
+    findings.fail(fmt::format("OpenHCL's init cannot start {}: {}", kMainProgram, obstacle->cause),
+                  obstacle->cure);
+  }
+}
+
 }  // namespace
 
 CheckResult check_init(Context& context) {
@@ -138,6 +167,13 @@ CheckResult check_init(Context& context) {
     }
     return findings.or_pass(subject.init + " is a script, and its interpreter is there");
   }
+  if (context.kernel_support("elf") == Support::no) {
+    findings.fail(subject.init + " is an ELF program, which this kernel cannot run",
+                  context.how_to_enable("elf"));
+  }
+  if (subject.init == kOpenhclInit && is_underhill_init(elf->second)) {
+    judge_underhill_init(context, findings);
+  }
   if (context.load(at.path).needs_proc) {
     findings.fail(
         subject.init +
@@ -151,20 +187,22 @@ CheckResult check_init(Context& context) {
 
 CheckResult check_scripts(Context& context) {
   Findings findings;
+  SeenFiles seen;
   Strings scripts;
   for (const auto& [path, entry] : context.tree) {
     if (!entry.is_executable() || !script_interpreter(entry)) continue;
-    scripts.push_back(path.str());
+    if (seen.is_new(entry)) scripts.push_back(path.str());
     // Packages keep examples and optional helpers there.
     const Status gravity = path.is_within(ImagePath("/usr/share")) ? Status::warn : Status::fail;
+    if (!seen.is_new(entry, to_string(gravity))) continue;
     if (const auto obstacle = why_will_not_run(context, path.str())) {
       findings.add(gravity, obstacle->cause, obstacle->cure + ", or `remove` the script");
     } else if (const auto program = program_behind_env(entry);
                program && !is_on_path(context.tree, *program)) {
-      findings.add(
-          gravity,
-          fmt::format("{} is a script for {}, which is not in the image", path.str(), *program),
-          "add it, or `remove` the script");
+      findings.add(gravity,
+                   fmt::format("{}{} is a script for {}, which is not in the image", path.str(),
+                               context.placed_by(path), *program),
+                   "add it, or `remove` the script");
     }
   }
   if (scripts.empty()) return findings.or_pass("there are no scripts");

@@ -1,0 +1,230 @@
+// Will the modules load?
+
+#include "kernel/modules.h"
+
+#include <algorithm>
+
+#include "archive/decoder.h"
+#include "base/parallel.h"
+#include "checks/context.h"
+#include "image/hard_links.h"
+
+namespace pack {
+namespace {
+
+constexpr const char* kOwnKernel = "take the modules from the kernel that will boot";
+constexpr std::string_view kSignatureMark = "~Module signature appended~\n";
+
+struct FoundModule {
+  ImagePath path;
+  // As its file name has it.
+  std::string name;
+  // Nothing if it is no module.
+  std::optional<ModuleInfo> info{};
+  std::optional<Arch> arch{};
+  bool is_compressed = false;
+  bool has_symbols = false;
+  bool is_signed = false;
+};
+
+std::vector<FoundModule> read_modules(const Context& context, const std::vector<ImagePath>& paths) {
+  std::vector<FoundModule> modules(paths.size());
+  parallel_for(modules.size(), [&](size_t i) {
+    FoundModule& module = modules[i];
+    module.path = paths[i];
+    module.name = module_name(module.path).value_or("");
+    const auto plain = context.elf_files.find(module.path);
+    module.is_compressed = plain == context.elf_files.end();
+    std::optional<ElfFile> elf;
+    try {
+      elf = module.is_compressed
+                ? ElfFile::open(decompress_if_needed(context.tree.find(module.path)->data, ""))
+                : plain->second;
+    } catch (const Error&) {
+      // Reported as a file that is no module.
+    }
+    if (!elf || !elf->is_relocatable()) return;
+    module.info = ModuleInfo::read(*elf);
+    module.arch = elf->arch();
+    module.has_symbols = elf->has_symbol_table();
+    module.is_signed = elf->data().view().ends_with(kSignatureMark);
+  });
+  return modules;
+}
+
+// OpenHCL's init loads every regular file under /lib/modules, whatever its name. It goes depth
+// first, in the order of names, and follows no symlink below the top.
+void list_for_openhcl(const Tree& tree, const ImagePath& path, std::vector<ImagePath>& files) {
+  const EntryType type = tree.load(path).type;
+  if (type == EntryType::file) files.push_back(path);
+  if (type != EntryType::dir) return;
+  for (const std::string& name : tree.names_in(path)) list_for_openhcl(tree, path / name, files);
+}
+
+// The release that the folder /lib/modules/RELEASE promises; empty in other layouts.
+std::string release_of_folder(const ImagePath& path) {
+  const size_t at = path.str().find("/lib/modules/");
+  if (at == std::string::npos) return "";
+  const std::vector<std::string_view> below =
+      split(std::string_view(path.str()).substr(at + 13), '/');
+  return below.size() > 1 && contains(below[0], ".") ? std::string(below[0]) : "";
+}
+
+// Each `cause` continues the module's path.
+struct Fault {
+  std::string cause;
+  std::string cure;
+};
+
+class ModuleJudge {
+ public:
+  explicit ModuleJudge(const Context& context)
+      : context_(context),
+        running_(context.subject.kernel != nullptr ? context.subject.kernel->release : "") {}
+
+  CheckResult judge() {
+    const bool is_openhcl = context_.subject.init == kOpenhclInit;
+    std::vector<ImagePath> loaded_by_init;
+    if (const Walk top = context_.tree.walk("/lib/modules"); is_openhcl && top.found()) {
+      list_for_openhcl(context_.tree, top.path, loaded_by_init);
+    }
+    const std::set<ImagePath> taken(loaded_by_init.begin(), loaded_by_init.end());
+    std::vector<ImagePath> others;
+    for (const auto& [path, entry] : context_.tree) {
+      if (entry.is_file() && module_name(path) && !taken.contains(path)) others.push_back(path);
+    }
+    if (loaded_by_init.empty() && others.empty()) return skipped("there are no modules");
+
+    // OpenHCL starts whatever becomes of the modules that its init does not load.
+    const Status gravity = is_openhcl ? Status::warn : Status::fail;
+    if (kernel_option("MODULES") == Support::no) {
+      findings_.add(loaded_by_init.empty() ? gravity : Status::fail,
+                    "the image has modules, but the kernel cannot load any",
+                    "set CONFIG_MODULES=y, or leave them out");
+    }
+    judge_in_order(read_modules(context_, loaded_by_init));
+    judge_for_modprobe(read_modules(context_, others), gravity);
+    Strings releases;
+    for (const auto& [release, name] : present_) add_once(releases, release);
+    return findings_.or_pass(
+        fmt::format("{} for {}, with all dependencies{}{}",
+                    count_of(loaded_by_init.size() + others.size(), "module"), join(releases, ", "),
+                    loaded_by_init.empty() ? "" : ", in an order that OpenHCL's init can load",
+                    running_.empty() ? "; no kernel is known to compare with" : ""));
+  }
+
+ private:
+  Support kernel_option(const std::string& option) const {
+    return context_.kernel_config ? context_.kernel_config->support(option) : Support::unknown;
+  }
+
+  void report(Status gravity, const std::string& lead, const ImagePath& path, const Fault& fault) {
+    if (!seen_.is_new(*context_.tree.find(path), fault.cause)) return;
+    findings_.add(gravity, lead + path.str() + context_.placed_by(path) + fault.cause, fault.cure);
+  }
+
+  // Why a kernel of that release refuses it. The release is empty if it is not known.
+  std::optional<Fault> refusal(const FoundModule& module, const ModuleInfo& info,
+                               const std::string& release) const {
+    if (!release.empty() && info.release != release) {
+      return Fault{fmt::format(" is for kernel {}, not {}", info.release, release), kOwnKernel};
+    }
+    if (context_.arch && module.arch != context_.arch) {
+      return Fault{" is for another architecture", kOwnKernel};
+    }
+    if (!module.has_symbols) {
+      return Fault{" has no symbol table, which the kernel needs to load it",
+                   "strip modules with --strip-debug or --strip-unneeded only"};
+    }
+    if (!module.is_signed && kernel_option("MODULE_SIG_FORCE") == Support::yes) {
+      return Fault{" is not signed, and this kernel loads only signed modules",
+                   "sign it, and do not strip it afterwards"};
+    }
+    return std::nullopt;
+  }
+
+  static Fault missing_dependency(const std::string& name) {
+    return {fmt::format(" needs the module {}, which is not in the image", name),
+            "add it; `kernel.modules` brings dependencies by itself"};
+  }
+
+  // OpenHCL's init hands each file to the kernel as it is, and panics at the first refusal.
+  void judge_in_order(const std::vector<FoundModule>& modules) {
+    const auto name_of = [](const FoundModule& module) {
+      return module.info && !module.info->name.empty() ? module.info->name : module.name;
+    };
+    std::map<std::string, ImagePath> loaded;
+    // With no kernel to compare with, they must at least be for one and the same.
+    std::string release = running_;
+    for (const FoundModule& module : modules) {
+      const auto panic = [&](const Fault& fault) {
+        report(Status::fail, "OpenHCL's init will panic: ", module.path, fault);
+      };
+      if (!module.info) {
+        panic({" is not a kernel module, or is damaged",
+               "that init loads every file under /lib/modules, so keep only modules there; "
+               "`kernel.module-layout: ordered` writes no index"});
+        continue;
+      }
+      if (release.empty()) release = module.info->release;
+      present_.emplace(module.info->release, name_of(module));
+      if (module.is_compressed) panic({" is compressed", "put it there decompressed"});
+      if (!is_utf8(module.path.name())) panic({" has a name that is not UTF-8", "rename it"});
+      if (const auto fault = refusal(module, *module.info, release)) panic(*fault);
+      for (const std::string& dependency : module.info->depends) {
+        if (loaded.contains(dependency)) continue;
+        const auto later = std::ranges::find(modules, dependency, name_of);
+        panic(later == modules.end()
+                  ? Fault{fmt::format(" needs the module {}, which is not under /lib/modules",
+                                      dependency),
+                          "add it to the rootfs list, under a path that sorts earlier"}
+                  : Fault{fmt::format(" needs {}, which is loaded after it", later->path.str()),
+                          "they are loaded in the order of their paths: move that one forward"});
+      }
+      const auto [first, is_new] = loaded.emplace(name_of(module), module.path);
+      if (!is_new && !first->first.empty()) {
+        panic({fmt::format(" is the module {} again, after {}", first->first, first->second.str()),
+               "the kernel loads a module only once: remove one of them"});
+      }
+    }
+  }
+
+  void judge_for_modprobe(const std::vector<FoundModule>& modules, Status gravity) {
+    for (const FoundModule& module : modules) {
+      if (module.info) present_.emplace(module.info->release, module.name);
+    }
+    for (const FoundModule& module : modules) {
+      const auto object = [&](const Fault& fault) { report(gravity, "", module.path, fault); };
+      if (!module.info) {
+        object({" is not a kernel module, or is damaged", "copy it again"});
+        continue;
+      }
+      const std::string& release = module.info->release;
+      const std::string folder = release_of_folder(module.path);
+      if (const auto fault = refusal(module, *module.info, running_.empty() ? folder : running_)) {
+        object(*fault);
+      } else if (!folder.empty() && folder != release) {
+        object({fmt::format(" is for kernel {}, but lies under {}", release, folder),
+                "modprobe looks under /lib/modules/" + release});
+      }
+      for (const std::string& dependency : module.info->depends) {
+        if (!present_.contains({release, dependency})) object(missing_dependency(dependency));
+      }
+    }
+  }
+
+  const Context& context_;
+  std::string running_;
+  // The release and name of each module.
+  std::set<std::pair<std::string, std::string>> present_;
+  SeenFiles seen_;
+  Findings findings_;
+};
+
+}  // namespace
+
+CheckResult check_modules(Context& context) {
+  return ModuleJudge(context).judge();
+}
+
+}  // namespace pack
