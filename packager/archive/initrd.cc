@@ -6,6 +6,7 @@
 #include "archive/newc.h"
 #include "archive/read_ahead.h"
 #include "base/files.h"
+#include "image/hard_links.h"
 
 namespace pack {
 namespace {
@@ -65,7 +66,7 @@ class Input {
 class Reader {
  public:
   Reader(Bytes image, std::string name, KeepData keep, const ReadLimits& limits,
-         const Tree* underneath)
+         Underneath underneath)
       : image_(std::move(image)),
         name_(std::move(name)),
         keep_(std::move(keep)),
@@ -84,6 +85,7 @@ class Reader {
     if (initrd_.segments.empty() && initrd_.problems.empty()) refuse(image_.view(), "");
     if (bootconfig) initrd_.segments.push_back(*bootconfig);
     attach_data();
+    excuse_harmless_drops();
     return std::move(initrd_);
   }
 
@@ -96,6 +98,15 @@ class Reader {
     enum { nowhere, image, spool } place;
   };
 
+  // A member that the kernel did not make. Whether that costs a file shows only at the end.
+  struct Dropped {
+    size_t problem;
+    std::string place;
+    Member member;
+    std::string obstacle;
+    bool comes_again = false;
+  };
+
   [[noreturn]] void refuse(std::string_view data, const std::string& wrapping) const {
     fail(
         "{} is not an initrd: it looks like {}{}\n  an initrd is a newc cpio archive, plain or "
@@ -103,14 +114,18 @@ class Reader {
         name_, describe_contents(data), wrapping);
   }
 
-  void report(Kind kind, const std::string& text) {
+  std::string current_place() const {
     std::string place = fmt::format("at byte {}", segment_offset_ + inner_offset_);
     if (segment_codec_ != Codec::none) {
       place =
           fmt::format("in the {} segment at byte {}", to_string(segment_codec_), segment_offset_);
       if (inner_offset_ > 0) place += fmt::format(", at unpacked byte {}", inner_offset_);
     }
-    initrd_.problems.push_back({kind, place + ", " + text});
+    return place;
+  }
+
+  void report(Kind kind, const std::string& text) {
+    initrd_.problems.push_back({kind, current_place() + ", " + text});
   }
 
   std::optional<Segment> cut_off_bootconfig() {
@@ -252,10 +267,21 @@ class Reader {
     return parse_newc_header(text + take_text(input, kNewcHeaderSize - 6, "a header"));
   }
 
+  // No kernel that minds gets past the first such header, so only that one is reported.
+  void check_fields(const NewcHeader& header) {
+    if (header.malformed_field.empty() || std::exchange(seen_malformed_, true)) return;
+    report(Kind::stops_since_7_2,
+           fmt::format("Linux 7.2 and later stop unpacking: the header's field `{}` is not eight "
+                       "hexadecimal digits\n"
+                       "make the archive again, with `cpio -o -H newc` or `pack build`",
+                       header.malformed_field));
+  }
+
   // Returns true for a trailer.
   bool read_member(Input& input) {
     const uint64_t start = inner_offset_ = input.position();
     NewcHeader header = read_header(input);
+    check_fields(header);
     Member& member = header.member;
     const uint64_t name_span = align_up(kNewcHeaderSize + header.name_size, 4) - kNewcHeaderSize;
     const uint64_t span = align_up(kNewcHeaderSize + name_span + member.size, 4);
@@ -301,18 +327,80 @@ class Reader {
       }
       obstacle = replay_.apply(member, stored_.size());
     }
-    if (obstacle) {
-      const bool orphan = obstacle->ends_with("does not exist");
-      report(Kind::drops,
-             fmt::format("the kernel drops {}: {}\n{}", member.name, *obstacle,
-                         orphan ? "put each directory before its contents in the archive"
-                                : "remove the entry, or what is in its way"));
-    }
+    obstacle ? report_drop(member, *obstacle) : note_made(member);
     if (!S_ISREG(member.mode)) return;
     check_microcode(member.name);
     const uint32_t sum = store_data(input, header);
     if (header.has_checksum && sum != header.checksum && !obstacle) {
       throw Stop{fmt::format("{} fails its checksum\n{}", member.name, kRebuild)};
+    }
+  }
+
+  // "./a//b/" and "/a/b" are one name. `..` stays, since it may follow a symlink.
+  static std::string plain_name(std::string_view name) {
+    std::string plain;
+    for (const std::string_view part : split(name, '/')) {
+      if (!part.empty() && part != ".") plain.append("/").append(part);
+    }
+    return plain;
+  }
+
+  void report_drop(const Member& member, const std::string& obstacle) {
+    waiting_.emplace(plain_name(member.name), dropped_.size());
+    dropped_.push_back({initrd_.problems.size(), current_place(), member, obstacle});
+    const bool orphan = obstacle.ends_with("does not exist");
+    report(Kind::drops, fmt::format("the kernel drops {}: {}\n{}", member.name, obstacle,
+                                    orphan ? "put each directory before its contents in the archive"
+                                           : "remove the entry, or what is in its way"));
+  }
+
+  void note_made(const Member& member) {
+    if (waiting_.empty()) return;
+    const auto [first, last] = waiting_.equal_range(plain_name(member.name));
+    for (auto it = first; it != last; ++it) {
+      const Member& earlier = dropped_[it->second].member;
+      // The other names of a hard link may have been waiting for the data that it carried.
+      const bool was_shared = earlier.links > 1 && S_ISREG(earlier.mode);
+      dropped_[it->second].comes_again =
+          !was_shared && type_of_mode(earlier.mode) == type_of_mode(member.mode);
+    }
+    waiting_.erase(first, last);
+  }
+
+  // A usr-merged layer has /lib as a symlink. Where /lib is a directory already, it stays one.
+  bool is_link_that_a_directory_stands_in_for(const Member& member) const {
+    const Tree& tree = initrd_.tree;
+    const Walk at = tree.walk(member.name, false);
+    if (!S_ISLNK(member.mode) || member.target.empty() || !at.found() ||
+        at.type != EntryType::dir) {
+      return false;
+    }
+    const std::string start = member.target.starts_with('/') ? "" : at.path.parent().str() + "/";
+    const Walk target = tree.walk(start + member.target);
+    return !target.found() || target.type == EntryType::dir;
+  }
+
+  void excuse_harmless_drops() {
+    for (const Dropped& dropped : dropped_) {
+      const Member& member = dropped.member;
+      std::string text;
+      if (dropped.comes_again) {
+        text = fmt::format("{}: {}\nno file is lost, since a later entry has the same name",
+                           member.name, dropped.obstacle);
+      } else if (const Walk at = initrd_.tree.walk(member.name);
+                 S_ISDIR(member.mode) && at.found() && at.type == EntryType::dir) {
+        text = fmt::format("an entry for {}: {}\nno file is lost, since that directory is there",
+                           at.path.str(), dropped.obstacle);
+      } else if (is_link_that_a_directory_stands_in_for(member)) {
+        text = fmt::format(
+            "the symlink {0} -> {1}, and keeps the directory of that name\n"
+            "no file is lost, but what is under {1} cannot be reached through {0}",
+            member.name, member.target);
+      } else {
+        continue;
+      }
+      initrd_.problems[dropped.problem] = {Kind::ignores,
+                                           dropped.place + ", the kernel skips " + text};
     }
   }
 
@@ -376,7 +464,11 @@ class Reader {
   std::vector<Stored> stored_;
   uint64_t members_ = 0;
   uint64_t unpacked_ = 0;
+  std::vector<Dropped> dropped_;
+  // Places in `dropped_` by name, until a member of that name is made.
+  std::multimap<std::string, size_t> waiting_;
   bool seen_compressed_ = false;
+  bool seen_malformed_ = false;
   // The place that the next report names.
   uint64_t segment_offset_ = 0;
   Codec segment_codec_ = Codec::none;
@@ -387,15 +479,16 @@ class Reader {
 
 std::vector<ArchivedFile> Initrd::all_files() const {
   std::vector<ArchivedFile> files;
+  SeenFiles seen;
   for (const auto& [path, entry] : tree) {
-    if (entry.is_file()) files.push_back({path.str(), entry.data});
+    if (entry.is_file() && seen.is_new(entry)) files.push_back({path.str(), entry.data});
   }
   files.insert(files.end(), hidden.begin(), hidden.end());
   return files;
 }
 
 Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& keep,
-                   const ReadLimits& limits, const Tree* underneath) {
+                   const ReadLimits& limits, Underneath underneath) {
   return Reader(image, name, keep, limits, underneath).read();
 }
 

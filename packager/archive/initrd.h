@@ -25,9 +25,10 @@ struct Segment {
 // A place where the kernel does something other than what the archive says.
 struct UnpackProblem {
   enum class Kind {
-    stops,    // Nothing after it is unpacked.
-    drops,    // One entry is lost.
-    ignores,  // Harmless to the tree: microcode that is not loaded early.
+    stops,            // Nothing after it is unpacked.
+    stops_since_7_2,  // Older kernels go on, and so does the reader.
+    drops,            // One entry is lost.
+    ignores,          // No file is lost: an entry is skipped, or microcode is not loaded early.
   };
   Kind kind;
   // The byte offset, the cause and, on a second line, the cure.
@@ -51,7 +52,7 @@ struct Initrd {
   // For each file that is not empty, the number of the member that gave it its data.
   std::map<ImagePath, size_t> data_members;
 
-  // Those of the tree, then the hidden ones.
+  // Those of the tree, each under its first name, then the hidden ones.
   std::vector<ArchivedFile> all_files() const;
 };
 
@@ -72,6 +73,6 @@ inline bool keep_none(size_t /*member*/) {
 
 // Damage goes into `problems`. Only a file that is no initrd at all, or is past a limit, throws.
 Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& keep = keep_all,
-                   const ReadLimits& limits = {}, const Tree* underneath = nullptr);
+                   const ReadLimits& limits = {}, Underneath underneath = {});
 
 }  // namespace pack

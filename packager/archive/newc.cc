@@ -1,8 +1,21 @@
 #include "archive/newc.h"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 
 namespace pack {
+namespace {
+
+constexpr auto kFieldNames = std::to_array<std::string_view>(
+    {"ino", "mode", "uid", "gid", "nlink", "mtime", "filesize", "devmajor", "devminor", "rdevmajor",
+     "rdevminor", "namesize", "check"});
+
+bool is_hex_digit(char c) {
+  return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f') || (c >= 'A' && c <= 'F');
+}
+
+}  // namespace
 
 NewcHeader parse_newc_header(std::string_view text) {
   const auto field = [&](size_t index) {
@@ -24,6 +37,10 @@ NewcHeader parse_newc_header(std::string_view text) {
   header.name_size = field(11);
   header.has_checksum = text[5] == '2';
   header.checksum = field(12);
+  const std::string_view fields = text.substr(6, 8 * kFieldNames.size());
+  if (const auto* odd = std::ranges::find_if_not(fields, is_hex_digit); odd != fields.end()) {
+    header.malformed_field = kFieldNames.at(static_cast<size_t>(odd - fields.begin()) / 8);
+  }
   return header;
 }
 

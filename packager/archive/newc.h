@@ -16,10 +16,12 @@ struct NewcHeader {
   uint32_t name_size = 0;
   bool has_checksum = false;
   uint32_t checksum = 0;
+  // The name of the first field that is not eight hexadecimal digits; empty if all are.
+  std::string_view malformed_field;
 };
 
-// Reads the 110 bytes as leniently as the kernel: a field ends at its first character that is no
-// hexadecimal digit. The magic number has been checked.
+// Reads the 110 bytes as leniently as kernels before 7.2: a field ends at its first character that
+// is no hexadecimal digit. The magic number has been checked.
 NewcHeader parse_newc_header(std::string_view text);
 
 // The checksum of the 070702 format, and of a bootconfig.

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "checks/context.h"
+#include "image/hard_links.h"
 
 namespace pack {
 namespace {
@@ -42,17 +43,20 @@ void compare_all(const Context& context, const Expectation& expectation, Finding
   const char* const cure = is_record
                                ? "the image was changed after the build: build it again"
                                : "build the image from this manifest, with the same -D and --with";
+  SeenFiles seen;
   for (const auto& [path, expected] : expectation.entries) {
     const Walk at = context.tree.walk(path.str(), expected.entry.is_dir());
     if (!at.found()) {
       findings.fail(
           fmt::format("{} is in {}, but not in the image", path.str(), expectation.source), cure);
-    } else if (const Strings changes = compare(expected, context.tree.load(at.path), untouched);
-               !changes.empty()) {
-      findings.fail(fmt::format("{} differs from {}: {}", path.str(), expectation.source,
-                                join(changes, ", ")),
-                    cure);
+      continue;
     }
+    const Entry found = context.tree.load(at.path);
+    const std::string changes = join(compare(expected, found, untouched), ", ");
+    if (changes.empty() || !seen.is_new(found, changes)) continue;
+    findings.fail(fmt::format("{}{} differs from {}: {}", path.str(), context.placed_by(at.path),
+                              expectation.source, changes),
+                  cure);
   }
   Strings extra;
   for (const auto& [path, entry] : context.tree) {
@@ -70,6 +74,15 @@ void compare_all(const Context& context, const Expectation& expectation, Finding
   }
 }
 
+// Only a kernel that is known to be older gets past what stops 7.2.
+Status gravity_of(const UnpackProblem& problem, const Kernel* kernel) {
+  if (problem.kind == UnpackProblem::Kind::ignores) return Status::warn;
+  if (problem.kind != UnpackProblem::Kind::stops_since_7_2 || kernel == nullptr)
+    return Status::fail;
+  const std::optional<KernelVersion> version = KernelVersion::parse(kernel->release);
+  return version && *version < KernelVersion{7, 2} ? Status::warn : Status::fail;
+}
+
 }  // namespace
 
 CheckResult check_unpack(Context& context) {
@@ -78,8 +91,8 @@ CheckResult check_unpack(Context& context) {
   Findings findings;
   for (const UnpackProblem& problem : initrd->problems) {
     const size_t cut = problem.message.rfind('\n');
-    findings.add(problem.kind == UnpackProblem::Kind::ignores ? Status::warn : Status::fail,
-                 problem.message.substr(0, cut), problem.message.substr(cut + 1));
+    findings.add(gravity_of(problem, context.subject.kernel), problem.message.substr(0, cut),
+                 problem.message.substr(cut + 1));
   }
   return findings.or_pass(fmt::format("{} in {}", count_of(context.tree.size(), "entry", "entries"),
                                       count_of(initrd->segments.size(), "segment")));
@@ -153,7 +166,9 @@ CheckResult check_limits(Context& context) {
 
 CheckResult check_permissions(Context& context) {
   Findings findings;
+  SeenFiles seen;
   for (const auto& [path, entry] : context.tree) {
+    if (!seen.is_new(entry)) continue;
     const auto point_out = [&, &shown = path](const char* what) {
       findings.warn(fmt::format("{}{} is {}", shown.str(), context.placed_by(shown), what),
                     "if that is not meant, give it another `mode`");

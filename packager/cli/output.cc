@@ -93,7 +93,8 @@ int report_problems(const std::string& name, const Initrd& initrd) {
   int status = kExitOk;
   for (size_t i = 0; i < initrd.problems.size(); ++i) {
     const UnpackProblem& problem = initrd.problems[i];
-    const bool stops = problem.kind == UnpackProblem::Kind::stops;
+    const bool stops = problem.kind == UnpackProblem::Kind::stops ||
+                       problem.kind == UnpackProblem::Kind::stops_since_7_2;
     if (stops) status = kExitCheckFailed;
     if (i < kMostProblemsShown || stops) {
       warn("{}: {}", name, replace_all(problem.message, "\n", "\n  "));

@@ -13,7 +13,8 @@ std::string link_failure() {
 
 }  // namespace
 
-Replay::Replay(unsigned link_depth, const Tree* underneath) : link_depth_(link_depth) {
+Replay::Replay(unsigned link_depth, Underneath underneath)
+    : link_depth_(link_depth), underneath_(underneath) {
   Entry console = Entry::file({}, 0600, kBuiltIntoKernel);
   console.type = EntryType::character;
   console.major = 5;
@@ -21,9 +22,43 @@ Replay::Replay(unsigned link_depth, const Tree* underneath) : link_depth_(link_d
   create(ImagePath("/dev"), Entry::dir(0755, kBuiltIntoKernel));
   create(ImagePath("/dev/console"), console);
   create(ImagePath("/root"), Entry::dir(0700, kBuiltIntoKernel));
-  if (underneath == nullptr) return;
-  for (const auto& [path, entry] : *underneath) {
-    const Walk at = underneath->walk(path.str());
+  if (underneath.tree == nullptr) return;
+  if (underneath.use == Underneath::Use::everything) {
+    start_from(*underneath.tree);
+  } else {
+    borrow_directories(*underneath.tree);
+  }
+}
+
+void Replay::start_from(const Tree& underneath) {
+  std::map<uint64_t, uint64_t> inode_of_group;
+  for (const auto& [path, entry] : underneath) {
+    if (!entry.is_dir()) tree_.erase(path);
+    if (const auto known = inode_of_group.find(entry.link_group); known != inode_of_group.end()) {
+      Entry link = entry;
+      link.link_group = known->second;
+      ++inodes_[known->second].names;
+      tree_.set(path, std::move(link));
+      continue;
+    }
+    if (entry.link_group != 0) inode_of_group[entry.link_group] = inodes_.size();
+    create(path, entry);
+  }
+}
+
+bool Replay::holds_only_borrowed(const ImagePath& directory) const {
+  if (underneath_.tree == nullptr || underneath_.use != Underneath::Use::directories ||
+      directory.is_root() || !underneath_.tree->has_children(directory)) {
+    return false;
+  }
+  return std::ranges::all_of(tree_.subtree(directory), [](const auto& item) {
+    return item.second.is_dir() && item.second.origin == kBuiltIntoKernel;
+  });
+}
+
+void Replay::borrow_directories(const Tree& underneath) {
+  for (const auto& [path, entry] : underneath) {
+    const Walk at = underneath.walk(path.str());
     if (tree_.find(path) == nullptr && at.found() && at.type == EntryType::dir) {
       create(path, Entry::dir(entry.mode, kBuiltIntoKernel));
     }
@@ -108,6 +143,7 @@ Replay::Obstacle Replay::apply_file(const Member& member, size_t number) {
   set_attributes(at, member);
   // The file is opened, not replaced, so all its other names change with it.
   Inode& inode = inodes_[tree_.find(at.path)->link_group];
+  inode.is_written = inode.is_written || member.size > 0 || linked == Linked::no;
   if (member.size > 0) {
     inode.data_member = number;
   } else if (linked == Linked::no) {
@@ -118,7 +154,11 @@ Replay::Obstacle Replay::apply_file(const Member& member, size_t number) {
 
 Replay::Obstacle Replay::apply_symlink(const Member& member) {
   clear_unless(member.name, std::nullopt);
-  const Walk at = place_for(member.name, EntryType::symlink);
+  Walk at = place_for(member.name, EntryType::symlink);
+  if (at.found() && holds_only_borrowed(at.path)) {
+    tree_.erase(at.path);
+    at = place_for(member.name, EntryType::symlink);
+  }
   Obstacle obstacle;
   if (at.end != Walk::End::absent) {
     obstacle = at.obstacle();
@@ -198,6 +238,7 @@ Replay::Result Replay::finish() && {
     entry.mode = inode.mode;
     entry.uid = inode.uid;
     entry.gid = inode.gid;
+    if (inode.is_written) entry.data = {};
     entry.link_group = inode.names > 1 ? entry.link_group + 1 : 0;
     if (inode.data_member) {
       result.data_members.emplace_hint(result.data_members.end(), path, *inode.data_member);

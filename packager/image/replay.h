@@ -26,13 +26,26 @@ struct Member {
   std::string target{};
 };
 
+// A tree that an archive is unpacked over.
+struct Underneath {
+  enum class Use {
+    // Only its directories, and its links to them, are there. They count as built in, and give way
+    // to a symlink. The result is the archive's own tree, for layering.
+    directories,
+    // All of it is there, as if the archive had been appended to it. The result is the merged tree,
+    // in which the entries that the archive named have no origin.
+    everything,
+  };
+  const Tree* tree = nullptr;
+  Use use = Use::directories;
+};
+
 // Replay is what the kernel does with an archive (init/initramfs.c), mistakes included.
 // Members are numbered by the caller, who fills in their data later.
 class Replay {
  public:
   // Starts with the kernel's default built-in archive: /dev, /dev/console and /root.
-  // The directories of `underneath`, and its links to them, count as built in too.
-  explicit Replay(unsigned link_depth = kKernelLinkDepth, const Tree* underneath = nullptr);
+  explicit Replay(unsigned link_depth = kKernelLinkDepth, Underneath underneath = {});
 
   // Returns why the member did not come out as it says, or nothing if it did.
   std::optional<std::string> apply(const Member& member, size_t number);
@@ -54,10 +67,15 @@ class Replay {
     uint32_t gid = 0;
     uint32_t names = 1;
     std::optional<size_t> data_member{};
+    // A member has written to it, so what it held underneath is gone.
+    bool is_written = false;
   };
   using Obstacle = std::optional<std::string>;
   enum class Linked { no, yes, failed };
 
+  void borrow_directories(const Tree& underneath);
+  void start_from(const Tree& underneath);
+  bool holds_only_borrowed(const ImagePath& directory) const;
   Walk locate(const std::string& name, bool follow_last) const;
   Walk place_for(const std::string& name, EntryType type) const;
   void clear_unless(const std::string& name, std::optional<EntryType> type);
@@ -69,6 +87,7 @@ class Replay {
   Obstacle apply_node(const Member& member, EntryType type);
 
   unsigned link_depth_;
+  Underneath underneath_;
   Tree tree_;
   std::vector<Inode> inodes_;
   std::map<std::pair<decltype(Member::identity), EntryType>, std::string> first_names_;

@@ -19,8 +19,8 @@ const std::vector<ContentForm>& content_forms() {
   static const std::vector<ContentForm> forms{
       {"overlay", Kind::overlay, {"sha256", "path", "uid", "gid"}},
       {"tree", Kind::tree, {"from", "sha256", "path", "mode", "uid", "gid"}},
-      {"rootfs-config", Kind::rootfs_config, {}},
-      {"layer", Kind::layer, {"sha256", "path", "if-set"}},
+      {"rootfs-config", Kind::rootfs_config, {"merge"}},
+      {"layer", Kind::layer, {"sha256", "path", "if-set", "merge"}},
       {"program", Kind::program, {"from", "sha256", "path", "debug", "mode", "uid", "gid"}},
       {"file", Kind::file, {"text", "from", "sha256", "path", "debug", "mode", "uid", "gid"}},
       {"dir", Kind::dir, {"mode", "uid", "gid"}},
@@ -299,6 +299,7 @@ class Decoder {
     if (form.kind == Kind::overlay || form.kind == Kind::layer ||
         form.kind == Kind::rootfs_config) {
       content.from = source_in(item, form.key);
+      choose(content.merge, item, "merge", {"layering", "kernel"});
     } else {
       set(content.path, item, form.key, [](const std::string& path) {
         if (trim(path).empty()) fail("the path is empty");

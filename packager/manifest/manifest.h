@@ -49,7 +49,11 @@ struct Content {
     remove
   };
 
+  // For a layer or a rootfs list: which of the two merge rules puts it over what is there.
+  enum class Merge { layering, kernel };
+
   Kind kind = Kind::file;
+  Merge merge = Merge::layering;
   ImagePath path;
   std::optional<Source> from;
   std::optional<Source> debug;
@@ -143,6 +147,8 @@ struct Manifest {
   // For update-rootfs: relative paths in rootfs lists start at the current directory, and a perf
   // that they name but that is not there is supplied.
   bool stands_in_for_script = false;
+  // False where nobody will read the symbols, so that no debug file is sought or judged.
+  bool needs_symbols = true;
   // The host files that it was read from.
   Strings files;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/log.h"
+
 namespace pack {
 namespace {
 
@@ -126,6 +128,10 @@ constexpr auto kForms = std::to_array<LineForm>({
     {"sock", EntryType::socket, "NAME MODE UID GID", 2, 5},
 });
 
+bool looks_like_mode(std::string_view text) {
+  return parse_number(text.substr(text.starts_with("0o") ? 2 : 0)).has_value();
+}
+
 const LineForm& form_of(const Strings& fields) {
   Strings keywords;
   for (const LineForm& form : kForms) {
@@ -133,14 +139,15 @@ const LineForm& form_of(const Strings& fields) {
     if (form.keyword != fields[0]) continue;
     const bool takes_more = form.type == EntryType::file;
     const bool fits = fields.size() == form.fields || (takes_more && fields.size() > form.fields);
-    if (fits && parse_number(fields[form.mode_field])) return form;
+    if (fits && looks_like_mode(fields[form.mode_field])) return form;
     fail("this line does not fit `{} {}`\n  put double quotes around a path that has a space",
          form.keyword, form.usage);
   }
   fail("unknown kind of entry `{}`{}", fields[0], suggest(fields[0], keywords));
 }
 
-RootfsLine parse_entry(std::string_view text, const Origin& origin, const Variables& variables) {
+RootfsLine parse_entry(std::string_view text, const Origin& origin, const Variables& variables,
+                       bool like_script) {
   const Strings fields = split_fields(text);
   const LineForm& form = form_of(fields);
   const auto field = [&](size_t i) {
@@ -152,7 +159,8 @@ RootfsLine parse_entry(std::string_view text, const Origin& origin, const Variab
   line.entry.type = form.type;
   if (form.keyword == "nod") line.entry = parse_device(fields[5], fields[6], fields[7]);
   line.entry.mode = parse_mode(fields[form.mode_field]);
-  if (form.type == EntryType::symlink) line.entry = Entry::symlink(field(2));
+  if (form.type == EntryType::symlink)
+    line.entry = Entry::symlink(like_script ? fields[2] : field(2));
   line.entry.uid = parse_id(fields[form.mode_field + 1]);
   line.entry.gid = parse_id(fields[form.mode_field + 2]);
   line.entry.origin = origin;
@@ -166,7 +174,7 @@ RootfsLine parse_entry(std::string_view text, const Origin& origin, const Variab
 }  // namespace
 
 std::vector<RootfsLine> parse_rootfs_config(std::string_view raw, const std::string& file,
-                                            const Variables& variables) {
+                                            const Variables& variables, bool like_script) {
   const std::string text = decode_text(raw, file);
   std::vector<RootfsLine> entries;
   Origin origin{file, 0};
@@ -186,14 +194,17 @@ std::vector<RootfsLine> parse_rootfs_config(std::string_view raw, const std::str
       wanted = blame(origin, [&] { return Condition(line, variables).holds(); });
     } else if (!line.empty() && line[0] != '#') {
       if (wanted) {
-        entries.push_back(blame(origin, [&] { return parse_entry(line, origin, variables); }));
+        entries.push_back(
+            blame(origin, [&] { return parse_entry(line, origin, variables, like_script); }));
       }
       guard_line = 0;
       wanted = true;
     }
   }
   if (guard_line != 0) {
-    fail_at({file, guard_line}, "this condition has no entry after it\n  remove it");
+    constexpr const char* kUnused = "this condition has no entry after it\n  remove it";
+    if (!like_script) fail_at({file, guard_line}, "{}", kUnused);
+    warn("{}:{}: {}", file, guard_line, kUnused);
   }
   return entries;
 }

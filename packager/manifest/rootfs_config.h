@@ -18,7 +18,9 @@ struct RootfsLine {
 };
 
 // Takes OpenHCL's dialect too: ${VAR}, $VAR, and a `#[cfg(...)]` line that guards the next entry.
+// `like_script` also follows OpenHCL's script where that is laxer: a symlink's target is not
+// expanded, and a condition that guards nothing is no error.
 std::vector<RootfsLine> parse_rootfs_config(std::string_view raw, const std::string& file,
-                                            const Variables& variables);
+                                            const Variables& variables, bool like_script = false);
 
 }  // namespace pack

@@ -1,11 +1,8 @@
 #include "archive/file_kind.h"
-#include "archive/initrd.h"
 #include "base/log.h"
 #include "image/layering.h"
-#include "manifest/rootfs_config.h"
 #include "resolve/passes.h"
 #include "sources/host_root.h"
-#include "tools/perf.h"
 
 namespace pack {
 namespace {
@@ -23,7 +20,12 @@ Entry with_attributes(Entry entry, const Content& content) {
 void add_tree(Draft& draft, const Content& content, const Source& from) {
   const Root root = draft.sources.root(from);
   Tree layer = read_all(*root, ImagePath());
+  // Each name of a host file was read by itself, but later passes know a file by its bytes.
+  std::map<uint64_t, Bytes> shared;
   for (auto& [path, entry] : layer) {
+    if (entry.link_group != 0) {
+      entry.data = shared.try_emplace(entry.link_group, entry.data).first->second;
+    }
     entry.uid = content.uid.value_or(entry.uid);
     entry.gid = content.gid.value_or(entry.gid);
     entry.replaced.clear();
@@ -34,56 +36,6 @@ void add_tree(Draft& draft, const Content& content, const Source& from) {
     lay(draft.tree, content.path, with_attributes(top, content));
   }
   lay_tree(draft.tree, content.path, layer, content.origin);
-}
-
-void add_layer(Draft& draft, const Content& content, const Source& from) {
-  const FoundFile file = draft.sources.file(from);
-  // A layer may count on the directories of what comes before it.
-  Initrd layer = read_initrd(file.entry.data, file.name, keep_all, {}, &draft.tree);
-  for (const UnpackProblem& problem : layer.problems) {
-    if (problem.kind == UnpackProblem::Kind::ignores) continue;
-    fail("{} does not unpack whole: {}", file.name, replace_all(problem.message, "\n", "\n  "));
-  }
-  drop_built_in(layer.tree);
-  lay_tree(draft.tree, ImagePath(), layer.tree, content.origin);
-}
-
-// OpenHCL's lists name a perf that its kernel package does not always have.
-bool is_left_to_tools(Draft& draft, const RootfsLine& line, const Source& from) {
-  const std::string name = line.paths[0].name();
-  const bool supplies = draft.manifest.stands_in_for_script || draft.manifest.with_perf_tools();
-  if (!supplies || (line.paths[0].str() != kPerfPath && line.paths[0].str() != kTracePath)) {
-    return false;
-  }
-  const bool missing = !draft.sources.exists(from);
-  if (missing) {
-    note("{}: {} does not exist, so pack supplies {}", line.entry.origin.str(), from.str(), name);
-  }
-  if (missing || name == "perf") {
-    draft.tools.try_emplace(name, ToolSpec{std::nullopt, line.entry.origin});
-  }
-  return missing;
-}
-
-void add_rootfs_config(Draft& draft, const Source& from) {
-  const FoundFile list = draft.sources.file(from);
-  for (const RootfsLine& line :
-       parse_rootfs_config(list.entry.data.view(), from.str(), draft.manifest.variables)) {
-    blame(line.entry.origin, [&] {
-      if (!line.from) return static_cast<void>(lay(draft.tree, line.paths[0], line.entry));
-      Source source = *line.from;
-      if (draft.manifest.stands_in_for_script && source.kind == Source::Kind::path) {
-        source.location = source.typed;
-      }
-      if (is_left_to_tools(draft, line, source)) return;
-      FoundFile file = draft.sources.file(source);
-      const Bytes data = file.entry.data;
-      file.entry = line.entry;
-      file.entry.data = data;
-      file.entry.link_group = line.paths.size() > 1 ? new_link_group() : 0;
-      for (const ImagePath& path : line.paths) draft.add_file(path, {file});
-    });
-  }
 }
 
 // With no `from`, it is the file that the image has already, or else the sysroot's.
@@ -174,7 +126,7 @@ void add_content(Draft& draft, const Content& content) {
     case Kind::layer:
       return add_layer(draft, content, from);
     case Kind::rootfs_config:
-      return add_rootfs_config(draft, from);
+      return add_rootfs_list(draft, content, from);
     case Kind::program:
       return add_program(draft, content);
     case Kind::file:

@@ -30,6 +30,10 @@ const Provenance* Draft::provenance_of(const Entry& entry) const {
   return it == provenance_.end() ? nullptr : &it->second;
 }
 
+bool Draft::finds_init_in(const Tree& candidate) const {
+  return candidate.read(manifest.init ? manifest.init->text : "/init").has_value();
+}
+
 Resolved resolve(const Manifest& manifest, Sources& sources) {
   Draft draft(manifest, sources);
   add_contents(draft);
@@ -37,10 +41,13 @@ Resolved resolve(const Manifest& manifest, Sources& sources) {
   add_tools(draft);
   follow_libraries(draft);
   add_modules(draft);
-  split_symbols(draft);
-  add_kernel_symbols(draft);
   // An index that came with a layer is about another image.
-  if (manifest.with_perf_tools() || draft.tree.read(kIndexPath)) write_index(draft);
+  const bool has_index = manifest.with_perf_tools() || draft.tree.read(kIndexPath);
+  if (manifest.needs_symbols || has_index) {
+    split_symbols(draft);
+    add_kernel_symbols(draft);
+  }
+  if (has_index) write_index(draft);
   return std::move(static_cast<Resolved&>(draft));
 }
 

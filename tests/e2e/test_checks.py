@@ -51,6 +51,60 @@ def test_unpack_and_decompressors(init: bytes, plain: Path) -> None:
                                          status=2).stderr
 
 
+def test_a_malformed_header_fails_unless_the_kernel_is_known_to_take_it(init: bytes,
+                                                                        plain: Path) -> None:
+    image = archive(program("init", init))
+    image = image[:46] + b"0       " + image[54:]
+    assert "`mtime` is not eight" in finding("unpack", image)
+    finding("unpack", image, "--kernel", plain / "kernel", status="warn")
+    assert "/init" in pack("ls", "image", status=1).stdout
+    build("contents: [{layer: image}]")
+    assert verify("out")["unpack"]["status"] == "pass"
+
+
+def with_names(data: bytes, mode: int = 0o755, suffix: str = "") -> bytes:
+    """One file under twenty names, with the data on the last, as cpio writes it."""
+    return b"".join(file(f"usr/bin/n{i:02}{suffix}", data if i == 19 else b"", mode, links=20,
+                         inode=9) for i in range(20))
+
+
+def test_one_file_gives_one_finding(init: bytes, perf: Path, demo: Path) -> None:
+    dynamic = Path("/bin/true").read_bytes()
+    library = cc("lib", "int puts(const char*); int f(void) { return puts(0); }", "-shared")
+    indexed = (demo / "initrd.cpio.gz").read_bytes()
+    cases: list[tuple[str, bytes, list[Word]]] = [
+        ("unwind", with_names(cc("app", "int main(void) {}", "-static").read_bytes()), []),
+        ("programs", with_names(init[:9000]), []),
+        ("libraries", with_names(library.read_bytes()), []),
+        ("scripts", with_names(b"#!/bin/gone\n"), []),
+        ("scripts", with_names(b"#!/usr/bin/env gone\n") + program("usr/bin/env", init), []),
+        ("permissions", with_names(init, 0o4755), []),
+        ("modules", with_names(b"junk", suffix=".ko"), []),
+        ("no-profiler", with_names(perf.read_bytes()), ["--without-perf-tools"]),
+        ("index", indexed + with_names(init), []),
+        ("bundle", with_names(init), ["--symbols", demo / "symbols"])]
+    for check, members, flags in cases:
+        message = verify(write("image", USR + members), *flags)[check]["message"]
+        found = [line for line in message.splitlines() if not line.startswith(" ")]
+        assert len(found) == 1 and "/usr/bin/n00" in found[0], (check, message)
+
+    checks = verify(write("image", USR + with_names(dynamic)))
+    assert checks["libraries"]["message"].count("needs the interpreter") == 1
+    assert "also named /usr/bin/n01, /usr/bin/n02 and 17 more" in checks["libraries"]["message"]
+    assert checks["programs"]["message"].startswith("1 program ")
+
+
+def test_one_file_gives_one_warning_in_a_build() -> None:
+    static_program("tree/a", "-Wl,--build-id=none")
+    write("tree/a.dbg", "stale")
+    for name in ("b", "c"):
+        os.link("tree/a", f"tree/{name}")
+        os.link("tree/a.dbg", f"tree/{name}.dbg")
+    errors = build("contents: [{overlay: tree}]").stderr
+    assert errors.count("is not used for") == errors.count("has no build id") == 1
+    assert pack("symbols", "add", "bundle", "tree").stderr.count("has no build id") == 1
+
+
 def test_init(init: bytes, plain: Path) -> None:
     shell = USR + program("usr/bin/sh", init)
     foreign = init[:18] + b"\xb7\0" + init[20:]

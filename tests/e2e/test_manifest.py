@@ -227,6 +227,19 @@ def test_layers_are_merged_and_microcode_stays_first(init: bytes) -> None:
     assert "does not unpack whole" in build("contents: [{layer: layer}]", status=2).stderr
 
 
+def test_a_layer_s_symlink_over_a_directory_under_each_rule(init: bytes) -> None:
+    write("layer", newc.archive(newc.dirs("usr", "usr/lib"), newc.symlink("lib", "usr/lib"),
+                                newc.program("init", init)))
+    write("a", init)
+    body = "contents: [{file: /lib/modules/a, from: a}, {layer: layer, merge: %s}]"
+    build(body % "layering")
+    assert "/usr/lib/modules/a" in listing("out") and read("out", "/init") != init
+    build(body % "kernel")
+    assert "/lib/modules/a" in listing("out") and read("out", "/init") == init
+    assert read("out", "/lib/modules/a") != init
+    assert "`kernel`?" in build(body % "kernal", status=2).stderr
+
+
 SAVED_AS: dict[str, Callable[[str], bytes]] = {
     "mark": lambda text: text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),

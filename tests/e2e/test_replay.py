@@ -89,6 +89,9 @@ CASES: dict[str, tuple[bytes, str]] = {
     "things over directories": (archive(dirs("full", "empty", "empty2"), file("full/x"),
                                         symlink("full", "x"), file("full"), file("empty"),
                                         symlink("empty2", "full")), "drops full"),
+    "usr-merged layer": (archive(dirs("lib", "lib/modules", "run", "var", "var/run")) +
+                         archive(dirs("usr", "usr/lib"), symlink("lib", "usr/lib"), file("lib/x"),
+                                 symlink("var/run", "../run")), "skips the symlink lib"),
     "hard links": (archive(linked("first"), linked("last", b"late"), linked("c", b"early", 8),
                            linked("d", b"", 8), file("first", b"changes both", 0o600)), ""),
     "trailer forgets links": (archive(linked("a", b"1")) + archive(linked("b", b"22")) +

@@ -1,0 +1,97 @@
+// An existing initrd as contents, by either of the two merge rules.
+
+#include "archive/initrd.h"
+#include "base/log.h"
+#include "image/layering.h"
+#include "resolve/passes.h"
+
+namespace pack {
+namespace {
+
+// pack writes every header anew, so one that only newer kernels refuse does no harm.
+Tree unpack_whole(const FoundFile& file, Underneath underneath) {
+  Initrd layer = read_initrd(file.entry.data, file.name, keep_all, {}, underneath);
+  for (const UnpackProblem& problem : layer.problems) {
+    if (problem.kind == UnpackProblem::Kind::stops || problem.kind == UnpackProblem::Kind::drops) {
+      fail("{} does not unpack whole: {}", file.name, replace_all(problem.message, "\n", "\n  "));
+    }
+  }
+  drop_built_in(layer.tree);
+  return std::move(layer.tree);
+}
+
+// A layer may count on the directories of what comes before it.
+void lay_over(Tree& tree, const FoundFile& file, const Origin& origin) {
+  lay_tree(tree, ImagePath(), unpack_whole(file, {&tree, Underneath::Use::directories}), origin);
+}
+
+// The tree that the kernel makes of `before` with the layer appended to it.
+Tree unpacked_over(const Tree& before, const FoundFile& file, const Origin& origin) {
+  Tree tree = unpack_whole(file, {&before, Underneath::Use::everything});
+  std::map<uint64_t, uint64_t> groups;
+  for (auto& [path, entry] : tree) {
+    if (entry.link_group != 0) {
+      uint64_t& group = groups[entry.link_group];
+      if (group == 0) group = new_link_group();
+      entry.link_group = group;
+    }
+    if (!entry.origin.file.empty()) continue;
+    entry.origin = origin;
+    const Entry* old = before.find(path);
+    if (old == nullptr) continue;
+    entry.reason.clear();
+    entry.replaced = old->replaced;
+    if (!old->is_dir() || !entry.is_dir()) entry.replaced.push_back(old->origin);
+  }
+  return tree;
+}
+
+// The kernel writes into a file that exists, so one name of busybox can spoil all the others.
+void warn_of_changed_links(const Tree& before, const Tree& after, const Origin& origin) {
+  Strings changed;
+  for (const auto& [path, entry] : after) {
+    const Entry* old =
+        entry.link_group != 0 && entry.origin != origin ? before.find(path) : nullptr;
+    if (old != nullptr && old->data.data() != entry.data.data() && !(old->data == entry.data)) {
+      changed.push_back(path.str());
+    }
+  }
+  if (changed.empty()) return;
+  warn(
+      "{}: this layer overwrites a file that has hard links, so these change with it: {}\n"
+      "  to replace one name alone, make it a symlink in the layer",
+      origin.str(), join_some(changed, 3));
+}
+
+}  // namespace
+
+void add_layer(Draft& draft, const Content& content, const Source& from) {
+  const FoundFile file = draft.sources.file(from);
+  if (content.merge == Content::Merge::layering) return lay_over(draft.tree, file, content.origin);
+  // Appending nothing changes nothing.
+  if (file.entry.data.empty()) return;
+
+  Tree merged = unpacked_over(draft.tree, file, content.origin);
+  if (draft.finds_init_in(draft.tree) && !draft.finds_init_in(merged)) {
+    Tree layered = draft.tree;
+    lay_over(layered, file, content.origin);
+    if (draft.finds_init_in(layered)) {
+      warn(
+          "{}: a directory of this layer would replace a symlink on the path to init, so the "
+          "layer follows the image's symlinks instead\n  OpenHCL's own script makes an image that "
+          "cannot start from it: put its files under /usr",
+          content.origin.str());
+      merged = std::move(layered);
+    }
+  }
+  warn_of_changed_links(draft.tree, merged, content.origin);
+  // The guest is promised the tree that appending the layer gives, so none of it is stripped.
+  std::set<const char*> earlier;
+  for (const auto& [path, entry] : draft.tree) earlier.insert(entry.data.data());
+  for (const auto& [path, entry] : merged) {
+    if (!earlier.contains(entry.data.data())) draft.verbatim.insert(entry.data.data());
+  }
+  draft.tree = std::move(merged);
+}
+
+}  // namespace pack
