@@ -3,6 +3,7 @@ version: 1
 init: /underhill-init
 contents: []
 symbols: {guest: keep}
-# The script that it stands in for checks nothing, so all that is not about perf only warns.
+# The script that it stands in for checks nothing. So what neither keeps OpenHCL from starting nor
+# perf from working only warns.
 checks:
-  allow: [decompressors, init, scripts, console, programs, libraries, links, modules, kernel-symbols]
+  allow: [scripts, console, programs, libraries, links]

@@ -1,8 +1,10 @@
 #include "build/update_rootfs.h"
 
 #include "archive/writer.h"
+#include "base/log.h"
 #include "build/demands.h"
 #include "build/session.h"
+#include "resolve/rootfs_list.h"
 
 namespace pack {
 namespace {
@@ -12,12 +14,48 @@ void add_contents(Manifest& manifest, Content::Kind kind, const Strings& paths,
   for (const std::string& path : paths) {
     Content& content = manifest.contents.emplace_back();
     content.kind = kind;
+    content.merge = Content::Merge::kernel;
     content.from = Source::parse_argument(path, flag);
     content.origin = {flag + " " + path};
   }
 }
 
-Manifest manifest_for(const UpdateRootfsOptions& options) {
+// The script never looks at the kernel, and its package may hold modules alone.
+std::optional<KernelSpec> kernel_in_package(const UpdateRootfsOptions& options) {
+  const auto part = [&](const char* name) -> std::optional<Source> {
+    const fs::path path = fs::path(options.package_root) / name;
+    if (!is_file(path)) return std::nullopt;
+    return Source::parse_argument(path, "--package-root");
+  };
+  KernelSpec kernel;
+  kernel.image = part(options.arch == Arch::x86_64 ? "vmlinux" : "Image");
+  kernel.config = part("kernel_config");
+  if (!kernel.image && !kernel.config) return std::nullopt;
+  kernel.from = Source::parse_argument(options.package_root, "--package-root");
+  return kernel;
+}
+
+// Where no symbols are wanted, the kernel only says what the modules must fit. So its names are
+// not read, and a part that cannot be read is no reason to refuse what the script takes.
+Kernel kernel_to_compare_with(const KernelSpec& spec, Sources& sources) {
+  Kernel kernel;
+  const auto read = [&](const std::optional<Source>& source, const auto& take) {
+    try {
+      if (source) take(sources.raw(*source), source->str());
+    } catch (const Error& error) {
+      warn("the image is not checked against this part of the kernel package: {}", error.what());
+    }
+  };
+  read(spec.image, [&](const Bytes& file, const std::string& name) {
+    kernel.release = KernelImage::read(file, name).release;
+  });
+  read(spec.config, [&](const Bytes& file, const std::string& name) {
+    kernel.config = KernelConfig::parse(file, name);
+  });
+  return kernel;
+}
+
+Manifest manifest_for(const UpdateRootfsOptions& options, bool with_perf_tools) {
   const auto absolute = [](const std::string& path) { return fs::absolute(path).native(); };
   const Definitions definitions{
       {"OPENHCL_OPENVMM_PATH", absolute(options.program)},
@@ -30,35 +68,32 @@ Manifest manifest_for(const UpdateRootfsOptions& options) {
   };
   Manifest manifest =
       load_manifest("pack:manifests/openhcl/update-rootfs.yaml",
-                    options.with_perf_tools ? Strings{"perf-tools"} : Strings(), definitions);
+                    with_perf_tools ? Strings{"perf-tools"} : Strings(), definitions);
   manifest.arch = options.arch;
   manifest.stands_in_for_script = true;
   add_contents(manifest, Content::Kind::rootfs_config, options.rootfs_configs, "--rootfs-config");
   add_contents(manifest, Content::Kind::overlay, options.directories, "--add-dir");
   add_contents(manifest, Content::Kind::layer, options.layers, "--layer");
-  // The script never looks at the kernel, and its package may hold modules alone.
-  const bool has_kernel = is_file(fs::path(options.package_root) /
-                                  (options.arch == Arch::x86_64 ? "vmlinux" : "Image"));
-  const bool has_config = is_file(fs::path(options.package_root) / "kernel_config");
-  if ((options.with_perf_tools || !options.symbols.empty()) && (has_kernel || has_config)) {
-    KernelSpec& kernel = manifest.kernel.emplace();
-    kernel.from = Source::parse_argument(options.package_root, "--package-root");
-    if (has_config) {
-      kernel.config =
-          Source::parse_argument(options.package_root + "/kernel_config", "--package-root");
-    }
-  }
+  manifest.needs_symbols = with_perf_tools || !options.symbols.empty();
+  if (manifest.needs_symbols) manifest.kernel = kernel_in_package(options);
   return manifest;
 }
 
 }  // namespace
 
 std::vector<CheckResult> update_rootfs(const UpdateRootfsOptions& options) {
-  const Manifest manifest = manifest_for(options);
+  Manifest manifest = manifest_for(options, options.with_perf_tools);
   Session session(manifest, {});
-  const Resolved resolved = resolve(manifest, session.sources());
+  // Adding such a list is how flowey's --with-perf-tools reaches the script.
+  if (!options.with_perf_tools && a_rootfs_list_names_perf(manifest, session.sources())) {
+    manifest = manifest_for(options, true);
+  }
+  Resolved resolved = resolve(manifest, session.sources());
+  if (const auto kernel = manifest.needs_symbols ? std::nullopt : kernel_in_package(options)) {
+    resolved.kernel = kernel_to_compare_with(*kernel, session.sources());
+  }
   Subject subject = subject_for(manifest, resolved, Codec::gzip);
-  if (!resolved.perf_source.empty()) subject.perf = PerfExpectation::present;
+  if (!manifest.needs_symbols) subject.bundle = nullptr;
   std::vector<CheckResult> checks = run_checks(subject);
   if (!all_passed(checks)) return checks;
 

@@ -22,8 +22,8 @@ struct UpdateRootfsOptions {
   fs::path symbols;
 };
 
-// Writes the image unless a check fails. As the script checks nothing, only the checks that are
-// about perf can fail; the others warn.
+// Writes the image unless a check fails. The script checks nothing, so only what would keep
+// OpenHCL from starting, or perf from working, is a failure. The other checks warn.
 std::vector<CheckResult> update_rootfs(const UpdateRootfsOptions& options);
 
 }  // namespace pack

@@ -37,7 +37,9 @@ int run_update_rootfs(const Arguments& arguments) {
     if (layer == "--interactive") layer = interactive_layers(options.arch) / "dbgrd.cpio.gz";
     if (layer == "--min-interactive") layer = interactive_layers(options.arch) / "shell.cpio.gz";
   }
-  return report_checks(update_rootfs(options));
+  const int status = report_checks(update_rootfs(options));
+  if (status != kExitOk) note("nothing was written");
+  return status;
 }
 
 Subcommand update_rootfs_command() {
@@ -66,7 +68,7 @@ Subcommand update_rootfs_command() {
           {"--interactive", &options.layers, "Add the layer dbgrd.cpio.gz from $OPENVMM_DEPS_*"},
           {"--min-interactive", &options.layers, "Add the layer shell.cpio.gz from there"},
           {"--with-perf-tools", &options.with_perf_tools,
-           "Add a static perf, trace, pack-record and the debuginfo index"},
+           "Add perf, trace, pack-record and the debuginfo index, as a list that names perf does"},
           {"--symbols", &a->symbols, "Write the symbol bundle there", "DIR"},
       },
       [a] { return run_update_rootfs(*a); }};
