@@ -6,5 +6,6 @@ vars:
   OPENHCL_KERNEL_ARCH: arm64
   OPENHCL_IGVM_RECIPE: aarch64
 contents:
-  - layer: ${OPENVMM_DEPS_AARCH64}/shell.cpio.gz
+  - layer: ${OPENVMM_DEPS_AARCH64}/${OPENHCL_LAYER}.cpio.gz
+    merge: kernel
     if-set: OPENVMM_DEPS_AARCH64

@@ -6,5 +6,6 @@ vars:
   OPENHCL_KERNEL_ARCH: x64
   OPENHCL_IGVM_RECIPE: x64
 contents:
-  - layer: ${OPENVMM_DEPS_X64}/shell.cpio.gz
+  - layer: ${OPENVMM_DEPS_X64}/${OPENHCL_LAYER}.cpio.gz
+    merge: kernel
     if-set: OPENVMM_DEPS_X64

@@ -8,18 +8,25 @@ vars:
   OPENHCL_KERNEL_METADATA: ${OPENHCL_KERNEL_PATH}/kernel_build_metadata.json
   OPENHCL_BUILD_INFO: git-info:${OPENVMM}
   OPENHCL_IGVM_PROFILE: dev
+  OPENHCL_LAYER: shell
 kernel:
   from: ${OPENHCL_KERNEL_PATH}
 init: /underhill-init
 contents:
   - rootfs-config: ${OPENVMM}/openhcl/rootfs.config
+    merge: kernel
   # Nix builds have neither a build id nor a debuglink to tie openvmm_hcl.dbg to the program.
   - program: /bin/openvmm_hcl
     debug: sibling
-# The checkout's list chooses the modules, for OpenHCL's own kernel. Another may want more.
-checks: {allow: [modules]}
 igvm:
   manifest: ${OPENVMM}/vm/loader/manifests/openhcl-${OPENHCL_IGVM_RECIPE}-${OPENHCL_IGVM_PROFILE}.json
 features:
   release:
     vars: {OPENHCL_IGVM_PROFILE: release}
+  release-cfg:
+    vars: {OPENHCL_IGVM_PROFILE: release}
+  # gdb, strace and more in place of the bare shell. That layer is a pruned distribution, in which
+  # a helper program may lack its interpreter or a library. Init is still checked in full.
+  interactive:
+    vars: {OPENHCL_LAYER: dbgrd}
+    checks: {allow: [scripts, libraries, links]}

@@ -15,6 +15,7 @@ struct Arguments {
   bool perf_tools = false;
   bool debuginfo = false;
   bool release = false;
+  bool release_cfg = false;
 
   Strings resources;
   Strings tools;
@@ -34,6 +35,7 @@ Manifest manifest_with_flags(const Arguments& arguments) {
   if (arguments.perf_tools) features.emplace_back("perf-tools");
   if (arguments.debuginfo) features.emplace_back("debuginfo");
   if (arguments.release) features.emplace_back("release");
+  if (arguments.release_cfg) features.emplace_back("release-cfg");
   Manifest manifest =
       load_manifest(arguments.manifest, features, parse_definitions(arguments.definitions));
 
@@ -153,6 +155,8 @@ Subcommand build_command() {
            "Keep DWARF in the guest, and take the kernel's into the bundle"},
           {"--release", &a->release,
            "The codec's strongest level, and the manifest's `release` feature"},
+          {"--release-cfg", &a->release_cfg,
+           "The `release-cfg` feature: in OpenHCL's recipes, the -release.json manifest"},
           {"--tool", &a->tools,
            "Add a tool from the catalogue, or say where it comes from; repeatable",
            "NAME[=SOURCE]"},

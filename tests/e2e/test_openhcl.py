@@ -1,4 +1,4 @@
-"""OpenHCL's recipes and its update-rootfs.py, on a stand-in checkout and kernel package."""
+"""OpenHCL's recipes, on a stand-in checkout and kernel package."""
 
 import json
 import re
@@ -6,91 +6,34 @@ import shutil
 import tarfile
 from pathlib import Path
 
-import newc
 import pytest
-from support import (BUILT_IN, SHARED, Word, boot, listing, pack, perf_stacks, read, record, run,
-                     sections, verify, write)
+from openhcl_inputs import (MODULES, make_inputs, make_kernel_package, make_module,
+                            own_igvm_manifest, recipe_flags, shared_kernel)
+from support import (boot, build, build_id, listing, pack, parse_json, perf_stacks, read, record,
+                     run, sections, verify, write)
 
-# The stand-in for openvmm_hcl. As init, it records itself onto the NVMe disk.
-PROGRAM = """
-use std::{fs, process::Command, time::Instant};
-#[link_section = ".build_info"] #[used] static INFO: [u8; 4] = *b"info";
-#[inline(never)] fn emulate_device() -> usize { fs::read("/proc/self/stat").unwrap().len() }
-#[inline(never)] fn run_partition() -> usize {
-    let (start, mut total) = (Instant::now(), unsafe { std::ptr::read_volatile(&INFO) }.len());
-    while start.elapsed().as_secs() < 2 { for _ in 0..200 { total += emulate_device(); } }
-    total
-}
-fn main() {
-    if std::process::id() != 1 { return println!("{}", run_partition()); }
-    Command::new("/usr/bin/pack-record").args(["-o", "/tmp/perf.data", "/bin/openvmm_hcl"])
-        .status().unwrap();
-    let script = "mknod /disk b 259 0; cd /tmp; tar cf /disk perf.data; sync";
-    Command::new("/usr/bin/busybox").args(["sh", "-c", script]).status().unwrap();
-}
-"""
-OWN_LIST = """\
-slink /bin /usr/bin 0755 0 0
-dir /usr 0755 0 0
-dir /usr/bin 0755 0 0
-dir /etc 0755 0 0
-dir /tmp 1777 0 0
-nod /dev/null 0666 0 0 c 1 3
-file /lib/modules/000/pci-hyperv-intf.ko \
-${OPENHCL_MODULES_PATH}/kernel/drivers/pci/controller/pci-hyperv-intf.ko 0644 0 0
-file /bin/openvmm_hcl ${OPENHCL_OPENVMM_PATH} 0755 0 0
-slink /underhill-init /bin/openvmm_hcl 0755 0 0
-file /etc/underhill-build-info.json ${OPENHCL_BUILD_INFO} 0644 0 0
-file /etc/kernel-build-info.json ${OPENHCL_KERNEL_METADATA} 0644 0 0
-"""
-INPUTS = ["-D", "OPENVMM=openvmm", "-D", "OPENHCL_KERNEL_PATH=package",
-          "-D", "OPENHCL_OPENVMM_PATH=openvmm_hcl"]
-
-
-def make_checkout(top: Path) -> None:
-    """With OpenHCL's real list and manifests where they are at hand."""
-    real = SHARED / "openhcl"
-    write(top / "openhcl/rootfs.config",
-          (real / "rootfs.config").read_text() if real.exists() else OWN_LIST)
-    for name, line in (("dev", "OPENHCL_CONFIDENTIAL_DEBUG=1"), ("release", "")):
-        file = real / f"openhcl-x64-cvm-{name}.json"
-        guest = {"guest_svn": 1, "max_vtl": 2, "isolation_type": {"tdx": {}},
-                 "image": {"openhcl": {"command_line": line, "memory_page_count": 16384}}}
-        write(top / "vm/loader/manifests" / file.name, file.read_text() if real.exists()
-              else json.dumps({"guest_arch": "x64", "guest_configs": [guest]}))
-    for command in (["init", "-b", "topic"], ["add", "."], ["commit", "-m", "start"]):
-        run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *command,
-            cwd=top)
+INPUTS = recipe_flags()
 
 
 @pytest.fixture(scope="module")
 def workspace(shared: Path, plain: Path) -> Path:
+    """Around Debian's kernel, with a config that lacks what OpenHCL's does."""
     top = shared / "openhcl"
-    make_checkout(top / "openvmm")
-    write(top / "kernel.yaml", "version: 1\ncontents: []\nigvm: {manifest: openvmm/vm/loader/"
-          "manifests/openhcl-x64-cvm-dev.json}\nkernel: {from: 'apt:linux-image-cloud-amd64', "
-          "modules: [pci-hyperv, hv_storvsc]}")
-    pack("build", "kernel.yaml", "-o", "debian", cwd=top)
-    pack("extract", "debian", "debian-root", cwd=top)
-    shutil.copytree(next((top / "debian-root/lib/modules").iterdir()), top / "package/modules")
-    shutil.copy(top / "debian/igvm/kernel", top / "package/vmlinux")
-    write(top / "package/kernel_build_metadata.json", "{}")
-    write(top / "package/kernel_config",
-          re.sub(r"CONFIG_(FTRACE\w*|EVENT_TRACING|KPROBE\w+|BPF_SYSCALL|BINFMT_SCRIPT)=y\n",
-                 "", (plain / "kernel.config").read_text()))
-    write(top / "deps/shell.cpio.gz", newc.compressed("gzip", newc.archive(
-        newc.program("bin/busybox", read(plain, "/usr/bin/busybox")))))
-    run("rustc", "-O", "-g", "-C", "target-feature=+crt-static", "-C", "force-frame-pointers=yes",
-        "-C", "symbol-mangling-version=v0", write(top / "openvmm_hcl.rs", PROGRAM), cwd=top)
-    run("objcopy", "--only-keep-debug", "openvmm_hcl", "openvmm_hcl.dbg", cwd=top)
-    run("objcopy", "--strip-all", "--keep-section=.build_info", "openvmm_hcl", cwd=top)
+    write(top / "debian/igvm.json", own_igvm_manifest("x64", "dev"))
+    write(top / "debian/kernel.yaml", "version: 1\ncontents: []\nigvm: {manifest: igvm.json}\n"
+          f"kernel: {{image: {plain / 'kernel'}}}")
+    pack("build", "kernel.yaml", "-o", "out", cwd=top / "debian")
+    config = re.sub(r"CONFIG_(FTRACE\w*|EVENT_TRACING|KPROBE\w+|BPF_SYSCALL|BINFMT_SCRIPT)=y\n",
+                    "", (plain / "kernel.config").read_text())
+    make_inputs(top, (top / "debian/out/igvm/kernel").read_bytes(), config,
+                read(plain, "/usr/bin/busybox"))
+    shutil.rmtree(top / "debian")
     return top
 
 
 @pytest.fixture(autouse=True)
-def in_workspace(in_scratch: None, workspace: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    shutil.copytree(workspace, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("debian*"))
-    monkeypatch.setenv("OPENVMM_DEPS_X64", "deps")
+def in_workspace(in_scratch: None, workspace: Path) -> None:
+    shutil.copytree(workspace, ".", dirs_exist_ok=True)
 
 
 def test_the_user_s_own_command_gives_named_rust_stacks(plain: Path) -> None:
@@ -127,7 +70,7 @@ def test_the_user_s_own_command_gives_named_rust_stacks(plain: Path) -> None:
 def test_the_release_manifest_keeps_perf_out_until_asked() -> None:
     command = ["build", "x64-cvm", "--release", "-o", "out", *INPUTS]
     assert "--confidential-debug" in pack(*command, "--with-perf-tools", status=1).stderr
-    assert "OPENVMM_DEPS_X64 is not set" in pack(*command, env={"OPENVMM_DEPS_X64": ""}).stderr
+    assert "OPENVMM_DEPS_X64 is not set" in pack(*command, "-D", "OPENVMM_DEPS_X64=").stderr
     assert verify("out", "--without-perf-tools", status=0)["igvm"]["status"] == "pass"
     assert "the variable OPENVMM is not set" in pack("build", "aarch64-devkern", status=2).stderr
 
@@ -143,7 +86,8 @@ def test_the_kernel_package_may_be_a_tarball() -> None:
 
 def test_a_nix_build_s_debug_file_is_found() -> None:
     for name in ("openvmm_hcl", "openvmm_hcl.dbg"):
-        run("objcopy", "--rename-section", ".note.gnu.build-id=.note.gone", name)
+        run("objcopy", "--rename-section", ".note.gnu.build-id=.note.gone",
+            "--remove-section", ".gnu_debuglink", name)
         data = Path(name).read_bytes()
         write(name, data.replace(b"\x03\0\0\0GNU\0", b"\x7f\0\0\0GNU\0", 1))
     assert "only the layout" in pack("build", "x64-cvm", "--with-perf-tools", "-o", "out",
@@ -151,49 +95,93 @@ def test_a_nix_build_s_debug_file_is_found() -> None:
     assert ".symtab" in sections(read("out", "/bin/openvmm_hcl"))
 
 
-def update_rootfs(*flags: Word, status: int = 0) -> str:
-    return pack("update-rootfs", "../openvmm_hcl", "../image", "--arch", "x86_64",
-                "--package-root", "../package", "--kernel-modules", "../package/modules",
-                "--kernel-metadata", "../package/kernel_build_metadata.json",
-                "--rootfs-config", "openhcl/rootfs.config", *flags, cwd="openvmm", status=status,
-                env={"OPENVMM_DEPS_X64": "../deps"}).stderr
+def test_the_user_s_own_command_on_a_kernel_like_openhcl_s() -> None:
+    shutil.rmtree("package")
+    make_kernel_package(Path("package"), *shared_kernel())
+    pack("build", "x64-cvm-devkern", "--release", "--with-perf-tools",
+         "--override-manifest=openhcl-x64-cvm-dev.json", "-o", "out", *INPUTS)
+    checks = verify("out", status=0)
+    assert {checks[name]["status"] for name in
+            ("init", "modules", "perf", "index", "bundle", "kernel-symbols")} == {"pass"}
 
 
-def test_update_rootfs_gives_the_list_s_tree_with_bytes_untouched() -> None:
-    write("extra/etc/added", "added")
-    write("layer", newc.archive(newc.file("bin/busybox", b"first")))
-    update_rootfs("--add-dir", "../extra", "--layer", "../layer", "--min-interactive",
-                  "--build_info", "../extra/etc/added")
-    names = {line.split()[1].replace("/bin/", "/usr/bin/")
-             for line in Path("openvmm/openhcl/rootfs.config").read_text().splitlines()
-             if line.strip() and not line.startswith("#")}
-    found = set(listing("image")) - {"/lib", "/lib/modules", "/lib/modules/000"}
-    assert found - names - BUILT_IN == {"/etc/added", "/usr/bin/busybox"}
-    assert names <= set(listing("image"))
-    assert read("image", "/underhill-init") == Path("openvmm_hcl").read_bytes()
-    assert read("image", "/bin/busybox").startswith(b"\x7fELF")
-    assert read("image", "/etc/underhill-build-info.json") == b"added"
-    write("openvmm/openhcl/more", "file /list openhcl/more 0644 0 0")
-    update_rootfs("--rootfs-config", "openhcl/more")
-    assert read("image", "/list").startswith(b"file /list")
-    assert "dbgrd.cpio.gz does not exist" in update_rootfs("--interactive", status=2)
+@pytest.mark.parametrize("flags, layer", [([], "--min-interactive"),
+                                          (["--with", "interactive"], "--interactive")])
+def test_a_recipe_gives_the_tree_of_update_rootfs(flags: list[str], layer: str) -> None:
+    pack("build", "x64", "-o", "out", *flags, *INPUTS)
+    pack("update-rootfs", "../openvmm_hcl", "../image", "--arch", "x86_64", "--package-root",
+         "../package", "--kernel-modules", "../package/modules", "--kernel-metadata",
+         "../package/kernel_build_metadata.json", layer, cwd="openvmm",
+         env={"OPENVMM_DEPS_X64": "../deps"})
+    pack("diff", "out", "image")
+    entries = listing("out")
+    assert entries["/lib"]["type"] == "dir" and entries["/var/run"]["target"] == "../run"
+    assert ("/usr/bin/ethtool" in entries) == bool(flags)
+    verify("out", status=0)
 
 
-def test_update_rootfs_supplies_a_listed_perf_or_fails() -> None:
-    write("perf.config", "".join(
-        f"file /usr/bin/{name} ${{OPENHCL_KERNEL_PATH}}/tools/perf/bin/{name} 0755 0 0\n"
-        for name in ("perf", "trace")))
-    assert "pack supplies perf" in update_rootfs("--rootfs-config", "../perf.config")
-    assert "with trace" in verify("image", "--with-perf-tools")["perf"]["message"]
-    update_rootfs("--with-perf-tools", "--symbols", "../symbols")
-    checks = verify("image", "--symbols", "symbols", "--kernel", "package/vmlinux")
-    assert {checks[name]["status"] for name in ("index", "bundle", "kernel-symbols")} == {"pass"}
+def test_a_recipe_fails_where_init_would_panic() -> None:
+    make_module(f"package/modules/{MODULES[2][0]}", "5.0.0")
+    errors = pack("build", "x64", "-o", "out", *INPUTS, status=1).stderr
+    assert "init will panic: /lib/modules/999/hv_storvsc.ko" in errors
+    assert not Path("out").exists()
 
-    write("deps/dbgrd.cpio.gz", newc.archive(newc.program("usr/bin/perf", b"#!/bin/sh\n")))
-    assert "it is replaced" in update_rootfs("--with-perf-tools", "--interactive")
-    assert verify("image", "--with-perf-tools")["perf"]["status"] == "pass"
 
-    before = Path("image").read_bytes()
-    write("package/tools/perf/bin/perf", Path("/usr/bin/perf").read_bytes())
-    assert "is dynamic" in update_rootfs("--rootfs-config", "../perf.config", status=2)
-    assert Path("image").read_bytes() == before
+@pytest.mark.parametrize("flags, profile, compression", [
+    ([], "dev", "gzip:5"), (["--release-cfg"], "release", "gzip:5"),
+    (["--release"], "release", "gzip:12")])
+def test_which_flag_picks_the_release_manifest(flags: list[str], profile: str,
+                                               compression: str) -> None:
+    for name in ("dev", "release"):
+        write(f"openvmm/vm/loader/manifests/openhcl-x64-{name}.json", own_igvm_manifest(
+            "x64", name).replace('"command_line": ""', f'"command_line": "PROFILE={name}"'))
+    pack("build", "x64", "-o", "out", *flags, *INPUTS)
+    assert f"PROFILE={profile}" in Path("out/igvm/manifest.json").read_text()
+    assert f'"{compression}"' in json.dumps(record())
+
+
+@pytest.mark.parametrize("recipe", ["x64-test-linux-direct", "x64-test-linux-direct-devkern"])
+def test_the_linux_direct_recipes_take_the_inner_guest_as_resources(recipe: str) -> None:
+    errors = pack("build", recipe, "-o", "out", *INPUTS).stderr
+    assert set(re.findall(r"--resource (\w+)=", errors)) == \
+        {"openhcl_boot", "linux_kernel", "linux_initrd"}
+    pack("build", recipe, "--release-cfg", "-o", "out", *INPUTS,
+         "--resource", "linux_kernel=package/vmlinux",
+         "--resource", "linux_initrd=deps/shell.cpio.gz")
+    resources = parse_json(Path("out/igvm/resources.json").read_text())["resources"]
+    assert resources["linux_initrd"] == str(Path("deps/shell.cpio.gz").resolve())
+    assert resources["underhill_initrd"] == str(Path("out/initrd.cpio.gz").resolve())
+
+
+def static_function_is_named(bundle: str) -> bool:
+    """--strip-unneeded has taken hv_storvsc_poll, at the start of its code, out of the module."""
+    module = f"package/modules/{MODULES[2][0]}"
+    assert "hv_storvsc_poll" not in run("nm", module).stdout
+    return "hv_storvsc_poll" in pack("symbols", "lookup", bundle, build_id(module), "1",
+                                     status=None).stdout
+
+
+def test_modules_get_their_names_from_debug_files() -> None:
+    module = f"package/modules/{MODULES[2][0]}"
+    pack("build", "x64", "-o", "out", *INPUTS)
+    assert static_function_is_named("out/symbols")
+    assert read("out", "/lib/modules/999/hv_storvsc.ko") == Path(module).read_bytes()
+
+    run("tar", "cf", "package.tar", "package")
+    for name, body in {
+            "layer": "kernel: {from: package}\ncontents: [{layer: out/initrd.cpio.gz}]",
+            "chosen": "kernel: {from: package.tar, modules: [hv_storvsc], module-layout: ordered}\n"
+                      "contents: []",
+            "no-kernel": f"contents: [{{file: /renamed.ko, from: {module}}}]"}.items():
+        build(body, out=name)
+        assert static_function_is_named(f"{name}/symbols"), name
+    for name, source in {"one": module, "all": "package/modules"}.items():
+        pack("symbols", "add", name, source)
+        assert static_function_is_named(name), name
+
+
+def test_a_module_s_stale_debug_file_gives_no_names() -> None:
+    make_module(f"package/modules/debug-files/{MODULES[2][0]}.dbg", "0.0", name="hv_storvsc")
+    errors = pack("build", "x64", "-o", "out", *INPUTS).stderr
+    assert errors.count("hv_storvsc.ko.dbg is not used") == 1
+    assert not static_function_is_named("out/symbols")
