@@ -119,6 +119,10 @@ bool Json::is_object() const {
   return value_->is_object();
 }
 
+bool Json::is_array() const {
+  return value_->is_array();
+}
+
 std::string Json::text() const {
   return expect(value_->is_string(), "a string") ? value_->get<std::string>() : "";
 }

@@ -45,6 +45,7 @@ class Json {
   Json operator[](const std::string& key) const;
   bool is_null() const;
   bool is_object() const;
+  bool is_array() const;
   std::string text() const;
   uint64_t number() const;
   bool flag() const;

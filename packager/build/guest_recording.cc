@@ -2,10 +2,9 @@
 
 #include "base/log.h"
 #include "base/process.h"
-#include "build/opened_image.h"
 #include "report/report.h"
 #include "tools/perf.h"
-#include "vm/guest_run.h"
+#include "vm/igvm_boot.h"
 
 namespace pack {
 namespace {
@@ -40,32 +39,51 @@ Strings recorder_command(const GuestRecordingOptions& options) {
   return command;
 }
 
-GuestRun plan_run(const fs::path& directory, const GuestRecordingOptions& options) {
-  const OpenedImage image = OpenedImage::open(directory, "");
-  if (!image.record) {
-    fail("{} is not a build directory\n  pass the folder that `pack build --with-perf-tools` wrote",
-         directory.native());
+std::string shown_name(const OpenedImage& image) {
+  return image.record ? image.directory.native() : image.name;
+}
+
+BootKernel kernel_to_boot(const OpenedImage& image, const std::string& named) {
+  if (named.empty() && image.igvm) {
+    const LoadedGuest& guest = *image.guests[0];
+    return BootKernel::of(guest.read_kernel(image.igvm->arch()), guest.entry_offset());
   }
-  if (!image.record->has_kernel && options.kernel.empty()) {
+  if (named.empty() && !image.record) {
+    fail(
+        "{} is not a build directory or an IGVM file, so it has no kernel to boot\n  pass --kernel "
+        "FILE, or the folder that `pack build --with-perf-tools` wrote",
+        image.name);
+  }
+  if (named.empty() && !image.record->has_kernel) {
     fail(
         "{} has no kernel to boot\n  pass --kernel FILE, or name one under `kernel` in the "
         "manifest",
-        directory.native());
+        shown_name(image));
   }
-  const Tree tree = image.read(keep_all, {}).tree;
-  if (!tree.read(kPerfPath)) {
-    fail("{} has no perf to record with\n  build it with --with-perf-tools", directory.native());
+  const fs::path file = named.empty() ? image.directory / kKernelName : fs::path(named);
+  return BootKernel::of(KernelImage::read(read_file(file), file));
+}
+
+GuestRun plan_run(const OpenedImage& image, const Tree& tree,
+                  const GuestRecordingOptions& options) {
+  GuestRun run;
+  run.kernel = kernel_to_boot(image, options.kernel);
+  const std::optional<Bytes> perf = tree.read(kPerfPath);
+  if (!perf) {
+    fail("{} has no perf to record with\n  build it with --with-perf-tools", shown_name(image));
+  }
+  if (const auto elf = ElfFile::open(*perf); elf && elf->arch() != run.kernel.arch) {
+    fail(
+        "the kernel is for {}, but the perf of {} is for {}\n  pass a kernel for that with "
+        "--kernel",
+        to_string(run.kernel.arch), shown_name(image), elf->machine_name());
   }
   require_in_image(tree, options.command[0]);
 
-  const fs::path kernel =
-      options.kernel.empty() ? directory / kKernelName : fs::path(options.kernel);
-  GuestRun run;
-  run.arch = image.record->arch;
-  run.kernel = KernelImage::read(read_file(kernel), kernel).file;
+  if (image.igvm) boot_like(*image.guests[0], run);
   run.initrd = image.bytes;
   run.memory = options.memory.value_or(memory_to_boot(image.bytes, tree) + kRoomToRecord);
-  run.cpus = options.cpus;
+  run.cpus = options.cpus.value_or(run.cpus);
   run.command = recorder_command(options);
   run.command_seconds = options.timeout_seconds;
   run.timeout_seconds = options.timeout_seconds + kGraceSeconds;
@@ -92,12 +110,15 @@ void save(const GuestResult& guest, const fs::path& recording) {
 
 }  // namespace
 
-CommandEnd record_in_guest(const fs::path& build_directory, const GuestRecordingOptions& options,
-                           const fs::path& recording) {
-  const GuestRun run = plan_run(build_directory, options);
+CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
+                           const GuestRecordingOptions& options, const fs::path& recording) {
+  const GuestRun run = plan_run(image, tree, options);
   make_directories(recording.parent_path());
-  note("booting {} in QEMU", build_directory.native());
+  std::vector<IgvmGuest> guests = image.planned_guests();
+  for (const LoadedGuest* guest : image.guests) guests.push_back(*guest);
+  note("booting {} in QEMU\n{}", shown_name(image), what_was_not_run(guests, run));
   const GuestResult guest = run_guest(run);
+  for (const std::string& shortfall : guest.shortfalls) warn("{}", shortfall);
   const std::string more_memory = fmt::format(
       "it had {} for itself and the recording; --memory gives it more", human_size(run.memory));
   if (!guest.finished) {
@@ -116,8 +137,8 @@ CommandEnd record_in_guest(const fs::path& build_directory, const GuestRecording
   }
   const auto recorded = guest.files.find(kGuestRecording);
   if (recorded == guest.files.end() || recorded->second.empty() || perf_says("Workload failed: ")) {
-    fail("perf made no recording in the guest{}\n  `pack verify {} --boot` checks the image",
-         quote_tail(guest.output, 4), build_directory.native());
+    fail("perf made no recording in the guest{}\n  `pack verify --boot` checks the image",
+         quote_tail(guest.output, 4));
   }
   save(guest, recording);
   return {guest.status, guest.command_timed_out};

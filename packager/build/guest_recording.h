@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "build/opened_image.h"
 
 namespace pack {
 
@@ -15,10 +16,10 @@ struct GuestRecordingOptions {
   std::string event;
   std::string frequency;
   std::string call_graph;
-  // In place of the build's own.
+  // In place of the image's own.
   std::string kernel;
   std::optional<uint64_t> memory;
-  unsigned cpus = 1;
+  std::optional<unsigned> cpus;
   unsigned timeout_seconds = 300;
   // Gets what the command prints, as it does.
   std::function<void(bool is_error, std::string_view)> on_output;
@@ -30,9 +31,9 @@ struct CommandEnd {
   bool timed_out = false;
 };
 
-// Boots the image of a build directory and records a command in it. The recording goes to
+// Boots an image, which unpacks to `tree`, and records a command in it. The recording goes to
 // `recording`, and beside it what `pack report` needs of that boot.
-CommandEnd record_in_guest(const fs::path& build_directory, const GuestRecordingOptions& options,
-                           const fs::path& recording);
+CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
+                           const GuestRecordingOptions& options, const fs::path& recording);
 
 }  // namespace pack

@@ -1,9 +1,9 @@
 #include "build/igvm_output.h"
 
 #include "base/log.h"
-#include "base/process.h"
 #include "build/record.h"
-#include "igvm/file.h"
+#include "igvm/generate.h"
+#include "igvm/start.h"
 
 namespace pack {
 namespace {
@@ -11,12 +11,7 @@ namespace {
 // What stands in for a boot shim that is not known yet.
 constexpr uint64_t kUsualBootShim = 2 * kMiB;
 
-// An arm64 Image states its size in memory; an ELF file has it in its segments.
-uint64_t span_of(const Bytes& file) {
-  if (const std::optional<ElfFile> elf = ElfFile::open(file)) return elf->memory_span();
-  const bool is_image = file.slice(0x38).view().starts_with("ARM\x64");
-  return std::max<uint64_t>(file.size(), is_image ? load_le<uint64_t>(file.view(), 0x10) : 0);
-}
+constexpr const char* kUnpackedKernel = "igvm/kernel";
 
 void require_arch(const Bytes& file, const std::string& name, Arch arch) {
   const std::optional<ElfFile> elf = ElfFile::open(file);
@@ -25,11 +20,10 @@ void require_arch(const Bytes& file, const std::string& name, Arch arch) {
   }
 }
 
-void require_same_kernel(const Bytes& file, const std::string& name, const Kernel& checked) {
-  if (!checked.image) return;
-  const KernelImage other = KernelImage::read(file, name);
-  if (other.arch == checked.image->arch && other.banner == checked.image->banner &&
-      other.build_id == checked.image->build_id) {
+void require_same_kernel(const KernelImage& other, const std::string& name,
+                         const KernelImage& checked) {
+  if (other.arch == checked.arch && other.banner == checked.banner &&
+      other.build_id == checked.build_id) {
     return;
   }
   fail(
@@ -48,77 +42,122 @@ std::optional<Source> chosen_manifest(const Manifest& manifest, const std::strin
       !is_present(override) && is_file(beside) ? beside.native() : override, "--override-manifest");
 }
 
+// igvmfilegen decompresses nothing. It loads an ELF vmlinux on x86_64, and a flat Image on arm64.
+Bytes unpacked_form(const KernelImage& image) {
+  if (image.contents.empty()) return image.file;
+  const bool must_flatten = image.arch == Arch::aarch64 && has_elf_magic(image.contents);
+  return must_flatten ? Placement::of(image.contents).flatten() : image.contents;
+}
+
+void require_loadable_image(const Bytes& image) {
+  // Little-endian, with pages of 4 KiB, and at any address.
+  constexpr uint64_t kWantedFlags = 0b1010;
+  if ((load_le<uint64_t>(image.view(), 0x18) & 0b1111) != kWantedFlags) {
+    fail(
+        "igvmfilegen refuses this kernel: on aarch64 it loads only a little-endian one with pages "
+        "of 4 KiB\n  build it with CONFIG_ARM64_4K_PAGES=y");
+  }
+}
+
+// Without a manifest, only x86_64 has a guest to write inputs for.
+void explain_no_default(Arch arch, const IgvmOptions& options) {
+  const std::string why =
+      arch == Arch::riscv64
+          ? "IGVM has no riscv64 guests"
+          : "igvmfilegen has no self-contained Linux guest for aarch64, so there is no igvm/\n  to "
+            "get one, name an OpenHCL manifest with `igvm.manifest` or --override-manifest";
+  if (options.run_igvmfilegen || options.confidential_debug) fail("{}", why);
+  if (arch != Arch::riscv64) note("{}", why);
+}
+
 }  // namespace
 
 std::optional<IgvmOutput> IgvmOutput::prepare(const Manifest& manifest, const IgvmOptions& options,
                                               const Resolved& resolved, Sources& sources) {
   const std::optional<Source> source = chosen_manifest(manifest, options.override_manifest);
-  if (!source && manifest.arch == Arch::riscv64) {
-    if (options.run_igvmfilegen || options.confidential_debug) fail("IGVM has no riscv64 guests");
+  if (!source && manifest.arch != Arch::x86_64) {
+    explain_no_default(manifest.arch, options);
     return std::nullopt;
   }
   const std::optional<FoundFile> file =
       source ? std::optional(sources.file(*source)) : std::nullopt;
-  IgvmOutput output(
-      file ? IgvmPlan::parse(file->entry.data, file->name, manifest.arch)
-           : IgvmPlan::plain_linux(manifest.arch, manifest.init ? manifest.init->text : "/init"),
-      manifest);
-  output.plan_.warn_of_unknown_keys();
+  IgvmOutput output(file
+                        ? IgvmPlan::parse(file->entry.data, file->name, manifest.arch)
+                        : IgvmPlan::snp_linux_direct(manifest.init ? manifest.init->text : "/init"),
+                    manifest);
+  output.is_named_ = source.has_value();
   if (options.confidential_debug) output.plan_.enable_confidential_debug();
-  if (options.run_igvmfilegen) {
-    const std::string program =
-        manifest.igvm.igvmfilegen.empty() ? "igvmfilegen" : manifest.igvm.igvmfilegen;
-    output.igvmfilegen_ = find_program(program).value_or("");
-    if (output.igvmfilegen_.empty()) {
-      fail(
-          "--igvm: cannot run {}\n  build it with `cargo build -p igvmfilegen` in OpenVMM; put it "
-          "on the PATH, or name it with `igvm.igvmfilegen`",
-          program);
-    }
+  if (output.is_named_) output.plan_.validate();
+  if (options.run_igvmfilegen) output.igvmfilegen_ = find_igvmfilegen(manifest.igvm.igvmfilegen);
+
+  GuestLoad& load = output.load_;
+  load.arch = manifest.arch;
+  load.boot_shim = kUsualBootShim;
+  load.resident = resident_size(resolved.tree);
+  load.entries = resolved.tree.size();
+  load.with_perf_tools = manifest.with_perf_tools();
+  if (resolved.kernel) output.kernel_ = &*resolved.kernel;
+  if (resolved.kernel && resolved.kernel->image) {
+    output.take_kernel(*resolved.kernel->image, kKernelName);
   }
-  output.find_resources(resolved, sources.context().inputs, source.has_value());
+  for (const auto& resource : manifest.igvm.resources) {
+    blame(resource.second.origin, [&] {
+      output.take_resource(resource.first, resource.second.text, sources.context().inputs);
+    });
+  }
+  output.report_missing_resources();
+  if (options.run_igvmfilegen) output.require_start();
   if (manifest.with_perf_tools()) output.advise();
   return output;
 }
 
-void IgvmOutput::find_resources(const Resolved& resolved, Inputs& inputs, bool asked_for) {
-  load_ = {manifest_->arch,
-           0,
-           0,
-           kUsualBootShim,
-           0,
-           resident_size(resolved.tree),
-           resolved.tree.size(),
-           manifest_->with_perf_tools()};
-  if (resolved.kernel && resolved.kernel->image) {
-    const KernelImage& image = *resolved.kernel->image;
-    load_.kernel = span_of(image.contents);
-    // igvmfilegen loads an ELF vmlinux or a flat Image, and decompresses nothing.
-    if ((asked_for || !igvmfilegen_.empty()) && !image.contents.empty() &&
-        image.contents.data() != image.file.data()) {
-      unpacked_kernel_ = image.contents;
-    }
-    kernel_file_ = unpacked_kernel_.empty() ? kKernelName : "igvm/kernel";
+void IgvmOutput::take_kernel(const KernelImage& image, const fs::path& file) {
+  if (plan_.kernel_resources().empty()) return;
+  // A Linux-direct guest can also be a bzImage. That spares every plain build a large file.
+  const bool stays = !is_asked_for() && has_boot_header(image.file);
+  const Bytes loaded = stays ? image.file : unpacked_form(image);
+  if (load_.arch == Arch::aarch64) require_loadable_image(loaded);
+  load_.kernel = Placement::of(loaded);
+  unpacked_kernel_ = loaded.data() == image.file.data() ? Bytes() : loaded;
+  kernel_file_ = unpacked_kernel_.empty() ? file : kUnpackedKernel;
+}
+
+void IgvmOutput::take_resource(const std::string& name, const fs::path& path, Inputs& inputs) {
+  check_igvm_resource(name, path);
+  if (has(plan_.image_resources(), name)) {
+    fail("{} is the image that this build writes\n  leave it out", name);
   }
-  for (const auto& resource : manifest_->igvm.resources) {
-    blame(resource.second.origin,
-          [&] { check_igvm_resource(resource.first, resource.second.text); });
-    const Bytes file = inputs.read(resource.second.text);
-    blame(resource.second.origin, [&] {
-      require_arch(file, resource.second.text, manifest_->arch);
-      if (has(plan_.kernel_resources(), resource.first) && resolved.kernel) {
-        require_same_kernel(file, resource.second.text, *resolved.kernel);
-      }
-    });
-    const uint64_t span = span_of(file);
-    if (resource.first == "underhill_kernel") load_.kernel = span;
-    if (resource.first == "underhill_sidecar") load_.sidecar = span;
-    if (resource.first == "openhcl_boot") load_.boot_shim = span;
-    if (has(plan_.image_resources(), resource.first)) {
-      fail_at(resource.second.origin, "{} is the image that this build writes\n  leave it out",
-              resource.first);
+  const Bytes file = inputs.read(path);
+  require_arch(file, path, load_.arch);
+  if (has(plan_.kernel_resources(), name)) {
+    const KernelImage image = KernelImage::read(file, path);
+    if (kernel_ != nullptr && kernel_->image) {
+      require_same_kernel(image, path, *kernel_->image);
+    } else if (!igvmfilegen_.empty()) {
+      resource_kernel_ = std::make_shared<const Kernel>(kernel_of(image));
+      kernel_ = resource_kernel_.get();
     }
+    return take_kernel(image, fs::absolute(path));
   }
+
+  const bool is_inner_kernel =
+      name == "linux_kernel" && plan_.has_openhcl() && load_.arch == Arch::x86_64;
+  if (is_inner_kernel && has_boot_header(file)) {
+    fail("igvmfilegen cannot load a bzImage as OpenHCL's inner guest\n  give the vmlinux");
+  }
+  if ((is_inner_kernel || has({"openhcl_boot", "underhill_sidecar"}, name)) &&
+      !has_elf_magic(file)) {
+    warn("igvmfilegen loads the resource {} from an ELF file, and {} is not one", name,
+         path.native());
+  }
+  const Placement placement = Placement::of(file);
+  if (name == "underhill_sidecar") load_.sidecar = placement.span();
+  if (name == "openhcl_boot") load_.boot_shim = placement.span();
+  if (is_inner_kernel) load_.inner_kernel = {placement.start(), placement.span()};
+  if (name == "linux_initrd") load_.inner_initrd = file.size();
+}
+
+void IgvmOutput::report_missing_resources() const {
   if (plan_.image_resources().empty()) {
     warn(
         "no guest of the IGVM manifest takes an initrd, so the IGVM file will not hold this "
@@ -130,8 +169,20 @@ void IgvmOutput::find_resources(const Resolved& resolved, Inputs& inputs, bool a
     const std::string message = fmt::format(
         "igvmfilegen needs the resource {0}\n  set it with `--resource {0}=PATH`", name);
     if (!igvmfilegen_.empty()) fail("{}", message);
-    if (asked_for) warn("{}", message);
+    if (is_named_) warn("{}", message);
   }
+}
+
+// Where no file is made yet, the check `igvm` warns of the same.
+void IgvmOutput::require_start() const {
+  for (const IgvmGuest& guest : guests()) {
+    const std::optional<StartObstacle> obstacle = start_obstacle(guest, kernel_);
+    if (obstacle && obstacle->is_certain) fail("--igvm: {}\n  {}", obstacle->cause, obstacle->cure);
+  }
+}
+
+std::vector<IgvmGuest> IgvmOutput::guests() const {
+  return is_asked_for() ? plan_.guests() : std::vector<IgvmGuest>();
 }
 
 void IgvmOutput::advise() const {
@@ -139,7 +190,7 @@ void IgvmOutput::advise() const {
   for (const IgvmGuest& guest : guests()) {
     if (guest.is_hardware_isolated()) add_once(hardware, guest.isolation);
   }
-  if (!guests().empty()) {
+  if (plan_.has_openhcl()) {
     note(
         "to record in OpenHCL: ohcldiag-dev VM run -- /usr/bin/pack-record -o - -a -d 10 > "
         "perf.data");
@@ -156,62 +207,37 @@ void IgvmOutput::advise() const {
 
 void IgvmOutput::fit_memory(uint64_t image_size) {
   load_.image = image_size;
-  plan_.fit_memory(load_, manifest_->igvm.memory == IgvmMemory::fixed);
+  try {
+    plan_.fit_memory(load_, is_named_ && manifest_->igvm.memory == IgvmMemory::fixed);
+  } catch (const Error& error) {
+    if (is_asked_for()) throw;
+    note("there is no igvm/: {}", error.what());
+    is_dropped_ = true;
+  }
 }
 
 IgvmResources IgvmOutput::resources_in(const fs::path& directory,
                                        const std::string& image_file) const {
   IgvmResources resources;
+  for (const auto& [name, path] : manifest_->igvm.resources) resources[name] = path.text;
   for (const std::string& name : plan_.image_resources()) resources[name] = directory / image_file;
   for (const std::string& name : plan_.kernel_resources()) {
     if (!kernel_file_.empty()) resources[name] = directory / kernel_file_;
   }
-  for (const auto& [name, path] : manifest_->igvm.resources) resources[name] = path.text;
   return resources;
 }
 
 void IgvmOutput::write(const fs::path& draft, const fs::path& destination,
                        const std::string& image_file) const {
+  if (is_dropped_) return;
   if (!unpacked_kernel_.empty()) write_file(draft / kernel_file_, unpacked_kernel_);
   write_file(draft / "igvm/manifest.json", plan_.text());
   write_file(draft / "igvm/resources.json", resources_text(resources_in(destination, image_file)));
-  if (!igvmfilegen_.empty()) generate(draft, image_file);
-}
-
-// The image has passed the checks, so what is left to verify is that the file holds exactly it,
-// with the memory and command lines that were planned.
-void IgvmOutput::generate(const fs::path& draft, const std::string& image_file) const {
-  const TempDir scratch;
-  write_file(scratch / "resources.json", resources_text(resources_in(draft, image_file)));
+  if (igvmfilegen_.empty()) return;
   const std::string name = "igvm/" + manifest_->name + ".igvm";
-  run_or_fail({.argv = {igvmfilegen_, "manifest", "-m", draft / "igvm/manifest.json", "-r",
-                        scratch / "resources.json", "-o", draft / name}});
-  if (!is_file(draft / name)) fail("igvmfilegen reported success, but wrote no file");
-
-  const IgvmFile file(read_file(draft / name), "the file that igvmfilegen wrote");
-  const Bytes image = read_file(draft / image_file);
-  std::vector<IgvmGuest> planned = guests();
-  for (const IgvmPlatform& platform : file.platforms()) {
-    const bool holds_image =
-        platform.openhcl ? file.initrd(platform) == image
-                         : plan_.image_resources().empty() || IgvmFile::holds(platform, image);
-    if (!holds_image) {
-      fail("the file that igvmfilegen wrote does not hold this build's image for platform {}",
-           platform.name);
-    }
-    std::erase_if(planned, [&](const IgvmGuest& guest) {
-      return platform.openhcl && guest.memory == platform.memory_size &&
-             guest.is_hardware_isolated() == platform.openhcl->guest.is_hardware_isolated() &&
-             contains(" " + platform.openhcl->guest.command_line, " " + guest.command_line);
-    });
-  }
-  if (!planned.empty()) {
-    fail(
-        "the file that igvmfilegen wrote lacks the guest with isolation {} as igvm/manifest.json "
-        "has it",
-        planned[0].isolation);
-  }
-  note("{}: holds the image for {}", name, count_of(file.platforms().size(), "platform"));
+  const size_t platforms = generate_igvm_file(igvmfilegen_, plan_, resources_in(draft, image_file),
+                                              read_file(draft / image_file), draft / name);
+  note("{}: holds the image for {}", name, count_of(platforms, "platform"));
 }
 
 }  // namespace pack

@@ -9,17 +9,17 @@
 
 namespace pack {
 
-// An IMAGE argument: an initrd made by any tool, a build directory, or an IGVM file.
+// An IMAGE argument: an initrd made by any tool, a build directory, an IGVM file or a firmware DLL.
 struct OpenedImage {
   std::string name;
   Bytes bytes;
   fs::path directory{};
   std::optional<BuildRecord> record{};
   std::shared_ptr<const IgvmFile> igvm{};
-  // Those of the IGVM file's platforms that hold these bytes.
-  std::vector<const IgvmPlatform*> platforms{};
+  // Those of the IGVM file's guests that boot these bytes.
+  std::vector<const LoadedGuest*> guests{};
 
-  // One for each different initrd of an IGVM file, unless `platform` picks one; otherwise just one.
+  // Just one, unless the guests that `platform` picks from an IGVM file differ in initrd or init.
   static std::vector<OpenedImage> open_all(const fs::path& path, const std::string& platform);
   // The first of those, with a warning if there are more.
   static OpenedImage open(const fs::path& path, const std::string& platform);
@@ -29,6 +29,8 @@ struct OpenedImage {
   }
   // "snp, tdx"
   std::string platform_names() const;
+  // For a build directory: the guests of the IGVM manifest that the build named, if any.
+  std::vector<IgvmGuest> planned_guests() const;
 };
 
 }  // namespace pack

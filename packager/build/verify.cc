@@ -2,7 +2,7 @@
 
 #include "build/demands.h"
 #include "build/session.h"
-#include "igvm/plan.h"
+#include "kernel/command_line.h"
 #include "tools/perf.h"
 
 namespace pack {
@@ -48,24 +48,22 @@ class Verifier {
     subject_.expectations.push_back(record.contents);
     subject_.limits = record.limits;
     subject_.allowed_failures = record.allowed_failures;
-    if (const fs::path plan = image_.directory / "igvm/manifest.json"; is_file(plan)) {
-      subject_.igvm_guests = IgvmPlan::parse(read_file(plan), plan, record.arch).openhcl_guests();
-    }
+    subject_.igvm_guests = image_.planned_guests();
     if (record.has_kernel) kernel_file_ = image_.directory / kKernelName;
     if (record.has_kernel_config) config_file_ = image_.directory / kKernelConfigName;
   }
 
   void learn_from_igvm(const IgvmFile& file) {
+    const LoadedGuest& first = *image_.guests[0];
     subject_.arch = file.arch();
-    subject_.init = kOpenhclInit;
-    for (const IgvmPlatform* platform : image_.platforms) {
-      if (platform->openhcl) subject_.igvm_guests.push_back(platform->openhcl->guest);
-    }
-    for (const std::string& word : words(subject_.igvm_guests.at(0).command_line)) {
-      if (word.starts_with("rdinit=")) subject_.init = word.substr(word.find('=') + 1);
-    }
-    kernel_ =
-        kernel_of(KernelImage::in_memory(IgvmFile::kernel(*image_.platforms[0]), file.arch()));
+    subject_.init = first.init();
+    // With no init in the initrd, the kernel goes on to that root filesystem.
+    subject_.init_is_optional =
+        !first.is_openhcl() && parameter_value(first.command_line, "root").has_value();
+    for (const LoadedGuest* guest : image_.guests) subject_.igvm_guests.push_back(*guest);
+    subject_.is_igvm_file = true;
+    subject_.kernel_entry_offset = first.entry_offset();
+    kernel_ = kernel_of(first.read_kernel(file.arch()));
   }
 
   void learn_from_manifest() {
@@ -133,14 +131,29 @@ class Verifier {
   TempDir scratch_;
 };
 
+// The flags describe the image that the user built, which is OpenHCL's. Its inner guest ships all
+// the same, so it must be sound and pass the gate.
+VerifyOptions for_inner_guest(const VerifyOptions& outer) {
+  VerifyOptions options;
+  if (outer.perf == PerfExpectation::absent) options.perf = outer.perf;
+  options.allowed_failures = outer.allowed_failures;
+  options.boot = outer.boot;
+  if (options.boot) options.boot->must_record = false;
+  options.read_limits = outer.read_limits;
+  return options;
+}
+
 }  // namespace
 
 std::vector<CheckResult> verify(const std::vector<OpenedImage>& images,
                                 const VerifyOptions& options) {
   std::vector<CheckResult> merged;
   for (const OpenedImage& image : images) {
-    std::vector<CheckResult> checks = Verifier(image, options).verify();
-    if (images.size() == 1) return checks;
+    if (images.size() == 1) return Verifier(image, options).verify();
+    const bool is_beside_openhcl =
+        image.guests[0]->role == IgvmGuest::Role::inner && images[0].guests[0]->is_openhcl();
+    const std::vector<CheckResult> checks =
+        Verifier(image, is_beside_openhcl ? for_inner_guest(options) : options).verify();
     merged.resize(checks.size());
     for (size_t i = 0; i < checks.size(); ++i) {
       merged[i].id = checks[i].id;

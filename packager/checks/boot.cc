@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "checks/context.h"
+#include "vm/igvm_boot.h"
 
 namespace pack {
 namespace {
@@ -34,13 +35,13 @@ void compare_trees(const Context& context, const GuestResult& guest, Findings& f
 CheckResult check_boot(Context& context) {
   const Subject& subject = context.subject;
   if (!subject.boot) return skipped("not asked for: --boot");
-  if (subject.kernel == nullptr || !subject.kernel->image || subject.kernel->image->file.empty()) {
+  if (subject.kernel == nullptr || !subject.kernel->image) {
     fail("--boot needs a kernel\n  pass --kernel FILE, or name one under `kernel` in the manifest");
   }
   const KernelImage& kernel = *subject.kernel->image;
   GuestRun run;
-  run.arch = kernel.arch.value_or(host_arch());
-  run.kernel = kernel.file;
+  run.kernel = BootKernel::of(kernel, subject.kernel_entry_offset);
+  if (subject.is_igvm_file) boot_like(subject.igvm_guests.at(0), run);
   run.initrd = subject.image;
   run.memory = memory_to_boot(subject.image, context.tree);
   run.timeout_seconds = subject.boot->timeout_seconds;
@@ -72,9 +73,12 @@ CheckResult check_boot(Context& context) {
     }
   }
   compare_trees(context, guest, findings);
-  return findings.or_pass(
+  for (const std::string& shortfall : guest.shortfalls) findings.warn(shortfall, "");
+  CheckResult result = findings.or_pass(
       fmt::format("kernel {} unpacked all {} as listed, under {}", kernel.release,
                   count_of(context.tree.size(), "entry", "entries"), guest.accelerator));
+  result.message += "\n" + what_was_not_run(subject.igvm_guests, run);
+  return result;
 }
 
 }  // namespace pack

@@ -159,6 +159,9 @@ CheckResult check_boot_stacks(Context& context) {
   if (context.subject.perf == PerfExpectation::absent) {
     return skipped("a production image has no perf to record with");
   }
+  if (!should_record(context) && !context.subject.boot->must_record) {
+    return skipped("the image has no perf to record with");
+  }
   GuestResult& guest = *context.guest;
   if (!guest.finished) return skipped("the guest did not finish");
   Findings findings;

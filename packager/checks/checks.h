@@ -33,6 +33,8 @@ struct Expectation {
 
 struct BootOptions {
   double timeout_seconds = 120;
+  // Whether an image with no perf fails, unless it is meant to have none.
+  bool must_record = true;
 };
 
 // All that is known of an image. A check whose part is missing says `skip`.
@@ -59,6 +61,10 @@ struct Subject {
   std::vector<Expectation> expectations;
   SizeLimits limits;
   std::vector<IgvmGuest> igvm_guests;
+  // They are those of a finished file, not of a plan for one. The first gives the test boot its
+  // command line, and this is how far into its kernel the entry point lies.
+  bool is_igvm_file = false;
+  uint64_t kernel_entry_offset = 0;
   // The ids of checks whose failures count as warnings.
   Strings allowed_failures;
   std::optional<BootOptions> boot;

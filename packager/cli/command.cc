@@ -62,8 +62,7 @@ void apply_jobs(const std::string& text) {
 
 void ReadFlags::add_to(Subcommand& command) {
   const ReadLimits usual;
-  command.parameters.push_back(
-      {"--platform", &platform, "Of an IGVM file: vsm, snp or tdx", "NAME"});
+  command.parameters.push_back({"--platform", &platform, kPlatformHelp, "NAME"});
   command.parameters.push_back(
       {"--max-unpacked", &max_unpacked,
        "Refuse an image that unpacks to more; default " + human_size(usual.unpacked), "SIZE"});

@@ -55,6 +55,9 @@ Definitions parse_definitions(const Strings& assignments);
 uint64_t parse_count(const std::string& text, const std::string& flag);
 void apply_jobs(const std::string& text);
 
+constexpr const char* kPlatformHelp =
+    "Of an IGVM file: vsm, snp or tdx; or inner, for the guest that OpenHCL starts";
+
 // The flags of every command that reads an image.
 struct ReadFlags {
   std::string platform;

@@ -13,52 +13,97 @@ struct Arguments {
   bool json = false;
 };
 
-Json describe(const IgvmFile& file, const IgvmPlatform& platform) {
-  Json json = Json::object({{"platform", platform.name},
-                            {"mask", platform.mask},
-                            {"relocatable", platform.is_relocatable},
-                            {"memory_base", platform.memory_base},
-                            {"memory_size", platform.memory_size},
-                            {"initrd", Json()}});
-  if (!platform.openhcl) return json;
-  const IgvmPlatform::Openhcl& openhcl = *platform.openhcl;
-  const KernelImage kernel = KernelImage::in_memory(IgvmFile::kernel(platform), file.arch());
-  json.set("command_line", openhcl.guest.command_line);
-  json.set("static_command_line", openhcl.has_static_command_line);
-  json.set("confidential_debug", openhcl.guest.has_confidential_debug());
-  json.set("kernel", Json::object({{"address", openhcl.kernel_address},
-                                   {"entry", openhcl.kernel_entry},
+void describe_guest(const IgvmFile& file, const LoadedGuest& guest, Json& json) {
+  const KernelImage kernel = guest.read_kernel(file.arch());
+  json.set("command_line", guest.command_line);
+  json.set("kernel", Json::object({{"address", guest.kernel.address},
+                                   {"entry", guest.kernel_entry},
                                    {"version", kernel.banner},
                                    {"release", kernel.release},
                                    {"build_id", kernel.build_id}}));
-  if (openhcl.initrd_size == 0) return json;
-  json.set("initrd", Json::object({{"address", openhcl.initrd_address},
-                                   {"size", openhcl.initrd_size},
-                                   {"crc32", fmt::format("{:08x}", openhcl.initrd_crc32)},
-                                   {"sha256", sha256(file.initrd(platform))}}));
+  json.set("initrd", Json());
+  if (guest.initrd.size == 0) return;
+  const Bytes initrd = file.initrd(guest);
+  json.set("initrd", Json::object({{"address", guest.initrd.address},
+                                   {"size", guest.initrd.size},
+                                   {"crc32", fmt::format("{:08x}", crc32(initrd))},
+                                   {"sha256", sha256(initrd)}}));
+}
+
+Json describe(const IgvmFile& file, const IgvmPlatform& platform) {
+  const std::optional<bool> debug = policy_allows_debugging(platform.name, platform.policy);
+  const auto policy_if = [&](const char* name) {
+    return platform.name == name && platform.policy ? Json(*platform.policy) : Json();
+  };
+  Json json = Json::object({{"platform", platform.name},
+                            {"mask", platform.mask},
+                            {"image", Json()},
+                            {"has_registers", platform.registers.has_value()},
+                            {"relocatable", platform.is_relocatable},
+                            {"memory_base", platform.memory.address},
+                            {"memory_size", platform.memory.size},
+                            {"snp_policy", policy_if("snp")},
+                            {"tdx_policy", policy_if("tdx")},
+                            {"debug", debug ? Json(*debug) : Json()},
+                            {"initrd", Json()}});
+  for (const LoadedGuest* guest : file.guests_of(platform)) {
+    if (guest->role == IgvmGuest::Role::inner) {
+      Json inner = Json::object();
+      describe_guest(file, *guest, inner);
+      json.set("inner", inner);
+      continue;
+    }
+    describe_guest(file, *guest, json);
+    if (guest->is_openhcl()) {
+      json.set("image", "openhcl");
+      json.set("static_command_line", guest->has_static_command_line);
+      json.set("confidential_debug", guest->has_confidential_debug());
+    } else {
+      json.set("image", platform.name == "snp" ? "snp_linux_direct" : "linux_direct");
+      json.set("processor_count", guest->processors);
+    }
+  }
   return json;
 }
 
-void print_platform(const Json& platform) {
+void print_guest(const Json& guest) {
   const auto or_unknown = [](const Json& text) {
     return text.text().empty() ? "not found" : printable(text.text());
   };
-  print("\nplatform {} (mask {})\n", platform["platform"].text(), platform["mask"].number());
+  if (const Json kernel = guest["kernel"]; !kernel.is_null()) {
+    print("  command line  {}\n  kernel        {}\n  build id      {}\n",
+          printable(guest["command_line"].text()), or_unknown(kernel["version"]),
+          or_unknown(kernel["build_id"]));
+  }
+  const Json initrd = guest["initrd"];
+  if (initrd.is_null()) return print("  initrd        none can be found\n");
+  print("  initrd        {} bytes, CRC-32 {}\n                SHA-256 {}\n",
+        initrd["size"].number(), initrd["crc32"].text(), initrd["sha256"].text());
+}
+
+void print_platform(const Json& platform) {
+  const std::string name = platform["platform"].text();
+  print("\nplatform {} (mask {})\n", name, platform["mask"].number());
+  if (!platform["image"].is_null()) print("  image         {}\n", platform["image"].text());
+  if (!platform["has_registers"].flag()) print("  registers     none, so it cannot start\n");
   if (const uint64_t size = platform["memory_size"].number(); size > 0) {
     print("  memory        {} at {:#x}{}\n", human_size(size), platform["memory_base"].number(),
           platform["relocatable"].flag() ? ", relocatable" : "");
   }
-  if (const Json kernel = platform["kernel"]; !kernel.is_null()) {
-    print("  command line  {}\n  kernel        {}\n  build id      {}\n",
-          printable(platform["command_line"].text()), or_unknown(kernel["version"]),
-          or_unknown(kernel["build_id"]));
+  if (const uint64_t count = platform["processor_count"].number(); count > 0) {
+    print("  processors    {}\n", count);
   }
-  const Json initrd = platform["initrd"];
-  if (initrd.is_null()) {
-    return print("  initrd        none can be found: only an OpenHCL image records where it is\n");
+  if (!platform["debug"].is_null()) {
+    print("  policy        {:#x}, debug {}\n", platform[name + "_policy"].number(),
+          platform["debug"].flag() ? "on: the host can read the guest's memory" : "off");
   }
-  print("  initrd        {} bytes, CRC-32 {}\n                SHA-256 {}\n",
-        initrd["size"].number(), initrd["crc32"].text(), initrd["sha256"].text());
+  if (platform["confidential_debug"].flag()) {
+    print("  diagnostics   confidential debugging is on: the host can run anything in the guest\n");
+  }
+  print_guest(platform);
+  if (platform["inner"].is_null()) return;
+  print("\nits inner guest (--platform {}/inner)\n", name);
+  print_guest(platform["inner"]);
 }
 
 int run_show(const Arguments& arguments) {
@@ -90,7 +135,8 @@ Subcommand igvm_show_command() {
   return {"igvm show",
           "Read a finished IGVM file: its platforms, memory, kernel and initrd",
           "pack igvm show openhcl-x64-cvm.bin",
-          {{"FILE", &a->file, "An IGVM file"}, {"--json", &a->json, "Print the result as JSON"}},
+          {{"FILE", &a->file, "An IGVM file or a firmware DLL"},
+           {"--json", &a->json, "Print the result as JSON"}},
           [a] { return run_show(*a); }};
 }
 
@@ -99,9 +145,9 @@ Subcommand igvm_extract_command() {
   return {"igvm extract",
           "Write the initrd of an IGVM file",
           "pack igvm extract openhcl-x64-cvm.bin --initrd initrd.gz",
-          {{"FILE", &a->file, "An IGVM file"},
+          {{"FILE", &a->file, "An IGVM file or a firmware DLL"},
            {"--initrd", &a->output, "Where to write it; required", "OUT"},
-           {"--platform", &a->platform, "vsm, snp or tdx; default the first", "NAME"}},
+           {"--platform", &a->platform, kPlatformHelp, "NAME"}},
           [a] { return run_extract(*a); }};
 }
 

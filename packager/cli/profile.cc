@@ -4,6 +4,7 @@
 #include "build/record.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "elf/tree_files.h"
 #include "report/formats.h"
 #include "report/report.h"
 
@@ -14,7 +15,9 @@ constexpr size_t kListedFunctions = 10;
 constexpr uint64_t kLeastMemory = 32 * kMiB;
 
 struct Arguments {
-  std::string build_directory;
+  std::string image;
+  std::string platform;
+  std::string bundle;
   std::string output;
   std::string timeout;
   std::string memory;
@@ -41,7 +44,7 @@ GuestRecordingOptions options_from(const Arguments& arguments) {
   GuestRecordingOptions options = arguments.options;
   if (options.command.empty()) {
     fail("there is no command to record\n  put it after `--`: pack profile {} -- workload",
-         arguments.build_directory);
+         arguments.image);
   }
   check_call_graph(options.call_graph);
   if (!options.frequency.empty()) parse_at_most(options.frequency, "--frequency", 100'000);
@@ -65,13 +68,27 @@ GuestRecordingOptions options_from(const Arguments& arguments) {
 
 fs::path output_folder(const Arguments& arguments) {
   if (!arguments.output.empty()) return arguments.output;
-  const fs::path build =
-      (fs::path(arguments.build_directory) / "").lexically_normal().parent_path();
+  const fs::path build = (fs::path(arguments.image) / "").lexically_normal().parent_path();
   return has({"", ".", ".."}, build.filename().native()) ? "profile" : build.native() + "-profile";
 }
 
-void write_reports(const Arguments& arguments, const fs::path& folder) {
-  const Bundle bundle = Bundle::open(fs::path(arguments.build_directory) / kBundleName);
+// An IGVM file that pack made lies in the igvm/ of its build, whose bundle then has the names.
+Bundle names_for(const Arguments& arguments, const OpenedImage& image, const Tree& tree) {
+  if (!arguments.bundle.empty()) return Bundle::open(arguments.bundle);
+  if (image.record) return Bundle::open(image.directory / kBundleName);
+  const fs::path build = fs::absolute(arguments.image).parent_path().parent_path();
+  const bool is_of_build = image.igvm && is_file(build / kRecordName);
+  Bundle bundle = is_of_build ? Bundle::open(build / kBundleName) : Bundle();
+  for (const auto& [path, file] : open_elf_files(tree, true)) {
+    const std::string key = bundle_key(file);
+    if (file.is_loadable() && !file.is_truncated() && bundle.find(key) == nullptr) {
+      bundle.add(key, item_of(file, path.str()));
+    }
+  }
+  return bundle;
+}
+
+void write_reports(const Bundle& bundle, const fs::path& folder) {
   const Recording recording = Recording::open(folder / "perf.data");
   NameSources sources{.bundles = {&bundle}};
   sources.add_files_beside(folder / "perf.data", recording);
@@ -85,7 +102,10 @@ void write_reports(const Arguments& arguments, const fs::path& folder) {
 int run_profile(const Arguments& arguments) {
   const GuestRecordingOptions options = options_from(arguments);
   const fs::path folder = output_folder(arguments);
-  const CommandEnd end = record_in_guest(arguments.build_directory, options, folder / "perf.data");
+  const OpenedImage image = OpenedImage::open(arguments.image, arguments.platform);
+  const Tree tree = image.read(keep_all, {}).tree;
+  const Bundle bundle = names_for(arguments, image, tree);
+  const CommandEnd end = record_in_guest(image, tree, options, folder / "perf.data");
   // An earlier run's must not pass for this one's.
   for (const char* name : {"stacks.folded", "flamegraph.html"}) remove_tree(folder / name);
   const std::string outcome =
@@ -93,7 +113,7 @@ int run_profile(const Arguments& arguments) {
                                   options.command[0], options.timeout_seconds)
                     : fmt::format("{} exited with status {}", options.command[0], end.status);
   try {
-    write_reports(arguments, folder);
+    write_reports(bundle, folder);
   } catch (const Error&) {
     note("{}", outcome);
     throw;
@@ -106,19 +126,22 @@ Subcommand profile_command() {
   const auto a = std::make_shared<Arguments>();
   return {
       "profile",
-      "Boot a build in QEMU, record a command, and draw its flame graph",
+      "Boot an image in QEMU, record a command, and draw its flame graph",
       "pack profile out/demo -- workload",
       {
-          {"BUILD_DIR", &a->build_directory, "Built with --with-perf-tools"},
+          {"IMAGE", &a->image,
+           "With perf inside: a build directory, an IGVM file, a firmware DLL, or an initrd"},
           {"[COMMAND]", &a->options.command,
            "After `--`: a program in the image, and its arguments"},
-          {"-o,--output", &a->output, "Where the three files go; default BUILD_DIR-profile", "DIR"},
+          {"-o,--output", &a->output, "Where the three files go; default IMAGE-profile", "DIR"},
           {"--timeout", &a->timeout,
            fmt::format("Stop the command after this long; default {}", a->options.timeout_seconds),
            "SECONDS"},
           {"--memory", &a->memory, "Default: what the image needs, and 1.5 GiB", "SIZE"},
-          {"--cpus", &a->cpus, "Default 1", "N"},
-          {"--kernel", &a->options.kernel, "Boot this in place of the build's", "FILE"},
+          {"--cpus", &a->cpus, "Default: what a Linux-direct IGVM file says, else 1", "N"},
+          {"--kernel", &a->options.kernel, "Boot this in place of the image's", "FILE"},
+          {"--symbols", &a->bundle, "Take names from here; default the build's bundle", "BUNDLE"},
+          {"--platform", &a->platform, kPlatformHelp, "NAME"},
           {"-e,--event", &a->options.event, "Default: cycles where counters work, else cpu-clock",
            "EVENT"},
           {"-F,--frequency", &a->options.frequency, "Default 199", "HZ"},

@@ -117,7 +117,8 @@ Subcommand verify_command() {
       "Say whether an image will boot and profile, check by check",
       "pack verify out/demo --boot",
       {
-          {"IMAGE", &a->image, "An initrd made by any tool, a build directory or an IGVM file"},
+          {"IMAGE", &a->image,
+           "An initrd made by any tool, a build directory, an IGVM file or a firmware DLL"},
           {"--with-perf-tools", &a->with_perf, "A working perf must be inside"},
           {"--without-perf-tools", &a->without_perf,
            "No profiler, tracer or debugger may be inside"},

@@ -33,6 +33,15 @@ foreach(arch x86_64 aarch64 riscv64)
             -o ${folder}/demo-workload ${demo_source}
     DEPENDS ${demo_source} ${guest_headers} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
   list(APPEND guest_programs ${arch}/bin/pack-record ${arch}/bin/demo-workload)
+
+  set(loader_source ${CMAKE_CURRENT_SOURCE_DIR}/guest/loader/${arch}.S)
+  if(EXISTS ${loader_source})
+    add_custom_command(OUTPUT ${folder}/loader
+      COMMAND ${compiler} -nostdlib -static -Wl,--oformat=binary,--build-id=none,-Ttext=0,--entry=0
+              -o ${folder}/loader ${loader_source}
+      DEPENDS ${loader_source} VERBATIM)
+    list(APPEND guest_programs ${arch}/bin/loader)
+  endif()
 endforeach()
 
 # Never built: it puts the guest's sources into compile_commands.json for clang-tidy and editors.

@@ -7,6 +7,7 @@
 #include <glob.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -164,8 +165,8 @@ static int start(char** argv, int input, int output, int errors) {
   return child;
 }
 
-static void send_status(const char* name, int status) {
-  send_part(name, buffer, (size_t)snprintf(buffer, sizeof buffer, "%d", status));
+static void send_number(const char* name, int number) {
+  send_part(name, buffer, (size_t)snprintf(buffer, sizeof buffer, "%d", number));
 }
 
 static long tenths_of_seconds(void) {
@@ -235,7 +236,7 @@ static void run_command(char** argv) {
   kill(-1, SIGKILL);
   while (send_output(pipes, 0)) {
   }
-  send_status("status", wait_for(child));
+  send_number("status", wait_for(child));
 }
 
 static volatile sig_atomic_t time_is_up;
@@ -267,8 +268,18 @@ static void run_trials(void) {
     set_alarm(0);
     send_file(name);
     snprintf(name, sizeof name, HOME "/trial%d.status", number);
-    if (!time_is_up) send_status(name, status);
+    if (!time_is_up) send_number(name, status);
   }
+}
+
+// The kernel boots all the same if it finds only one processor, or no fine clock.
+static void send_machine(void) {
+  cpu_set_t online = {0};
+  sched_getaffinity(0, sizeof online, &online);
+  send_number("processors", CPU_COUNT(&online));
+  struct timespec resolution = {0};
+  clock_getres(CLOCK_MONOTONIC, &resolution);
+  send_number("timer-resolution", (int)resolution.tv_nsec);
 }
 
 _Noreturn void init_main(void) {
@@ -291,6 +302,7 @@ _Noreturn void init_main(void) {
     for (size_t i = 0; i < found.gl_pathc; ++i) send_file(found.gl_pathv[i]);
     globfree(&found);
   }
+  send_machine();
   send_part("end", "", 0);
   if (page != NULL) seal_page();
   halt();

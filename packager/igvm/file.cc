@@ -3,47 +3,62 @@
 #include <algorithm>
 
 #include "archive/file_kind.h"
-#include "base/files.h"
+#include "base/error.h"
 #include "base/hash.h"
-#include "igvm/memory.h"
+#include "base/text.h"
+#include "igvm/firmware_dll.h"
 
 namespace pack {
 namespace {
 
 constexpr uint32_t kSupportedPlatform = 0x1;
+constexpr uint32_t kGuestPolicy = 0x101;
 constexpr uint32_t kRelocatableRegion = 0x102;
 constexpr uint32_t kPageData = 0x302;
+constexpr uint32_t kProcessorContext = 0x304;
 constexpr uint32_t kRequiredMemory = 0x305;
 // Marks a header that a loader may skip.
 constexpr uint32_t kOptional = 0x80000000;
+// A TDX guest has no context header. It starts in this page, which then sets the registers.
+constexpr uint64_t kTdxResetPage = 0xfffff000;
+constexpr std::string_view kInner = "inner";
 
 std::string platform_name(unsigned type) {
   const Strings names{"native", "vsm", "snp", "tdx", "sev", "sev-es", "cca"};
   return type < names.size() ? names[type] : fmt::format("type-{}", type);
 }
 
-// What no page covers reads as zeros.
-Bytes read_memory(const IgvmPlatform& platform, uint64_t address, uint64_t size) {
-  Spool spool;
-  const auto fill_to = [&](uint64_t end) {
-    while (spool.size() < end) spool.append(std::string(std::min(end - spool.size(), kMiB), '\0'));
-  };
-  for (auto it = platform.pages.lower_bound(address);
-       it != platform.pages.end() && it->first - address < size; ++it) {
-    if (it->first - address < spool.size()) continue;
-    fill_to(it->first - address);
-    spool.append(it->second.substr(0, size - spool.size()));
+// Each kind of platform keeps them in a form of its own.
+IgvmPlatform::Registers read_registers(const std::string& platform, std::string_view context) {
+  if (platform == "snp" || platform == "sev-es") {
+    return {load_le<uint64_t>(context, 0x178), load_le<uint64_t>(context, 0x330)};
   }
-  fill_to(size);
-  return spool.finish();
+  if (platform != "vsm") return {load_le<uint64_t>(context, 128), load_le<uint64_t>(context, 48)};
+
+  constexpr uint32_t kRsi = 0x20006;
+  constexpr uint32_t kRip = 0x20010;
+  IgvmPlatform::Registers registers;
+  const uint64_t count = std::min<uint64_t>(load_le<uint32_t>(context, 0), kPageSize / 32);
+  for (uint64_t at = 4; at < 32 * count; at += 32) {
+    const auto name = load_le<uint32_t>(context, at + 1);
+    if (name == kRip) registers.rip = load_le<uint64_t>(context, at + 16);
+    if (name == kRsi) registers.rsi = load_le<uint64_t>(context, at + 16);
+  }
+  return registers;
 }
 
 }  // namespace
 
-IgvmFile::IgvmFile(Bytes file, std::string name) : file_(std::move(file)), name_(std::move(name)) {
+bool is_igvm(const Bytes& file, const std::string& name) {
+  return file.view().starts_with("IGVM") || firmware_in_dll(file, name);
+}
+
+IgvmFile::IgvmFile(const Bytes& file, std::string name)
+    : file_(firmware_in_dll(file, name).value_or(file)), name_(std::move(name)) {
   const std::string_view bytes = file_.view();
-  if (!is_igvm(file_)) {
-    fail("{} is not an IGVM file: it looks like {}", name_, describe_contents(bytes));
+  if (!bytes.starts_with("IGVM")) {
+    fail("{} is not an IGVM file, nor a firmware DLL that holds one: it looks like {}", name_,
+         describe_contents(bytes));
   }
   version_ = load_le<uint32_t>(bytes, 4);
   const size_t fixed_size = version_ == 1 ? 24 : 32;
@@ -70,7 +85,11 @@ IgvmFile::IgvmFile(Bytes file, std::string name) : file_(std::move(file)), name_
     headers.remove_prefix(std::min(8 + align_up(length, 8), headers.size()));
   }
   if (platforms_.empty()) damaged("it names no platform");
-  for (IgvmPlatform& platform : platforms_) find_openhcl(platform);
+  for (const IgvmPlatform& platform : platforms_) {
+    for (const LoadedGuest& guest : find_guests(platform, isolation_of(platform))) {
+      guests_.push_back(guest);
+    }
+  }
 }
 
 void IgvmFile::damaged(const std::string& how) const {
@@ -90,10 +109,13 @@ void IgvmFile::read_header(uint32_t type, std::string_view body) {
   const auto offset_or_size = load_le<uint32_t>(body, 12);
   for (IgvmPlatform& platform : platforms_) {
     if ((platform.mask & mask) == 0) continue;
+    if (type == kGuestPolicy) platform.policy = load_le<uint64_t>(body, 0);
     if (type == kRelocatableRegion) platform.is_relocatable = true;
-    if (type == kRequiredMemory && offset_or_size > platform.memory_size) {
-      platform.memory_base = address;
-      platform.memory_size = offset_or_size;
+    if (type == kRequiredMemory && offset_or_size > platform.memory.size) {
+      platform.memory = {address, offset_or_size};
+    }
+    if (type == kProcessorContext && load_le<uint16_t>(body, 16) == 0) {
+      platform.registers = read_registers(platform.name, file_.slice(offset_or_size).view());
     }
     if (type != kPageData) continue;
     const uint64_t size = (load_le<uint32_t>(body, 16) & 1) != 0 ? 2 * kMiB : kPageSize;
@@ -101,93 +123,81 @@ void IgvmFile::read_header(uint32_t type, std::string_view body) {
       damaged("a page lies past the end of the file");
     }
     platform.pages[address] = offset_or_size == 0 ? "" : file_.view().substr(offset_or_size, size);
+    if (platform.name == "tdx" && address == kTdxResetPage) platform.registers.emplace();
   }
 }
 
-// Nothing points at the shim's parameters but a register. They are the page that states the
-// guest's memory size, and whose offsets all lead into that memory.
-void IgvmFile::find_openhcl(IgvmPlatform& platform) const {
-  const auto inside = [&](uint64_t address) {
-    return address - platform.memory_base < platform.memory_size;
-  };
-  for (const auto& [address, page] : platform.pages) {
-    if (platform.memory_size == 0 || load_le<uint64_t>(page, 48) != platform.memory_size) continue;
-    IgvmPlatform::Openhcl found;
-    found.shim_base = platform.memory_base - load_le<uint64_t>(page, 40);
-    found.kernel_entry = found.shim_base + load_le<uint64_t>(page, 0);
-    found.initrd_address = found.shim_base + load_le<uint64_t>(page, 16);
-    found.initrd_size = load_le<uint64_t>(page, 24);
-    found.initrd_crc32 = load_le<uint32_t>(page, 32);
-    const uint64_t command_page = found.shim_base + load_le<uint64_t>(page, 8);
-    const bool plausible = inside(address) && inside(found.shim_base) &&
-                           inside(found.kernel_entry) && inside(command_page) &&
-                           platform.pages.contains(command_page) &&
-                           found.initrd_size < platform.memory_size &&
-                           (found.initrd_size == 0 || inside(found.initrd_address));
-    if (!plausible) continue;
-
-    const Bytes command = read_memory(platform, command_page, kPageSize);
-    found.has_static_command_line = load_le<uint16_t>(command.view(), 0) == 0;
-    found.guest.command_line = command.slice(4, load_le<uint16_t>(command.view(), 2)).view();
-    found.guest.memory = platform.memory_size;
-    // The file does not tell VBS from no isolation; beside SNP or TDX, it is VBS.
-    const bool beside_isolated = std::ranges::any_of(
-        platforms_, [](const IgvmPlatform& p) { return p.name == "snp" || p.name == "tdx"; });
-    found.guest.isolation =
-        platform.name != "vsm" ? platform.name : (beside_isolated ? "vbs" : "none");
-    const auto first =
-        std::find_if(platform.pages.lower_bound(platform.memory_base), platform.pages.end(),
-                     [](const auto& candidate) { return !candidate.second.empty(); });
-    found.kernel_address = std::min(first->first, found.kernel_entry / kPageSize * kPageSize);
-    platform.openhcl = found;
-    return;
-  }
-}
-
-const IgvmPlatform& IgvmFile::platform(const std::string& wanted) const {
-  Strings names;
-  for (const IgvmPlatform& candidate : platforms_) {
-    const bool by_isolation = candidate.openhcl && candidate.openhcl->guest.isolation == wanted;
-    if (candidate.name == wanted || by_isolation || parse_number(wanted) == candidate.mask) {
-      return candidate;
-    }
-    names.push_back(candidate.name);
-  }
-  fail("{} has no platform `{}`\n  it has: {}", name_, wanted, join(names, ", "));
-}
-
-Bytes IgvmFile::initrd(const IgvmPlatform& platform) const {
-  if (!platform.openhcl || platform.openhcl->initrd_size == 0) {
-    fail(
-        "{}: no initrd can be found for platform {}\n  only an OpenHCL image records where its "
-        "initrd is; one of type `linux` does not, so use the initrd that it was made from",
-        name_, platform.name);
-  }
-  Bytes data =
-      read_memory(platform, platform.openhcl->initrd_address, platform.openhcl->initrd_size);
-  if (crc32(data) != platform.openhcl->initrd_crc32) {
-    damaged(fmt::format("the initrd of platform {} fails its checksum, so the guest would not boot",
-                        platform.name));
-  }
-  return data;
-}
-
-Bytes IgvmFile::kernel(const IgvmPlatform& platform) {
-  if (!platform.openhcl) return {};
-  const uint64_t start = platform.openhcl->kernel_address;
-  // The boot shim follows the kernel; on arm64 the initrd lies between them.
-  uint64_t end = platform.openhcl->shim_base;
-  if (platform.openhcl->initrd_address > start) {
-    end = std::min(end, platform.openhcl->initrd_address);
-  }
-  return end > start ? read_memory(platform, start, end - start) : Bytes();
-}
-
-bool IgvmFile::holds(const IgvmPlatform& platform, const Bytes& data) {
-  const std::string_view start = data.view().substr(0, kPageSize);
-  return std::ranges::any_of(platform.pages, [&](const auto& page) {
-    return page.second.starts_with(start) && read_memory(platform, page.first, data.size()) == data;
+// The file does not tell VBS from no isolation; beside SNP or TDX, it is VBS.
+std::string IgvmFile::isolation_of(const IgvmPlatform& platform) const {
+  if (platform.name == "native") return "none";
+  if (platform.name != "vsm") return platform.name;
+  const bool beside_isolated = std::ranges::any_of(platforms_, [](const IgvmPlatform& other) {
+    return has({"snp", "tdx"}, other.name);
   });
+  return beside_isolated ? "vbs" : "none";
+}
+
+std::vector<const LoadedGuest*> IgvmFile::guests_of(const IgvmPlatform& platform) const {
+  std::vector<const LoadedGuest*> found;
+  for (const LoadedGuest& guest : guests_) {
+    if (guest.platform == &platform) found.push_back(&guest);
+  }
+  return found;
+}
+
+std::vector<const IgvmPlatform*> IgvmFile::platforms_named(const std::string& wanted) const {
+  std::vector<const IgvmPlatform*> found;
+  Strings names;
+  for (const IgvmPlatform& platform : platforms_) {
+    if (has({"", platform.name, isolation_of(platform)}, wanted) ||
+        parse_number(wanted) == platform.mask) {
+      found.push_back(&platform);
+    }
+    names.push_back(platform.name);
+  }
+  if (found.empty())
+    fail("{} has no platform `{}`\n  it has: {}", name_, wanted, join(names, ", "));
+  return found;
+}
+
+std::vector<const LoadedGuest*> IgvmFile::select(const std::string& wanted) const {
+  const std::vector<std::string_view> parts = split(wanted, '/');
+  const bool only_inner = !parts.empty() && parts.size() <= 2 && parts.back() == kInner;
+  const std::string platform_part(only_inner ? (parts.size() == 2 ? parts[0] : "") : wanted);
+  std::vector<const LoadedGuest*> selected;
+  for (const IgvmPlatform* platform : platforms_named(platform_part)) {
+    std::vector<const LoadedGuest*> guests = guests_of(*platform);
+    std::erase_if(guests, [&](const LoadedGuest* guest) {
+      return guest->initrd.size == 0 || (only_inner && guest->role != IgvmGuest::Role::inner);
+    });
+    if (guests.empty() && !only_inner) {
+      fail("{}: no initrd can be found for platform {}\n  {}", name_, platform->name,
+           platform->registers
+               ? "only OpenHCL and Linux-direct guests record where theirs is"
+               : "it has no registers and cannot start, as with igvmfilegen's image type `linux`; "
+                 "use the initrd that it was made from");
+    }
+    selected.insert(selected.end(), guests.begin(), guests.end());
+  }
+  if (selected.empty()) {
+    fail("{} has no inner guest with an initrd\n  `pack igvm show` lists what it has", name_);
+  }
+  return selected;
+}
+
+Bytes IgvmFile::initrd(const LoadedGuest& guest) const {
+  const auto not_whole = [&](const char* how) {
+    damaged(fmt::format("the initrd of platform {} {}, so the guest would not boot", guest.label(),
+                        how));
+  };
+  const auto& pages = guest.platform->pages;
+  const uint64_t last = guest.initrd.end() - 1;
+  const bool has_end =
+      pages.contains(last - last % kPageSize) || pages.contains(last & -(2 * kMiB));
+  if (guest.initrd.size > UINT32_MAX || !has_end) not_whole("ends outside the file's pages");
+  Bytes data = guest.platform->read(guest.initrd);
+  if (guest.initrd_crc32 && crc32(data) != guest.initrd_crc32) not_whole("fails its checksum");
+  return data;
 }
 
 }  // namespace pack

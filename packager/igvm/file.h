@@ -1,70 +1,42 @@
 #pragma once
 
-#include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/arch.h"
-#include "base/bytes.h"
-#include "igvm/guest.h"
+#include "igvm/loaded_guest.h"
 
-// Reads a finished IGVM file. The format is igvm_defs in microsoft/igvm; the OpenHCL parts are
-// ShimParamsRaw in microsoft/openvmm, of which only the first 80 bytes have been stable.
+// Reads a finished IGVM file. The format is igvm_defs in microsoft/igvm.
 
 namespace pack {
 
-inline bool is_igvm(const Bytes& file) {
-  return file.view().starts_with("IGVM");
-}
-
-struct IgvmPlatform {
-  // "vsm", "snp", "tdx" or "native".
-  std::string name;
-  uint32_t mask = 0;
-  bool is_relocatable = false;
-  uint64_t memory_base = 0;
-  uint64_t memory_size = 0;
-
-  // Where an OpenHCL guest's parts are. An image of type `linux` does not record that.
-  struct Openhcl {
-    IgvmGuest guest;
-    bool has_static_command_line = false;
-    uint64_t kernel_address = 0;
-    uint64_t kernel_entry = 0;
-    uint64_t shim_base = 0;
-    uint64_t initrd_address = 0;
-    uint64_t initrd_size = 0;
-    uint32_t initrd_crc32 = 0;
-  };
-  std::optional<Openhcl> openhcl;
-
-  // Guest pages by address. Equal pages share their place in the file, so nothing is contiguous
-  // there; a page of zeros is empty.
-  std::map<uint64_t, std::string_view> pages;
-};
+// Also true of a firmware DLL, which holds one. `name` is for errors.
+bool is_igvm(const Bytes& file, const std::string& name);
 
 class IgvmFile {
  public:
   // Fails on a file that is cut short or fails its checksum.
-  IgvmFile(Bytes file, std::string name);
+  IgvmFile(const Bytes& file, std::string name);
+  // The guests point at the platforms.
+  IgvmFile(const IgvmFile&) = delete;
+  IgvmFile& operator=(const IgvmFile&) = delete;
 
   unsigned version() const { return version_; }
   Arch arch() const { return arch_; }
   const std::vector<IgvmPlatform>& platforms() const { return platforms_; }
-  // By name or by mask.
-  const IgvmPlatform& platform(const std::string& wanted) const;
+  // The one that the platform starts, and then its inner guest.
+  std::vector<const LoadedGuest*> guests_of(const IgvmPlatform& platform) const;
+  // The guests whose initrds `wanted` stands for. It is a platform's name or mask, `inner`, or
+  // both as in `snp/inner`; empty is all. Fails if the initrd of one cannot be found.
+  std::vector<const LoadedGuest*> select(const std::string& wanted) const;
 
-  // Fails if the platform has none that can be found, or if it fails its checksum.
-  Bytes initrd(const IgvmPlatform& platform) const;
-  // The kernel as it lies in memory. Empty if the platform is not OpenHCL.
-  static Bytes kernel(const IgvmPlatform& platform);
-  // Whether these bytes start on some page of the platform's memory.
-  static bool holds(const IgvmPlatform& platform, const Bytes& data);
+  // Fails if it is not whole.
+  Bytes initrd(const LoadedGuest& guest) const;
 
  private:
   void read_header(uint32_t type, std::string_view body);
-  void find_openhcl(IgvmPlatform& platform) const;
+  std::string isolation_of(const IgvmPlatform& platform) const;
+  std::vector<const IgvmPlatform*> platforms_named(const std::string& wanted) const;
   [[noreturn]] void damaged(const std::string& how) const;
 
   Bytes file_;
@@ -72,6 +44,7 @@ class IgvmFile {
   unsigned version_ = 0;
   Arch arch_ = Arch::x86_64;
   std::vector<IgvmPlatform> platforms_;
+  std::vector<LoadedGuest> guests_;
 };
 
 }  // namespace pack

@@ -5,28 +5,31 @@
 
 #include "base/arch.h"
 #include "igvm/guest.h"
+#include "igvm/platform.h"
 #include "image/tree.h"
+#include "kernel/placement.h"
 
 namespace pack {
-
-constexpr uint64_t kPageSize = 4096;
 
 // What the files take in the guest, in whole pages.
 uint64_t resident_size(const Tree& tree);
 // What a kernel needs in order to unpack an image, besides its own memory.
 uint64_t ram_to_unpack(uint64_t image_size, uint64_t resident, uint64_t entries);
 
-// Sizes in bytes of what goes into an OpenHCL guest.
+// What goes into a guest. Sizes are in bytes.
 struct GuestLoad {
   Arch arch = Arch::x86_64;
-  // Each as it lies in memory, with its bss.
-  uint64_t kernel = 0;
+  Placement kernel;
+  // These two as they lie in memory, with their bss.
   uint64_t sidecar = 0;
   uint64_t boot_shim = 0;
   uint64_t image = 0;
   uint64_t resident = 0;
   uint64_t entries = 0;
   bool with_perf_tools = false;
+  // Of the guest that OpenHCL starts.
+  GuestRange inner_kernel;
+  uint64_t inner_initrd = 0;
 };
 
 struct MemoryBudget {

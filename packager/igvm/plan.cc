@@ -1,85 +1,72 @@
 #include "igvm/plan.h"
 
 #include "base/log.h"
+#include "igvm/manifest_rules.h"
+#include "igvm/manifest_shape.h"
 
 namespace pack {
 namespace {
 
-constexpr size_t kLongestCommandLine = 4092;
+constexpr uint64_t kLargePage = 2 * kMiB;
+constexpr uint64_t kUsualOpenhclBase = 128 * kMiB;
 
 const char* guest_arch(Arch arch) {
   return arch == Arch::x86_64 ? "x64" : "aarch64";
 }
 
-// The keys of each object, by the key that holds it: vm/loader/igvmfilegen_config in OpenVMM.
-Strings known_keys(const std::string& holder) {
-  static const std::map<std::string, std::string> keys{
-      {"", "guest_arch guest_configs"},
-      {"guest_configs", "guest_svn max_vtl isolation_type image"},
-      {"isolation_type", "vbs snp tdx"},
-      {"vbs", "enable_debug"},
-      {"snp", "shared_gpa_boundary_bits policy enable_debug injection_type secure_avic"},
-      {"tdx", "enable_debug sept_ve_disable"},
-      {"image", "uefi openhcl linux snp_linux_direct"},
-      {"uefi", "config_type"},
-      {"openhcl",
-       "command_line static_command_line memory_page_base memory_page_count uefi linux "
-       "product_policy"},
-      {"linux", "use_initrd command_line"},
-      {"snp_linux_direct", "linux processor_count memory_page_count c_bit_position"},
-  };
-  const auto it = keys.find(holder);
-  return it == keys.end() ? Strings() : words(it->second);
-}
-
-void check_keys(const Json& json, const std::string& holder, const std::string& file) {
-  const Strings known = known_keys(holder);
-  if (known.empty() || !json.is_object()) return;
-  for (const std::string& key : json.keys()) {
-    if (!has(known, key)) {
-      warn("{}: igvmfilegen would ignore the key `{}`; it is passed on{}", file, key,
-           did_you_mean(key, known));
-    } else if (key == "guest_configs") {
-      for (const Json& config : json[key].items()) check_keys(config, key, file);
-    } else {
-      check_keys(json[key], key, file);
-    }
-  }
-}
-
-// An enumeration is a bare name, or an object with that name as its one key.
-Json variant(const Json& value, const std::string& name) {
-  return value.is_object() ? value[name] : Json();
-}
-
-// Unlike a key, a name that igvmfilegen does not know here is an error.
-void require_variant(const Json& config, const std::string& key, const std::string& file) {
-  Strings known = known_keys(key);
-  known.emplace_back("none");
-  const std::string name =
-      config[key].is_object() ? join(config[key].keys(), ", ") : config[key].text();
-  if (!has(known, name)) {
-    fail("{}: igvmfilegen knows no `{}` named `{}`{}", file, key, name, suggest(name, known));
-  }
-}
-
 // The part of a guest that has a `memory_page_count`; null if it takes what its host gives.
 Json sized_image(const Json& config) {
-  const Json openhcl = variant(config["image"], "openhcl");
-  return openhcl.is_null() ? variant(config["image"], "snp_linux_direct") : openhcl;
+  const Json openhcl = chosen(config["image"], "openhcl");
+  return openhcl.is_null() ? chosen(config["image"], "snp_linux_direct") : openhcl;
+}
+
+std::optional<uint64_t> policy_of(const Json& isolation) {
+  const Json snp = chosen(isolation, "snp");
+  const Json tdx = chosen(isolation, "tdx");
+  // `enable_debug` sets the bit or clears it, whatever `policy` says.
+  if (!snp.is_null()) {
+    return (snp["policy"].number() & ~kSnpDebug) | (snp["enable_debug"].flag() ? kSnpDebug : 0);
+  }
+  return tdx.is_null() ? std::nullopt : std::optional(tdx["enable_debug"].flag() ? kTdxDebug : 0);
 }
 
 IgvmGuest guest_of(const Json& config) {
-  const Json isolation = config["isolation_type"];
   const Json image = sized_image(config);
-  return {isolation.is_object() ? join(isolation.keys(), ",") : isolation.text(),
-          image["command_line"].text(), image["memory_page_count"].number() * kPageSize};
+  const bool is_openhcl = chosen_name(config["image"]) == "openhcl";
+  IgvmGuest guest;
+  guest.role = is_openhcl ? IgvmGuest::Role::openhcl : IgvmGuest::Role::linux_direct;
+  guest.isolation = chosen_name(config["isolation_type"]);
+  guest.command_line = c_text((is_openhcl ? image : image["linux"])["command_line"]);
+  guest.memory = image["memory_page_count"].number() * kPageSize;
+  guest.policy = policy_of(config["isolation_type"]);
+  // For an image of type `linux`, igvmfilegen writes the pages and nothing else.
+  guest.has_registers = !image.is_null();
+  return guest;
+}
+
+// OpenHCL's kernel follows 2 MiB that are not loaded.
+void require_apart(const GuestLoad& load, const Json& openhcl, const MemoryBudget& budget) {
+  GuestRange inner = load.inner_kernel;
+  if (inner.size == 0 || openhcl["linux"].is_null()) return;
+  if (openhcl["linux"]["use_initrd"].flag()) {
+    inner.size = align_up(inner.end(), kLargePage) + load.inner_initrd - inner.address;
+  }
+  const Json page = openhcl["memory_page_base"];
+  const uint64_t base = page.is_null() ? kUsualOpenhclBase : page.number() * kPageSize;
+  if (inner.end() <= base + kLargePage || inner.address >= base + budget.loader_pages * kPageSize) {
+    return;
+  }
+  fail(
+      "igvmfilegen refuses an inner guest that overlaps OpenHCL: its kernel and initrd lie from {} "
+      "to {}, and OpenHCL starts at {}\n  set `memory_page_base` to {}, or make them smaller",
+      human_size(inner.address), human_size(inner.end()), human_size(base),
+      align_up(inner.end(), kLargePage) / kPageSize);
 }
 
 std::vector<Json> openhcl_configs(const Json& manifest) {
   std::vector<Json> configs = manifest["guest_configs"].items();
   std::erase_if(configs,
-                [](const Json& config) { return variant(config["image"], "openhcl").is_null(); });
+                [](const Json& config) { return chosen(config["image"], "openhcl").is_null(); });
   return configs;
 }
 
@@ -101,34 +88,43 @@ IgvmPlan IgvmPlan::parse(const Bytes& text, const std::string& name, Arch arch) 
         "`guest_configs`",
         name, to_string(arch), guest_arch(arch));
   }
-  for (const Json& config : manifest["guest_configs"].items()) {
-    for (const std::string& key : known_keys("guest_configs")) {
-      if (config[key].is_null()) {
-        fail("{}: a guest has no `{}`, which igvmfilegen requires\n  add it, or mend its spelling",
-             name, key);
-      }
-    }
-    for (const char* key : {"guest_svn", "max_vtl"}) config[key].number();
-    for (const char* key : {"isolation_type", "image"}) require_variant(config, key, name);
-  }
-  return {manifest, name};
+  return {manifest, name, arch};
 }
 
-IgvmPlan IgvmPlan::plain_linux(Arch arch, const std::string& init) {
-  std::string command_line = arch == Arch::x86_64 ? "console=ttyS0" : "console=ttyAMA0";
-  if (init != "/init") command_line += fmt::format(" rdinit=\"{}\"", init);
-  const Json linux_image = Json::object({{"use_initrd", true}, {"command_line", command_line}});
+IgvmPlan IgvmPlan::snp_linux_direct(const std::string& init) {
+  const std::string command_line =
+      "console=ttyS0" + (init == "/init" ? "" : fmt::format(" rdinit=\"{}\"", init));
+  const Json snp = Json::object({{"shared_gpa_boundary_bits", Json()},
+                                 {"policy", kSnpAllowsSmt | kSnpMustBeSet},
+                                 {"enable_debug", false},
+                                 {"injection_type", "normal"},
+                                 {"secure_avic", "disabled"}});
+  const Json direct =
+      Json::object({{"linux", Json::object({{"use_initrd", true}, {"command_line", command_line}})},
+                    {"processor_count", 1U},
+                    {"memory_page_count", 0U},
+                    {"c_bit_position", 51U}});
   Json configs = Json::array();
-  configs.push(Json::object({{"guest_svn", 1},
-                             {"max_vtl", 0},
-                             {"isolation_type", "none"},
-                             {"image", Json::object({{"linux", linux_image}})}}));
-  return {Json::object({{"guest_arch", guest_arch(arch)}, {"guest_configs", configs}}),
-          "the IGVM manifest"};
+  configs.push(Json::object({{"guest_svn", 1U},
+                             {"max_vtl", 0U},
+                             {"isolation_type", Json::object({{"snp", snp}})},
+                             {"image", Json::object({{"snp_linux_direct", direct}})}}));
+  return {Json::object({{"guest_arch", guest_arch(Arch::x86_64)}, {"guest_configs", configs}}),
+          "the default IGVM manifest", Arch::x86_64};
 }
 
-void IgvmPlan::warn_of_unknown_keys() const {
-  check_keys(manifest_, "", name_);
+bool IgvmPlan::is_default_for(const std::string& init) const {
+  const auto first_image = [](const IgvmPlan& plan) {
+    return sized_image(plan.manifest_["guest_configs"].items().at(0));
+  };
+  const IgvmPlan usual = snp_linux_direct(init);
+  first_image(usual).set("memory_page_count", first_image(*this)["memory_page_count"].number());
+  return usual.text() == text();
+}
+
+void IgvmPlan::validate() const {
+  check_manifest_shape(manifest_, name_);
+  check_manifest_rules(manifest_, arch_, name_);
 }
 
 void IgvmPlan::enable_confidential_debug() {
@@ -149,21 +145,16 @@ void IgvmPlan::enable_confidential_debug() {
 }
 
 void IgvmPlan::fit_memory(const GuestLoad& load, bool fixed) {
-  constexpr uint64_t kMultiple = 2 * kMiB;
   for (const Json& config : manifest_["guest_configs"].items()) {
-    if (sized_image(config).is_null()) continue;
+    if (sized_image(config).is_null() || image_resources().empty()) continue;
     const IgvmGuest guest = guest_of(config);
     const std::string shown = fmt::format("{}, isolation {}", name_, guest.isolation);
-    if (guest.command_line.size() > kLongestCommandLine) {
-      fail("{}: the command line has {} bytes\n  igvmfilegen takes {} at most", shown,
-           guest.command_line.size(), kLongestCommandLine);
-    }
-    if (guest.memory >= 4 * kGiB) {
-      fail("{}: `memory_page_count` comes to {}\n  igvmfilegen takes less than 4 GiB", shown,
-           human_size(guest.memory));
-    }
     const MemoryBudget budget = blame({shown}, [&] { return memory_budget(load, guest); });
-    const uint64_t needed = std::max(budget.pages * kPageSize, align_up(guest.memory, kMultiple));
+    if (guest.is_openhcl()) {
+      blame({shown}, [&] { require_apart(load, sized_image(config), budget); });
+    }
+    const uint64_t needed = std::max(budget.pages * kPageSize,
+                                     align_up(guest.memory, guest.is_openhcl() ? kLargePage : 1));
     if (needed == guest.memory) continue;
     const std::string why = budget.pages * kPageSize > guest.memory
                                 ? budget.reasons
@@ -175,32 +166,42 @@ void IgvmPlan::fit_memory(const GuestLoad& load, bool fixed) {
           shown, guest.memory / kPageSize, human_size(guest.memory), needed / kPageSize,
           human_size(needed), why);
     }
-    note("{}: raised `memory_page_count` by {} from {} to {} ({})\n  {}", shown,
-         human_size(needed - guest.memory), guest.memory / kPageSize, needed / kPageSize,
-         human_size(needed), why);
+    if (guest.memory > 0) {
+      note("{}: raised `memory_page_count` by {} from {} to {} ({})\n  {}", shown,
+           human_size(needed - guest.memory), guest.memory / kPageSize, needed / kPageSize,
+           human_size(needed), why);
+    }
     sized_image(config).set("memory_page_count", needed / kPageSize);
   }
 }
 
-std::vector<IgvmGuest> IgvmPlan::openhcl_guests() const {
+std::vector<IgvmGuest> IgvmPlan::guests() const {
+  const Strings own_types =
+      has_openhcl() ? Strings{"openhcl"} : Strings{"linux", "snp_linux_direct"};
   std::vector<IgvmGuest> guests;
-  for (const Json& config : openhcl_configs(manifest_)) guests.push_back(guest_of(config));
+  for (const Json& config : manifest_["guest_configs"].items()) {
+    if (has(own_types, chosen_name(config["image"]))) guests.push_back(guest_of(config));
+  }
   return guests;
+}
+
+bool IgvmPlan::has_openhcl() const {
+  return !openhcl_configs(manifest_).empty();
 }
 
 Strings IgvmPlan::required_resources() const {
   Strings names;
   for (const Json& config : manifest_["guest_configs"].items()) {
     const Json image = config["image"];
-    const Json openhcl = variant(image, "openhcl");
+    const Json openhcl = chosen(image, "openhcl");
     if (!openhcl.is_null()) {
       for (const char* name : {"underhill_kernel", "underhill_initrd", "openhcl_boot"}) {
         add_once(names, name);
       }
     }
-    if (openhcl["uefi"].flag() || !variant(image, "uefi").is_null()) add_once(names, "uefi");
-    for (const Json& holder : {image, openhcl, variant(image, "snp_linux_direct")}) {
-      add_linux_resources(variant(holder, "linux"), names);
+    if (openhcl["uefi"].flag() || !chosen(image, "uefi").is_null()) add_once(names, "uefi");
+    for (const Json& holder : {image, openhcl, chosen(image, "snp_linux_direct")}) {
+      add_linux_resources(chosen(holder, "linux"), names);
     }
   }
   return names;
@@ -208,7 +209,7 @@ Strings IgvmPlan::required_resources() const {
 
 // Beside OpenHCL, the linux_ resources are those of the guest that it hosts.
 Strings IgvmPlan::own_resources(const std::string& part) const {
-  const std::string name = (openhcl_configs(manifest_).empty() ? "linux_" : "underhill_") + part;
+  const std::string name = (has_openhcl() ? "underhill_" : "linux_") + part;
   return has(required_resources(), name) ? Strings{name} : Strings();
 }
 

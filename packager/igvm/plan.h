@@ -16,16 +16,20 @@ namespace pack {
 class IgvmPlan {
  public:
   static IgvmPlan parse(const Bytes& text, const std::string& name, Arch arch);
-  // For a manifest that names none: the image is booted as plain Linux, with no isolation.
-  static IgvmPlan plain_linux(Arch arch, const std::string& init);
+  // For an x86_64 image whose manifest names none. This is igvmfilegen's one self-contained Linux
+  // guest, `snp_linux_direct`, with debugging off. It has no memory until `fit_memory`.
+  static IgvmPlan snp_linux_direct(const std::string& init);
+  bool is_default_for(const std::string& init) const;
 
-  // igvmfilegen ignores a key that it does not know, and so a misspelt one.
-  void warn_of_unknown_keys() const;
+  // Fails on what igvmfilegen would refuse, and warns of each key that it would ignore.
+  void validate() const;
   void enable_confidential_debug();
   // Raises each `memory_page_count` that is too small, or with `fixed`, fails. Never lowers one.
   void fit_memory(const GuestLoad& load, bool fixed);
 
-  std::vector<IgvmGuest> openhcl_guests() const;
+  // Those that boot the build's kernel and image.
+  std::vector<IgvmGuest> guests() const;
+  bool has_openhcl() const;
   // The resources that igvmfilegen will ask for.
   Strings required_resources() const;
   // Those of them that are the build's own kernel, and its own image.
@@ -34,12 +38,13 @@ class IgvmPlan {
   std::string text() const { return manifest_.dump(); }
 
  private:
-  IgvmPlan(Json manifest, std::string name)
-      : manifest_(std::move(manifest)), name_(std::move(name)) {}
+  IgvmPlan(Json manifest, std::string name, Arch arch)
+      : manifest_(std::move(manifest)), name_(std::move(name)), arch_(arch) {}
   Strings own_resources(const std::string& part) const;
 
   Json manifest_;
   std::string name_;
+  Arch arch_;
 };
 
 using IgvmResources = std::map<std::string, fs::path>;

@@ -7,8 +7,8 @@
 #include "archive/writer.h"
 #include "base/log.h"
 #include "base/process.h"
-#include "base/shipped.h"
 #include "image/layering.h"
+#include "vm/own_command_line.h"
 #include "vm/qemu.h"
 #include "vm/result_pages.h"
 
@@ -28,7 +28,7 @@ Bytes nul_terminated(const Strings& items) {
 void write_boot_image(const GuestRun& run, const std::string& key, const fs::path& path) {
   const ImagePath home(kGuestHome);
   Tree tree;
-  lay(tree, home / "init", Entry::file(guest_program(run.arch), 0755));
+  lay(tree, home / "init", Entry::file(guest_program(run.kernel.arch), 0755));
   lay(tree, ImagePath(kSpareRecorder), Entry::symlink("init"));
   lay(tree, ImagePath(kCaller), Entry::symlink("init"));
   for (size_t i = 0; i < run.trials.size(); ++i) {
@@ -70,6 +70,25 @@ std::map<std::string, GuestEntry> parse_listing(std::string_view text) {
   return listing;
 }
 
+Strings shortfalls_of(const GuestRun& run, std::map<std::string, std::string>& records) {
+  Strings found;
+  const uint64_t processors = parse_number(records["processors"]).value_or(0);
+  if (processors < run.cpus) {
+    found.push_back(fmt::format(
+        "the kernel started {} of its {} processors\n  see its CONFIG_SMP and CONFIG_NR_CPUS; "
+        "without ACPI it also needs CONFIG_X86_MPPARSE, and finds 16 at most",
+        processors, run.cpus));
+  }
+  const uint64_t nanoseconds = parse_number(records["timer-resolution"]).value_or(0);
+  if (nanoseconds > 1000 && !run.command.empty()) {
+    found.push_back(fmt::format(
+        "the guest's timers fire only {} times a second, so `cpu-clock` samples no faster\n  the "
+        "kernel needs CONFIG_HIGH_RES_TIMERS=y",
+        1'000'000'000 / nanoseconds));
+  }
+  return found;
+}
+
 }  // namespace
 
 uint32_t guest_checksum(const Bytes& data) {
@@ -79,11 +98,7 @@ uint32_t guest_checksum(const Bytes& data) {
 }
 
 Bytes guest_program(Arch arch) {
-  if (const auto program = find_shipped(to_string(arch) + "/bin/pack-record")) return *program;
-  fail(
-      "this pack was built without guest programs for {}\n  install gcc-{} (scripts/setup does), "
-      "and build pack again",
-      to_string(arch), names_of(arch).triplet);
+  return shipped_program(arch, "pack-record");
 }
 
 std::string GuestResult::last_words() const {
@@ -100,8 +115,9 @@ GuestResult run_guest(const GuestRun& run) {
   std::random_device random;
   const std::string key = fmt::format("{:08x}{:08x}", random(), random());
   const TempDir scratch;
-  write_file(scratch / "kernel", run.kernel);
   write_boot_image(run, key, scratch / "initrd");
+  write_file(scratch / "kernel",
+             run.kernel.for_qemu(run.memory, fs::file_size(scratch / "initrd")));
 
   GuestResult result;
   std::map<std::string, std::string> records;
@@ -116,7 +132,8 @@ GuestResult run_guest(const GuestRun& run) {
       result.output.erase(0, result.output.size() - kKeptOutput);
   });
   const MachineOutcome outcome = run_machine(
-      {run.arch, scratch / "kernel", scratch / "initrd", fmt::format("rdinit={}/init", kGuestHome),
+      {run.kernel.arch, scratch / "kernel", scratch / "initrd",
+       fmt::format("rdinit={}/init {}", kGuestHome, OwnCommandLine(run.command_line).kept),
        run.memory, run.cpus, run.timeout_seconds, [&](const GuestMemory& memory, double seconds) {
          if (!run.on_output && seconds > 5) progress("the guest has run for {:.0f} s", seconds);
          pages.collect(memory);
@@ -136,6 +153,7 @@ GuestResult run_guest(const GuestRun& run) {
     const std::optional<uint64_t> status = parse_number(records[name + ".status"]);
     result.trials.push_back({static_cast<int>(status.value_or(1)), !status, records[name]});
   }
+  if (result.finished) result.shortfalls = shortfalls_of(run, records);
   for (auto& [name, data] : records) {
     if (name.starts_with('/')) result.files[name] = std::move(data);
   }

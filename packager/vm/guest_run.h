@@ -8,6 +8,7 @@
 #include "base/arch.h"
 #include "base/text.h"
 #include "image/tree.h"
+#include "vm/boot_kernel.h"
 
 namespace pack {
 
@@ -35,8 +36,9 @@ struct TrialResult {
 
 // Boots an image with an init of our own, so that it needs neither its own nor a shell.
 struct GuestRun {
-  Arch arch = Arch::x86_64;
-  Bytes kernel;
+  BootKernel kernel;
+  // The image's own. What would get in the way of this boot is left out.
+  std::string command_line;
   Bytes initrd;
   uint64_t memory = 0;
   unsigned cpus = 1;
@@ -75,6 +77,8 @@ struct GuestResult {
   std::string output;
   std::map<std::string, std::string> files;
   std::vector<TrialResult> trials;
+  // Where the machine fell short of what was asked, each with its cause and cure.
+  Strings shortfalls;
 
   // The console's last lines, up to a panic, quoted for a diagnostic.
   std::string last_words() const;

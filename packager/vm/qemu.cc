@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "vm/host_clock.h"
 
 namespace pack {
 namespace {
@@ -32,10 +33,21 @@ Board board_for(Arch arch) {
   return {"virt", "rv64", "console=ttyS0 earlycon", "qemu-system-misc"};
 }
 
+// A kernel measures its time-stamp counter against an emulated timer, which fails on a busy host
+// unless ACPI offers a better one. It then keeps time by the tick, and perf samples no faster.
+std::string clock_parameters(Arch arch) {
+  const std::optional<uint64_t> khz = arch == Arch::x86_64 ? host_tsc_khz() : std::nullopt;
+  return khz ? fmt::format(" tsc_early_khz={} tsc=reliable no_timer_check", *khz) : "";
+}
+
 // Nothing if KVM was asked for and does not work.
 std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
   const Board board = board_for(machine.arch);
   const GuestMemory memory(machine.memory);
+  // A kernel without ACPI finds its processors in the MP table, which lists one for each socket.
+  const std::string processors = machine.arch == Arch::x86_64
+                                     ? fmt::format("{0},sockets={0}", machine.cpus)
+                                     : std::to_string(machine.cpus);
   bool stalled = false;
   const Outcome outcome = run(
       {.argv = {"qemu-system-" + to_string(machine.arch),
@@ -55,7 +67,7 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
                 "-machine",
                 fmt::format("{},memory-backend=ram", board.machine),
                 "-smp",
-                std::to_string(machine.cpus),
+                processors,
                 "-m",
                 fmt::format("{}M", memory.size() / kMiB),
                 "-object",
@@ -66,7 +78,8 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
                 "-initrd",
                 machine.initrd,
                 "-append",
-                fmt::format("{} panic=-1 {}", board.console, machine.command_line)},
+                fmt::format("{} panic=-1{} {}", board.console, clock_parameters(machine.arch),
+                            machine.command_line)},
        .package = board.package,
        .inherited_fds = {memory.fd()},
        .watch = [&](std::string_view console, double seconds) {
@@ -76,11 +89,7 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
        }});
   const bool refused = outcome.status != 0 && !outcome.killed_by_watch;
   if (kvm && (stalled || refused)) return std::nullopt;
-  if (refused) {
-    fail("QEMU could not start the kernel{}{}", quote_tail(outcome.errors, 4),
-         contains(outcome.errors, "PVH") ? "\n  pass a bzImage of the same build with --kernel"
-                                         : "");
-  }
+  if (refused) fail("QEMU could not start the kernel{}", quote_tail(outcome.errors, 4));
   machine.watch(memory, 0);
   return MachineOutcome{kvm ? "KVM" : "TCG", outcome.killed_by_watch, outcome.output};
 }

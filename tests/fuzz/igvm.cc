@@ -22,12 +22,15 @@ Bytes with_right_checksum(const Bytes& input) {
 void fuzz(const Bytes& input) {
   const IgvmFile file(with_right_checksum(input), "igvm");
   for (const IgvmPlatform& platform : file.platforms()) {
-    file.platform(platform.name);
-    IgvmFile::holds(platform, input.slice(0, 64));
-    require(IgvmFile::kernel(platform).size() <= platform.memory_size,
-            "the kernel lies in the guest's memory");
-    // Gigabytes of zeros are allowed, but slow to sum.
-    if (platform.openhcl && platform.openhcl->initrd_size < kMiB) file.initrd(platform);
+    for (const LoadedGuest* guest : file.guests_of(platform)) {
+      require(guest->kernel.size <= 4 * kGiB, "the kernel's size is bounded");
+      // Gigabytes of zeros are allowed, but slow to read.
+      if (guest->kernel.size < kMiB) guest->read_kernel(file.arch());
+      if (guest->initrd.size > 0 && guest->initrd.size < kMiB) {
+        require(file.initrd(*guest).size() == guest->initrd.size, "the initrd is whole");
+      }
+    }
+    file.select(platform.name);
   }
 }
 

@@ -1,0 +1,38 @@
+#include "igvm/platform.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+
+namespace pack {
+
+Bytes IgvmPlatform::read(GuestRange range) const {
+  Spool spool;
+  const auto fill_to = [&](uint64_t end) {
+    while (spool.size() < end) spool.append(std::string(std::min(end - spool.size(), kMiB), '\0'));
+  };
+  auto page = pages.upper_bound(range.address);
+  if (page != pages.begin()) --page;
+  for (; page != pages.end(); ++page) {
+    const auto& [address, data] = *page;
+    if (address > range.address && !range.holds(address)) break;
+    if (address > range.address) fill_to(address - range.address);
+    const uint64_t skipped = range.address + spool.size() - address;
+    if (skipped < data.size()) spool.append(data.substr(skipped, range.size - spool.size()));
+  }
+  fill_to(range.size);
+  return spool.finish();
+}
+
+GuestRange IgvmPlatform::used_part(GuestRange range) const {
+  GuestRange used;
+  for (auto page = pages.lower_bound(range.address);
+       page != pages.end() && range.holds(page->first); ++page) {
+    if (page->second.empty()) continue;
+    if (used.size == 0) used.address = page->first;
+    used.size = page->first + page->second.size() - used.address;
+  }
+  return used;
+}
+
+}  // namespace pack

@@ -1,0 +1,34 @@
+#include "vm/igvm_boot.h"
+
+#include <algorithm>
+
+#include "vm/own_command_line.h"
+
+namespace pack {
+
+void boot_like(const IgvmGuest& guest, GuestRun& run) {
+  constexpr unsigned kMostInQemu = 255;
+  run.command_line = guest.command_line;
+  run.cpus = std::min(guest.processors, kMostInQemu);
+}
+
+std::string what_was_not_run(const std::vector<IgvmGuest>& guests, const GuestRun& run) {
+  Strings parts{"the image's own init"};
+  for (const IgvmGuest& guest : guests) {
+    if (guest.role == IgvmGuest::Role::inner) add_once(parts, "OpenHCL");
+    if (guest.is_openhcl()) add_once(parts, "the boot shim");
+    add_once(parts, guest.role == IgvmGuest::Role::linux_direct
+                        ? "the IGVM file's registers and tables"
+                        : "Hyper-V");
+  }
+  if (std::ranges::any_of(guests, &IgvmGuest::is_hardware_isolated)) {
+    parts.emplace_back("memory encryption");
+  }
+  std::string text = "  not run: " + join(parts, ", ");
+  const OwnCommandLine own(run.command_line);
+  if (!own.kept.empty()) text += "\n  from the file's command line: " + own.kept;
+  if (!own.left_out.empty()) text += "\n  left out of its command line: " + join(own.left_out, " ");
+  return text;
+}
+
+}  // namespace pack

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "igvm/guest.h"
+#include "vm/guest_run.h"
+
+// No QEMU in Debian reads IGVM, so a test boot starts the kernel and the initrd of such a file by
+// themselves.
+
+namespace pack {
+
+// Gives the boot the guest's command line and processors.
+void boot_like(const IgvmGuest& guest, GuestRun& run);
+
+// How this boot differs from the real one, on lines that are indented for a diagnostic. `guests`
+// are those that the image is for; there may be none.
+std::string what_was_not_run(const std::vector<IgvmGuest>& guests, const GuestRun& run);
+
+}  // namespace pack

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "base/text.h"
+
+namespace pack {
+
+// An image's own kernel command line, divided into what a test boot can use and what it cannot.
+struct OwnCommandLine {
+  explicit OwnCommandLine(const std::string& line);
+
+  std::string kept;
+  Strings left_out;
+};
+
+}  // namespace pack
