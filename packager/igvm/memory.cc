@@ -12,8 +12,6 @@ constexpr uint64_t kPageMultiple = 512;
 constexpr uint64_t kMostPages = 4 * kGiB / kPageSize - kPageMultiple;
 // The table of page hashes of an OpenHCL image on SNP or TDX has room for no more.
 constexpr uint64_t kMostHashedPages = 21845;
-// What a small kernel allocates on its way to init.
-constexpr uint64_t kKernelWorkingMemory = 16 * kMiB;
 // Forty seconds of one busy core at pack-record's defaults. It lies in the root tmpfs, so it counts
 // twice; the other half is room for perf and its buffers.
 constexpr uint64_t kRecording = 64 * kMiB;
@@ -38,6 +36,12 @@ uint64_t loaded_pages(const GuestLoad& load, const IgvmGuest& guest) {
   const bool aligned = load.arch == Arch::aarch64 || load.sidecar > 0;
   return align_up(pages_of(load.kernel.span()), aligned ? kPageMultiple : 1) +
          pages_of(load.sidecar) + pages_of(load.boot_shim) + fixed_openhcl_pages(load.arch, guest);
+}
+
+// What a kernel allocates on its way to init grows with what is built into it. Debian's cloud
+// kernel takes up to two thirds of its own size.
+uint64_t working_memory(const Placement& kernel) {
+  return std::max(16 * kMiB, kernel.span() * 3 / 4);
 }
 
 // Devices cannot reach encrypted memory. Unless `swiotlb=` gives a number of 2 KiB slots, as
@@ -84,7 +88,7 @@ MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest) {
   require_room_for_hashes(load, guest);
   const uint64_t loaded = loaded_pages(load, guest);
   const uint64_t unpacking = std::max(ram_to_unpack(load.image, load.resident, load.entries),
-                                      load.image + load.resident + kKernelWorkingMemory);
+                                      load.image + load.resident + working_memory(load.kernel));
   const uint64_t profiling = load.with_perf_tools ? ram_to_unpack(0, kRecording, 0) : 0;
   const uint64_t bounce = bounce_buffers(guest, loaded * kPageSize + unpacking + profiling);
 

@@ -1,5 +1,7 @@
 import os
 import shutil
+import struct
+import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any, Iterator
@@ -37,6 +39,19 @@ def plain(shared: Path) -> Path:
 def demo(shared: Path) -> Path:
     pack("build", "demo", "--with-perf-tools", "-o", shared / "demo")
     return shared / "demo"
+
+
+@pytest.fixture(scope="session")
+def vmlinux(shared: Path, plain: Path) -> Path:
+    """The ELF file inside that kernel's bzImage."""
+    bzimage = (plain / "kernel").read_bytes()
+    offset, size = struct.unpack_from("<II", bzimage, 0x248)
+    start = (bzimage[0x1f1] + 1) * 512 + offset
+    # The last four bytes are its size, which a decompressor would take for another stream.
+    with open(shared / "vmlinux", "wb") as unpacked:
+        subprocess.run(["bsdcat"], input=bzimage[start:start + size - 4], stdout=unpacked,
+                       check=True)
+    return shared / "vmlinux"
 
 
 @pytest.fixture(scope="session")

@@ -99,6 +99,14 @@ def static_program(output: Word, *flags: Word, status: int = 0) -> Path:
               "-Wl,--eh-frame-hdr", *flags)
 
 
+def firmware_dll(igvm: Word, machine: str = "x64") -> Path:
+    """Links an IGVM file into a DLL as OpenHCL's build does, among other resources."""
+    write("firmware.rc", f'1 OTHER {{"x"}}\n1 VMFW "{igvm}"\n1 RCDATA {{"y"}}\n')
+    run("llvm-rc-16", "/no-preprocess", "firmware.rc")
+    run("lld-link", "/dll", "/noentry", f"/machine:{machine}", "/out:firmware.dll", "firmware.res")
+    return Path("firmware.dll")
+
+
 def build_id(file: Word) -> str:
     return run("readelf", "-n", file).stdout.split("Build ID: ")[1].split()[0]
 

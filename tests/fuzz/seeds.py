@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Callable, Iterator
 
-from igvm_writer import Guest, igvm
+from igvm_writer import Guest, Linux, igvm
 from support import SHARED
 from test_replay import CASES, GZIP_A
 
@@ -63,6 +63,8 @@ def kallsyms() -> Iterator[bytes]:
 def igvm_files() -> Iterator[bytes]:
     yield igvm(Guest("none", GZIP_A, "rdinit=/a"))
     yield igvm(Guest("snp", GZIP_A), Guest("vbs", GZIP_A))
+    yield igvm(Guest("snp", GZIP_A, "a=1", is_direct=True, processors=2))
+    yield igvm(Guest("none", GZIP_A, inner=Linux(GZIP_A, "a=1")))
 
 
 def debuginfo_index() -> Iterator[bytes]:
