@@ -19,6 +19,11 @@ class Verifier {
     subject_.image = image.bytes;
     subject_.image_size = image.bytes.size();
     for (const Segment& segment : initrd_.segments) subject_.codecs.insert(segment.codec);
+    // OpenHCL's own build makes such an initrd.
+    const auto has_entry = [&](std::string_view path) {
+      return initrd_.tree.walk(path, false).found();
+    };
+    if (!has_entry(subject_.init) && has_entry(kOpenhclInit)) subject_.init = kOpenhclInit;
   }
 
   std::vector<CheckResult> verify() {

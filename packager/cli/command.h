@@ -56,7 +56,7 @@ uint64_t parse_count(const std::string& text, const std::string& flag);
 void apply_jobs(const std::string& text);
 
 constexpr const char* kPlatformHelp =
-    "Of an IGVM file: vsm, snp or tdx; or inner, for the guest that OpenHCL starts";
+    "Of an IGVM file: vsm, snp or tdx; or outer or inner, where OpenHCL starts a guest";
 
 // The flags of every command that reads an image.
 struct ReadFlags {

@@ -4,6 +4,7 @@
 
 #include "archive/file_kind.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "igvm/firmware_dll.h"
@@ -21,7 +22,6 @@ constexpr uint32_t kRequiredMemory = 0x305;
 constexpr uint32_t kOptional = 0x80000000;
 // A TDX guest has no context header. It starts in this page, which then sets the registers.
 constexpr uint64_t kTdxResetPage = 0xfffff000;
-constexpr std::string_view kInner = "inner";
 
 std::string platform_name(unsigned type) {
   const Strings names{"native", "vsm", "snp", "tdx", "sev", "sev-es", "cca"};
@@ -161,14 +161,17 @@ std::vector<const IgvmPlatform*> IgvmFile::platforms_named(const std::string& wa
 }
 
 std::vector<const LoadedGuest*> IgvmFile::select(const std::string& wanted) const {
-  const std::vector<std::string_view> parts = split(wanted, '/');
-  const bool only_inner = !parts.empty() && parts.size() <= 2 && parts.back() == kInner;
-  const std::string platform_part(only_inner ? (parts.size() == 2 ? parts[0] : "") : wanted);
+  const std::string last_part = wanted.substr(wanted.rfind('/') + 1);
+  const bool only_inner = last_part == "inner";
+  const bool only_outer = last_part == "outer";
+  const std::string platform_part =
+      only_inner || only_outer ? fs::path(wanted).parent_path().native() : wanted;
   std::vector<const LoadedGuest*> selected;
   for (const IgvmPlatform* platform : platforms_named(platform_part)) {
     std::vector<const LoadedGuest*> guests = guests_of(*platform);
     std::erase_if(guests, [&](const LoadedGuest* guest) {
-      return guest->initrd.size == 0 || (only_inner && guest->role != IgvmGuest::Role::inner);
+      return guest->initrd.size == 0 ||
+             (guest->role == IgvmGuest::Role::inner ? only_outer : only_inner);
     });
     if (guests.empty() && !only_inner) {
       fail("{}: no initrd can be found for platform {}\n  {}", name_, platform->name,

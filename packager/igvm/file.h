@@ -26,8 +26,8 @@ class IgvmFile {
   const std::vector<IgvmPlatform>& platforms() const { return platforms_; }
   // The one that the platform starts, and then its inner guest.
   std::vector<const LoadedGuest*> guests_of(const IgvmPlatform& platform) const;
-  // The guests whose initrds `wanted` stands for. It is a platform's name or mask, `inner`, or
-  // both as in `snp/inner`; empty is all. Fails if the initrd of one cannot be found.
+  // The guests whose initrds `wanted` stands for. It is a platform's name or mask; `outer` or
+  // `inner`; or both, as in `snp/inner`; empty is all. Fails if the initrd of one cannot be found.
   std::vector<const LoadedGuest*> select(const std::string& wanted) const;
 
   // Fails if it is not whole.

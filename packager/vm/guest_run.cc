@@ -76,7 +76,7 @@ Strings shortfalls_of(const GuestRun& run, std::map<std::string, std::string>& r
   if (processors < run.cpus) {
     found.push_back(fmt::format(
         "the kernel started {} of its {} processors\n  see its CONFIG_SMP and CONFIG_NR_CPUS; "
-        "without ACPI it also needs CONFIG_X86_MPPARSE, and finds 16 at most",
+        "without ACPI it also needs CONFIG_X86_MPPARSE, and finds 20 at most",
         processors, run.cpus));
   }
   const uint64_t nanoseconds = parse_number(records["timer-resolution"]).value_or(0);

@@ -133,6 +133,7 @@ def test_an_inner_guest_is_listed_and_gated(init: bytes, perf: Path) -> None:
     checks = verify("image", "--without-perf-tools", status=1)
     assert "vsm/inner: /p is perf" in checks["no-profiler"]["message"]
     assert checks["init"]["status"] == "pass"
+    verify("image", "--without-perf-tools", "--platform", "outer", status=0)
     write("outer", igvm(Guest("none", inner)))
     assert "no inner guest" in pack("ls", "outer", "--platform", "inner", status=2).stderr
 

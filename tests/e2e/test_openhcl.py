@@ -11,24 +11,18 @@ from openhcl_inputs import (MODULES, make_inputs, make_kernel_package, make_modu
                             own_igvm_manifest, recipe_flags, shared_kernel)
 from support import (boot, build, build_id, listing, pack, parse_json, perf_stacks, read, record,
                      run, sections, verify, write)
+from workloads import count, parse_folded
 
 INPUTS = recipe_flags()
 
 
 @pytest.fixture(scope="module")
-def workspace(shared: Path, plain: Path) -> Path:
+def workspace(shared: Path, plain: Path, vmlinux: Path) -> Path:
     """Around Debian's kernel, with a config that lacks what OpenHCL's does."""
-    top = shared / "openhcl"
-    write(top / "debian/igvm.json", own_igvm_manifest("x64", "dev"))
-    write(top / "debian/kernel.yaml", "version: 1\ncontents: []\nigvm: {manifest: igvm.json}\n"
-          f"kernel: {{image: {plain / 'kernel'}}}")
-    pack("build", "kernel.yaml", "-o", "out", cwd=top / "debian")
     config = re.sub(r"CONFIG_(FTRACE\w*|EVENT_TRACING|KPROBE\w+|BPF_SYSCALL|BINFMT_SCRIPT)=y\n",
                     "", (plain / "kernel.config").read_text())
-    make_inputs(top, (top / "debian/out/igvm/kernel").read_bytes(), config,
-                read(plain, "/usr/bin/busybox"))
-    shutil.rmtree(top / "debian")
-    return top
+    make_inputs(shared / "openhcl", vmlinux.read_bytes(), config, read(plain, "/usr/bin/busybox"))
+    return shared / "openhcl"
 
 
 @pytest.fixture(autouse=True)
@@ -100,9 +94,20 @@ def test_the_user_s_own_command_on_a_kernel_like_openhcl_s() -> None:
     make_kernel_package(Path("package"), *shared_kernel())
     pack("build", "x64-cvm-devkern", "--release", "--with-perf-tools",
          "--override-manifest=openhcl-x64-cvm-dev.json", "-o", "out", *INPUTS)
-    checks = verify("out", status=0)
-    assert {checks[name]["status"] for name in
-            ("init", "modules", "perf", "index", "bundle", "kernel-symbols")} == {"pass"}
+    checks = verify("out", "--boot", status=0)
+    assert {checks[name]["status"] for name in ("init", "modules", "perf", "index", "bundle",
+                                                "kernel-symbols", "boot", "boot-stacks")} == {"pass"}
+    assert "not run: the image's own init, the boot shim, Hyper-V, memory encryption" in \
+        checks["boot"]["message"]
+
+    pack("profile", "out", "--", "openvmm_hcl")
+    stacks = parse_folded(Path("out-profile/stacks.folded").read_text())
+    chain = re.compile(r"openvmm_hcl::main;.*openvmm_hcl::run_partition")
+    named = count(stacks, lambda stack: bool(chain.search(";".join(stack))))
+    in_kernel = count(stacks, lambda stack: {"openvmm_hcl::emulate_device", "do_syscall_64"} < {*stack})
+    total = sum(stacks.values())
+    print(f"{named} of {total} samples named from main, {in_kernel} on into the kernel")
+    assert named >= 0.9 * total > 100 and in_kernel > named / 2
 
 
 @pytest.mark.parametrize("flags, layer", [([], "--min-interactive"),

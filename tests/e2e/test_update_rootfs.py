@@ -89,7 +89,7 @@ def test_a_usr_merged_layer_lands_as_if_it_were_appended(flag: str, layer: str) 
 def test_the_gate_passes_the_script_s_image() -> None:
     update_rootfs()
     write("appended", Path("image").read_bytes() + Path("deps/shell.cpio.gz").read_bytes())
-    checks = verify("appended", "--init", "/underhill-init", "--without-perf-tools", status=0)
+    checks = verify("appended", "--without-perf-tools", status=0)
     assert "skips the symlink ./lib -> usr/lib" in checks["unpack"]["message"]
 
 
