@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -171,10 +172,11 @@ def test_the_default_guest_is_one_that_starts(plain: Path, init: bytes) -> None:
 def test_the_default_memory_has_room_for_bounce_buffers(plain: Path) -> None:
     [config] = parse_json((plain / "igvm/manifest.json").read_text())["guest_configs"]
     mebibytes = config["image"]["snp_linux_direct"]["memory_page_count"] // 256
-    # Under SNP the kernel sets these 64 MiB aside unasked.
+    # Under SNP the kernel sets these 64 MiB aside unasked, beside more than 32 for itself.
     console = boot(plain / "kernel", plain / "initrd.cpio.gz", "swiotlb=force loglevel=7 -- true",
                    ["-m", str(mebibytes)])
-    assert "(64MB)" in console and "init: the command ended" in console
+    [reserved] = re.findall(r"(\d+)K reserved, 0K cma", console)
+    assert int(reserved) > 96 << 10 and "init: the command ended" in console
 
 
 def test_aarch64_has_no_default_guest() -> None:
