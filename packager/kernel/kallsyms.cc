@@ -1,4 +1,5 @@
-// The kernel's scripts/kallsyms.c writes these tables one after another, each aligned to 8:
+// The kernel's scripts/kallsyms.c writes these tables one after another, each aligned to 8, or from
+// Linux 7.0 to 4:
 //
 //   addresses      (before 6.4) one for each symbol, then a base if they are offsets
 //   count          32 bits
@@ -8,7 +9,7 @@
 //   name order     (6.1 to 6.3)
 //   tokens         256 strings
 //   token index    256 offsets of 16 bits
-//   addresses      (from 6.4)
+//   addresses      (from 6.4); from 7.0 each is an offset from its own place, and there is no base
 //
 // Nothing points at them. But a character that occurs in some name is its own token, so the tokens
 // hold "0\01\0...9\0"; the rest is found from there, and each table must confirm its neighbour.
@@ -19,6 +20,8 @@
 
 #include <algorithm>
 #include <array>
+
+#include "kernel/link_address.h"
 
 namespace pack {
 namespace {
@@ -174,11 +177,28 @@ bool read_offsets(std::string_view kernel, size_t start, std::vector<KernelSymbo
   return are_kernel_addresses(symbols);
 }
 
+bool read_offsets_from_themselves(std::string_view kernel, size_t start,
+                                  std::vector<KernelSymbol>& symbols) {
+  // The code lies before the tables. Offsets from a base start at 0 instead.
+  if (load_le<int32_t>(kernel, start) >= 0) return false;
+  std::vector<uint64_t> functions;
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    const size_t at = start + 4 * i;
+    symbols[i].address = at + static_cast<uint64_t>(int64_t{load_le<int32_t>(kernel, at)});
+    if (symbols[i].type == 't' || symbols[i].type == 'T') functions.push_back(symbols[i].address);
+  }
+  const std::optional<uint64_t> displacement = link_displacement(kernel, start, functions);
+  if (!displacement) return false;
+  for (KernelSymbol& symbol : symbols) symbol.address += *displacement;
+  return are_kernel_addresses(symbols);
+}
+
 bool read_addresses(std::string_view kernel, const Tokens& tokens, Names& names) {
   std::vector<KernelSymbol>& symbols = names.symbols;
   if (names.count_at < 8 * symbols.size() + 8) return false;
   if (read_offsets(kernel, names.count_at - 8 - align_up(4 * symbols.size(), 8), symbols) ||
-      read_offsets(kernel, align_up(tokens.index_end, 8), symbols)) {
+      read_offsets(kernel, align_up(tokens.index_end, 8), symbols) ||
+      read_offsets_from_themselves(kernel, align_up(tokens.index_end, 4), symbols)) {
     return true;
   }
   for (const size_t start : {names.count_at - 8 * symbols.size(), align_up(tokens.index_end, 8)}) {
