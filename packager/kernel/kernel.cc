@@ -1,9 +1,11 @@
 #include "kernel/kernel.h"
 
 #include "archive/decoder.h"
+#include "archive/file_kind.h"
 #include "base/log.h"
 #include "kernel/kallsyms.h"
 #include "kernel/package_layout.h"
+#include "sources/kernel_parts.h"
 
 namespace pack {
 namespace {
@@ -18,6 +20,7 @@ class Finder {
       const Source from = sources_.follow_metapackage(*spec_.from, "linux-image-");
       package_name_ = from.str();
       if (sources_.has_members(from)) {
+        require_whole(from);
         kernel_.package = sources_.root(from);
         kernel_.package_top = top_of(*kernel_.package);
       } else if (!image) {
@@ -32,6 +35,22 @@ class Finder {
   }
 
  private:
+  // The parts come along only through apt.
+  void require_whole(const Source& from) const {
+    if (from.kind != Source::Kind::url &&
+        (from.kind != Source::Kind::path || is_dir(from.location))) {
+      return;
+    }
+    const Bytes file = sources_.raw(from);
+    const Strings parts =
+        is_deb(file.view()) ? kernel_parts(read_deb_control(file, from.str())) : Strings();
+    if (parts.empty()) return;
+    fail(
+        "{} is empty: its kernel is in the packages {}\n  name it as `apt:linux-image-...`, or "
+        "unpack those into one directory and name that",
+        from.str(), join(parts, ", "));
+  }
+
   std::vector<ImagePath> search(const FileSystem& root, const std::string& place,
                                 EntryType type) const {
     const std::string pattern =
@@ -150,7 +169,10 @@ class Finder {
   }
 
   void find_modules() {
-    kernel_.module_root = spec_.module_tree ? sources_.root(*spec_.module_tree) : kernel_.package;
+    kernel_.module_root =
+        spec_.module_tree
+            ? sources_.root(sources_.follow_metapackage(*spec_.module_tree, "linux-image-"))
+            : kernel_.package;
     if (!kernel_.module_root) return;
     kernel_.module_directory =
         first_in(kernel_.module_root, module_places(), EntryType::dir).value_or(ImagePath());

@@ -46,6 +46,9 @@ Strings debug_places() {
           "System.map",
           "boot/System.map-*",
           "usr/lib/debug/boot/System.map-*",
+          "usr/lib/debug/lib/modules/*/System.map",
+          "usr/lib/modules/*/System.map",
+          "lib/modules/*/System.map",
           "boot/System.map",
           "System.map-*"};
 }

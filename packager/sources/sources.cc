@@ -10,6 +10,7 @@
 #include "sources/download.h"
 #include "sources/git_info.h"
 #include "sources/host_root.h"
+#include "sources/kernel_parts.h"
 
 namespace pack {
 namespace {
@@ -184,7 +185,13 @@ Root Sources::whole_root(const Source& source) {
   const Bytes plain = source.kind == Kind::path
                           ? unwrap()
                           : context_.cache.find_or_make("unwrapped " + sha256(packed), unwrap);
-  return root = std::make_shared<Tree>(read_archive(plain, source.str()));
+  auto tree = std::make_shared<Tree>(read_archive(plain, source.str()));
+  if (source.kind != Kind::apt) return root = tree;
+  for (const std::string& part : kernel_parts(read_deb_control(packed, source.str()))) {
+    const Root files = whole_root(Source::parse("apt:" + part, source.origin));
+    lay_tree(*tree, ImagePath(), read_all(*files, ImagePath()), {});
+  }
+  return root = tree;
 }
 
 Root Sources::root(const Source& source) {
