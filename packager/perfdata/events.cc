@@ -14,6 +14,7 @@ namespace {
 constexpr uint64_t kReadsLostCount = 1U << 4;
 constexpr uint64_t kBranchesHaveIndex = 1U << 17;
 constexpr uint64_t kBranchesHaveCounters = 1U << 19;
+constexpr auto kDeferredMark = static_cast<uint64_t>(-640);
 
 uint64_t fields_among(uint64_t flags, uint64_t wanted) {
   return static_cast<uint64_t>(std::popcount(flags & wanted));
@@ -45,6 +46,14 @@ void skip_branches(FieldReader& fields, uint64_t type) {
   const uint64_t branches = fields.u64();
   fields.bytes(fields_among(type, kBranchesHaveIndex), 8);
   fields.bytes(branches, 24 + 8 * fields_among(type, kBranchesHaveCounters));
+}
+
+// A chain whose user part is deferred ends with a mark and a cookie.
+void take_cookie(Sample& sample) {
+  std::string_view& chain = sample.callchain;
+  if (chain.size() < 16 || load_le<uint64_t>(chain, chain.size() - 16) != kDeferredMark) return;
+  sample.cookie = load_le<uint64_t>(chain, chain.size() - 8);
+  chain.remove_suffix(16);
 }
 
 void read_user_state(FieldReader& fields, const Event& event, Sample& sample) {
@@ -167,14 +176,16 @@ std::optional<Sample> Events::sample_of(const Record& record) const {
   sample.period = has(PERF_SAMPLE_PERIOD) ? fields.u64() : event.fixed_period;
   if (has(PERF_SAMPLE_READ)) skip_counter_values(fields, event.read_format);
   sample.callchain = fields.bytes(field(PERF_SAMPLE_CALLCHAIN), 8);
+  take_cookie(sample);
   if (has(PERF_SAMPLE_RAW)) fields.bytes(fields.u32());
   if (has(PERF_SAMPLE_BRANCH_STACK)) skip_branches(fields, event.branch_sample_type);
   read_user_state(fields, event, sample);
   return fields.overran() ? std::nullopt : std::optional(sample);
 }
 
-uint64_t Events::time_of(const Record& record) const {
-  if (!have_times()) return record.ordinal;
+// Records that are not samples end with some of a sample's fields. 0 if `field` is not among them.
+uint64_t Events::stamped_field(const Record& record, uint64_t field) const {
+  if (events_.empty() || !events_[0].stamps_all_records) return 0;
   const auto from_end = [&](uint64_t fields) {
     return load_le<uint64_t>(record.body, record.body.size() - 8 * fields);
   };
@@ -182,8 +193,18 @@ uint64_t Events::time_of(const Record& record) const {
   if ((type & PERF_SAMPLE_IDENTIFIER) != 0) {
     type = events_[with_id(from_end(1)).value_or(0)].sample_type;
   }
-  return from_end(1 + fields_among(type, PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
-                                             PERF_SAMPLE_IDENTIFIER));
+  uint64_t later =
+      PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
+  if (field == PERF_SAMPLE_TID) later |= PERF_SAMPLE_TIME;
+  return (type & field) != 0 ? from_end(1 + fields_among(type, later)) : 0;
+}
+
+uint64_t Events::time_of(const Record& record) const {
+  return have_times() ? stamped_field(record, PERF_SAMPLE_TIME) : record.ordinal;
+}
+
+uint32_t Events::thread_of(const Record& record) const {
+  return static_cast<uint32_t>(stamped_field(record, PERF_SAMPLE_TID) >> 32);
 }
 
 }  // namespace pack

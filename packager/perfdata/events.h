@@ -45,6 +45,10 @@ struct Sample {
   uint64_t period = 1;
   // Addresses of 8 bytes, innermost first, among marks that say whose they are.
   std::string_view callchain;
+  // Set if the user part of the chain is in another record, which has this cookie.
+  std::optional<uint64_t> cookie;
+  // That part, in the form of `callchain`. Empty if it is not known.
+  std::string_view deferred_chain;
   // One for each bit of the event's `user_registers`; empty for a kernel thread.
   std::string_view registers;
   bool is_32_bit = false;
@@ -56,10 +60,16 @@ struct Sample {
   // Calls `visit(domain, address, is_first_of_domain)` for the callchain, innermost first.
   template <typename Visit>
   void for_each_caller(Visit visit) const {
-    std::optional<Domain> current = domain;
+    walk(callchain, domain, visit);
+    walk(deferred_chain, Domain::user, visit);
+  }
+
+ private:
+  template <typename Visit>
+  static void walk(std::string_view chain, std::optional<Domain> current, Visit& visit) {
     bool is_first = true;
-    for (size_t at = 0; at < callchain.size(); at += 8) {
-      const auto word = load_le<uint64_t>(callchain, at);
+    for (size_t at = 0; at < chain.size(); at += 8) {
+      const auto word = load_le<uint64_t>(chain, at);
       const bool is_mark = word >= kFirstMark;
       if (is_mark) current = domain_of_mark(word);
       if (!is_mark && current) visit(*current, word, is_first);
@@ -67,7 +77,6 @@ struct Sample {
     }
   }
 
- private:
   static constexpr auto kFirstMark = static_cast<uint64_t>(-4095);
   static std::optional<Domain> domain_of_mark(uint64_t mark);
 };
@@ -86,8 +95,11 @@ class Events {
   std::optional<Sample> sample_of(const Record& record) const;
   // Of a record that is no sample. What perf made up to describe the start has time 0.
   uint64_t time_of(const Record& record) const;
+  // Of a record that is no sample; 0 if it does not say.
+  uint32_t thread_of(const Record& record) const;
 
  private:
+  uint64_t stamped_field(const Record& record, uint64_t field) const;
   std::optional<size_t> event_of_sample(const Record& record) const;
 
   std::vector<Event> events_;

@@ -17,6 +17,8 @@ namespace {
 
 enum Feature : uint64_t { kBuildIds = 2, kHostName = 3, kRelease = 4, kArch = 6, kEventNames = 12 };
 constexpr uint64_t kNameUpdate = 2;
+// Newer than the kernel headers that pack may be built with.
+constexpr uint32_t kDeferredChainRecord = 22;
 constexpr uint16_t kBuildIdHasSize = 1U << 15;
 constexpr size_t kBuildIdRoom = 20;
 
@@ -72,6 +74,7 @@ class Scanner {
     std::ranges::stable_sort(changes_, {}, &Change::time);
     for (const Change& change : changes_) change.apply(out_.timeline);
     assign_build_ids();
+    out_.deferred_chains.sort();
   }
 
  private:
@@ -99,6 +102,8 @@ class Scanner {
         return take_fork(record, fields);
       case PERF_RECORD_KSYMBOL:
         return take_generated_code(record, fields);
+      case kDeferredChainRecord:
+        return take_deferred_chain(record, fields);
       case PERF_RECORD_LOST:
         lost_records_ += load_le<uint64_t>(record.body, 8);
         return;
@@ -235,6 +240,13 @@ class Scanner {
         {until_nul(fields.rest()), "", start, start + size, out_.events.time_of(record)});
   }
 
+  void take_deferred_chain(const Record& record, FieldReader& fields) {
+    const uint64_t cookie = fields.u64();
+    const std::string_view addresses = fields.bytes(fields.u64(), 8);
+    out_.deferred_chains.add(
+        {cookie, out_.events.thread_of(record), out_.events.time_of(record), addresses});
+  }
+
   void take_build_id(const Record& record) {
     FieldReader fields(record.body);
     fields.u32();
@@ -300,6 +312,17 @@ class Scanner {
   uint64_t lost_samples_ = 0;
 };
 
+// After an exec the chain is that of the new program, which did not make the call.
+void join_deferred_chain(const Recording& recording, Sample& sample) {
+  const DeferredChains::Chain* chain =
+      sample.cookie ? recording.deferred_chains.find(*sample.cookie, sample.tid, sample.time)
+                    : nullptr;
+  if (chain != nullptr && recording.timeline.address_space(sample.pid, chain->time) ==
+                              recording.timeline.address_space(sample.pid, sample.time)) {
+    sample.deferred_chain = chain->addresses;
+  }
+}
+
 }  // namespace
 
 Recording Recording::open(const fs::path& path) {
@@ -340,7 +363,10 @@ void Recording::for_each_sample(size_t workers,
     while (const auto batch = next()) {
       for (const Record& record : batch->records) {
         if (record.type != PERF_RECORD_SAMPLE) continue;
-        if (const auto sample = events.sample_of(record)) visit(worker, *sample);
+        std::optional<Sample> sample = events.sample_of(record);
+        if (!sample) continue;
+        join_deferred_chain(*this, *sample);
+        visit(worker, *sample);
       }
       batch->stored.release();
     }

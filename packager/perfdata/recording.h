@@ -7,6 +7,7 @@
 
 #include "base/arch.h"
 #include "base/files.h"
+#include "perfdata/deferred_chains.h"
 #include "perfdata/events.h"
 #include "perfdata/timeline.h"
 
@@ -62,6 +63,7 @@ struct Recording {
   std::optional<Arch> arch;
   std::vector<RecordedFile> files;
   Timeline timeline;
+  DeferredChains deferred_chains;
   RecordedKernel kernel;
   RecordedKernel guest_kernel;
   uint64_t first_time = UINT64_MAX;

@@ -87,6 +87,12 @@ class Assembler {
       return {"the recording has no stacks",
               "record with `--call-graph dwarf`, as pack-record does"};
     }
+    if (stack.gap == Gap::deferred_and_lost) {
+      return {
+          "the kernel deferred the user stack, and it never came: it was lost, or an exec or the "
+          "end of the recording came first",
+          "record without `defer`"};
+    }
     if (stack.gap == Gap::copy_too_small) {
       const uint64_t size = event_.user_stack_size;
       return {fmt::format("the stack copy of {} bytes is too small", size),

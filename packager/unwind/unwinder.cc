@@ -96,6 +96,7 @@ const UserStack& Unwinder::unwind(const Sample& sample) {
   } else {
     follow_chain(sample);
   }
+  if (stack_.sites.empty() && sample.cookie) note_gap(Gap::deferred_and_lost);
   if (stack_.sites.empty() && sample.domain == Domain::user) {
     innermost_at(sample.address);
     note_gap(Gap::not_recorded);
@@ -148,7 +149,8 @@ void Unwinder::follow_chain(const Sample& sample) {
   });
   const FrameRule* rule = last != nullptr ? best_rule(*last) : nullptr;
   if (last == nullptr || (rule != nullptr && !rule->return_address)) return;
-  const bool is_full = length == recording_.events.all()[sample.event].longest_chain;
+  const bool is_full =
+      !sample.cookie && length == recording_.events.all()[sample.event].longest_chain;
   note_gap(is_full ? Gap::chain_too_long : Gap::no_frame_pointer);
 }
 

@@ -29,6 +29,7 @@ struct Site {
 enum class Gap : uint8_t {
   none,
   not_recorded,
+  deferred_and_lost,
   copy_too_small,
   copy_broke_off,
   chain_too_long,

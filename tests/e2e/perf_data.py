@@ -8,6 +8,7 @@ from typing import Sequence
 
 KERNEL, USER, GUEST_KERNEL, GUEST_USER = 1, 2, 4, 5
 MARKS = {KERNEL: -128, USER: -512, GUEST_KERNEL: -2176, GUEST_USER: -2560}
+DEFERRED_MARK = -640
 IP, TID, TIME, CALLCHAIN, CPU = 1, 2, 4, 32, 128
 
 
@@ -47,13 +48,20 @@ class Recording:
         self.add(2, 0, 0, struct.pack("<QQ", 0, samples))
 
     def sample(self, pid: int, *parts: tuple[int, Sequence[int]], times: int = 1,
-               cpu: int = 0) -> None:
-        """Each part is a domain and its addresses, innermost first."""
-        chain = [word % 2**64 for domain, words in parts for word in [MARKS[domain], *words]]
+               cpu: int = 0, cookie: int = 0) -> None:
+        """Each part is a domain and its addresses, innermost first. A cookie stands in for the
+        user part."""
+        chain = [word % 2**64 for domain, words in parts for word in [MARKS[domain], *words]
+                 if not (cookie and domain == USER)]
+        chain += [DEFERRED_MARK % 2**64, cookie] if cookie else []
         for _ in range(times):
             self.time += 10**6
             self.records.append(record(9, parts[0][0], struct.pack(
-                f"<QiiQQQ{len(chain)}Q", chain[1], pid, pid, self.time, cpu, len(chain), *chain)))
+                f"<QiiQQQ{len(chain)}Q", parts[0][1][0] % 2**64, pid, pid, self.time, cpu,
+                len(chain), *chain)))
+
+    def deferred_chain(self, pid: int, cookie: int, chain: Sequence[int]) -> None:
+        self.add(22, USER, pid, struct.pack(f"<QQ{len(chain)}Q", cookie, len(chain), *chain))
 
     def file(self) -> bytes:
         data = b"".join(self.records)
