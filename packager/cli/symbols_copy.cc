@@ -5,6 +5,7 @@
 #include "cli/symbols_common.h"
 #include "symbols/export.h"
 #include "symbols/host_files.h"
+#include "symbols/running_kernel.h"
 
 namespace pack {
 namespace {
@@ -63,7 +64,12 @@ int run_install(const Arguments& arguments) {
   }
   const fs::path target =
       arguments.output.empty() ? perf_cache_directory() : fs::path(arguments.output);
-  print_stored(store_in_directory(target, items_to_copy(arguments)), arguments.json);
+  Items items = items_to_copy(arguments);
+  // For the running kernel, the list of this host is the right one.
+  std::erase_if(items, [running = running_build_id()](const KeyedItem& keyed) {
+    return keyed.key == running && keyed.item.holds == Holds::nothing;
+  });
+  print_stored(store_in_directory(target, items), arguments.json);
   return kExitOk;
 }
 

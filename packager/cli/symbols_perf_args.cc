@@ -6,6 +6,7 @@
 #include "cli/symbols_common.h"
 #include "symbols/bundle_reader.h"
 #include "symbols/guest_files.h"
+#include "symbols/perf_view.h"
 
 namespace pack {
 namespace {
@@ -77,7 +78,19 @@ Strings host_flags(const Arguments& arguments, const Bundle& bundle) {
   if (is_dir(directory / "symfs")) {
     note("perf finds the files that have no build id only with the flags of --by-path");
   }
-  return {"--buildid-dir", directory};
+  const auto is_kernel = [](const auto& keyed) {
+    return keyed.second.kind == BundleItem::Kind::kernel;
+  };
+  if (std::ranges::none_of(bundle.items(), is_kernel)) {
+    warn(
+        "{} has no kernel, so perf 7 will name any kernel's code from the list of this host\n  add "
+        "the kernel with `pack symbols add`, or use `pack symbols collect` on the recording",
+        arguments.bundle);
+  }
+  if (!needs_perf_view(bundle, directory)) return {"--buildid-dir", directory};
+  const fs::path view = folder_for(arguments, sha256(directory.native())) / "view";
+  write_perf_view(bundle, directory, view);
+  return {"--buildid-dir", view};
 }
 
 std::string for_shell(const std::string& word) {

@@ -40,7 +40,8 @@ struct Options {
   const char* frequency;
   const char* call_graph;
   bool has_target;
-  bool compressed;
+  // perf will write no table of build ids at the end.
+  bool has_no_id_table;
   unsigned duration;
 };
 
@@ -161,7 +162,9 @@ static struct Options parse_options(int argc, char** argv) {
         break;
       case 'X':
         add(optarg);
-        options.compressed |= !strncmp(optarg, "-z", 2) || !strncmp(optarg, "--compression", 13);
+        options.has_no_id_table |= !strncmp(optarg, "-z", 2) ||
+                                   !strncmp(optarg, "--compression", 13) ||
+                                   !strcmp(optarg, "--buildid-mmap");
         break;
       case 'e':
         add("-e");
@@ -206,11 +209,14 @@ static void add_defaults(const struct Options* options, bool to_pipe) {
   add(options->output);
   // Otherwise perf copies every binary that it saw into $HOME/.debug, which is RAM.
   add("--no-buildid-cache");
-  if (!to_pipe && !options->compressed) {
+  const bool knows_mmap_ids = perf_mentions("buildid-mmap");
+  if (!to_pipe && !options->has_no_id_table) {
     // By default a library gets its id only if a sample lands in it, not if a stack crosses it.
     // This way the vDSO gets one too, which --buildid-mmap cannot give it.
     add("--buildid-all");
-  } else if (kernel_has_mmap_build_ids() && perf_mentions("buildid-mmap")) {
+    // New perf has it on by default, and then ignores --buildid-all.
+    if (knows_mmap_ids) add("--no-buildid-mmap");
+  } else if (knows_mmap_ids && kernel_has_mmap_build_ids()) {
     add("--buildid-mmap");
   } else {
     say("this recording gets no build ids before Linux and perf 5.12; record to a plain file");

@@ -88,7 +88,7 @@ Strings read_contents(KernelImage& image) {
   const std::vector<ElfFile> embedded = embedded_files(image.contents);
   for (const ElfFile& inner : embedded) {
     if (inner.arch() == image.arch && inner.linkage().soname == "linux-vdso.so.1") {
-      image.vdso = inner.data();
+      image.vdsos.push_back(inner.data());
     }
   }
   image.built_in_config = find_built_in_config(image.contents);

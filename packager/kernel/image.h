@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/arch.h"
 #include "base/bytes.h"
@@ -21,7 +22,8 @@ struct KernelImage {
   // As `uname -r` prints it.
   std::string release;
   std::string build_id;
-  Bytes vdso;
+  // A RISC-V kernel can have two, and picks one at boot to suit the processor.
+  std::vector<Bytes> vdsos;
   // The compressed config that CONFIG_IKCONFIG builds in.
   Bytes built_in_config;
 

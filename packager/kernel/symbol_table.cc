@@ -48,6 +48,11 @@ void for_each_kallsyms_line(std::string_view text,
   }
 }
 
+bool marks_section(std::string_view name) {
+  return name.ends_with("text_start") || name.ends_with("text_end") || name == "_text" ||
+         name == "_stext" || name == "_sinittext" || name.ends_with("text_begin");
+}
+
 KernelSymbols::KernelSymbols(std::vector<KernelSymbol> symbols) {
   std::erase_if(symbols, fits_no_line);
   uint64_t lowest = UINT64_MAX;

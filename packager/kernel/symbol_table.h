@@ -29,6 +29,9 @@ struct KallsymsLine {
 void for_each_kallsyms_line(std::string_view text,
                             const std::function<void(const KallsymsLine&)>& visit);
 
+// Whether the name marks where a section starts or ends. A function at that address goes first.
+bool marks_section(std::string_view name);
+
 // The names of the kernel proper, sorted by address. Per-CPU and absolute symbols are left out,
 // since tools would give their names to user addresses; so are modules, which move at each boot.
 class KernelSymbols {

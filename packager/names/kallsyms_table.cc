@@ -3,15 +3,6 @@
 #include "kernel/symbol_table.h"
 
 namespace pack {
-namespace {
-
-bool is_marker(std::string_view name) {
-  return name.ends_with("text_start") || name.ends_with("text_end") || name == "_text" ||
-         name == "_stext" || name == "_sinittext" || name.ends_with("text_begin");
-}
-
-}  // namespace
-
 KallsymsTable::KallsymsTable(Bytes text) : text_(std::move(text)) {
   for_each_kallsyms_line(text_.view(), [&](const KallsymsLine& line) {
     if (line.address == 0 || line.name.starts_with('$') || line.name.starts_with(".L")) return;
@@ -33,7 +24,7 @@ void KallsymsTable::find_ranges() {
     // Of several names for one address, perf shows the last.
     const Symbol* chosen = &*next;
     for (; next != symbols_.end() && next->address == chosen->address; ++next) {
-      if (next->is_code && (!is_marker(next->name) || !chosen->is_code)) chosen = &*next;
+      if (next->is_code && (!marks_section(next->name) || !chosen->is_code)) chosen = &*next;
     }
     const uint64_t start = chosen->address;
     const bool has_next = next != symbols_.end();

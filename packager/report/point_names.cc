@@ -100,7 +100,11 @@ class Namer {
                           point.binary, point.address});
     if (point.binary != nullptr && point.binary->functions().find(point.address) != nullptr) return;
     const std::string id = file.build_id.empty() ? "no build id" : "build id " + file.build_id;
-    if (point.binary == nullptr) {
+    if (point.binary == nullptr && file.path == "[vdso]" && file.build_id.empty()) {
+      set_lack(name, {"no symbols for [vdso] (no build id)",
+                      "add the kernel's image with `pack symbols add`, or record with "
+                      "--no-buildid-mmap"});
+    } else if (point.binary == nullptr) {
       set_lack(name, {fmt::format("no symbols for {} ({})", file.path, id),
                       "add it with `pack symbols add`, or pass the bundle that has it"});
     } else if (!point.binary->has_symbol_table() && file.path != "[vdso]") {

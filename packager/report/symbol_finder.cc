@@ -17,6 +17,7 @@ void take_best_of(std::optional<BundleItem>& best, BundleItem other) {
     return;
   }
   if (other.holds > best->holds) std::swap(*best, other);
+  if (best->vdso.empty()) best->vdso = other.vdso;
   std::vector<ElfFile> files;
   for (const Bytes& data : {best->elf, best->debug, other.elf}) {
     if (const std::optional<ElfFile> file = ElfFile::open(data)) files.push_back(*file);
@@ -52,7 +53,10 @@ const Binary* SymbolFinder::by_id(const SymbolNeed& need, const std::string& id)
         take_best_of(best, std::move(*item));
       }
     }
-    if (best && (!best->elf.empty() || !best->kallsyms.empty())) known->second.emplace(*best);
+    // A kernel with no names still leads to its vDSO and its modules.
+    if (best && (!best->elf.empty() || best->kind == BundleItem::Kind::kernel)) {
+      known->second.emplace(*best);
+    }
   }
   return known->second ? &*known->second : nullptr;
 }
@@ -99,9 +103,11 @@ const CodeGuide* SymbolFinder::guide_of(size_t file) {
     const RecordedFile& recorded = recording_.files[file];
     if (recorded.anonymous_in) return;
     const std::scoped_lock lock(mutex_);
-    SymbolNeed need{recorded.path == "[vdso]" ? What::vdso : What::file, recorded.path,
-                    recorded.build_id};
-    // A pipe has no build id for the vDSO, but that comes with the kernel.
+    SymbolNeed need = recorded.path == "[vdso]"
+                          ? vdso_need(recording_, recorded)
+                          : SymbolNeed{What::file, recorded.path, recorded.build_id};
+    if (use_host_) need.build_id = certain_id(need);
+    // The vDSO comes with the kernel.
     if (need.what == What::vdso && need.build_id.empty() && kernel() != nullptr) {
       need.build_id = kernel()->item().vdso;
     }

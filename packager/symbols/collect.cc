@@ -14,7 +14,7 @@ constexpr const char* kRecordIds =
 
 // The one key that the need can mean, or why there is none.
 Collected::Row identify(const SymbolNeed& need, const std::vector<Bundle>& bundles) {
-  if (!need.build_id.empty()) return {need, need.build_id};
+  if (const std::string id = certain_id(need); !id.empty()) return {need, id};
   Strings keys;
   for (const Bundle& bundle : bundles) {
     for (const std::string& key : keys_for(need, bundle)) add_once(keys, key);
@@ -25,6 +25,11 @@ Collected::Row identify(const SymbolNeed& need, const std::vector<Bundle>& bundl
             fmt::format("the recording has no build id for it, and it could be any of {}\n  give "
                         "--symbols only the bundle of the image that was recorded",
                         join_some(keys, 2))};
+  }
+  if (need.what == SymbolNeed::What::vdso) {
+    return {need, "",
+            "the recording has no build id for it, and its kernel is not at hand\n  name a bundle "
+            "that has the kernel's image with --symbols, or record with --no-buildid-mmap"};
   }
   return {need, "",
           fmt::format("the recording has no build id for it, and no bundle has it by name\n  name "
@@ -61,6 +66,18 @@ bool take_copies(const Collected::Row& row, const std::vector<Bundle>& bundles, 
   return items.size() > before;
 }
 
+// Even with no names, the kernel's item leads to its vDSO, and keeps perf from naming it from the
+// list of the host.
+void note_kernel(const Collected::Row& row, Items& items) {
+  const SymbolNeed& need = row.need;
+  BundleItem kernel{Kind::kernel, need.kernel_release};
+  if (need.what == SymbolNeed::What::vdso && need.build_id.empty()) kernel.vdso = row.key;
+  const bool is_missing = need.what == SymbolNeed::What::kernel && row.key.empty();
+  if (is_build_id(need.kernel_id) && (is_missing || !kernel.vdso.empty())) {
+    items.push_back({need.kernel_id, kernel});
+  }
+}
+
 }  // namespace
 
 Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle>& bundles,
@@ -79,6 +96,7 @@ Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle
     if (!row.key.empty() && need.build_id.empty() && need.what != SymbolNeed::What::vdso) {
       by_name.push_back(need.str());
     }
+    note_kernel(row, collected.items);
     collected.rows.push_back(row);
   }
   if (!by_name.empty()) {

@@ -1,22 +1,17 @@
 #include "symbols/host_files.h"
 
-#include <elf.h>
-#include <sys/auxv.h>
-#include <sys/utsname.h>
-
 #include "archive/decoder.h"
-#include "base/hash.h"
 #include "base/log.h"
 #include "kernel/modules.h"
 #include "sources/host_root.h"
 #include "symbols/bundle_reader.h"
 #include "symbols/debuginfod.h"
 #include "symbols/kernel_items.h"
+#include "symbols/running_kernel.h"
 
 namespace pack {
 namespace {
 
-using namespace std::string_view_literals;
 using Kind = BundleItem::Kind;
 
 // A recording's paths are another machine's, so whatever is here may be unreadable or absent.
@@ -26,35 +21,6 @@ Bytes read_if_readable(const fs::path& path) {
   } catch (const Error&) {
     return {};
   }
-}
-
-std::string running_release() {
-  utsname names{};
-  uname(&names);
-  return names.release;
-}
-
-std::string running_build_id() {
-  const Bytes file = read_if_readable("/sys/kernel/notes");
-  const std::string_view notes = file.view();
-  for (uint64_t at = 0; at + sizeof(Elf64_Nhdr) <= notes.size();) {
-    const auto note = load_le<Elf64_Nhdr>(notes, at);
-    const uint64_t value = at + sizeof note + align_up(note.n_namesz, 4);
-    if (note.n_type == NT_GNU_BUILD_ID && value <= notes.size() &&
-        notes.substr(at + sizeof note, note.n_namesz) == "GNU\0"sv) {
-      return to_hex(notes.substr(value, note.n_descsz));
-    }
-    at = value + align_up(note.n_descsz, 4);
-  }
-  return "";
-}
-
-Bytes running_vdso() {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel hands it over
-  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
-  if (header == nullptr) return {};
-  return Bytes(std::string(reinterpret_cast<const char*>(header),
-                           header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)));
 }
 
 fs::path path_of_module(const std::string& name) {
@@ -95,14 +61,16 @@ class HostSearch {
       kernel.symbols = KernelSymbols::parse(read_if_readable("/proc/kallsyms").view());
     for (const char* pattern :
          {"/usr/lib/debug/boot/vmlinux-*", "/usr/lib/debug/lib/modules/*/vmlinux",
-          "/lib/modules/*/build/vmlinux", "/boot/vmlinux-*", "/boot/vmlinuz-*"}) {
+          "/lib/modules/*/build/vmlinux", "/boot/vmlinux-*", "/boot/vmlinuz-*",
+          "/lib/modules/*/vmlinuz"}) {
       if (kernel.debug || (!kernel.symbols.empty() && wanted_ != Holds::full)) break;
       if (auto found = kernel_at(replace_all(pattern, "*", release))) kernel = std::move(*found);
     }
     if (kernel.release.empty()) kernel.release = release;
     kernel.image.reset();
     for (KeyedItem& found : kernel_items(kernel, wanted_, places_)) {
-      if (!cached || found.item.holds > cached->holds) return std::move(found.item);
+      if (found.item.holds > (cached ? cached->holds : Holds::nothing))
+        return std::move(found.item);
     }
     return cached;
   }

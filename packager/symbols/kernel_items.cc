@@ -1,6 +1,7 @@
 #include "symbols/kernel_items.h"
 
 #include "kernel/modules.h"
+#include "kernel/package_layout.h"
 
 namespace pack {
 namespace {
@@ -22,9 +23,10 @@ BundleItem vdso_item(const ElfFile& vdso, const Kernel& kernel, DebugPlaces plac
     if (!root) continue;
     places.roots.push_back(root);
     for (const char* path :
-         {"/arch/x86/entry/vdso/vdso64.so.dbg", "/arch/arm64/kernel/vdso/vdso.so.dbg",
-          "/arch/riscv/kernel/vdso/vdso.so.dbg"}) {
-      take(root->read(kernel.package_top.str() + path).value_or(Bytes()));
+         {"/arch/x86/entry/vdso/vdso64/vdso64.so.dbg", "/arch/x86/entry/vdso/vdso64.so.dbg",
+          "/arch/arm64/kernel/vdso/vdso.so.dbg", "/arch/riscv/kernel/vdso/vdso.so.dbg",
+          "/arch/riscv/kernel/vdso_cfi/vdso-cfi.so.dbg"}) {
+      take(root->read(top_of(*root).str() + path).value_or(Bytes()));
     }
   }
   if (const auto file =
@@ -71,10 +73,14 @@ Items kernel_items(Kernel kernel, Holds level, const DebugPlaces& places) {
   Items items;
   if (kernel.build_id.empty()) return items;
   BundleItem item{BundleItem::Kind::kernel, kernel.release};
-  if (const auto vdso = ElfFile::open(kernel.image ? kernel.image->vdso : Bytes());
-      vdso && !vdso->build_id().empty()) {
-    item.vdso = vdso->build_id();
-    items.push_back({item.vdso, vdso_item(*vdso, kernel, places)});
+  item.kaslr = has_kaslr(kernel.config);
+  const std::vector<Bytes> vdsos = kernel.image ? kernel.image->vdsos : std::vector<Bytes>();
+  for (const Bytes& data : vdsos) {
+    const std::optional<ElfFile> vdso = ElfFile::open(data);
+    if (!vdso || vdso->build_id().empty()) continue;
+    // Of several, only a build id in the recording can tell which one ran.
+    if (vdsos.size() == 1) item.vdso = vdso->build_id();
+    items.push_back({vdso->build_id(), vdso_item(*vdso, kernel, places)});
   }
   const bool has_dwarf = kernel.debug && kernel.debug->has_dwarf();
   if (kernel.symbols.empty() || (level == Holds::full && !has_dwarf)) {
@@ -82,10 +88,12 @@ Items kernel_items(Kernel kernel, Holds level, const DebugPlaces& places) {
       take_kernel_symbols(kernel, file->entry.data, file->name);
     }
   }
-  if (kernel.symbols.empty()) return items;
+  if (kernel.symbols.empty()) {
+    items.push_back({kernel.build_id, item});
+    return items;
+  }
   item.kallsyms = Bytes(kernel.symbols.text());
   item.has_link_addresses = kernel.has_link_addresses;
-  item.kaslr = has_kaslr(kernel.config);
   std::vector<ElfFile> files;
   if (level == Holds::full) {
     if (kernel.debug) files.push_back(*kernel.debug);

@@ -7,6 +7,7 @@
 #include "base/json_text.h"
 #include "elf/split_units.h"
 #include "image/image_path.h"
+#include "symbols/kernel_stand_in.h"
 
 namespace pack {
 namespace {
@@ -110,6 +111,11 @@ FileList files_of(const std::string& key, const BundleItem& item) {
 
   FileList list;
   if (!item.kallsyms.empty()) list.push_back({kallsyms_folder(key) + "/kallsyms", item.kallsyms});
+  const bool needs_stand_in = item.kind == Kind::kernel && is_build_id(key) &&
+                              !(has_code && ElfFile::open(item.elf)->has_symbol_table());
+  if (needs_stand_in) {
+    list.push_back({kallsyms_folder(key) + "/elf", kernel_stand_in(key, item.kallsyms.view())});
+  }
   if (has_code) list.push_back({code, item.elf});
   if (has_symbols && !is_whole) list.push_back({debug, has_code ? item.debug : item.elf});
   add_split_files(list, home, item);
@@ -120,12 +126,10 @@ FileList files_of(const std::string& key, const BundleItem& item) {
     list.push_back(link(perf_link(key) + ".debug", is_whole ? code : debug));
     list.push_back(link(debuginfod_path(key, "debuginfo"), is_whole ? code : debug));
   }
+  if (has_code) list.push_back(link(debuginfod_path(key, "executable"), code));
   // From a debug file alone perf can print wrong names, so it is not led to one.
-  if (has_code) {
-    list.push_back(link(debuginfod_path(key, "executable"), code));
-    list.push_back(link(perf_link(key), home));
-  } else if (!item.kallsyms.empty()) {
-    list.push_back(link(perf_link(key), kallsyms_folder(key)));
+  if (needs_stand_in || has_code) {
+    list.push_back(link(perf_link(key), needs_stand_in ? kallsyms_folder(key) : home));
   }
   return list;
 }

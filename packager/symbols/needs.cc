@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "kernel/modules.h"
+#include "symbols/running_kernel.h"
 
 namespace pack {
 namespace {
@@ -61,7 +62,7 @@ bool could_be(const std::string& key, const BundleItem& item, const SymbolNeed& 
     case What::module:
       return is_module(item, need);
     case What::guest_kernel:
-      return item.kind == Kind::kernel && key != need.kernel_id;
+      return !item.kallsyms.empty() && key != need.kernel_id;
     default:
       if (item.kind != Kind::kernel) return false;
       // A recording that is cut short has lost both.
@@ -84,6 +85,21 @@ std::string SymbolNeed::str() const {
   return what == What::kernel ? "kernel " + name : name;
 }
 
+SymbolNeed vdso_need(const Recording& recording, const RecordedFile& vdso) {
+  SymbolNeed need{What::vdso, vdso.path, vdso.build_id, recording.kernel.build_id,
+                  recording.kernel.release};
+  if (need.build_id.empty() && need.kernel_id.empty() && is_of_this_boot(recording)) {
+    need.kernel_id = running_build_id();
+  }
+  return need;
+}
+
+std::string certain_id(const SymbolNeed& need) {
+  const bool is_this_host_s = need.build_id.empty() && need.what == What::vdso &&
+                              !need.kernel_id.empty() && need.kernel_id == running_build_id();
+  return is_this_host_s ? running_vdso_id() : need.build_id;
+}
+
 std::vector<SymbolNeed> needs_of(const Recording& recording) {
   std::vector<Hits> hits(jobs());
   recording.for_each_sample(hits.size(), [&](size_t worker, const Sample& sample) {
@@ -96,7 +112,7 @@ std::vector<SymbolNeed> needs_of(const Recording& recording) {
     for (const size_t index : some.files) {
       const RecordedFile& file = recording.files[index];
       if (file.path == "[vdso]") {
-        needs.insert({What::vdso, file.path, file.build_id, host.build_id, host.release});
+        needs.insert(vdso_need(recording, file));
       } else if (!file.anonymous_in && file.path.starts_with('/')) {
         needs.insert({What::file, file.path, file.build_id});
       }

@@ -26,6 +26,13 @@ struct SymbolNeed {
   auto operator<=>(const SymbolNeed&) const = default;
 };
 
+// With `--buildid-mmap`, which is the default of new perf, the vDSO gets no build id. It comes with
+// the kernel, of which a recording of user code alone has no build id either. That is known all
+// the same if this boot of this host was recorded.
+SymbolNeed vdso_need(const Recording& recording, const RecordedFile& vdso);
+// The recorded build id, or for the vDSO of the kernel that pack runs on, that one's. Else empty.
+std::string certain_id(const SymbolNeed& need);
+
 // What samples and their call chains hit. Where a sample has a copy of the stack instead, any file
 // of its process may be a caller.
 std::vector<SymbolNeed> needs_of(const Recording& recording);

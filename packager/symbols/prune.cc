@@ -31,6 +31,8 @@ Keys keys_to_keep(const Strings& reasons, const Bundle& bundle) {
              reason);
       for (const SymbolNeed& need : needs) {
         for (const std::string& key : keys_for(need, bundle)) keys.insert(key);
+        // A recording may lead to its vDSO only through its kernel.
+        if (need.what == SymbolNeed::What::vdso) keys.insert(need.kernel_id);
       }
     }
   }
@@ -49,7 +51,11 @@ Keys survivors(const Bundle& bundle, const PruneOptions& options,
     if (const auto alternate = ElfFile::open(item.alternate)) keys.insert(alternate->build_id());
   }
   std::erase_if(keys, [&](const std::string& key) {
-    return bundle.find(key) == nullptr || bundle.find(key)->holds == Holds::nothing;
+    const BundleItem* item = bundle.find(key);
+    if (item == nullptr) return true;
+    // A kernel that never had names is not lost.
+    return item->holds == Holds::nothing &&
+           (item->kind != BundleItem::Kind::kernel || !item->damage.empty());
   });
   return keys;
 }

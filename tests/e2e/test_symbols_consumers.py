@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from typing import Iterator
 import pytest
 from bundles import gdb, holdings, items, named_from, program, symbols
 from support import (PACK, Word, build, build_id, cc, perf_stacks, read, record, run, run_in_guest,
-                     sections, write)
+                     sections, snapshot, write)
 
 CLOCK = """\
 #include <time.h>
@@ -66,6 +67,47 @@ def test_report_script_and_annotate_on_what_was_collected(guest: Path) -> None:
     annotated = run("perf", *flags, "annotate", "--stdio", "--force", "-l", "-i", recordings[0],
                     "-s", "watch_clock", env={"HOME": "/nonexistent"}).stdout
     assert "<time@plt>" in annotated and "clock.c:2" in annotated
+
+
+def kernel_frames(folder: Word, recording: Word) -> tuple[str, list[str]]:
+    """The name of the file from which perf takes the kernel's names, and those that it prints."""
+    shown = run("perf", "--buildid-dir", Path(folder).resolve(), "script", "-v", "-f",
+                "--no-inline", "-F", "ip,sym", "-i", recording, env={"HOME": "/nonexistent"})
+    rows = [line.split() for line in shown.stdout.splitlines() if line.strip()]
+    return (Path(shown.stderr.partition("Using ")[2].partition(" for symbols")[0]).name,
+            [row[1] for row in rows if int(row[0], 16) >> 63])
+
+
+def folder_for_perf(bundle: Word) -> str:
+    return symbols("perf-args", bundle, "-o", "files").stdout.split()[1]
+
+
+def test_perf_needs_no_kallsyms_for_the_kernel(guest: Path) -> None:
+    """perf 7 reads none, so this perf must get the same names from the file beside it."""
+    recording = guest / "guest/module"
+    shutil.copytree(guest / "out/symbols", "old", symlinks=True)
+    next(Path("old").glob("[[]kernel.kallsyms]/*/elf")).unlink()
+    before = snapshot("old")
+    file, names = kernel_frames("old", recording)
+    assert file == "kallsyms" and {"vfs_read", "brd_do_bvec"} < set(names)
+    for folder in (str(guest / "out/symbols"), folder_for_perf("old")):
+        assert kernel_frames(folder, recording) == ("elf", names)
+    assert folder_for_perf(guest / "out") == str(guest / "out/symbols")
+    assert snapshot("old") == before
+
+
+def test_a_kernel_that_is_missing_still_gets_a_file_for_perf(guest: Path) -> None:
+    recording, key = guest / "guest/module", record(guest / "out")["kernel"]["build_id"]
+    symbols("add", "b", program("app"))
+    assert "has no kernel" in symbols("perf-args", "b").stderr
+    symbols("collect", recording, "-o", "b", "--strict", status=1)
+    symbols("prune", "b")
+    symbols("export", "b", "-o", "b.tar.zst")
+    assert holdings("b.tar.zst")[key] == "nothing"
+    file, names = kernel_frames(folder_for_perf("b.tar.zst"), recording)
+    assert (file, set(names)) == ("elf", {"[unknown]"})
+    symbols("add", "b", guest / "out/kernel")
+    assert "vfs_read" in kernel_frames("b", recording)[1]
 
 
 def test_gdb_reads_a_core_file_from_the_guest(guest: Path) -> None:

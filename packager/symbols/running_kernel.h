@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "base/bytes.h"
+#include "perfdata/recording.h"
+
+namespace pack {
+
+// What the kernel that pack runs on says of itself. A build id is empty if there is none.
+std::string running_release();
+std::string running_build_id();
+Bytes running_vdso();
+std::string running_vdso_id();
+
+// Whether the recording was made on this host since it last started. False if that cannot be told.
+bool is_of_this_boot(const Recording& recording);
+
+}  // namespace pack
