@@ -27,7 +27,7 @@ CheckResult check_kernel_symbols(Context& context) {
   const KernelSymbols names = KernelSymbols::parse(item != nullptr ? item->kallsyms.view() : "");
   bool holds_another = false;
   for (const auto& [key, other] : subject.bundle->items()) {
-    holds_another = holds_another || other.kind == BundleItem::Kind::kernel;
+    holds_another = holds_another || (other.kind == BundleItem::Kind::kernel && key != id);
   }
   const bool should_have_names =
       !id.empty() && (holds_another || !kernel.symbols.empty() ||
@@ -39,10 +39,14 @@ CheckResult check_kernel_symbols(Context& context) {
     if (subject.perf != PerfExpectation::present) {
       return skipped("the kernel's names are not known");
     }
-    findings.warn(
-        id.empty() ? "no build id was found in the kernel, so the bundle cannot hold its names"
-                   : "no names were found in the kernel",
-        "set `kernel.debug` to its vmlinux, or give perf the FILE.kallsyms that pack-record saves");
+    if (kernel.symbols.empty()) {
+      findings.fail("no names were found in the kernel, so its frames would have none",
+                    "set `kernel.debug` to its vmlinux, its System.map or its debug package");
+    } else {
+      findings.warn("no build id was found in the kernel, so the bundle cannot hold its names",
+                    "set `kernel.debug` to its vmlinux, or give perf the FILE.kallsyms that "
+                    "pack-record saves");
+    }
   } else if (const auto function = kernel.symbols.disagreement(names)) {
     findings.fail(
         fmt::format("the bundle's kernel names are wrong: it and the kernel disagree on {}",

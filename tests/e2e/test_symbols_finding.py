@@ -1,5 +1,6 @@
 """Each way of shipping debug info ends in a bundle from which stock tools get the names."""
 
+import json
 import lzma
 import shutil
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 from bundles import (by_build_id, gdb, holdings, items, named_from, perf_report, program,
                      record_here, split, symbols)
-from support import build, build_id, read, run, sections, verify, write
+from support import Word, build, build_id, cc, read, run, sections, verify, write
 
 APP = "contents: [{program: /init, from: app%s}]\n"
 
@@ -238,3 +239,35 @@ def test_kernel_names_from_each_kind_of_file(plain: Path) -> None:
     assert "cut short" in symbols("add", "none", "cut", "--build-id", key, status=2).stderr
     write("other", names.replace(" T vfs_read\n", " T f\n").replace(" vfs_write\n", " vfs_read\n"))
     assert "vfs_read" in symbols("add", "image", "other", "--build-id", key, status=2).stderr
+
+
+def kernel_around(*vdsos: Word) -> Path:
+    """What pack takes for a vmlinux with these vDSOs, with no names and no kallsyms tables."""
+    included = "".join(f'.balign 4096\\n.incbin \\"{vdso}\\"\\n' for vdso in vdsos)
+    cc("vmlinux", f'__asm__(".data\\n{included}.text");\nvoid _start(void) {{}}\n'
+                  'const char banner[] = "Linux version 7.0.0 (a@b) #1";', "-static", "-nostdlib")
+    run("strip", "vmlinux")
+    return Path("vmlinux")
+
+
+def test_perf_tools_need_the_kernel_s_names() -> None:
+    body = f"extends: [base]\nkernel: {{image: {kernel_around()}%s}}"
+    build(body % "")
+    assert holdings("out")[build_id("vmlinux")] == "nothing"
+    errors = build(body % "", "--with-perf-tools", status=1, out="refused").stderr
+    assert "no names were found in the kernel" in errors and "set `kernel.debug`" in errors
+    write("System.map", "ffffffff81000000 T _stext\nffffffff81001000 T _etext\n")
+    build(body % ", debug: System.map", "--with-perf-tools")
+
+
+def test_of_two_vdsos_neither_is_taken_for_the_one_that_ran() -> None:
+    def linked_vdso(*vdsos: Path) -> object:
+        build(f"contents: []\nkernel: {{image: {kernel_around(*vdsos)}}}")
+        listed = json.loads(Path("out/symbols/bundle.json").read_text())["items"]
+        assert {item["key"] for item in listed if item["kind"] == "vdso"} == {*map(build_id, vdsos)}
+        return next(item.get("vdso") for item in listed if item["kind"] == "kernel")
+
+    one, other = (cc(name, f"void {name}(void) {{}}", "-shared", "-Wl,-soname=linux-vdso.so.1")
+                  for name in ("one", "other"))
+    assert linked_vdso(one) == build_id(one)
+    assert linked_vdso(one, other) is None
