@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "image/layering.h"
 #include "sources/host_root.h"
+#include "tools/elfutils_gap.h"
 #include "tools/perf.h"
 
 namespace pack {
@@ -30,7 +31,7 @@ Strings make_variables(Arch arch) {
   std::string off =
       "LIBPERL LIBPYTHON SLANG GTK2 LIBAUDIT LIBBPF LIBCRYPTO LIBNUMA JVMTI LIBBABELTRACE "
       "LIBDEBUGINFOD LIBBFD SDT JEVENTS LIBCAP LIBUNWIND LIBLLVM CAPSTONE LIBPFM4 SHELLCHECK "
-      "PERF_READ_VDSO32 PERF_READ_VDSOX32";
+      "PERF_READ_VDSO32 PERF_READ_VDSOX32 RUST BABELTRACE2";
   if (!has_libraries(arch)) off += " LIBELF LIBTRACEEVENT ZLIB LZMA LIBZSTD";
   for (const std::string& feature : words(off)) variables.push_back("NO_" + feature + "=1");
   if (arch != host_arch()) {
@@ -165,6 +166,11 @@ Bytes compile(const Source& source, Arch arch, Sources& sources) {
   extract_tree(needed_source(*sources.root(source), source.str()), work / "linux", 0);
   // perf 6.1 asks for libebl, which elfutils no longer ships, and without it silently drops libdw.
   write_file(work / "libebl.a", "!<arch>\n");
+  const std::string compiler =
+      arch == host_arch() ? "gcc" : fmt::format("{}-gcc", names_of(arch).triplet);
+  if (const auto object = fill_elfutils_gap(compiler, link_flags, work.path())) {
+    link_flags += " " + object->native();
+  }
 
   Command make{.argv = {"make", "-f", "Makefile.perf", fmt::format("-j{}", jobs()),
                         "EXTRA_CFLAGS=" + compile_flags, "LDFLAGS=" + link_flags},
@@ -241,11 +247,11 @@ std::string hash_of_tree(const Tree& needed) {
 
 }  // namespace
 
-BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context) {
+BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context,
+                     const AptSettings& apt) {
   // Its own record of inputs: a build that finds perf in the cache must report the same ones.
   SourceContext own{context.cache, Inputs("."), context.lock, context.offline};
-  // The compiler is the host's, so the source comes from the host's suite too.
-  Sources sources(own, host_arch());
+  Sources sources(own, host_arch(), apt);
   const Source source = sources.follow_metapackage(requested, "linux-source-");
   const bool is_tree = source.kind == Source::Kind::path && is_dir(source.location);
   const std::string source_hash =

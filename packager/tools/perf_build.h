@@ -20,7 +20,9 @@ struct BuiltPerf {
 
 // Builds a static perf from a kernel tree, a tarball or a source package, checks that nothing was
 // silently left out, and caches it. A source that was built before is not built again.
-BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context);
+// `apt` is for the source alone: the libraries must suit the host's compiler.
+BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context,
+                     const AptSettings& apt = {});
 
 // The perf that was last built for this architecture, or with `hash`, exactly that one.
 std::optional<BuiltPerf> cached_perf(const Cache& cache, Arch arch, const std::string& hash = "");

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 from kernel_source import kernel_tarball
-from support import Result, Word, build, pack, run, verify, write
+from support import Result, Word, build, cc, pack, run, verify, write
 
 
 def show(binary: Word) -> Any:
@@ -87,6 +87,33 @@ def test_a_failed_build_shows_the_first_error_and_keeps_its_log() -> None:
     assert "str_error.c:2:9: error: 'first' undeclared" in errors and "second" not in errors
     log = errors.partition("the whole log is ")[2].partition(";")[0]
     assert "'second' undeclared" in Path(log).read_text()
+
+
+def test_a_libelf_that_lacks_its_search_functions_is_made_to_link(
+        perf: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    """As that of Debian 13 does."""
+    cc("elf.o", """
+        void eu_search_tree_init(void**), eu_search_tree_fini(void**, void (*)(void*));
+        void *eu_tsearch(), *eu_tfind(), *eu_tdelete();
+        static int order(const char* a, const char* b) { return *a - *b; }
+        static void keep(void* key) {}
+        void* elf_begin(void) {
+          void* tree = &tree;
+          eu_search_tree_init(&tree);
+          eu_tsearch("a", &tree, order), eu_tsearch("b", &tree, order);
+          eu_tdelete("a", &tree, order);
+          void* found = eu_tfind("a", &tree, order) ? 0 : eu_tfind("b", &tree, order);
+          eu_search_tree_fini(&tree, keep);
+          return tree ? 0 : found;
+        }""", "-c")
+    Path("lib").mkdir()
+    run("ar", "rc", "lib/libelf.a", "elf.o")
+    monkeypatch.setenv("LIBRARY_PATH", str(Path("lib").resolve()))
+    tree_that_yields(perf.read_bytes())
+    write("linux/tools/perf/user.c", "void* elf_begin(void); int main() { return !elf_begin(); }")
+    write("linux/tools/perf/Makefile.perf",
+          "perf:\n\tgcc user.c $(LDFLAGS) -lelf\n\t./a.out\n\tcp result perf\n")
+    build_from("linux")
 
 
 @pytest.mark.slow
