@@ -33,7 +33,9 @@ FoundFile cached_or_built(Draft& draft, const Source& source, bool any_cached_wi
     perf = cached_perf(context.cache, arch, required ? required->sha256 : "");
   }
   const bool was_cached = perf.has_value();
-  if (!perf) perf = build_perf(source, arch, context);
+  // The default source is that of the host's suite, which its compiler is known to build.
+  const AptSettings apt = any_cached_will_do ? AptSettings() : draft.manifest.apt;
+  if (!perf) perf = build_perf(source, arch, context, apt);
 
   pin.sha256 = sha256(perf->binary);
   context.lock.record(pin);

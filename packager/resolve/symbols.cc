@@ -208,7 +208,7 @@ void add_kernel_symbols(Draft& draft) {
   draft.bundle.add(
       kernel_items(*draft.kernel, wants_dwarf ? Holds::full : Holds::names, debug_places(draft)));
   const BundleItem* item = draft.bundle.find(draft.kernel->build_id);
-  if (wants_dwarf && item != nullptr && item->holds != Holds::full) {
+  if (wants_dwarf && item != nullptr && item->holds == Holds::names) {
     warn(
         "the bundle gets the kernel's names but not its DWARF, since none was found\n"
         "  set `kernel.debug` to a vmlinux with debug info, or to the kernel's -dbg package");

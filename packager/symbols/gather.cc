@@ -168,7 +168,10 @@ class Gatherer {
 
   void take_kernel(const FoundFile& found) {
     Kernel kernel = kernel_in(found.entry.data, found.name);
-    const std::string config = (found.path.parent() / ("config-" + kernel.release)).str();
+    const ImagePath folder = found.path.parent();
+    const bool is_with_modules = folder.name() == kernel.release;
+    const std::string config =
+        (folder / (is_with_modules ? "config" : "config-" + kernel.release)).str();
     if (const auto text = found.root && !kernel.config ? found.root->read(config) : std::nullopt) {
       kernel.config = KernelConfig::parse(*text, config);
     }
@@ -267,7 +270,7 @@ class Gatherer {
       if (kernel.build_id.empty()) {
         fail("no build id was found in the kernel {}\n  add its vmlinux instead", name);
       }
-      if (items.empty() || items.back().key != kernel.build_id) {
+      if (items.back().item.holds == Holds::nothing) {
         fail(
             "no names were found in the kernel {}\n  add it with its System.map, or add its "
             "vmlinux",
