@@ -275,7 +275,8 @@ BundleItem names_only(BundleItem item) {
   for (const ElfFile& file : item.kind == Kind::kernel ? std::vector<ElfFile>() : files_of(item)) {
     const bool can_shrink = file.has_dwarf() && !is_keyed_by_bytes(file);
     files.push_back(can_shrink ? strip(file, Strip::dwarf, item.name) : file);
-    if (files.back().has_symbol_table()) break;
+    // A stripped module has a symbol table too, but its static functions are in its debug file.
+    if (files.back().has_symbol_table() && !file.is_relocatable()) break;
   }
   take_best_files(item, files);
   item.alternate = {};

@@ -180,8 +180,9 @@ def test_modules_get_their_names_from_debug_files() -> None:
             "no-kernel": f"contents: [{{file: /renamed.ko, from: {module}}}]"}.items():
         build(body, out=name)
         assert static_function_is_named(f"{name}/symbols"), name
-    for name, source in {"one": module, "all": "package/modules"}.items():
-        pack("symbols", "add", name, source)
+    for name, words in {"one": [module], "all": ["package/modules"],
+                        "names": [module, "--level", "names"]}.items():
+        pack("symbols", "add", name, *words)
         assert static_function_is_named(name), name
 
 
