@@ -121,6 +121,9 @@ CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
   for (const std::string& shortfall : guest.shortfalls) warn("{}", shortfall);
   const std::string more_memory = fmt::format(
       "it had {} for itself and the recording; --memory gives it more", human_size(run.memory));
+  if (const std::optional<std::string> error = guest.unpacking_error()) {
+    fail("the guest got only part of the image: {}\n  {}", *error, more_memory);
+  }
   if (!guest.finished) {
     fail("the guest {}{}\n  {}", guest.timed_out ? "hangs" : "stopped before it was done",
          guest.last_words(), more_memory);

@@ -106,7 +106,7 @@ std::optional<IgvmOutput> IgvmOutput::prepare(const Manifest& manifest, const Ig
     });
   }
   output.report_missing_resources();
-  if (options.run_igvmfilegen) output.require_start();
+  if (options.run_igvmfilegen) output.require_start(resolved.tree);
   if (manifest.with_perf_tools()) output.advise();
   return output;
 }
@@ -174,10 +174,11 @@ void IgvmOutput::report_missing_resources() const {
 }
 
 // Where no file is made yet, the check `igvm` warns of the same.
-void IgvmOutput::require_start() const {
+void IgvmOutput::require_start(const Tree& tree) const {
   for (const IgvmGuest& guest : guests()) {
-    const std::optional<StartObstacle> obstacle = start_obstacle(guest, kernel_);
-    if (obstacle && obstacle->is_certain) fail("--igvm: {}\n  {}", obstacle->cause, obstacle->cure);
+    for (const auto& [cause, cure, is_certain] : start_obstacles(guest, tree, kernel_)) {
+      if (is_certain) fail("--igvm: {}\n  {}", cause, cure);
+    }
   }
 }
 

@@ -36,7 +36,7 @@ class IgvmOutput {
   void take_kernel(const KernelImage& image, const fs::path& file);
   void take_resource(const std::string& name, const fs::path& path, Inputs& inputs);
   void report_missing_resources() const;
-  void require_start() const;
+  void require_start(const Tree& tree) const;
   void advise() const;
   IgvmResources resources_in(const fs::path& directory, const std::string& image_file) const;
 

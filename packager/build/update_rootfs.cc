@@ -20,6 +20,10 @@ void add_contents(Manifest& manifest, Content::Kind kind, const Strings& paths,
   }
 }
 
+const char* kernel_file_name(Arch arch) {
+  return arch == Arch::x86_64 ? "vmlinux" : "Image";
+}
+
 // The script never looks at the kernel, and its package may hold modules alone.
 std::optional<KernelSpec> kernel_in_package(const UpdateRootfsOptions& options) {
   const auto part = [&](const char* name) -> std::optional<Source> {
@@ -28,7 +32,7 @@ std::optional<KernelSpec> kernel_in_package(const UpdateRootfsOptions& options) 
     return Source::parse_argument(path, "--package-root");
   };
   KernelSpec kernel;
-  kernel.image = part(options.arch == Arch::x86_64 ? "vmlinux" : "Image");
+  kernel.image = part(kernel_file_name(options.arch));
   kernel.config = part("kernel_config");
   if (!kernel.image && !kernel.config) return std::nullopt;
   kernel.from = Source::parse_argument(options.package_root, "--package-root");
@@ -87,6 +91,12 @@ std::vector<CheckResult> update_rootfs(const UpdateRootfsOptions& options) {
   // Adding such a list is how flowey's --with-perf-tools reaches the script.
   if (!options.with_perf_tools && a_rootfs_list_names_perf(manifest, session.sources())) {
     manifest = manifest_for(options, true);
+  }
+  if (manifest.needs_symbols && !(manifest.kernel && manifest.kernel->image)) {
+    warn(
+        "{} has no {}, so the kernel gets no names, and nothing is checked against it\n  give the "
+        "kernel that name there, or add it later with `pack symbols add`",
+        options.package_root, kernel_file_name(options.arch));
   }
   Resolved resolved = resolve(manifest, session.sources());
   if (const auto kernel = manifest.needs_symbols ? std::nullopt : kernel_in_package(options)) {

@@ -2,7 +2,6 @@
 
 #include "build/demands.h"
 #include "build/session.h"
-#include "kernel/command_line.h"
 #include "tools/perf.h"
 
 namespace pack {
@@ -62,13 +61,11 @@ class Verifier {
     const LoadedGuest& first = *image_.guests[0];
     subject_.arch = file.arch();
     subject_.init = first.init();
-    // With no init in the initrd, the kernel goes on to that root filesystem.
-    subject_.init_is_optional =
-        !first.is_openhcl() && parameter_value(first.command_line, "root").has_value();
+    subject_.init_is_optional = first.can_do_without_init();
     for (const LoadedGuest* guest : image_.guests) subject_.igvm_guests.push_back(*guest);
-    subject_.is_igvm_file = true;
     subject_.kernel_entry_offset = first.entry_offset();
     kernel_ = kernel_of(first.read_kernel(file.arch()));
+    subject_.kernel_in_igvm_file = &*kernel_;
   }
 
   void learn_from_manifest() {
@@ -116,6 +113,8 @@ class Verifier {
 
   void load_kernel_parts() {
     if (!kernel_file_.empty()) {
+      if (image_.igvm)
+        subject_.kernel_in_igvm_file = &replaced_kernel_.emplace(std::move(*kernel_));
       kernel_ = kernel_of(KernelImage::read(read_file(kernel_file_), kernel_file_));
     }
     if (!config_file_.empty()) {
@@ -132,6 +131,7 @@ class Verifier {
   fs::path kernel_file_;
   fs::path config_file_;
   std::optional<Kernel> kernel_;
+  std::optional<Kernel> replaced_kernel_;
   std::optional<Bundle> bundle_;
   TempDir scratch_;
 };

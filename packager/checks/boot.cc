@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "checks/context.h"
 #include "vm/igvm_boot.h"
+#include "vm/own_command_line.h"
 
 namespace pack {
 namespace {
@@ -30,6 +31,42 @@ void compare_trees(const Context& context, const GuestResult& guest, Findings& f
   }
 }
 
+// `which` starts each finding.
+void judge_boot(const Context& context, const GuestRun& run, const GuestResult& guest,
+                const std::string& which, Findings& findings) {
+  if (!guest.finished) {
+    return findings.fail(
+        which +
+            (guest.timed_out
+                 ? fmt::format("the guest did not finish within {:g} s", run.timeout_seconds)
+                 : "the guest stopped before it was done") +
+            guest.last_words(),
+        guest.timed_out
+            ? "raise --timeout if the machine is slow"
+            : "check that this kernel boots under QEMU, and runs programs from an initrd");
+  }
+  if (const std::optional<std::string> error = guest.unpacking_error()) {
+    findings.fail(fmt::format("{}the kernel says: {}", which, *error),
+                  "see the checks `unpack` and `decompressors`");
+  }
+  compare_trees(context, guest, findings);
+  for (const std::string& shortfall : guest.shortfalls) findings.warn(which + shortfall, "");
+}
+
+// The platforms of one file share an image, but each may have a command line of its own.
+void boot_other_platforms(const Context& context, GuestRun run, Findings& findings) {
+  Strings tried{OwnCommandLine(run.command_line).kept};
+  for (const IgvmGuest& guest : context.subject.igvm_guests) {
+    const std::string line = OwnCommandLine(guest.command_line).kept;
+    if (has(tried, line)) continue;
+    tried.push_back(line);
+    boot_like(guest, run);
+    note("booting it again, with the command line for isolation {}", guest.isolation);
+    judge_boot(context, run, run_guest(run), fmt::format("with isolation {}, ", guest.isolation),
+               findings);
+  }
+}
+
 }  // namespace
 
 CheckResult check_boot(Context& context) {
@@ -41,39 +78,21 @@ CheckResult check_boot(Context& context) {
   const KernelImage& kernel = *subject.kernel->image;
   GuestRun run;
   run.kernel = BootKernel::of(kernel, subject.kernel_entry_offset);
-  if (subject.is_igvm_file) boot_like(subject.igvm_guests.at(0), run);
+  const bool is_igvm_file = subject.kernel_in_igvm_file != nullptr;
+  if (is_igvm_file) boot_like(subject.igvm_guests.at(0), run);
   run.initrd = subject.image;
   run.memory = memory_to_boot(subject.image, context.tree);
   run.timeout_seconds = subject.boot->timeout_seconds;
   run.lists_tree = true;
+  const GuestRun unpacking_only = run;
   add_probe_recording(context, run);
   add_tool_trials(context, run);
   note("booting kernel {} in QEMU", kernel.release);
   const GuestResult& guest = context.guest.emplace(run_guest(run));
 
   Findings findings;
-  if (!guest.finished) {
-    findings.fail(
-        (guest.timed_out
-             ? fmt::format("the guest did not finish within {:g} s", run.timeout_seconds)
-             : "the guest stopped before it was done") +
-            guest.last_words(),
-        guest.timed_out
-            ? "raise --timeout if the machine is slow"
-            : "check that this kernel boots under QEMU, and runs programs from an initrd");
-    return findings.or_pass("");
-  }
-  const std::string log = guest.kernel_log + guest.console;
-  for (const std::string_view line : split(log, '\n')) {
-    for (const char* sign : {"Initramfs unpacking failed", "rootfs image is not initramfs"}) {
-      if (contains(line, sign)) {
-        findings.fail(fmt::format("the kernel says: {}", trim(line.substr(line.find(sign)))),
-                      "see the checks `unpack` and `decompressors`");
-      }
-    }
-  }
-  compare_trees(context, guest, findings);
-  for (const std::string& shortfall : guest.shortfalls) findings.warn(shortfall, "");
+  judge_boot(context, run, guest, "", findings);
+  if (is_igvm_file) boot_other_platforms(context, unpacking_only, findings);
   CheckResult result = findings.or_pass(
       fmt::format("kernel {} unpacked all {} as listed, under {}", kernel.release,
                   count_of(context.tree.size(), "entry", "entries"), guest.accelerator));

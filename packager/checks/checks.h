@@ -61,9 +61,10 @@ struct Subject {
   std::vector<Expectation> expectations;
   SizeLimits limits;
   std::vector<IgvmGuest> igvm_guests;
-  // They are those of a finished file, not of a plan for one. The first gives the test boot its
-  // command line, and this is how far into its kernel the entry point lies.
-  bool is_igvm_file = false;
+  // Set if they are those of a finished file, not of a plan for one. `kernel` is this one too,
+  // unless the user names another.
+  const Kernel* kernel_in_igvm_file = nullptr;
+  // How far into that kernel its entry point lies.
   uint64_t kernel_entry_offset = 0;
   // The ids of checks whose failures count as warnings.
   Strings allowed_failures;

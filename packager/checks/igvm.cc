@@ -32,6 +32,16 @@ void judge_debugging(const IgvmGuest& guest, PerfExpectation perf, Findings& fin
   }
 }
 
+void judge_kernel_in_file(const Kernel& own, const Kernel& checked, Findings& findings) {
+  if (own.release.empty()) {
+    findings.warn("no Linux kernel can be found in the file", "see what it was made from");
+  } else if (own.build_id != checked.build_id || own.release != checked.release) {
+    findings.warn(
+        "--kernel is not the kernel in the file, so the other checks do not speak for that",
+        "leave the flag out to check what ships");
+  }
+}
+
 }  // namespace
 
 CheckResult check_igvm(Context& context) {
@@ -46,20 +56,24 @@ CheckResult check_igvm(Context& context) {
     findings.warn("OpenHCL's stock kernel unpacks only gzip, and this kernel's config is not known",
                   "use gzip, or name the config");
   }
+  const Kernel* in_file = subject.kernel_in_igvm_file;
+  if (in_file != nullptr) judge_kernel_in_file(*in_file, *subject.kernel, findings);
   Strings shown;
   for (const IgvmGuest& guest : subject.igvm_guests) {
     shown.push_back("isolation " + guest.isolation +
                     (guest.memory > 0 ? " with " + human_size(guest.memory) : ""));
     judge_debugging(guest, subject.perf, findings);
     // A plan may yet get another kernel, or serve only some of its platforms. --igvm refuses it.
-    if (const std::optional<StartObstacle> obstacle = start_obstacle(guest, subject.kernel)) {
-      findings.add(subject.is_igvm_file && obstacle->is_certain ? Status::fail : Status::warn,
-                   obstacle->cause, obstacle->cure);
+    for (const auto& [cause, cure, is_certain] :
+         start_obstacles(guest, context.tree, in_file != nullptr ? in_file : subject.kernel)) {
+      findings.add(in_file != nullptr && is_certain ? Status::fail : Status::warn, cause, cure);
     }
     // A dry run has no image yet, and so has not raised the memory either.
-    if (subject.image_size && guest.memory > 0 && guest.memory < unpacking) {
-      findings.fail(fmt::format("the guest with isolation {} has {}, but unpacking alone takes {}",
-                                guest.isolation, human_size(guest.memory), human_size(unpacking)),
+    const uint64_t least = least_memory(guest, context.arch.value_or(host_arch()), unpacking);
+    if (subject.image_size && guest.memory > 0 && guest.memory < least) {
+      findings.fail(fmt::format("the guest with isolation {} has {}, but its kernel and unpacking "
+                                "alone take {}",
+                                guest.isolation, human_size(guest.memory), human_size(least)),
                     "raise `memory_page_count`, as `pack build` does by itself");
     }
   }

@@ -124,6 +124,11 @@ void judge_underhill_init(Context& context, Findings& findings) {
   require("/dev/kmsg", EntryType::character, "add it as device c 1 11");
   require("/dev/ttyprintk", EntryType::character, "add it as device c 5 3");
   require("/lib/modules", EntryType::dir, "add it, even if it stays empty");
+  // It makes these if they are absent, and mounts something on them.
+  for (const char* path : {"/proc", "/sys"}) {
+    if (context.tree.walk(path, false).found())
+      require(path, EntryType::dir, "remove what is there");
+  }
   constexpr const char* kMainProgram = "/bin/openvmm_hcl";
   if (const auto obstacle = why_will_not_run(context, kMainProgram)) {
     findings.fail(fmt::format("OpenHCL's init cannot start {}: {}", kMainProgram, obstacle->cause),

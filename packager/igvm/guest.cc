@@ -10,6 +10,10 @@ std::string IgvmGuest::init() const {
   return parameter_value(command_line, "rdinit").value_or(is_openhcl() ? kOpenhclInit : "/init");
 }
 
+bool IgvmGuest::can_do_without_init() const {
+  return !is_openhcl() && parameter_value(command_line, "root");
+}
+
 // The boot shim takes any value but 0 for "on", and nothing later turns it off again. The older
 // name is still read.
 bool IgvmGuest::has_confidential_debug() const {

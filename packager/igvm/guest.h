@@ -32,6 +32,8 @@ struct IgvmGuest {
   // 0 if its host decides.
   uint64_t memory = 0;
   unsigned processors = 1;
+  // What the kernel takes of that memory. Only a finished file says.
+  uint64_t kernel_size = 0;
   // What SNP or TDX is told to allow.
   std::optional<uint64_t> policy;
   // Without them, nothing says where the first processor starts.
@@ -41,6 +43,8 @@ struct IgvmGuest {
   bool is_hardware_isolated() const { return isolation == "snp" || isolation == "tdx"; }
   // The program that the kernel starts.
   std::string init() const;
+  // With no such program in the initrd, the kernel goes on to the one in `root=`.
+  bool can_do_without_init() const;
   // Whether OpenHCL lets the host run programs in it.
   bool has_confidential_debug() const;
 };

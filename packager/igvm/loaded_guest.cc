@@ -164,9 +164,10 @@ std::vector<LoadedGuest> find_guests(const IgvmPlatform& platform, const std::st
   outer.policy = platform.policy;
   outer.has_registers = platform.registers.has_value();
   LoadedGuest inner = outer;
-  if (find_linux_direct(platform, outer)) return {outer};
-  if (!find_openhcl(platform, outer)) return {};
-  return find_inner(platform, inner) ? std::vector{outer, inner} : std::vector{outer};
+  if (!find_linux_direct(platform, outer) && !find_openhcl(platform, outer)) return {};
+  outer.kernel_size = outer.kernel.size;
+  const bool has_inner = outer.is_openhcl() && find_inner(platform, inner);
+  return has_inner ? std::vector{outer, inner} : std::vector{outer};
 }
 
 }  // namespace pack

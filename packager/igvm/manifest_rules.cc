@@ -1,5 +1,6 @@
 #include "igvm/manifest_rules.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/error.h"
@@ -57,9 +58,31 @@ void check_isolation(const Json& config, Arch arch) {
   if (snp.is_null()) return;
   insist(!snp["shared_gpa_boundary_bits"].is_null(),
          "an SNP guest without `shared_gpa_boundary_bits`", "OpenHCL's own manifests set it to 46");
+  insist(snp["shared_gpa_boundary_bits"].number() < 64, "a shared boundary beyond 64 bits",
+         "OpenHCL's own manifests set `shared_gpa_boundary_bits` to 46");
   insist(config["max_vtl"].number() == 2 || chosen_name(snp["injection_type"]) == "restricted",
          "an SNP guest with `max_vtl` 0 and normal injection",
          "set `injection_type` to `restricted`");
+}
+
+void check_product_policy(const Json& policy) {
+  // The policy shares one page with a header.
+  constexpr size_t kRoom = kPageSize - 24;
+  const std::string variables = policy["custom_uefi_json"].text();
+  const size_t letters = variables.find_last_not_of('=') + 1;
+  const bool is_base64 =
+      variables.size() % 4 == 0 && variables.size() - letters <= 2 &&
+      std::ranges::all_of(variables.substr(0, letters), [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || letter == '+' || letter == '/';
+      });
+  insist(is_base64, "a `custom_uefi_json` that is not base64", "encode it with `base64 -w 0`");
+  insist(letters * 3 / 4 < kRoom, fmt::format("a `custom_uefi_json` of {} bytes", letters * 3 / 4),
+         fmt::format("the whole `product_policy` must fit into {}", kRoom));
+  const bool needs_variables =
+      policy["require_secure_boot"].flag() &&
+      (policy["require_secure_boot_vars"].flag() || policy["require_bcd_integrity"].flag());
+  insist(!needs_variables || !variables.empty(),
+         "this `product_policy` with an empty `custom_uefi_json`", "give it, in base64");
 }
 
 void check_openhcl(const Json& openhcl, Arch arch) {
@@ -69,18 +92,13 @@ void check_openhcl(const Json& openhcl, Arch arch) {
   insist(has_uefi || has_linux || arch == Arch::x86_64,
          "an OpenHCL image on aarch64 with no guest of its own", "set `uefi` to true");
   const uint64_t base = openhcl["memory_page_base"].number();
-  insist(base % 512 == 0, fmt::format("a `memory_page_base` of {}", base),
-         "it takes a multiple of 512, which is 2 MiB");
+  insist(base % 512 == 0 && base <= UINT64_MAX / kPageSize,
+         fmt::format("a `memory_page_base` of {}", base),
+         "it counts pages, and takes a multiple of 512, which is 2 MiB");
   check_memory(openhcl);
   check_length(openhcl["command_line"].text(), kLongestOpenhclLine);
   check_length(c_text(openhcl["linux"]["command_line"]), kLongestLinuxLine);
-
-  const Json policy = chosen(openhcl["product_policy"], chosen_name(openhcl["product_policy"]));
-  const bool needs_variables =
-      policy["require_secure_boot"].flag() &&
-      (policy["require_secure_boot_vars"].flag() || policy["require_bcd_integrity"].flag());
-  insist(!needs_variables || !policy["custom_uefi_json"].text().empty(),
-         "this `product_policy` with an empty `custom_uefi_json`", "give it, in base64");
+  check_product_policy(chosen(openhcl["product_policy"], chosen_name(openhcl["product_policy"])));
 }
 
 void check_guest(const Json& config, Arch arch, size_t guests) {

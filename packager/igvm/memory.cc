@@ -84,6 +84,12 @@ uint64_t ram_to_unpack(uint64_t image_size, uint64_t resident, uint64_t entries)
   return (image_size + 2 * resident + kPerEntry * entries) * 64 / 63;
 }
 
+uint64_t least_memory(const IgvmGuest& guest, Arch arch, uint64_t to_unpack) {
+  const uint64_t loaded =
+      guest.kernel_size + (guest.is_openhcl() ? fixed_openhcl_pages(arch, guest) * kPageSize : 0);
+  return loaded + to_unpack + bounce_buffers(guest, 0);
+}
+
 MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest) {
   require_room_for_hashes(load, guest);
   const uint64_t loaded = loaded_pages(load, guest);

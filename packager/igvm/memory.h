@@ -16,6 +16,9 @@ uint64_t resident_size(const Tree& tree);
 // What a kernel needs in order to unpack an image, besides its own memory.
 uint64_t ram_to_unpack(uint64_t image_size, uint64_t resident, uint64_t entries);
 
+// With less memory than this, the guest cannot get as far as its init.
+uint64_t least_memory(const IgvmGuest& guest, Arch arch, uint64_t to_unpack);
+
 // What goes into a guest. Sizes are in bytes.
 struct GuestLoad {
   Arch arch = Arch::x86_64;

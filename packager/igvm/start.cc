@@ -23,14 +23,8 @@ Support support_in(const Kernel& kernel, const IsolationSupport& needed) {
   return kernel.config->support(needed.option);
 }
 
-}  // namespace
-
-std::optional<StartObstacle> start_obstacle(const IgvmGuest& guest, const Kernel* kernel) {
-  const std::string subject = "the guest with isolation " + guest.isolation;
-  if (!guest.has_registers) {
-    return StartObstacle{subject + " has no registers, so it cannot start",
-                         "use an image of type `openhcl`, or on x86_64 `snp_linux_direct`"};
-  }
+std::optional<StartObstacle> isolation_obstacle(const IgvmGuest& guest, const Kernel* kernel,
+                                                const std::string& subject) {
   // An inner guest runs under OpenHCL, which hides the isolation from it.
   if (!guest.is_hardware_isolated() || guest.role == IgvmGuest::Role::inner) return std::nullopt;
   if (guest.isolation == "snp" && guest.policy && (*guest.policy & kSnpMustBeSet) == 0) {
@@ -50,6 +44,26 @@ std::optional<StartObstacle> start_obstacle(const IgvmGuest& guest, const Kernel
   return StartObstacle{
       fmt::format("{} cannot start: its kernel has no {} support", subject, needed.name),
       fmt::format("use Linux {} or later, with CONFIG_{}=y", kFirstVersion.str(), needed.option)};
+}
+
+}  // namespace
+
+std::vector<StartObstacle> start_obstacles(const IgvmGuest& guest, const Tree& tree,
+                                           const Kernel* kernel) {
+  const std::string subject = "the guest with isolation " + guest.isolation;
+  if (!guest.has_registers) {
+    return {{subject + " has no registers, so it cannot start",
+             "use an image of type `openhcl`, or on x86_64 `snp_linux_direct`"}};
+  }
+  std::vector<StartObstacle> found;
+  if (const auto obstacle = isolation_obstacle(guest, kernel, subject)) found.push_back(*obstacle);
+  const Entry* init = tree.follow(guest.init());
+  if ((init == nullptr || !init->is_executable()) && !guest.can_do_without_init()) {
+    found.push_back({fmt::format("{} cannot start: it runs {}, which is no program in the image",
+                                 subject, guest.init()),
+                     "add that, or put `rdinit=` and the image's init on its command line"});
+  }
+  return found;
 }
 
 }  // namespace pack

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "igvm/guest.h"
+#include "image/tree.h"
 #include "kernel/kernel.h"
 
 namespace pack {
@@ -16,7 +17,8 @@ struct StartObstacle {
   bool is_certain = true;
 };
 
-// `kernel` is null if it is not known.
-std::optional<StartObstacle> start_obstacle(const IgvmGuest& guest, const Kernel* kernel);
+// `tree` is what its initrd unpacks to. `kernel` is null if it is not known.
+std::vector<StartObstacle> start_obstacles(const IgvmGuest& guest, const Tree& tree,
+                                           const Kernel* kernel);
 
 }  // namespace pack

@@ -106,6 +106,16 @@ std::string GuestResult::last_words() const {
       std::string_view(console).substr(0, console.find('\n', console.find("Kernel panic"))), 6);
 }
 
+std::optional<std::string> GuestResult::unpacking_error() const {
+  const std::string log = kernel_log + console;
+  for (const char* sign : {"Initramfs unpacking failed", "rootfs image is not initramfs"}) {
+    if (const size_t at = log.find(sign); at != std::string::npos) {
+      return std::string(trim(log.substr(at, log.find('\n', at) - at)));
+    }
+  }
+  return std::nullopt;
+}
+
 uint64_t memory_to_boot(const Bytes& initrd, const Tree& tree) {
   // The root filesystem may take only half of the memory.
   return 512 * kMiB + 2 * initrd.size() + 5 * (tree.file_bytes() + 4 * kKiB * tree.size()) / 2;

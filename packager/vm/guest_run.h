@@ -82,6 +82,8 @@ struct GuestResult {
 
   // The console's last lines, up to a panic, quoted for a diagnostic.
   std::string last_words() const;
+  // What the kernel said if it could not unpack the image. It boots all the same.
+  std::optional<std::string> unpacking_error() const;
 };
 
 GuestResult run_guest(const GuestRun& run);

@@ -25,6 +25,11 @@ std::string what_was_not_run(const std::vector<IgvmGuest>& guests, const GuestRu
     parts.emplace_back("memory encryption");
   }
   std::string text = "  not run: " + join(parts, ", ");
+  const uint64_t memory = guests.empty() ? 0 : guests[0].memory;
+  if (memory > 0 && memory != run.memory) {
+    text += fmt::format("\n  memory: {}, where the IGVM guest has {}", human_size(run.memory),
+                        human_size(memory));
+  }
   const OwnCommandLine own(run.command_line);
   if (!own.kept.empty()) text += "\n  from the file's command line: " + own.kept;
   if (!own.left_out.empty()) text += "\n  left out of its command line: " + join(own.left_out, " ");

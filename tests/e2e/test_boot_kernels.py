@@ -3,7 +3,6 @@
 import gzip
 import lzma
 import re
-import statistics
 import struct
 from pathlib import Path
 
@@ -16,11 +15,11 @@ from support import (build, firmware_dll, listing, pack, parse_json, record, run
 from workloads import count, parse_folded
 
 
-def median_interval(recording: str) -> float:
-    """Seconds from one sample to the next. A busy host stretches some of them, but not most."""
+def intervals(recording: str) -> list[float]:
+    """Seconds from each sample to the next."""
     script = run("perf", "script", "--force", "-G", "-F", "time", "-i", recording).stdout
     times = sorted(float(line.strip(" :")) for line in script.splitlines())
-    return statistics.median(later - earlier for earlier, later in zip(times, times[1:]))
+    return [later - earlier for earlier, later in zip(times, times[1:])]
 
 
 def assert_keeps_processors_and_clock(kernel: Path) -> None:
@@ -29,9 +28,10 @@ def assert_keeps_processors_and_clock(kernel: Path) -> None:
           "contents: [{program: /usr/bin/workload, from: 'pack:bin/demo-workload'}]",
           "--with-perf-tools")
     result = pack("profile", "out", "--cpus", "2", "-F", "499", "--", "sh", "-c",
-                  "nproc; exec workload 1")
-    assert result.stdout.startswith("2\n") and "warning" not in result.stderr
-    assert median_interval("out-profile/perf.data") == pytest.approx(1 / 499, rel=0.05)
+                  "nproc; grep -c 'hres_active *: 1' /proc/timer_list; exec workload 1")
+    assert result.stdout.startswith("2\n2\n") and "warning" not in result.stderr
+    # A busy host delays any number of timers, but a clock that ticks gives no interval so short.
+    assert sum(abs(gap * 499 - 1) < 0.1 for gap in intervals("out-profile/perf.data")) > 20
     stacks = parse_folded(Path("out-profile/stacks.folded").read_text())
     assert count(stacks, lambda stack: {"main", "read_block", "vfs_read"} < {*stack}) > 50
 
@@ -45,6 +45,8 @@ def test_a_vmlinux_with_no_acpi_keeps_its_processors_and_clock() -> None:
     # It is linked at 128 MiB, and built for two processors.
     errors = pack("profile", "out", "--memory", "70", "--cpus", "3", "--", "workload", "1").stderr
     assert "started 2 of its 3 processors" in errors
+    assert "only part of the image" in pack("profile", "out", "--memory", "32", "--", "workload",
+                                            status=2).stderr
 
 
 def test_a_kernel_that_does_not_fit_is_named(demo: Path, vmlinux: Path) -> None:
@@ -106,6 +108,14 @@ def test_openhcl_and_its_inner_guest_both_boot(vmlinux: Path, init: bytes) -> No
                               inner=Linux(archive(program("init", init)), kernel=kernel))))
     boot = verify("image", "--boot", "--without-perf-tools", status=0)["boot"]
     assert re.findall(r"^(\S+): kernel", boot["message"], re.M) == ["vsm", "vsm/inner"]
+
+
+def test_each_platform_s_command_line_is_tried(vmlinux: Path, init: bytes) -> None:
+    guest = Guest("snp", archive(program("underhill-init", init)), kernel=vmlinux.read_bytes())
+    write("image", igvm(guest, guest._replace(isolation="tdx", command_line="noinitrd "
+                                              "initcall_blacklist=populate_rootfs")))
+    said = verify("image", "--boot", "--without-perf-tools", status=1)["boot"]["message"]
+    assert said.startswith("with isolation tdx, the guest stopped")
 
 
 def test_an_efi_zboot_kernel_boots() -> None:

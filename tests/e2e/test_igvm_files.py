@@ -138,6 +138,27 @@ def test_an_inner_guest_is_listed_and_gated(init: bytes, perf: Path) -> None:
     assert "no inner guest" in pack("ls", "outer", "--platform", "inner", status=2).stderr
 
 
+def test_the_kernel_and_its_buffers_count_toward_the_memory(init: bytes) -> None:
+    initrd = archive(program("underhill-init", init))
+    large = b"Linux version 6.6.1-test (a) #1\n".ljust(10 << 20, b"\1")
+    for guest, fits in [(Guest("none", initrd), True), (Guest("snp", initrd), False),
+                        (Guest("none", initrd, kernel=large), False)]:
+        said = verify(write("image", igvm(guest._replace(memory=14 << 20))))["igvm"]["message"]
+        assert ("unpacking alone" not in said) == fits
+
+
+def test_the_file_s_own_kernel_decides_whether_it_starts(plain: Path, vmlinux: Path,
+                                                         init: bytes) -> None:
+    initrd = archive(program("underhill-init", init))
+    other = vmlinux.read_bytes().replace(b"version 6.", b"version 7.")
+    write("image", igvm(Guest("none", initrd, kernel=other)))
+    assert "is not the kernel in the file" in \
+        verify("image", "--kernel", plain / "kernel")["igvm"]["message"]
+    write("image", igvm(Guest("snp", initrd, kernel=b"junk")))
+    said = verify("image", "--kernel", plain / "kernel")["igvm"]["message"]
+    assert "no Linux kernel" in said and "nothing tells whether the kernel has SNP" in said
+
+
 def test_a_file_without_registers_fails(init: bytes) -> None:
     write("image", igvm(Guest("none", archive(program("underhill-init", init)),
                               has_registers=False)))

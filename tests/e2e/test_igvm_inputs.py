@@ -201,8 +201,8 @@ def test_a_guest_that_cannot_start_is_refused(plain: Path, vmlinux: Path) -> Non
 
 
 def test_igvmfilegen_is_run_and_its_file_verified(plain: Path) -> None:
-    body = plan(guest("snp", command_line="a"), guest(), more="igvmfilegen: gen") + \
-        "contents: [{dir: /x}]"
+    body = plan(guest("snp", command_line="a rdinit=/init"), guest(command_line="rdinit=/init"),
+                more="igvmfilegen: gen") + "extends: [base]"
     flags = ["--igvm", "--resource", "openhcl_boot=/bin/true", "--resource",
              f"underhill_kernel={plain}/kernel"]
     assert "cannot run gen" in build(body, *flags, status=2).stderr
@@ -216,3 +216,5 @@ def test_igvmfilegen_is_run_and_its_file_verified(plain: Path) -> None:
         assert words in build(body, *flags, status=2 if words else 0).stderr
         pack("diff", "out", "out/igvm/m.igvm")
     assert "--resource openhcl_boot=" in build(body, *flags[:1], *flags[3:], status=2).stderr
+    errors = build(plan(guest(), more=stand_in()) + "extends: [base]", *flags, status=2).stderr
+    assert "it runs /underhill-init, which is no program in the image" in errors

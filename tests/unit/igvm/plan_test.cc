@@ -83,6 +83,10 @@ TEST(IgvmPlan, RefusesTheOpenhclGuestsThatIgvmfilegenRefuses) {
        {count, count + R"(, "command_line": ")" + std::string(4092, 'x') + '"', ""},
        {count, count + R"(, "command_line": ")" + std::string(4093, 'x') + '"', "4092 at most"},
        {count, count + policy + R"("e30="}})", ""},
+       {count, count + policy + R"("{ }{"}})", "not base64"},
+       {count, count + policy + '"' + std::string(8000, 'e') + "\"}}", "of 6000 bytes"},
+       {"46", "64", "beyond 64 bits"},
+       {count, count + R"(, "memory_page_base": 4503599627370496)", "`memory_page_base`"},
        {count, count + policy + R"(""}})", "empty `custom_uefi_json`"},
        {count, count + policy + R"("e30=", "novel": 1}})", "no key `novel`"}});
 }
@@ -142,22 +146,42 @@ TEST(IgvmPlan, GivesALinuxDirectGuestMemoryUpToItsInitrd) {
   EXPECT_FALSE(plan_of(kDirectGuest).is_default_for("/init"));
 }
 
+Tree with_program(const char* path) {
+  Tree tree;
+  tree.set(ImagePath(path), Entry::file({}, 0755));
+  return tree;
+}
+
 TEST(IgvmStart, NeedsEvidenceOfSupportForTheIsolation) {
   IgvmGuest guest = plan_of(kDirectGuest).guests().at(0);
   Kernel kernel;
-  EXPECT_FALSE(start_obstacle(guest, &kernel)->is_certain);
+  const auto obstacles = [&] { return start_obstacles(guest, with_program("/init"), &kernel); };
+  EXPECT_FALSE(obstacles().at(0).is_certain);
   kernel.config = KernelConfig::parse(Bytes("CONFIG_AMD_MEM_ENCRYPT=y\n"), "config");
-  EXPECT_FALSE(start_obstacle(guest, &kernel));
+  EXPECT_TRUE(obstacles().empty());
   kernel.config->assume(KernelVersion{5, 15});
-  EXPECT_TRUE(start_obstacle(guest, &kernel)->is_certain);
+  EXPECT_TRUE(obstacles().at(0).is_certain);
 
   const std::string names = "ffffffff81000000 T _stext\nffffffff81000100 T start_kernel\n";
   kernel.symbols = KernelSymbols::parse(names + "ffffffff81000200 T snp_set_memory_shared\n");
-  EXPECT_FALSE(start_obstacle(guest, &kernel));
+  EXPECT_TRUE(obstacles().empty());
   guest.policy = kSnpAllowsSmt;
-  EXPECT_TRUE(contains(start_obstacle(guest, &kernel)->cause, "bit 17"));
+  EXPECT_TRUE(contains(obstacles().at(0).cause, "bit 17"));
   guest.isolation = "tdx";
-  EXPECT_TRUE(contains(start_obstacle(guest, &kernel)->cause, "no TDX support"));
+  EXPECT_TRUE(contains(obstacles().at(0).cause, "no TDX support"));
+}
+
+TEST(IgvmStart, NeedsTheInitThatTheGuestWillRun) {
+  IgvmGuest guest;
+  const auto starts = [&] { return start_obstacles(guest, with_program("/app"), nullptr).empty(); };
+  guest.command_line = "root=/dev/sda";
+  EXPECT_FALSE(starts());
+  guest.role = IgvmGuest::Role::linux_direct;
+  EXPECT_TRUE(starts());
+  guest.command_line = "";
+  EXPECT_FALSE(starts());
+  guest.command_line = "rdinit=/app";
+  EXPECT_TRUE(starts());
 }
 
 }  // namespace
