@@ -1,10 +1,10 @@
 #include "archive/initrd.h"
+#include "archive/decoder.h"
 
 #include <sys/stat.h>
 
 #include "archive/file_kind.h"
 #include "archive/newc.h"
-#include "archive/read_ahead.h"
 #include "base/files.h"
 #include "image/hard_links.h"
 
@@ -71,8 +71,7 @@ class Reader {
         name_(std::move(name)),
         keep_(std::move(keep)),
         limits_(limits),
-        replay_(limits.link_depth, underneath),
-        read_ahead_(image_) {}
+        replay_(limits.link_depth, underneath) {}
 
   Initrd read() && {
     initrd_.size = image_.size();
@@ -197,7 +196,7 @@ class Reader {
     if (const auto objection = kernel_objection(codec, image_.view().substr(offset))) {
       throw Stop{"the stream " + *objection};
     }
-    const std::unique_ptr<Decoder> decoder = read_ahead_.open(codec, offset);
+    const std::unique_ptr<Decoder> decoder = Decoder::open(codec, image_.slice(offset));
     Input input(*decoder);
     try {
       // Only before the very first member does the kernel not skip zeros.
@@ -458,7 +457,6 @@ class Reader {
   KeepData keep_;
   ReadLimits limits_;
   Replay replay_;
-  ReadAhead read_ahead_;
   Initrd initrd_;
   Spool spool_;
   std::vector<Stored> stored_;
