@@ -1,10 +1,11 @@
 #include "base/text.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
-#include <locale>
 #include <numeric>
 
 #include "base/bytes.h"
@@ -18,32 +19,31 @@ using namespace std::string_view_literals;
 constexpr std::string_view kBlanks = " \t\r\n\f\v";
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
-const char* utf16_flavour(std::string_view raw) {
-  if (raw.starts_with("\xFF\xFE")) return "UTF-16LE";
-  if (raw.starts_with("\xFE\xFF")) return "UTF-16BE";
-  if (raw.size() < 4) return nullptr;
-  if (raw[0] != 0 && raw[1] == 0 && raw[2] != 0 && raw[3] == 0) return "UTF-16LE";
-  if (raw[0] == 0 && raw[1] != 0 && raw[2] == 0 && raw[3] != 0) return "UTF-16BE";
-  return nullptr;
+template <typename Unit>
+std::basic_string<Unit> code_units(std::string_view raw, bool is_big_endian) {
+  if (raw.size() % sizeof(Unit) != 0) throw utf8::not_enough_room();
+  std::basic_string<Unit> units;
+  for (; !raw.empty(); raw.remove_prefix(sizeof(Unit))) {
+    std::string bytes(raw.substr(0, sizeof(Unit)));
+    if (is_big_endian) std::ranges::reverse(bytes);
+    units += load_le<Unit>(bytes, 0);
+  }
+  return units;
 }
 
 // Not iconv, whose modules a static pack cannot load.
-std::string from_utf16(std::string_view raw, std::string_view flavour, const std::string& name) {
-  std::u16string units(raw.size() / 2, u'\0');
-  for (size_t i = 0; i < units.size(); ++i) {
-    const auto unit = load_le<uint16_t>(raw, 2 * i);
-    units[i] = flavour == "UTF-16LE" ? unit : __builtin_bswap16(unit);
+std::string as_its_mark_says(std::string_view raw, const std::string& name) {
+  try {
+    if (raw.starts_with("\xFF\xFE\0\0"sv) || raw.starts_with("\0\0\xFE\xFF"sv)) {
+      return utf8::utf32to8(code_units<char32_t>(raw, raw[0] == '\0'));
+    }
+    if (raw.starts_with("\xFF\xFE") || raw.starts_with("\xFE\xFF")) {
+      return utf8::utf16to8(code_units<char16_t>(raw, raw[0] == '\xFE'));
+    }
+    return std::string(raw);
+  } catch (const utf8::exception&) {
+    fail("{} is not in the encoding that its byte-order mark says\n  save it as UTF-8", name);
   }
-  std::u8string text(units.size() * 3, u8'\0');
-  std::mbstate_t state{};
-  const char16_t* in = units.data();
-  char8_t* out = text.data();
-  std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
-      .out(state, in, in + units.size(), in, out, out + text.size(), out);
-  if (const auto done = static_cast<size_t>(in - units.data()) * 2; done != raw.size()) {
-    fail("{} starts as UTF-16 but is broken at byte {}\n  save it as UTF-8", name, done);
-  }
-  return {text.data(), out};
 }
 
 char lower(char c) {
@@ -74,36 +74,33 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string decode_text(std::string_view raw, const std::string& name) {
-  const char* flavour = utf16_flavour(raw);
-  std::string text = flavour != nullptr ? from_utf16(raw, flavour, name) : std::string(raw);
+  std::string text = as_its_mark_says(raw, name);
   while (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
   // DOS tools end a file with Ctrl-Z.
   if (text.ends_with('\x1A')) text.pop_back();
-  if (contains(text, "\0"sv)) fail("{} is not a text file: it holds NUL bytes", name);
-  if (!contains(text, "\r")) return text;
-  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+  if (contains(text, "\0"sv)) {
+    fail(
+        "{} is not a text file: it holds NUL bytes\n  if it is UTF-16 with no byte-order mark, "
+        "save it as UTF-8",
+        name);
+  }
+  text = replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+  if (const auto bad = utf8::find_invalid(text.begin(), text.end()); bad != text.end()) {
+    fail_at({name, static_cast<int>(std::count(text.begin(), bad, '\n')) + 1},
+            "the byte 0x{:02x} is not UTF-8\n  save the file as UTF-8", static_cast<uint8_t>(*bad));
+  }
+  return text;
 }
 
 size_t utf8_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return load_le<uint8_t>(text, i); };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return text.empty() ? 0 : 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const size_t length = 2 + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U);
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0) != 0x80) return 0;
+  for (size_t length = 1; length <= std::min<size_t>(text.size(), 4); ++length) {
+    if (is_utf8(text.substr(0, length))) return length;
   }
-  const bool overlong = (lead == 0xE0 && byte(1) < 0xA0) || (lead == 0xF0 && byte(1) < 0x90);
-  const bool no_character = (lead == 0xED && byte(1) >= 0xA0) || (lead == 0xF4 && byte(1) >= 0x90);
-  return overlong || no_character ? 0 : length;
+  return 0;
 }
 
 bool is_utf8(std::string_view text) {
-  for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
-    length = utf8_length(text);
-    if (length == 0) return false;
-  }
-  return true;
+  return utf8::is_valid(text.begin(), text.end());
 }
 
 std::string_view trim(std::string_view text) {

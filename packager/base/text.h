@@ -10,8 +10,8 @@ namespace pack {
 
 using Strings = std::vector<std::string>;
 
-// The one reader of text that users save. Takes UTF-8 or UTF-16, with or without a byte-order
-// mark, and any line ending; gives UTF-8 with "\n". `name` is for errors.
+// The one reader of text that users save. Takes UTF-8, or what a byte-order mark says, with any
+// line ending; gives UTF-8 with "\n". `name` is for errors.
 std::string decode_text(std::string_view raw, const std::string& name);
 
 // The length of the valid UTF-8 character that starts `text`, or 0.

@@ -247,6 +247,7 @@ SAVED_AS: dict[str, Callable[[str], bytes]] = {
     "no final newline": lambda text: text.rstrip().encode(),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
 }
 
 
@@ -269,6 +270,14 @@ def test_files_as_people_save_them(form: str, plain: Path) -> None:
 def test_ambiguous_text_names_the_cause() -> None:
     latin1 = write("a.yaml", "version: 1\ncontents: [{dir: /é}]".encode("latin-1"))
     assert "a.yaml:2" in pack("build", latin1, status=2).stderr
+    write("list", "dir /a 0755 0 0\r\ndir /é 0755 0 0".encode("latin-1"))
+    assert "list:2: the byte 0xe9 is not UTF-8" in build("contents: [{rootfs-config: list}]",
+                                                         status=2).stderr
+    write("config", "CONFIG_SMP=y\n# é\n".encode("latin-1"))
+    assert "config:2: the byte 0xe9" in pack("kconfig", "check", "config", status=2).stderr
+    for text, cause in (("version: 1".encode("utf-16-le"), "UTF-16 with no byte-order mark"),
+                        ("version: 1".encode("utf-16")[:-1], "its byte-order mark says")):
+        assert cause in pack("build", write("a.yaml", text), status=2).stderr
     assert "no-break space" in build("contents:\n  - dir: /a\n    \u00a0mode: 1", status=2).stderr
 
 

@@ -15,13 +15,14 @@ namespace {
 using namespace std::string_view_literals;
 
 TEST(Text, DecodesWhatEditorsSave) {
-  for (const std::string_view raw : {"a\xC3\xA9\n"sv,
-                                     "\xEF\xBB\xBF"
-                                     "a\xC3\xA9\r\n"sv,
-                                     "a\xC3\xA9\r"sv,
-                                     "\xFF\xFE"
-                                     "a\0\xE9\0\r\0\n\0"sv,
-                                     "\0a\0\xE9\0\n"sv}) {
+  for (const std::string_view raw :
+       {"a\xC3\xA9\n"sv,
+        "\xEF\xBB\xBF"
+        "a\xC3\xA9\r\n"sv,
+        "a\xC3\xA9\r"sv,
+        "\xFF\xFE"
+        "a\0\xE9\0\r\0\n\0"sv,
+        "\xFE\xFF\0a\0\xE9\0\n"sv, "\0\0\xFE\xFF\0\0\0a\0\0\0\xE9\0\0\0\n"sv}) {
     EXPECT_EQ(decode_text(raw, "f"), "a\xC3\xA9\n");
   }
   EXPECT_THROW(decode_text("\xFF\xFE"
