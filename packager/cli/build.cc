@@ -38,11 +38,7 @@ Manifest manifest_with_flags(const Arguments& arguments) {
   if (arguments.release_cfg) features.emplace_back("release-cfg");
   Manifest manifest =
       load_manifest(arguments.manifest, features, parse_definitions(arguments.definitions));
-
-  if (!arguments.arch.empty()) {
-    manifest.arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
-  }
-
+  manifest.arch = parse_arch_flag(arguments.arch).value_or(manifest.arch);
   if (!arguments.compression.empty()) {
     manifest.compression =
         blame({"--compression"}, [&] { return Compression::parse(arguments.compression); });

@@ -60,6 +60,11 @@ void apply_jobs(const std::string& text) {
   if (!text.empty()) set_jobs(static_cast<unsigned>(std::min(parse_count(text, "-j"), kMostJobs)));
 }
 
+std::optional<Arch> parse_arch_flag(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  return blame({"--arch"}, [&] { return parse_arch(text); });
+}
+
 void ReadFlags::add_to(Subcommand& command) {
   const ReadLimits usual;
   command.parameters.push_back({"--platform", &platform, kPlatformHelp, "NAME"});

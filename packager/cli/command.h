@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "archive/initrd.h"
+#include "base/arch.h"
 #include "base/text.h"
 #include "manifest/variables.h"
 
@@ -54,6 +55,8 @@ std::pair<std::string, std::string> split_assignment(const std::string& text,
 Definitions parse_definitions(const Strings& assignments);
 uint64_t parse_count(const std::string& text, const std::string& flag);
 void apply_jobs(const std::string& text);
+// Nothing if --arch was not given.
+std::optional<Arch> parse_arch_flag(const std::string& text);
 
 constexpr const char* kPlatformHelp =
     "Of an IGVM file: vsm, snp or tdx; or outer or inner, where OpenHCL starts a guest";

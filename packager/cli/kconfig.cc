@@ -37,8 +37,7 @@ struct Arguments {
 };
 
 KernelConfig load(const Arguments& arguments) {
-  std::optional<Arch> arch;
-  if (!arguments.arch.empty()) arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
+  const std::optional<Arch> arch = parse_arch_flag(arguments.arch);
   KernelConfig config;
   if (!arguments.config.empty()) {
     const Source source =

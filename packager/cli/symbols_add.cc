@@ -39,9 +39,7 @@ int run_add(const Arguments& arguments) {
     options.search.push_back(Source::parse_argument(place, "--search"));
   }
   SourceContext context{Cache(Cache::default_root()), Inputs("."), LockFile(), arguments.offline};
-  Sources sources(context, arguments.arch.empty() ? host_arch() : blame({"--arch"}, [&] {
-                    return parse_arch(arguments.arch);
-                  }));
+  Sources sources(context, parse_arch_flag(arguments.arch).value_or(host_arch()));
   print_stored(store(arguments.bundle, gather(options, sources), source_date_epoch()),
                arguments.json);
   return kExitOk;

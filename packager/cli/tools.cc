@@ -25,9 +25,7 @@ int run_tools_build(const Arguments& arguments) {
         arguments.tool);
   }
   apply_jobs(arguments.jobs);
-  const Arch arch = arguments.arch.empty()
-                        ? host_arch()
-                        : blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
+  const Arch arch = parse_arch_flag(arguments.arch).value_or(host_arch());
   Source source = Source::parse_argument(arguments.from, "--from");
   source.sha256 = arguments.sha256;
   SourceContext context{Cache(Cache::default_root()), Inputs("."), LockFile(), arguments.offline};

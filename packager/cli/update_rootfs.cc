@@ -8,7 +8,7 @@ namespace {
 
 struct Arguments {
   std::string output;
-  std::string arch = environment("UNDERHILL_ARCH").value_or(to_string(host_arch()));
+  std::string arch = environment("UNDERHILL_ARCH").value_or("");
   std::string symbols;
   UpdateRootfsOptions options;
 };
@@ -26,7 +26,7 @@ int run_update_rootfs(const Arguments& arguments) {
   UpdateRootfsOptions options = arguments.options;
   options.output = arguments.output;
   options.symbols = arguments.symbols;
-  options.arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
+  options.arch = parse_arch_flag(arguments.arch).value_or(host_arch());
   if (options.arch == Arch::riscv64) fail("--arch: OpenHCL runs on x86_64 and aarch64");
   if (options.kernel_modules.empty() || options.kernel_metadata.empty()) {
     fail("--kernel-modules and --kernel-metadata are required");

@@ -79,9 +79,7 @@ VerifyOptions options_from(const Arguments& arguments) {
   if (arguments.without_perf) options.perf = PerfExpectation::absent;
   options.definitions = parse_definitions(arguments.definitions);
   options.bundle = arguments.bundle;
-  if (!arguments.arch.empty()) {
-    options.arch = blame({"--arch"}, [&] { return parse_arch(arguments.arch); });
-  }
+  options.arch = parse_arch_flag(arguments.arch);
   BootOptions boot;
   if (!arguments.timeout.empty()) {
     boot.timeout_seconds = static_cast<double>(parse_count(arguments.timeout, "--timeout"));
