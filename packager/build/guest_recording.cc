@@ -9,7 +9,6 @@
 namespace pack {
 namespace {
 
-constexpr const char* kGuestRecording = "/.pack-boot/perf.data";
 // For the boot, and for perf to finish its file.
 constexpr unsigned kGraceSeconds = 120;
 constexpr uint64_t kRoomToRecord = kGiB;
@@ -17,7 +16,7 @@ constexpr uint64_t kRoomToRecord = kGiB;
 // A boot takes seconds, and perf's own word for this is "Workload failed".
 void require_in_image(const Tree& tree, const std::string& program) {
   Strings known;
-  for (const std::string_view folder : split(kGuestPath, ':')) {
+  for (const std::string_view folder : split(GUEST_PATH, ':')) {
     if (tree.read(contains(program, "/") ? program : fmt::format("{}/{}", folder, program))) return;
     for (const std::string& name : tree.list(folder)) {
       known.push_back(contains(program, "/") ? fmt::format("{}/{}", folder, name) : name);
@@ -29,7 +28,7 @@ void require_in_image(const Tree& tree, const std::string& program) {
 
 Strings recorder_command(const GuestRecordingOptions& options) {
   // Only this recorder is sure to know every flag.
-  Strings command{kSpareRecorder, "-o", kGuestRecording, "-X", "--sample-cpu"};
+  Strings command{GUEST_RECORDER, "-o", GUEST_RECORDING, "-X", "--sample-cpu"};
   for (const auto& [flag, value] :
        {std::pair("-e", options.event), {"-F", options.frequency}, {"-g", options.call_graph}}) {
     if (!value.empty()) command.insert(command.end(), {flag, value});
@@ -87,17 +86,17 @@ GuestRun plan_run(const OpenedImage& image, const Tree& tree,
   run.command = recorder_command(options);
   run.command_seconds = options.timeout_seconds;
   run.timeout_seconds = options.timeout_seconds + kGraceSeconds;
-  run.wanted = {std::string(kGuestRecording) + "*", "/tmp/perf-*.map"};
+  run.wanted = {std::string(GUEST_RECORDING) + "*", "/tmp/perf-*.map"};
   run.on_output = options.on_output;
   return run;
 }
 
 void save(const GuestResult& guest, const fs::path& recording) {
   const TempDir drafts(recording.parent_path());
-  const std::string draft = drafts / fs::path(kGuestRecording).filename();
+  const std::string draft = drafts / fs::path(GUEST_RECORDING).filename();
   for (const auto& [path, data] : guest.files) {
     const fs::path folder =
-        path.starts_with(kGuestRecording) ? drafts.path() : fs::path(draft + kJitFolderEnding);
+        path.starts_with(GUEST_RECORDING) ? drafts.path() : fs::path(draft + kJitFolderEnding);
     write_file(folder / fs::path(path).filename(), data);
   }
   // Whatever is left of an earlier boot would give wrong names.
@@ -138,7 +137,7 @@ CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
         "less",
         more_memory);
   }
-  const auto recorded = guest.files.find(kGuestRecording);
+  const auto recorded = guest.files.find(GUEST_RECORDING);
   if (recorded == guest.files.end() || recorded->second.empty() || perf_says("Workload failed: ")) {
     fail("perf made no recording in the guest{}\n  `pack verify --boot` checks the image",
          quote_tail(guest.output, 4));

@@ -12,7 +12,6 @@
 namespace pack {
 namespace {
 
-constexpr const char* kRecording = "/.pack-boot/perf.data";
 constexpr size_t kFewestSamples = 20;
 
 bool should_record(const Context& context) {
@@ -27,9 +26,8 @@ Bundle stand_ins(const Context& context, Arch arch) {
   if (subject.bundle != nullptr && recorder) return bundle;
   for (const Bytes& probe : {guest_program(arch), recorder.value_or(Bytes())}) {
     if (const std::optional<ElfFile> elf = ElfFile::open(probe)) {
-      bundle.add(bundle_key(*elf),
-                 {BundleItem::Kind::file, recorder ? kRecorderPath : "/.pack-boot/init",
-                  holds_of(*elf), probe});
+      bundle.add(bundle_key(*elf), {BundleItem::Kind::file, recorder ? kRecorderPath : GUEST_INIT,
+                                    holds_of(*elf), probe});
     }
   }
   const Kernel& kernel = *subject.kernel;
@@ -129,7 +127,7 @@ CheckResult judge(const ProbeSamples& found, Findings& findings) {
 
 CheckResult judge_recording(const Context& context, GuestResult& guest) {
   const Recording recording =
-      Recording::read(Bytes(guest.files[kRecording]), "the probe's recording");
+      Recording::read(Bytes(guest.files[GUEST_RECORDING]), "the probe's recording");
   const Bundle extra =
       stand_ins(context, context.subject.kernel->image->arch.value_or(host_arch()));
   NameSources sources{.bundles = {&extra}, .with_inlined = false};
@@ -137,7 +135,7 @@ CheckResult judge_recording(const Context& context, GuestResult& guest) {
   Findings findings;
   compare_kernel_names(
       recording, sources,
-      KernelSymbols::parse(guest.files[fmt::format("{}{}", kRecording, kKallsymsEnding)]),
+      KernelSymbols::parse(guest.files[fmt::format("{}{}", GUEST_RECORDING, kKallsymsEnding)]),
       findings);
   const bool has_samples = recording.first_time <= recording.last_time;
   return judge(has_samples ? count_samples(make_profile(recording, sources, {})) : ProbeSamples(),
@@ -148,10 +146,10 @@ CheckResult judge_recording(const Context& context, GuestResult& guest) {
 
 void add_probe_recording(const Context& context, GuestRun& run) {
   if (!should_record(context)) return;
-  const std::string recorder = context.tree.read(kRecorderPath) ? kRecorderPath : kSpareRecorder;
+  const std::string recorder = context.tree.read(kRecorderPath) ? kRecorderPath : GUEST_RECORDER;
 
-  run.command = {recorder, "-o", kRecording, "--", recorder, "--probe"};
-  run.wanted.push_back(fmt::format("{}*", kRecording));
+  run.command = {recorder, "-o", GUEST_RECORDING, "--", recorder, "--probe"};
+  run.wanted.push_back(fmt::format("{}*", GUEST_RECORDING));
 }
 
 CheckResult check_boot_stacks(Context& context) {
@@ -170,7 +168,7 @@ CheckResult check_boot_stacks(Context& context) {
     findings.fail("there is no perf in the image to record with",
                   "build it with --with-perf-tools, or pass --without-perf-tools to test only that "
                   "it unpacks");
-  } else if (guest.status != 0 || guest.files[kRecording].empty()) {
+  } else if (guest.status != 0 || guest.files[GUEST_RECORDING].empty()) {
     findings.fail(fmt::format("recording in the guest failed with status {}{}", guest.status,
                               quote_tail(guest.output, 6)),
                   cure);

@@ -10,7 +10,7 @@ namespace pack {
 namespace {
 
 std::string fill_in(const std::string& text) {
-  return replace_all(replace_all(text, "CALLER", kCaller), "SCRATCH", kGuestHome);
+  return replace_all(replace_all(text, "CALLER", GUEST_CALLER), "SCRATCH", GUEST_HOME);
 }
 
 // Returns what went wrong, continuing the tool's name. `next` moves past the trial's commands.

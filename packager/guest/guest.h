@@ -12,7 +12,7 @@ int report_start_main(const char* descriptor, char** command);
 int probe_main(void);
 // What the tools watch in a test boot: one call of getpriority.
 int caller_main(void);
-// The init of a test boot. packager/vm/guest_run.cc is the other end.
+// The init of a test boot. protocol.h says how it talks to the host.
 _Noreturn void init_main(void);
 
 // Writes one line to standard error.

@@ -24,26 +24,11 @@
 
 #include "alarm.h"
 #include "guest.h"
-
-#define HOME "/.pack-boot"
-
-// Physical pages come in any order, so each says where it belongs.
-struct Page {
-  char key[16];
-  uint32_t number;
-  uint32_t used;
-  uint32_t checksum;
-  char data[4096 - 28];
-};
+#include "protocol.h"
 
 static char key[17];
-static struct Page* page;
+static struct ResultPage* page;
 static uint32_t pages_sealed;
-
-static uint32_t checksum(uint32_t sum, const char* data, size_t size) {
-  for (size_t i = 0; i < size; ++i) sum = sum * 31 + (unsigned char)data[i];
-  return sum;
-}
 
 static _Noreturn void halt(void) {
   reboot(RB_AUTOBOOT);
@@ -52,7 +37,7 @@ static _Noreturn void halt(void) {
 
 static void seal_page(void) {
   page->number = pages_sealed++;
-  page->checksum = checksum(page->number + 1, page->data, page->used);
+  page->checksum = add_to_checksum(page->number + 1, page->data, page->used);
   memcpy(page->key, key, sizeof page->key);
   page = pages_sealed % 256 == 0 ? NULL : page + 1;
 }
@@ -74,7 +59,6 @@ static void emit(const void* data, size_t size) {
   }
 }
 
-// A result is a run of records with one name: the name, a NUL, a 32-bit size, and the bytes.
 static void send_part(const char* name, const void* data, size_t size) {
   const uint32_t size_field = (uint32_t)size;
   emit(name, strlen(name) + 1);
@@ -86,7 +70,7 @@ static char buffer[256 * 1024];
 
 // Frees the file as it goes, so that a recording need not fit into the RAM twice.
 static void send_file(const char* path) {
-  const int fd = open(path, (strstr(path, HOME) == path ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+  const int fd = open(path, (strstr(path, GUEST_HOME) == path ? O_RDWR : O_RDONLY) | O_CLOEXEC);
   if (fd < 0) return;
   send_part(path, "", 0);
   for (ssize_t count = 0; (count = read(fd, buffer, sizeof buffer)) > 0;) {
@@ -101,7 +85,7 @@ static uint32_t checksum_of_file(const char* name) {
   uint32_t sum = 0;
   const int fd = open(name, O_RDONLY | O_CLOEXEC);
   for (ssize_t count = 0; fd >= 0 && (count = read(fd, buffer, sizeof buffer)) > 0;) {
-    sum = checksum(sum, buffer, (size_t)count);
+    sum = add_to_checksum(sum, buffer, (size_t)count);
   }
   if (fd >= 0) close(fd);
   return sum;
@@ -127,7 +111,7 @@ static void send_listing(const char* prefix) {
     const ssize_t target = S_ISLNK(status.st_mode) ? readlink(name, buffer + length, PATH_MAX) : 0;
     const size_t end = (size_t)length + (size_t)(target > 0 ? target : 0);
     buffer[end] = '\0';
-    send_part("listing", buffer, end + 1);
+    send_part(RESULT_LISTING, buffer, end + 1);
     if (S_ISDIR(status.st_mode) && chdir(name) == 0) {
       send_listing(path);
       if (chdir("..") != 0) halt();
@@ -157,7 +141,7 @@ static int start(char** argv, int input, int output, int errors) {
     dup2(input, STDIN_FILENO);
     dup2(output, STDOUT_FILENO);
     dup2(errors, STDERR_FILENO);
-    setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", 1);
+    setenv("PATH", GUEST_PATH, 1);
     execvp(argv[0], argv);
     say("cannot run %s: %s", argv[0], strerror(errno));
     _exit(127);
@@ -180,7 +164,7 @@ static bool send_output(struct pollfd* pipes, int wait_ms) {
   if (poll(pipes, 2, wait_ms) <= 0) return false;
   for (int i = 0; i < 2; ++i) {
     const ssize_t count = pipes[i].revents != 0 ? read(pipes[i].fd, buffer, sizeof buffer) : 0;
-    if (count > 0) send_part(i == 0 ? "output" : "errors", buffer, (size_t)count);
+    if (count > 0) send_part(i == 0 ? RESULT_OUTPUT : RESULT_ERRORS, buffer, (size_t)count);
   }
   return true;
 }
@@ -207,7 +191,7 @@ static void run_command(char** argv) {
   int errors[2];
   if (pipe2(input, O_CLOEXEC) || pipe2(output, O_CLOEXEC) || pipe2(errors, O_CLOEXEC)) halt();
   close(input[1]);
-  read_small_file(HOME "/seconds", buffer, sizeof buffer);
+  read_small_file(ORDER_SECONDS, buffer, sizeof buffer);
   const long limit = 10 * strtol(buffer, NULL, 10);
   long began = tenths_of_seconds();
   const int child = start(argv, input[0], output[1], errors[1]);
@@ -223,12 +207,12 @@ static void run_command(char** argv) {
     last = now;
     // The time that perf takes to start does not count. It writes its header last.
     struct stat recording;
-    if (stat(HOME "/perf.data", &recording) != 0 || recording.st_size == 0) began = now;
+    if (stat(GUEST_RECORDING, &recording) != 0 || recording.st_size == 0) began = now;
     // The host sees only sealed pages.
     if (page != NULL && page->used > 0) seal_page();
     if (limit > 0 && now - began >= limit && !is_stopped) {
       is_stopped = true;
-      send_part("stopped", "", 0);
+      send_part(RESULT_STOPPED, "", 0);
       kill(child, SIGINT);
     }
     if (is_stopped && now - began >= limit + 30) kill_all_but_recorder(child);
@@ -236,7 +220,7 @@ static void run_command(char** argv) {
   kill(-1, SIGKILL);
   while (send_output(pipes, 0)) {
   }
-  send_number("status", wait_for(child));
+  send_number(RESULT_STATUS, wait_for(child));
 }
 
 static volatile sig_atomic_t time_is_up;
@@ -252,7 +236,7 @@ static void run_trials(void) {
   signal(SIGALRM, end_trial);
   for (int number = 0;; ++number) {
     char name[64];
-    snprintf(name, sizeof name, HOME "/trial%d", number);
+    snprintf(name, sizeof name, ORDER_TRIAL "%d", number);
     char** fields = read_list(name);
     // The pipe stays open: a tool may take the end of its input for the order to stop.
     int input[2];
@@ -267,7 +251,7 @@ static void run_trials(void) {
     const int status = wait_for(start(fields + 2, input[0], log, log));
     set_alarm(0);
     send_file(name);
-    snprintf(name, sizeof name, HOME "/trial%d.status", number);
+    snprintf(name, sizeof name, ORDER_TRIAL "%d" RESULT_TRIAL_STATUS, number);
     if (!time_is_up) send_number(name, status);
   }
 }
@@ -276,24 +260,24 @@ static void run_trials(void) {
 static void send_machine(void) {
   cpu_set_t online = {0};
   sched_getaffinity(0, sizeof online, &online);
-  send_number("processors", CPU_COUNT(&online));
+  send_number(RESULT_PROCESSORS, CPU_COUNT(&online));
   struct timespec resolution = {0};
   clock_getres(CLOCK_MONOTONIC, &resolution);
-  send_number("timer-resolution", (int)resolution.tv_nsec);
+  send_number(RESULT_TIMER_RESOLUTION, (int)resolution.tv_nsec);
 }
 
 _Noreturn void init_main(void) {
   // Without a console the kernel opens nothing, and the first files would become stdout and stderr.
-  for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;) fd = open(HOME "/key", O_RDONLY);
-  read_small_file(HOME "/key", key, sizeof key);
-  if (access(HOME "/list", F_OK) == 0) send_listing("");
+  for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;) fd = open(ORDER_KEY, O_RDONLY);
+  read_small_file(ORDER_KEY, key, sizeof key);
+  if (access(ORDER_LIST, F_OK) == 0) send_listing("");
   const int logged = klogctl(3, buffer, sizeof buffer);
-  if (logged > 0) send_part("kernel-log", buffer, (size_t)logged);
+  if (logged > 0) send_part(RESULT_KERNEL_LOG, buffer, (size_t)logged);
 
   mount_kernel_filesystems();
   if (mkdir("/tmp", 0) == 0) chmod("/tmp", 01777);
-  char** command = read_list(HOME "/command");
-  char** wanted = read_list(HOME "/wanted");
+  char** command = read_list(ORDER_COMMAND);
+  char** wanted = read_list(ORDER_WANTED);
   if (command[0] != NULL) run_command(command);
   run_trials();
   for (char** pattern = wanted; *pattern != NULL; ++pattern) {
@@ -303,7 +287,7 @@ _Noreturn void init_main(void) {
     globfree(&found);
   }
   send_machine();
-  send_part("end", "", 0);
+  send_part(RESULT_END, "", 0);
   if (page != NULL) seal_page();
   halt();
 }

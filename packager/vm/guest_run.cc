@@ -26,21 +26,20 @@ Bytes nul_terminated(const Strings& items) {
 // Our archive goes first: it then runs even if the image's own fails to unpack, and a bootconfig
 // stays at the end, where the kernel looks for it.
 void write_boot_image(const GuestRun& run, const std::string& key, const fs::path& path) {
-  const ImagePath home(kGuestHome);
   Tree tree;
-  lay(tree, home / "init", Entry::file(guest_program(run.kernel.arch), 0755));
-  lay(tree, ImagePath(kSpareRecorder), Entry::symlink("init"));
-  lay(tree, ImagePath(kCaller), Entry::symlink("init"));
+  lay(tree, ImagePath(GUEST_INIT), Entry::file(guest_program(run.kernel.arch), 0755));
+  lay(tree, ImagePath(GUEST_RECORDER), Entry::symlink("init"));
+  lay(tree, ImagePath(GUEST_CALLER), Entry::symlink("init"));
   for (size_t i = 0; i < run.trials.size(); ++i) {
     Strings fields{fmt::format("{:.0f}", run.timeout_seconds / 2 + 1), run.trials[i].input};
     fields.insert(fields.end(), run.trials[i].command.begin(), run.trials[i].command.end());
-    lay(tree, home / fmt::format("trial{}", i), Entry::file(nul_terminated(fields)));
+    lay(tree, ImagePath(ORDER_TRIAL + std::to_string(i)), Entry::file(nul_terminated(fields)));
   }
-  if (run.lists_tree) lay(tree, home / "list", Entry::file(Bytes()));
-  lay(tree, home / "seconds", Entry::file(Bytes(std::to_string(run.command_seconds))));
-  lay(tree, home / "key", Entry::file(Bytes(key)));
-  lay(tree, home / "command", Entry::file(nul_terminated(run.command)));
-  lay(tree, home / "wanted", Entry::file(nul_terminated(run.wanted)));
+  if (run.lists_tree) lay(tree, ImagePath(ORDER_LIST), Entry::file(Bytes()));
+  lay(tree, ImagePath(ORDER_SECONDS), Entry::file(Bytes(std::to_string(run.command_seconds))));
+  lay(tree, ImagePath(ORDER_KEY), Entry::file(Bytes(key)));
+  lay(tree, ImagePath(ORDER_COMMAND), Entry::file(nul_terminated(run.command)));
+  lay(tree, ImagePath(ORDER_WANTED), Entry::file(nul_terminated(run.wanted)));
   const Fd file = open_file(path, O_WRONLY | O_CREAT);
   const Sink sink = [&](std::string_view data) { write_all(file.get(), data, path.native()); };
   write_initrd(tree, {Codec::none}, 0, sink);
@@ -52,7 +51,7 @@ std::map<std::string, GuestEntry> parse_listing(std::string_view text) {
   const std::vector<std::string_view> fields = split(text, '\0');
   for (size_t i = 0; i + 2 < fields.size(); i += 3) {
     const Strings numbers = words(fields[i + 1]);
-    if (numbers.size() != 7 || fields[i].starts_with(kGuestHome)) continue;
+    if (numbers.size() != 7 || fields[i].starts_with(GUEST_HOME)) continue;
     const auto number = [&](size_t n, int base = 10) {
       return static_cast<uint32_t>(parse_number(numbers[n], base).value_or(0));
     };
@@ -72,14 +71,14 @@ std::map<std::string, GuestEntry> parse_listing(std::string_view text) {
 
 Strings shortfalls_of(const GuestRun& run, std::map<std::string, std::string>& records) {
   Strings found;
-  const uint64_t processors = parse_number(records["processors"]).value_or(0);
+  const uint64_t processors = parse_number(records[RESULT_PROCESSORS]).value_or(0);
   if (processors < run.cpus) {
     found.push_back(fmt::format(
         "the kernel started {} of its {} processors\n  see its CONFIG_SMP and CONFIG_NR_CPUS; "
         "without ACPI it also needs CONFIG_X86_MPPARSE, and finds 20 at most",
         processors, run.cpus));
   }
-  const uint64_t nanoseconds = parse_number(records["timer-resolution"]).value_or(0);
+  const uint64_t nanoseconds = parse_number(records[RESULT_TIMER_RESOLUTION]).value_or(0);
   if (nanoseconds > 1000 && !run.command.empty()) {
     found.push_back(fmt::format(
         "the guest's timers fire only {} times a second, so `cpu-clock` samples no faster\n  the "
@@ -93,7 +92,8 @@ Strings shortfalls_of(const GuestRun& run, std::map<std::string, std::string>& r
 
 uint32_t guest_checksum(const Bytes& data) {
   uint32_t sum = 0;
-  data.stream([&](std::string_view piece) { sum = guest_checksum(sum, piece); });
+  data.stream(
+      [&](std::string_view piece) { sum = add_to_checksum(sum, piece.data(), piece.size()); });
   return sum;
 }
 
@@ -132,19 +132,19 @@ GuestResult run_guest(const GuestRun& run) {
   GuestResult result;
   std::map<std::string, std::string> records;
   ResultPages pages(key, [&](std::string_view name, std::string_view part) {
-    if (name != "output" && name != "errors") {
+    if (name != RESULT_OUTPUT && name != RESULT_ERRORS) {
       records[std::string(name)] += part;
       return;
     }
-    if (run.on_output) run.on_output(name == "errors", part);
+    if (run.on_output) run.on_output(name == RESULT_ERRORS, part);
     result.output += part;
     if (result.output.size() > 2 * kKeptOutput)
       result.output.erase(0, result.output.size() - kKeptOutput);
   });
   const MachineOutcome outcome = run_machine(
       {run.kernel.arch, scratch / "kernel", scratch / "initrd",
-       fmt::format("rdinit={}/init {}", kGuestHome, OwnCommandLine(run.command_line).kept),
-       run.memory, run.cpus, run.timeout_seconds, [&](const GuestMemory& memory, double seconds) {
+       fmt::format("rdinit={} {}", GUEST_INIT, OwnCommandLine(run.command_line).kept), run.memory,
+       run.cpus, run.timeout_seconds, [&](const GuestMemory& memory, double seconds) {
          if (!run.on_output && seconds > 5) progress("the guest has run for {:.0f} s", seconds);
          pages.collect(memory);
        }});
@@ -152,15 +152,15 @@ GuestResult run_guest(const GuestRun& run) {
   result.timed_out = outcome.timed_out;
   result.accelerator = outcome.accelerator;
   result.console = outcome.console;
-  result.finished = records.contains("end");
-  result.command_timed_out = records.contains("stopped");
-  result.listing = parse_listing(records["listing"]);
-  result.kernel_log = records["kernel-log"];
-  result.status = static_cast<int>(parse_number(records["status"]).value_or(0));
+  result.finished = records.contains(RESULT_END);
+  result.command_timed_out = records.contains(RESULT_STOPPED);
+  result.listing = parse_listing(records[RESULT_LISTING]);
+  result.kernel_log = records[RESULT_KERNEL_LOG];
+  result.status = static_cast<int>(parse_number(records[RESULT_STATUS]).value_or(0));
 
   for (size_t i = 0; i < run.trials.size(); ++i) {
-    const std::string name = fmt::format("{}/trial{}", kGuestHome, i);
-    const std::optional<uint64_t> status = parse_number(records[name + ".status"]);
+    const std::string name = ORDER_TRIAL + std::to_string(i);
+    const std::optional<uint64_t> status = parse_number(records[name + RESULT_TRIAL_STATUS]);
     result.trials.push_back({static_cast<int>(status.value_or(1)), !status, records[name]});
   }
   if (result.finished) result.shortfalls = shortfalls_of(run, records);

@@ -7,20 +7,11 @@
 
 #include "base/arch.h"
 #include "base/text.h"
+#include "guest/protocol.h"
 #include "image/tree.h"
 #include "vm/boot_kernel.h"
 
 namespace pack {
-
-// What a test boot adds to an image lives here. packager/guest/init.c is the other end.
-constexpr std::string_view kGuestHome = "/.pack-boot";
-// That init is also the recorder and the probe, under any other name.
-constexpr const char* kSpareRecorder = "/.pack-boot/pack-record";
-
-// Where that init looks for a command.
-constexpr std::string_view kGuestPath = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
-// Under this name it calls getpriority once, for tracers to see.
-constexpr const char* kCaller = "/.pack-boot/caller";
 
 // A command that runs after the main one. It is killed if it takes half of the guest's time.
 struct Trial {

@@ -7,9 +7,6 @@
 
 namespace pack {
 
-// The checksum of guest/init.c.
-uint32_t guest_checksum(uint32_t sum, std::string_view data);
-
 // Reads what the init of a test boot leaves in RAM: named results, each in any number of parts.
 class ResultPages {
  public:
