@@ -52,6 +52,8 @@ std::string text_of(const Bytes& raw, const std::string& name) {
     // Lines that were pasted from a web page have no-break spaces.
     return replace_all(decode_text(plain.view(), name), "\xC2\xA0", " ");
   } catch (const Error&) {
+    // For a config in another encoding, that error names the cause.
+    if (contains(replace_all(plain.view().substr(0, 4 * kKiB), {"\0", 1}, ""), "CONFIG_")) throw;
     refuse(name, describe_contents(plain.view()));
   }
 }
