@@ -5,8 +5,8 @@
 namespace pack {
 namespace {
 
-JsonText optional_size(std::optional<uint64_t> size) {
-  return size ? JsonText(*size) : JsonText();
+Json optional_size(std::optional<uint64_t> size) {
+  return size ? Json(*size) : Json();
 }
 
 std::optional<uint64_t> size_from(const Json& json) {
@@ -14,7 +14,7 @@ std::optional<uint64_t> size_from(const Json& json) {
 }
 
 // JSON cannot hold a name that is not UTF-8, so such a name also gets a field in hexadecimal.
-void set_name(JsonText& json, const std::string& key, const std::string& name) {
+void set_name(Json& json, const std::string& key, const std::string& name) {
   json.set(key, name);
   if (!is_utf8(name)) json.set(key + "_hex", to_hex(name));
 }
@@ -46,7 +46,7 @@ ExpectedEntry entry_from_json(const Json& json) {
   return expected;
 }
 
-JsonText entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashes& hashes) {
+Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashes& hashes) {
   std::map<std::string, std::string> names;
   const auto place = [&](const Origin& origin) {
     if (origin.line == 0) return origin.file;
@@ -54,9 +54,9 @@ JsonText entries_to_json(const Resolved& resolved, const Inputs& inputs, const H
     if (is_new) name->second = inputs.name_of(origin.file);
     return Origin{name->second, origin.line}.str();
   };
-  JsonText entries = JsonText::array();
+  Json entries = Json::array();
   for (const auto& [path, entry] : resolved.tree) {
-    JsonText json = entry_to_json(path, entry);
+    Json json = entry_to_json(path, entry);
     if (entry.is_file()) json.set("sha256", hashes.of(entry.data));
     json.set("origin", place(entry.origin));
     if (!entry.reason.empty()) json.set("reason", entry.reason);
@@ -64,38 +64,15 @@ JsonText entries_to_json(const Resolved& resolved, const Inputs& inputs, const H
     for (const Origin& origin : entry.replaced) replaced.push_back(place(origin));
     if (!replaced.empty()) json.set("replaces", replaced);
     if (resolved.tool_files.contains(path)) json.set("tool", true);
-    entries.push(json);
+    entries.push(std::move(json));
   }
   return entries;
 }
 
-// Parsing a whole record would be a fifth of a rebuild. As pack writes it, the outputs come last,
-// one to a line; this gives nothing for any other layout, or if a name has an escape.
-std::optional<std::set<std::string>> outputs_by_line(std::string_view record) {
-  constexpr std::string_view kOpening = "\n  \"outputs\": [\n    \"";
-  constexpr std::string_view kBetween = "\",\n    \"";
-  constexpr std::string_view kClosing = "\"\n  ]\n}\n";
-  const std::string head =
-      fmt::format("{{\n  \"version\": {},\n  \"pack\": \"", BuildRecord::kVersion);
-  const size_t start = find_bytes(record, kOpening);
-  if (!record.starts_with(head) || start == std::string_view::npos) return std::nullopt;
-  std::string_view rest = record.substr(start + kOpening.size());
-  if (rest.find('\\') != std::string_view::npos) return std::nullopt;
-  std::set<std::string> outputs;
-  for (;;) {
-    const std::string_view name = rest.substr(0, rest.find('"'));
-    outputs.emplace_hint(outputs.end(), name);
-    rest.remove_prefix(name.size());
-    if (rest == kClosing) return outputs;
-    if (!rest.starts_with(kBetween)) return std::nullopt;
-    rest.remove_prefix(kBetween.size());
-  }
-}
-
 }  // namespace
 
-JsonText entry_to_json(const ImagePath& path, const Entry& entry) {
-  JsonText json = JsonText::object();
+Json entry_to_json(const ImagePath& path, const Entry& entry) {
+  Json json = Json::object();
   set_name(json, "path", path.str());
   json.set("type", to_string(entry.type));
   json.set("mode", entry.octal_mode());
@@ -110,43 +87,42 @@ JsonText entry_to_json(const ImagePath& path, const Entry& entry) {
   return json;
 }
 
-JsonText record_to_json(const BuildRecord& record, const Manifest& manifest,
-                        const Resolved& resolved, const Inputs& inputs, const Hashes& hashes,
-                        const PendingHash& image_hash, const Strings& outputs) {
-  JsonText kernel;
+Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
+                    const Inputs& inputs, const Hashes& hashes, const PendingHash& image_hash,
+                    const Strings& outputs) {
+  Json kernel;
   if (resolved.kernel) {
-    kernel = JsonText::object(
-        {{"image", record.has_kernel ? JsonText(kKernelName) : JsonText()},
-         {"config", record.has_kernel_config ? JsonText(kKernelConfigName) : JsonText()},
-         {"release", resolved.kernel->release},
-         {"build_id", resolved.kernel->build_id},
-         {"require", record.required_capabilities}});
+    kernel = Json::object({{"image", record.has_kernel ? Json(kKernelName) : Json()},
+                           {"config", record.has_kernel_config ? Json(kKernelConfigName) : Json()},
+                           {"release", resolved.kernel->release},
+                           {"build_id", resolved.kernel->build_id},
+                           {"require", record.required_capabilities}});
   }
-  JsonText listed_inputs = JsonText::array();
+  Json listed_inputs = Json::array();
   for (const Remote& remote : inputs.remotes()) listed_inputs.push(to_json(remote));
   for (const auto& [name, data] : inputs.files()) {
-    listed_inputs.push(JsonText::object(
+    listed_inputs.push(Json::object(
         {{"source", name}, {"size", uint64_t{data.size()}}, {"sha256", hashes.of(data)}}));
   }
-  JsonText entries = entries_to_json(resolved, inputs, hashes);
-  JsonText listed_outputs = outputs;
-  return JsonText::object({
+  Json entries = entries_to_json(resolved, inputs, hashes);
+  Json listed_outputs = outputs;
+  return Json::object({
       {"version", BuildRecord::kVersion},
       {"pack", pack_version()},
       {"name", record.name},
       {"manifest", inputs.name_of(manifest.file)},
       {"arch", to_string(record.arch)},
       {"features", record.features},
-      {"image", JsonText::object({{"file", record.image_file},
-                                  {"format", record.format},
-                                  {"compression", record.compression},
-                                  {"size", record.image_size},
-                                  {"sha256", image_hash()}})},
+      {"image", Json::object({{"file", record.image_file},
+                              {"format", record.format},
+                              {"compression", record.compression},
+                              {"size", record.image_size},
+                              {"sha256", image_hash()}})},
       {"init", record.init},
       {"kernel", kernel},
-      {"perf", resolved.perf_source.empty() ? JsonText() : JsonText(resolved.perf_source)},
-      {"limits", JsonText::object({{"image", optional_size(record.limits.image)},
-                                   {"unpacked", optional_size(record.limits.unpacked)}})},
+      {"perf", resolved.perf_source.empty() ? Json() : Json(resolved.perf_source)},
+      {"limits", Json::object({{"image", optional_size(record.limits.image)},
+                               {"unpacked", optional_size(record.limits.unpacked)}})},
       {"allowed_failures", record.allowed_failures},
       {"inputs", std::move(listed_inputs)},
       {"entries", std::move(entries)},
@@ -190,9 +166,7 @@ std::set<std::string> previous_outputs(const fs::path& directory) {
   const fs::path file = directory / kRecordName;
   if (!is_file(file)) return {};
   try {
-    const Bytes record = read_file(file);
-    if (auto outputs = outputs_by_line(record.view())) return std::move(*outputs);
-    const Json json = Json::parse(record.view(), file);
+    const Json json = Json::parse(read_file(file).view(), file);
     const Strings outputs = json["pack"].is_null() ? Strings() : json["outputs"].texts();
     return {outputs.begin(), outputs.end()};
   } catch (const Error&) {

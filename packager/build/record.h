@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/hashes.h"
-#include "base/json_text.h"
+#include "base/json.h"
 #include "checks/checks.h"
 #include "resolve/resolve.h"
 
@@ -42,14 +42,14 @@ struct BuildRecord {
 };
 
 // The fields that `pack ls --json` and build.json have in common.
-JsonText entry_to_json(const ImagePath& path, const Entry& entry);
+Json entry_to_json(const ImagePath& path, const Entry& entry);
 
 // Gives a hash that may still be in the making, so it is best called last.
 using PendingHash = std::function<std::string()>;
 
-JsonText record_to_json(const BuildRecord& record, const Manifest& manifest,
-                        const Resolved& resolved, const Inputs& inputs, const Hashes& hashes,
-                        const PendingHash& image_hash, const Strings& outputs);
+Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
+                    const Inputs& inputs, const Hashes& hashes, const PendingHash& image_hash,
+                    const Strings& outputs);
 
 // What the build that is in `directory` wrote there; nothing if there is none.
 std::set<std::string> previous_outputs(const fs::path& directory);

@@ -9,30 +9,30 @@ namespace {
 constexpr const char* kImageId = "SPDXRef-Image";
 constexpr const char* kUnknown = "NOASSERTION";
 
-JsonText list_of(const JsonText& item) {
-  JsonText list = JsonText::array();
+Json list_of(const Json& item) {
+  Json list = Json::array();
   list.push(item);
   return list;
 }
 
-JsonText package(const std::string& id, const std::string& name, const std::string& location,
-                 const std::string& hash) {
-  JsonText json = JsonText::object({{"SPDXID", id},
-                                    {"name", name},
-                                    {"downloadLocation", location},
-                                    {"filesAnalyzed", false},
-                                    {"licenseConcluded", kUnknown},
-                                    {"licenseDeclared", kUnknown},
-                                    {"copyrightText", kUnknown}});
+Json package(const std::string& id, const std::string& name, const std::string& location,
+             const std::string& hash) {
+  Json json = Json::object({{"SPDXID", id},
+                            {"name", name},
+                            {"downloadLocation", location},
+                            {"filesAnalyzed", false},
+                            {"licenseConcluded", kUnknown},
+                            {"licenseDeclared", kUnknown},
+                            {"copyrightText", kUnknown}});
   if (!hash.empty()) {
     json.set("checksums",
-             list_of(JsonText::object({{"algorithm", "SHA256"}, {"checksumValue", hash}})));
+             list_of(Json::object({{"algorithm", "SHA256"}, {"checksumValue", hash}})));
   }
   return json;
 }
 
-JsonText relationship(const char* from, const char* type, const std::string& to) {
-  return JsonText::object(
+Json relationship(const char* from, const char* type, const std::string& to) {
+  return Json::object(
       {{"spdxElementId", from}, {"relationshipType", type}, {"relatedSpdxElement", to}});
 }
 
@@ -55,23 +55,22 @@ std::string timestamp(time_t time) {
 
 std::string make_sbom(const BuildRecord& record, const Inputs& inputs, const Hashes& hashes,
                       const PendingHash& image_hash, int64_t time) {
-  std::vector<JsonText> sources;
+  std::vector<Json> sources;
   Sha256 identity;
-  JsonText relationships = list_of(relationship("SPDXRef-DOCUMENT", "DESCRIBES", kImageId));
+  Json relationships = list_of(relationship("SPDXRef-DOCUMENT", "DESCRIBES", kImageId));
   const auto next_id = [&] {
     std::string id = fmt::format("SPDXRef-Source-{}", sources.size() + 1);
     relationships.push(relationship(kImageId, "GENERATED_FROM", id));
     return id;
   };
   for (const Remote& remote : inputs.remotes()) {
-    JsonText json = package(next_id(), remote.package.empty() ? remote.source : remote.package,
-                            remote.url.starts_with("http") ? remote.url : kUnknown, remote.sha256);
+    Json json = package(next_id(), remote.package.empty() ? remote.source : remote.package,
+                        remote.url.starts_with("http") ? remote.url : kUnknown, remote.sha256);
     if (!remote.package.empty()) {
       json.set("versionInfo", remote.version);
-      json.set("externalRefs",
-               list_of(JsonText::object({{"referenceCategory", "PACKAGE-MANAGER"},
-                                         {"referenceType", "purl"},
-                                         {"referenceLocator", package_url(remote)}})));
+      json.set("externalRefs", list_of(Json::object({{"referenceCategory", "PACKAGE-MANAGER"},
+                                                     {"referenceType", "purl"},
+                                                     {"referenceLocator", package_url(remote)}})));
     }
     identity.add(json.dump_line());
     sources.push_back(std::move(json));
@@ -81,10 +80,10 @@ std::string make_sbom(const BuildRecord& record, const Inputs& inputs, const Has
     sources.push_back(package(next_id(), name, kUnknown, hashes.of(data)));
   }
 
-  JsonText packages = list_of(package(kImageId, record.name, kUnknown, image_hash()));
+  Json packages = list_of(package(kImageId, record.name, kUnknown, image_hash()));
   identity.add(packages.dump_line());
-  for (const JsonText& source : sources) packages.push(source);
-  return JsonText::object(
+  for (const Json& source : sources) packages.push(source);
+  return Json::object(
              {
                  {"spdxVersion", "SPDX-2.3"},
                  {"dataLicense", "CC0-1.0"},
@@ -94,8 +93,8 @@ std::string make_sbom(const BuildRecord& record, const Inputs& inputs, const Has
                  // nothing is fetched from it.
                  {"documentNamespace", "https://spdx.org/spdxdocs/pack-" + identity.finish()},
                  {"creationInfo",
-                  JsonText::object({{"created", timestamp(time)},
-                                    {"creators", Strings{"Tool: pack-" + pack_version()}}})},
+                  Json::object({{"created", timestamp(time)},
+                                {"creators", Strings{"Tool: pack-" + pack_version()}}})},
                  {"packages", std::move(packages)},
                  {"relationships", std::move(relationships)},
              })

@@ -83,15 +83,15 @@ void print_plan(const Tree& tree) {
   }
 }
 
-JsonText summary_json(const BuildResult& result, const BuildOptions& options) {
-  JsonText json = checks_to_json(result.checks, result.ok());
+Json summary_json(const BuildResult& result, const BuildOptions& options) {
+  Json json = checks_to_json(result.checks, result.ok());
   if (result.ok() && !options.dry_run) {
     json.set("image", (options.output / result.record.image_file).native());
   }
   if (!options.dry_run) return json;
-  JsonText entries = JsonText::array();
+  Json entries = Json::array();
   for (const auto& [path, entry] : result.resolved.tree) {
-    JsonText item = entry_to_json(path, entry);
+    Json item = entry_to_json(path, entry);
     item.set("origin", entry.origin.str());
     if (!entry.reason.empty()) item.set("reason", entry.reason);
     entries.push(item);

@@ -58,11 +58,11 @@ void print_changes(const std::map<ImagePath, Change>& changes, const Initrd& bef
         human_size(before.size), human_size(after.size));
 }
 
-JsonText changes_to_json(const std::map<ImagePath, Change>& changes, const std::string& kind) {
-  JsonText items = JsonText::array();
+Json changes_to_json(const std::map<ImagePath, Change>& changes, const std::string& kind) {
+  Json items = Json::array();
   for (const auto& [path, change] : changes) {
     if (change.kind != kind) continue;
-    JsonText item = entry_to_json(path, change.after != nullptr ? *change.after : *change.before);
+    Json item = entry_to_json(path, change.after != nullptr ? *change.after : *change.before);
     if (!change.what.empty()) {
       item.set("old_size", change.before->size());
       item.set("differences", change.what);
@@ -81,7 +81,7 @@ int run_diff(const Arguments& arguments) {
   const int second_status = report_problems(arguments.second, after);
   const std::map<ImagePath, Change> changes = compare(before.tree, after.tree);
   if (arguments.json) {
-    JsonText json = JsonText::object({{"same", changes.empty()}});
+    Json json = Json::object({{"same", changes.empty()}});
     for (const char* kind : {"added", "removed", "changed"}) {
       json.set(kind, changes_to_json(changes, kind));
     }

@@ -51,7 +51,7 @@ void print_json(const Initrd& initrd) {
   const char* separator = "\n";
   print_raw("{\"entries\": [");
   for (const auto& [path, entry] : initrd.tree) {
-    JsonText json = entry_to_json(path, entry);
+    Json json = entry_to_json(path, entry);
     if (entry.origin == kBuiltIntoKernel) json.set("builtin", true);
     print("{}  {}", std::exchange(separator, ",\n"), json.dump_line());
   }

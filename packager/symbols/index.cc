@@ -1,6 +1,6 @@
 #include "symbols/index.h"
 
-#include "base/json_text.h"
+#include "base/json.h"
 
 namespace pack {
 
@@ -18,24 +18,22 @@ DebuginfoIndex DebuginfoIndex::parse(const Bytes& text) {
 }
 
 std::string DebuginfoIndex::text() const {
-  const auto id_or_null = [](const std::string& id) {
-    return id.empty() ? JsonText() : JsonText(id);
-  };
-  JsonText listed = JsonText::array();
+  const auto id_or_null = [](const std::string& id) { return id.empty() ? Json() : Json(id); };
+  Json listed = Json::array();
   for (const File& file : files) {
-    JsonText item = JsonText::object({{"path", file.path},
-                                      {"build_id", id_or_null(file.build_id)},
-                                      {"key", file.key},
-                                      {"bundle", file.holds}});
+    Json item = Json::object({{"path", file.path},
+                              {"build_id", id_or_null(file.build_id)},
+                              {"key", file.key},
+                              {"bundle", file.holds}});
     if (file.is_tool) item.set("tool", true);
     listed.push(item);
   }
-  const JsonText of_kernel = kernel ? JsonText::object({{"path", "[kernel.kallsyms]"},
-                                                        {"release", kernel->release},
-                                                        {"build_id", id_or_null(kernel->build_id)},
-                                                        {"bundle", kernel->holds}})
-                                    : JsonText();
-  return JsonText::object({{"version", kVersion}, {"kernel", of_kernel}, {"files", listed}}).dump();
+  const Json of_kernel = kernel ? Json::object({{"path", "[kernel.kallsyms]"},
+                                                {"release", kernel->release},
+                                                {"build_id", id_or_null(kernel->build_id)},
+                                                {"bundle", kernel->holds}})
+                                : Json();
+  return Json::object({{"version", kVersion}, {"kernel", of_kernel}, {"files", listed}}).dump();
 }
 
 }  // namespace pack

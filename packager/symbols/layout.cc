@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/json_text.h"
+#include "base/json.h"
 #include "elf/split_units.h"
 #include "image/image_path.h"
 #include "symbols/kernel_stand_in.h"
@@ -160,19 +160,19 @@ Listing parse_listing(const Bytes& text, const std::string& name) {
 }
 
 std::string listing_text(const Listing& listing) {
-  JsonText items = JsonText::array();
+  Json items = Json::array();
   for (const auto& [key, item] : listing) {
-    JsonText json = JsonText::object({{"key", key},
-                                      {"kind", to_string(item.kind)},
-                                      {"name", item.name},
-                                      {"holds", to_string(item.holds)},
-                                      {"paths", item.paths}});
+    Json json = Json::object({{"key", key},
+                              {"kind", to_string(item.kind)},
+                              {"name", item.name},
+                              {"holds", to_string(item.holds)},
+                              {"paths", item.paths}});
     if (item.kaslr) json.set("kaslr", *item.kaslr);
     if (!item.vdso.empty()) json.set("vdso", item.vdso);
     if (item.has_link_addresses) json.set("link_addresses", true);
-    items.push(json);
+    items.push(std::move(json));
   }
-  return JsonText::object({{"version", kBundleVersion}, {"items", std::move(items)}}).dump();
+  return Json::object({{"version", kBundleVersion}, {"items", std::move(items)}}).dump();
 }
 
 FileList links_by_path(const Listing& listing) {

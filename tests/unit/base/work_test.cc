@@ -10,7 +10,7 @@
 #include "base/hash.h"
 #include "base/hashed_file.h"
 #include "base/hashes.h"
-#include "base/json_text.h"
+#include "base/json.h"
 #include "base/parallel.h"
 #include "base/sha256_lanes.h"
 
@@ -105,28 +105,6 @@ TEST(Json, ANamedValueSurvivesBeingAdded) {
   outer.set("again", outer["inner"]);
   EXPECT_EQ(outer.dump_line(), R"({"list":[{"a":1}],"inner":{"a":1},"again":{"a":1}})");
   EXPECT_EQ(inner.dump_line() + list.dump_line(), R"({"a":1}[{"a":1}])");
-}
-
-TEST(JsonText, PrintsAsJsonDoes) {
-  const std::string mixed = R"({"a": [[], {}, [1, -2, 0.5, 18446744073709551615], {"b": null}],
-                                "": true, "\n\"\u00e9": ["", "\ud83d\ude00", "\\", "\\\"[,"]})";
-  for (const std::string& text : {mixed, std::string("[]"), std::string("7")}) {
-    const Json json = Json::parse(text, "f");
-    EXPECT_EQ(JsonText(json).dump(), json.dump());
-  }
-}
-
-TEST(JsonText, AnyByteOfANameStaysText) {
-  for (int byte = 0; byte < 256; ++byte) {
-    const std::string name = std::string(40, 'a') + static_cast<char>(byte);
-    const std::vector<std::string> names{name, "", name + "z"};
-    Json json = Json::object({{"name", name}, {"none", Json()}, {"size", 7U}});
-    JsonText text = JsonText::object({{"name", name}, {"none", JsonText()}, {"size", 7U}});
-    json.set(name, names);
-    text.set(name, names);
-    EXPECT_EQ(text.dump(), json.dump());
-    EXPECT_EQ(text.dump_line(), json.dump_line());
-  }
 }
 
 TEST(Json, OnlyRealNestingCountsTowardTheLimit) {
