@@ -10,7 +10,6 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/late_library.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -19,21 +18,6 @@ namespace pack {
 namespace {
 
 constexpr int kAttempts = 4;
-
-struct Curl {
-  LateLibrary library{"libcurl.so.4"};
-  decltype(&curl_easy_init) init = library["curl_easy_init"];
-  decltype(&curl_easy_cleanup) cleanup = library["curl_easy_cleanup"];
-  decltype(&curl_easy_setopt) setopt = library["curl_easy_setopt"];
-  decltype(&curl_easy_getinfo) getinfo = library["curl_easy_getinfo"];
-  decltype(&curl_easy_perform) perform = library["curl_easy_perform"];
-  decltype(&curl_easy_strerror) strerror = library["curl_easy_strerror"];
-};
-
-const Curl& curl() {
-  static const Curl loaded;
-  return loaded;
-}
 
 // One attempt.
 class Transfer {
@@ -59,18 +43,18 @@ class Transfer {
   }
 
   std::optional<Bytes> perform() {
-    status_ = curl().perform(handle_.get());
+    status_ = curl_easy_perform(handle_.get());
     if (write_error_) std::rethrow_exception(write_error_);
     return status_ == CURLE_OK ? std::optional(body_.finish()) : std::nullopt;
   }
 
   std::string cause() const {
-    return message_[0] != '\0' ? message_.data() : curl().strerror(status_);
+    return message_[0] != '\0' ? message_.data() : curl_easy_strerror(status_);
   }
 
   bool may_pass() const {
     long http = 0;  // NOLINT(google-runtime-int): libcurl's type
-    curl().getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &http);
+    curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &http);
     if (status_ == CURLE_HTTP_RETURNED_ERROR) return http >= 500 || http == 408 || http == 429;
     return status_ != CURLE_PEER_FAILED_VERIFICATION && status_ != CURLE_URL_MALFORMAT &&
            status_ != CURLE_UNSUPPORTED_PROTOCOL && status_ != CURLE_TOO_MANY_REDIRECTS &&
@@ -80,7 +64,7 @@ class Transfer {
  private:
   template <typename Value>
   void set(CURLoption option, Value value) {
-    curl().setopt(handle_.get(), option, value);
+    curl_easy_setopt(handle_.get(), option, value);
   }
 
   static size_t receive(char* data, size_t /*one*/, size_t size, void* self) {
@@ -88,7 +72,7 @@ class Transfer {
     try {
       transfer.body_.append({data, size});
       curl_off_t total = 0;
-      curl().getinfo(transfer.handle_.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &total);
+      curl_easy_getinfo(transfer.handle_.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &total);
       progress("{}: {}{}", transfer.label_, human_size(transfer.body_.size()),
                total > 0 ? " of " + human_size(static_cast<uint64_t>(total)) : "");
       return size;
@@ -103,7 +87,7 @@ class Transfer {
   Spool body_;
   CURLcode status_ = CURLE_OK;
   std::exception_ptr write_error_;
-  std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl().init(), curl().cleanup};
+  std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl_easy_init(), curl_easy_cleanup};
 };
 
 }  // namespace

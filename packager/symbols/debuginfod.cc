@@ -3,7 +3,6 @@
 #include <mutex>
 
 #include "base/cache.h"
-#include "base/late_library.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -21,20 +20,6 @@ namespace {
 
 #ifdef PACK_DEBUGINFOD
 
-struct Debuginfod {
-  LateLibrary library{"libdebuginfod.so.1"};
-  decltype(&debuginfod_begin) begin = library["debuginfod_begin"];
-  decltype(&debuginfod_end) end = library["debuginfod_end"];
-  decltype(&debuginfod_set_progressfn) set_progressfn = library["debuginfod_set_progressfn"];
-  decltype(&debuginfod_find_executable) find_executable = library["debuginfod_find_executable"];
-  decltype(&debuginfod_find_debuginfo) find_debuginfo = library["debuginfod_find_debuginfo"];
-};
-
-const Debuginfod& debuginfod() {
-  static const Debuginfod loaded;
-  return loaded;
-}
-
 int show_progress(debuginfod_client* /*client*/, long done, long /*total*/) {
   if (done > 0) progress("debuginfod: {}", human_size(static_cast<uint64_t>(done)));
   return 0;
@@ -46,9 +31,9 @@ debuginfod_client* begin_client() {
     setenv(DEBUGINFOD_CACHE_PATH_ENV_VAR, Cache(Cache::default_root()).folder("debuginfod").c_str(),
            0);
   }
-  debuginfod_client* client = debuginfod().begin();
+  debuginfod_client* client = debuginfod_begin();
   if (client == nullptr) throw std::bad_alloc();
-  debuginfod().set_progressfn(client, show_progress);
+  debuginfod_set_progressfn(client, show_progress);
   return client;
 }
 
@@ -56,12 +41,11 @@ std::optional<Bytes> ask(const std::string& id, bool wants_executable) {
   static std::mutex asking;
   const std::lock_guard lock(asking);
   static const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client(
-      begin_client(), debuginfod().end);
+      begin_client(), debuginfod_end);
   static bool timed_out = false;
   if (timed_out) return std::nullopt;
-  const int result =
-      (wants_executable ? debuginfod().find_executable : debuginfod().find_debuginfo)(
-          client.get(), reinterpret_cast<const unsigned char*>(id.c_str()), 0, nullptr);
+  const int result = (wants_executable ? debuginfod_find_executable : debuginfod_find_debuginfo)(
+      client.get(), reinterpret_cast<const unsigned char*>(id.c_str()), 0, nullptr);
   if (result >= 0) {
     const Fd file(result);
     return Bytes::map(file.get(), static_cast<size_t>(lseek(file.get(), 0, SEEK_END)),
