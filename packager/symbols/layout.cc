@@ -151,7 +151,6 @@ Listing parse_listing(const Bytes& text, const std::string& name) {
       if (json["holds"].text() == to_string(holds)) item.holds = holds;
     }
     item.paths = json["paths"].texts();
-    if (json["paths"].is_null() && item.name.starts_with('/')) item.paths = {item.name};
     if (!json["kaslr"].is_null()) item.kaslr = json["kaslr"].flag();
     if (is_build_id(json["vdso"].text())) item.vdso = json["vdso"].text();
     item.has_link_addresses = json["link_addresses"].flag();
