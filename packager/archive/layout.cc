@@ -32,12 +32,13 @@ uint64_t hash_of(std::string_view path) {
   return hash;
 }
 
-std::vector<Item> plan(const Tree& tree, ArchiveFormat format) {
+template <typename NamedEntries>
+std::vector<Item> plan(const NamedEntries& entries, ArchiveFormat format) {
   const bool is_tar = format == ArchiveFormat::tar;
   std::vector<Item> items;
   std::map<uint64_t, std::vector<size_t>> groups;
   std::unordered_set<uint32_t> inodes{0};
-  for (const auto& [path, entry] : tree) {
+  for (const auto& [path, entry] : entries) {
     if (is_tar && entry.type == EntryType::socket) {
       warn("{} is left out: tar cannot hold a socket", path.str());
       continue;
@@ -140,15 +141,26 @@ void cut_run(LaidEntries run, uint64_t most, std::vector<LaidEntries>& pieces) {
   if (!run.empty()) pieces.push_back(run);
 }
 
-}  // namespace
-
-std::vector<LaidEntry> lay_out(const Tree& tree, ArchiveFormat format, int64_t mtime) {
+std::vector<LaidEntry> frame_all(const std::vector<Item>& items, ArchiveFormat format,
+                                 int64_t mtime) {
   Framer framer(format, mtime);
   std::vector<LaidEntry> entries;
-  for (const Item& item : plan(tree, format)) entries.push_back(framer.frame(item));
+  entries.reserve(items.size());
+  for (const Item& item : items) entries.push_back(framer.frame(item));
   if (entries.empty()) entries.emplace_back();
   entries.back().tail += framer.trailer();
   return entries;
+}
+
+}  // namespace
+
+std::vector<LaidEntry> lay_out(const Tree& tree, ArchiveFormat format, int64_t mtime) {
+  return frame_all(plan(tree, format), format, mtime);
+}
+
+std::vector<LaidEntry> lay_out(const std::vector<std::pair<ImagePath, Entry>>& entries,
+                               ArchiveFormat format, int64_t mtime) {
+  return frame_all(plan(entries, format), format, mtime);
 }
 
 std::vector<LaidEntries> cut_into_pieces(LaidEntries entries, uint64_t most) {

@@ -1,13 +1,12 @@
 #include "symbols/export.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <fcntl.h>
 #include <zstd.h>
 
 #include <algorithm>
 
 #include "archive/codec.h"
+#include "archive/layout.h"
 #include "base/error.h"
 #include "base/parallel.h"
 
@@ -57,60 +56,16 @@ class ZstdFile {
   uint64_t size_ = 0;
 };
 
-class TarWriter {
- public:
-  explicit TarWriter(ZstdFile& out) : out_(out) {
-    // GNU's format takes any bytes as a name, whatever the locale.
-    archive_write_set_format_gnutar(archive_.get());
-    archive_write_set_bytes_per_block(archive_.get(), 0);
-    check(archive_write_open(archive_.get(), this, nullptr, pass_on, nullptr));
-  }
-
-  void add(const ListedFile& file, int64_t time) {
-    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> header(archive_entry_new(),
-                                                                          archive_entry_free);
-    archive_entry_copy_pathname(header.get(), file.path.c_str());
-    archive_entry_set_mode(header.get(), file.link.empty() ? AE_IFREG | 0644 : AE_IFLNK | 0777);
-    if (!file.link.empty()) archive_entry_copy_symlink(header.get(), file.link.c_str());
-    archive_entry_set_size(header.get(), static_cast<la_int64_t>(file.data.size()));
-    archive_entry_set_mtime(header.get(), time, 0);
-    check(archive_write_header(archive_.get(), header.get()));
-    file.data.stream([&](std::string_view piece) {
-      check(archive_write_data(archive_.get(), piece.data(), piece.size()));
-    });
-  }
-
-  void finish() { check(archive_write_close(archive_.get())); }
-
- private:
-  // An exception must not pass through libarchive.
-  static la_ssize_t pass_on(archive* /*archive*/, void* writer, const void* data, size_t size) {
-    auto& self = *static_cast<TarWriter*>(writer);
-    try {
-      if (!self.failure_) self.out_.write({static_cast<const char*>(data), size});
-    } catch (...) {
-      self.failure_ = std::current_exception();
-    }
-    return static_cast<la_ssize_t>(size);
-  }
-
-  void check(la_ssize_t status) const {
-    if (failure_) std::rethrow_exception(failure_);
-    if (status < ARCHIVE_WARN)
-      fail("cannot write a tarball: {}", archive_error_string(archive_.get()));
-  }
-
-  ZstdFile& out_;
-  std::exception_ptr failure_;
-  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_write_new(), archive_write_free};
-};
-
 uint64_t write_tarball(const FileList& files, const fs::path& path, const std::string& name,
                        int64_t time) {
   ZstdFile out(path, name);
-  TarWriter tar(out);
-  for (const ListedFile& file : files) tar.add(file, time);
-  tar.finish();
+  std::vector<std::pair<ImagePath, Entry>> entries;
+  for (const ListedFile& file : files) {
+    entries.emplace_back(file.path,
+                         file.link.empty() ? Entry::file(file.data) : Entry::symlink(file.link));
+  }
+  visit_bytes(lay_out(entries, ArchiveFormat::tar, time), 0, UINT64_MAX,
+              [&](std::string_view data) { out.write(data); });
   return out.finish();
 }
 
