@@ -41,7 +41,7 @@ Bundle stand_ins(const Context& context, Arch arch) {
 
 // Each kernel name is compared with what the running kernel itself calls that address.
 void compare_kernel_names(const Recording& recording, const NameSources& sources,
-                          const KernelSymbols& truth, Findings& findings) {
+                          const KallsymsTable& truth, Findings& findings) {
   const BundleItem* item = nullptr;
   for (const Bundle* bundle : sources.bundles) {
     if (item == nullptr) item = bundle->find(recording.kernel.build_id);
@@ -135,7 +135,7 @@ CheckResult judge_recording(const Context& context, GuestResult& guest) {
   Findings findings;
   compare_kernel_names(
       recording, sources,
-      KernelSymbols::parse(guest.files[fmt::format("{}{}", GUEST_RECORDING, kKallsymsEnding)]),
+      KallsymsTable::parse(guest.files[fmt::format("{}{}", GUEST_RECORDING, kKallsymsEnding)]),
       findings);
   const bool has_samples = recording.first_time <= recording.last_time;
   return judge(has_samples ? count_samples(make_profile(recording, sources, {})) : ProbeSamples(),

@@ -24,7 +24,7 @@ CheckResult check_kernel_symbols(Context& context) {
   }
 
   const BundleItem* item = subject.bundle->find(id);
-  const KernelSymbols names = KernelSymbols::parse(item != nullptr ? item->kallsyms.view() : "");
+  const KallsymsTable names = KallsymsTable::parse(item != nullptr ? item->kallsyms.view() : "");
   bool holds_another = false;
   for (const auto& [key, other] : subject.bundle->items()) {
     holds_another = holds_another || (other.kind == BundleItem::Kind::kernel && key != id);

@@ -212,7 +212,7 @@ bool read_addresses(std::string_view kernel, const Tokens& tokens, Names& names)
 
 }  // namespace
 
-KernelSymbols decode_kallsyms(std::string_view kernel) {
+KallsymsTable decode_kallsyms(std::string_view kernel) {
   constexpr std::string_view kDigits = "0\0001\0002\0003\0004\0005\0006\0007\0008\0009\0"sv;
   for (size_t at = find_bytes(kernel, kDigits); at != kNone;
        at = find_bytes(kernel, kDigits, at + 1)) {
@@ -220,7 +220,7 @@ KernelSymbols decode_kallsyms(std::string_view kernel) {
     if (!tokens) continue;
     std::optional<Names> names = find_names(kernel, *tokens);
     if (names && read_addresses(kernel, *tokens, *names)) {
-      return KernelSymbols(std::move(names->symbols));
+      return KallsymsTable(std::move(names->symbols));
     }
   }
   return {};

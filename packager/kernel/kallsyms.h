@@ -8,6 +8,6 @@ namespace pack {
 
 // Decodes the tables that CONFIG_KALLSYMS builds into a decompressed kernel, so that a stock kernel
 // needs no debug package. Empty if they are not there, or not in a layout that checks out.
-KernelSymbols decode_kallsyms(std::string_view kernel);
+KallsymsTable decode_kallsyms(std::string_view kernel);
 
 }  // namespace pack

@@ -202,8 +202,8 @@ Kernel kernel_of(const KernelImage& image) {
 bool take_kernel_symbols(Kernel& kernel, const Bytes& file, const std::string& name) {
   const Bytes data = decompress_if_needed(file, name);
   const std::optional<ElfFile> elf = ElfFile::open(data);
-  KernelSymbols symbols =
-      elf ? KernelSymbols::from_elf(*elf) : KernelSymbols::parse(decode_text(data.view(), name));
+  KallsymsTable symbols =
+      elf ? KallsymsTable::from_elf(*elf) : KallsymsTable::parse(decode_text(data.view(), name));
   if (symbols.empty()) return false;
   const char* const cure = "its names would be wrong: use the one that was built with this kernel";
   if (elf && !kernel.build_id.empty() && elf->build_id() != kernel.build_id) {

@@ -16,7 +16,7 @@ struct Kernel {
   std::optional<KernelConfig> config;
   std::string release;
   std::string build_id;
-  KernelSymbols symbols;
+  KallsymsTable symbols;
   // `symbols` has the addresses that the kernel was linked at, not those of some boot.
   bool has_link_addresses = false;
   // A vmlinux with its symbols, and perhaps DWARF.

@@ -18,10 +18,6 @@ bool fits_no_line(const KernelSymbol& symbol) {
   return symbol.name.empty() || is_blank(symbol.type) || std::ranges::any_of(symbol.name, is_blank);
 }
 
-bool is_code(const KernelSymbol& symbol) {
-  return symbol.type == 't' || symbol.type == 'T';
-}
-
 std::string_view take_word(std::string_view& line) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r'; };
   const char* const start = std::ranges::find_if_not(line, is_blank);
@@ -32,8 +28,8 @@ std::string_view take_word(std::string_view& line) {
 
 }  // namespace
 
-void for_each_kallsyms_line(std::string_view text,
-                            const std::function<void(const KallsymsLine&)>& visit) {
+std::vector<KernelSymbol> parse_kallsyms(std::string_view text) {
+  std::vector<KernelSymbol> symbols;
   for (std::string_view line : split(text, '\n')) {
     const std::optional<uint64_t> address = parse_number(take_word(line), 16);
     const std::string_view type = take_word(line);
@@ -41,11 +37,13 @@ void for_each_kallsyms_line(std::string_view text,
     const std::string_view module = take_word(line);
     if (!address || type.size() != 1 || name.empty() || !take_word(line).empty()) continue;
     if (module.empty()) {
-      visit({*address, type[0], name, ""});
+      symbols.push_back({*address, type[0], std::string(name)});
     } else if (module.size() > 2 && module.starts_with('[') && module.ends_with(']')) {
-      visit({*address, type[0], name, module.substr(1, module.size() - 2)});
+      symbols.push_back(
+          {*address, type[0], std::string(name), std::string(module.substr(1, module.size() - 2))});
     }
   }
+  return symbols;
 }
 
 bool marks_section(std::string_view name) {
@@ -53,35 +51,25 @@ bool marks_section(std::string_view name) {
          name == "_stext" || name == "_sinittext" || name.ends_with("text_begin");
 }
 
-KernelSymbols::KernelSymbols(std::vector<KernelSymbol> symbols) {
-  std::erase_if(symbols, fits_no_line);
-  uint64_t lowest = UINT64_MAX;
+KallsymsTable::KallsymsTable(std::vector<KernelSymbol> symbols) {
   for (const KernelSymbol& symbol : symbols) {
-    if (symbol.name == "_stext") text_start_ = symbol.address;
-    if (marks_start(symbol)) lowest = std::min(lowest, symbol.address);
+    if (marks_start(symbol)) lowest_ = std::min(lowest_, symbol.address);
   }
-  if (lowest == 0 || lowest == UINT64_MAX) return;
-  if (text_start_ == 0) text_start_ = lowest;
-  std::erase_if(symbols, [&](const KernelSymbol& symbol) {
-    const bool absolute = (symbol.type == 'a' || symbol.type == 'A') && !marks_start(symbol);
-    return symbol.address < lowest || absolute || symbol.name.starts_with('$') ||
-           symbol.name.starts_with(".L");
+  if (lowest_ == 0 || lowest_ == UINT64_MAX) return;
+  std::erase_if(symbols, [](const KernelSymbol& symbol) {
+    return symbol.address == 0 || fits_no_line(symbol) || symbol.is_label();
   });
   if (!std::ranges::is_sorted(symbols, {}, &KernelSymbol::address)) {
     std::ranges::stable_sort(symbols, {}, &KernelSymbol::address);
   }
   symbols_ = std::move(symbols);
+  text_start_ = address_of("_stext").value_or(lowest_);
+  text_end_ = address_of("_etext").value_or(UINT64_MAX);
+  init_start_ = address_of("_sinittext").value_or(0);
+  init_end_ = address_of("_einittext").value_or(0);
 }
 
-KernelSymbols KernelSymbols::parse(std::string_view text) {
-  std::vector<KernelSymbol> symbols;
-  for_each_kallsyms_line(text, [&](const KallsymsLine& line) {
-    if (line.module.empty()) symbols.push_back({line.address, line.type, std::string(line.name)});
-  });
-  return KernelSymbols(std::move(symbols));
-}
-
-KernelSymbols KernelSymbols::from_elf(const ElfFile& vmlinux) {
+KallsymsTable KallsymsTable::from_elf(const ElfFile& vmlinux) {
   std::vector<KernelSymbol> symbols;
   vmlinux.for_each_symbol([&](const ElfSymbol& symbol) {
     char type = symbol.is_global ? 'D' : 'd';
@@ -89,42 +77,112 @@ KernelSymbols KernelSymbols::from_elf(const ElfFile& vmlinux) {
     if (symbol.in_code && symbol.is_weak) type = 'W';
     symbols.push_back({symbol.address, type, std::string(symbol.name)});
   });
-  return KernelSymbols(std::move(symbols));
+  return KallsymsTable(std::move(symbols));
 }
 
-KernelSymbols KernelSymbols::moved_to(uint64_t text_start) const {
-  KernelSymbols moved = *this;
-  for (KernelSymbol& symbol : moved.symbols_) symbol.address += text_start - text_start_;
-  moved.text_start_ = text_start;
-  return moved;
+std::optional<uint64_t> KallsymsTable::address_of(std::string_view name) const {
+  const auto found = std::ranges::find(symbols_, name, &KernelSymbol::name);
+  return found != symbols_.end() ? std::optional(found->address) : std::nullopt;
 }
 
-std::string KernelSymbols::text() const {
+std::optional<uint64_t> KallsymsTable::start_of_module(std::string_view name) const {
+  const auto found = std::ranges::find_if(symbols_, [&](const KernelSymbol& symbol) {
+    return symbol.is_code() && symbol.module == name;
+  });
+  return found != symbols_.end() ? std::optional(found->address) : std::nullopt;
+}
+
+// Those that start at `address`, or else at the nearest one below it.
+std::span<const KernelSymbol> KallsymsTable::symbols_at(uint64_t address) const {
+  const auto after = std::ranges::upper_bound(symbols_, address, {}, &KernelSymbol::address);
+  auto first = after;
+  while (first != symbols_.begin() && (first - 1)->address == (after - 1)->address) --first;
+  return {first, after};
+}
+
+const KernelSymbol* KallsymsTable::find(uint64_t address) const {
+  const std::span<const KernelSymbol> twins = symbols_at(address);
+  // Of several names for one address, perf shows the last.
+  const KernelSymbol* chosen = nullptr;
+  for (const KernelSymbol& symbol : twins) {
+    if (symbol.is_code() && (chosen == nullptr || !marks_section(symbol.name))) chosen = &symbol;
+  }
+  if (chosen == nullptr) return nullptr;
+  const uint64_t start = chosen->address;
+  const KernelSymbol* next = &twins.back() != &symbols_.back() ? &twins.back() + 1 : nullptr;
+  const bool is_followed = next != nullptr && next->module == chosen->module;
+  if (chosen->module.empty()) {
+    const bool in_text =
+        (start >= text_start_ && start < text_end_) || (start >= init_start_ && start < init_end_);
+    return is_followed && in_text ? chosen : nullptr;
+  }
+  if (!chosen->is_of_a_module()) return nullptr;
+  // A module's last function is believed to the end of its page.
+  return (is_followed && next->is_code()) || address < align_up(start + 1, 4 * kKiB) ? chosen
+                                                                                     : nullptr;
+}
+
+bool KallsymsTable::is_proper(const KernelSymbol& symbol) const {
+  const bool absolute = (symbol.type == 'a' || symbol.type == 'A') && !marks_start(symbol);
+  return symbol.module.empty() && symbol.address >= lowest_ && !absolute;
+}
+
+size_t KallsymsTable::size() const {
+  return static_cast<size_t>(std::ranges::count_if(
+      symbols_, [&](const KernelSymbol& symbol) { return is_proper(symbol); }));
+}
+
+KallsymsTable KallsymsTable::moved_to(uint64_t text_start) const {
+  std::vector<KernelSymbol> moved;
+  for (const KernelSymbol& symbol : symbols_) {
+    if (is_proper(symbol)) moved.emplace_back(symbol).address += text_start - text_start_;
+  }
+  return KallsymsTable(std::move(moved));
+}
+
+std::string KallsymsTable::text() const {
   std::string text;
   for (const KernelSymbol& symbol : symbols_) {
+    if (!is_proper(symbol)) continue;
     text += fmt::format("{:016x} {} {}\n", symbol.address, symbol.type, symbol.name);
   }
   return text;
 }
 
-Strings KernelSymbols::names_at(uint64_t address) const {
-  const auto after = std::ranges::upper_bound(symbols_, address, {}, &KernelSymbol::address);
+Strings KallsymsTable::names_at(uint64_t address) const {
   Strings names;
-  for (auto it = after; it != symbols_.begin() && (it - 1)->address == (after - 1)->address; --it) {
-    names.push_back((it - 1)->name);
+  for (const KernelSymbol& symbol : symbols_at(address)) {
+    if (is_proper(symbol)) names.insert(names.begin(), symbol.name);
   }
   return names;
 }
 
-std::optional<std::string> KernelSymbols::disagreement(const KernelSymbols& other) const {
+bool KallsymsTable::is_same_kernel(const KallsymsTable& other) const {
+  size_t compared = 0;
+  size_t agreeing = 0;
+  for (const KernelSymbol& symbol : symbols_) {
+    if (!symbol.module.empty() || find(symbol.address) != &symbol) continue;
+    ++compared;
+    const uint64_t there = symbol.address - text_start_ + other.text_start_;
+    const auto is_twin = [&](const KernelSymbol& twin) {
+      return twin.address == there && twin.name == symbol.name;
+    };
+    if (std::ranges::any_of(other.symbols_at(there), is_twin)) ++agreeing;
+  }
+  // The kernel leaves a few of vmlinux's symbols out of its own list.
+  return agreeing * 100 >= compared * 98;
+}
+
+std::optional<std::string> KallsymsTable::disagreement(const KallsymsTable& other) const {
   // A name can occur twice.
   std::unordered_multimap<std::string_view, uint64_t> offsets;
   for (const KernelSymbol& symbol : symbols_) {
-    if (symbol.type == 'T') offsets.emplace(symbol.name, symbol.address - text_start_);
+    if (symbol.type == 'T' && is_proper(symbol))
+      offsets.emplace(symbol.name, symbol.address - text_start_);
   }
   size_t shared = 0;
   for (const KernelSymbol& symbol : other.symbols_) {
-    if (symbol.type != 'T') continue;
+    if (symbol.type != 'T' || !other.is_proper(symbol)) continue;
     const auto [first, last] = offsets.equal_range(symbol.name);
     if (first == last) continue;
     const uint64_t offset = symbol.address - other.text_start_;
@@ -135,7 +193,9 @@ std::optional<std::string> KernelSymbols::disagreement(const KernelSymbols& othe
   }
   // A list that is cut short agrees as far as it goes, and then misnames all the rest.
   if (shared * 10 >= offsets.size() * 9) return std::nullopt;
-  const auto last = std::find_if(symbols_.rbegin(), symbols_.rend(), is_code);
+  const auto last = std::find_if(
+      symbols_.rbegin(), symbols_.rend(),
+      [&](const KernelSymbol& symbol) { return symbol.is_code() && is_proper(symbol); });
   return last != symbols_.rend() ? last->name : "_stext";
 }
 

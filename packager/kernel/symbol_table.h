@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,55 +11,76 @@
 
 namespace pack {
 
+// One line of a System.map or of /proc/kallsyms.
 struct KernelSymbol {
   uint64_t address = 0;
   char type = 't';
   std::string name;
-};
-
-// One line of a System.map or of /proc/kallsyms.
-struct KallsymsLine {
-  uint64_t address = 0;
-  char type = 't';
-  std::string_view name;
   // Without its brackets; empty for the kernel proper.
-  std::string_view module;
+  std::string module{};
+
+  bool is_code() const { return type == 't' || type == 'T' || type == 'w' || type == 'W'; }
+  // BPF programs and trampolines are listed like modules. They come and go, and a recording has
+  // its own list of them.
+  bool is_of_a_module() const {
+    return !module.empty() && module != "bpf" && !module.starts_with("__builtin__");
+  }
+  // The assembler's own names, which stand for no function.
+  bool is_label() const { return name.starts_with('$') || name.starts_with(".L"); }
 };
 // Skips the lines that are something else.
-void for_each_kallsyms_line(std::string_view text,
-                            const std::function<void(const KallsymsLine&)>& visit);
+std::vector<KernelSymbol> parse_kallsyms(std::string_view text);
 
 // Whether the name marks where a section starts or ends. A function at that address goes first.
 bool marks_section(std::string_view name);
 
-// The names of the kernel proper, sorted by address. Per-CPU and absolute symbols are left out,
-// since tools would give their names to user addresses; so are modules, which move at each boot.
-class KernelSymbols {
+// A kernel's names, sorted by address.
+class KallsymsTable {
  public:
-  KernelSymbols() = default;
+  KallsymsTable() = default;
   // Empty unless the list has a plausible start of text. Debian's one-line System.map and a
   // kallsyms that was read without privilege, which is all zeros, have none.
-  explicit KernelSymbols(std::vector<KernelSymbol> symbols);
+  explicit KallsymsTable(std::vector<KernelSymbol> symbols);
   // A System.map, or a copy of /proc/kallsyms.
-  static KernelSymbols parse(std::string_view text);
-  static KernelSymbols from_elf(const ElfFile& vmlinux);
+  explicit KallsymsTable(const Bytes& text) : KallsymsTable(parse_kallsyms(text.view())) {}
+  static KallsymsTable parse(std::string_view text) { return KallsymsTable(parse_kallsyms(text)); }
+  static KallsymsTable from_elf(const ElfFile& vmlinux);
 
   bool empty() const { return symbols_.empty(); }
-  size_t size() const { return symbols_.size(); }
   // The address of _stext, which tells one boot's KASLR offset from another's.
   uint64_t text_start() const { return text_start_; }
+  std::optional<uint64_t> address_of(std::string_view name) const;
+  // Of its first function.
+  std::optional<uint64_t> start_of_module(std::string_view name) const;
+  // The function that holds `address`, or null. The list has no sizes, so a function ends where
+  // the next symbol starts, and never past the end of the text that it is in.
+  const KernelSymbol* find(uint64_t address) const;
+
+  // The rest is about the kernel proper. It leaves out modules, which move at each boot, and
+  // per-CPU and absolute symbols, whose names tools would give to user addresses.
+
+  size_t size() const;
   // The same names, for a kernel whose _stext is there.
-  KernelSymbols moved_to(uint64_t text_start) const;
+  KallsymsTable moved_to(uint64_t text_start) const;
   // In the format of /proc/kallsyms.
   std::string text() const;
   // All the names of the function that holds `address`.
   Strings names_at(uint64_t address) const;
   // A function that the two put in different places, allowing for KASLR; nothing if they agree.
-  std::optional<std::string> disagreement(const KernelSymbols& other) const;
+  std::optional<std::string> disagreement(const KallsymsTable& other) const;
+  // Whether `other` has nearly all of these functions, wherever KASLR put the two.
+  bool is_same_kernel(const KallsymsTable& other) const;
 
  private:
+  bool is_proper(const KernelSymbol& symbol) const;
+  std::span<const KernelSymbol> symbols_at(uint64_t address) const;
+
   std::vector<KernelSymbol> symbols_;
+  uint64_t lowest_ = UINT64_MAX;
   uint64_t text_start_ = 0;
+  uint64_t text_end_ = 0;
+  uint64_t init_start_ = 0;
+  uint64_t init_end_ = 0;
 };
 
 }  // namespace pack

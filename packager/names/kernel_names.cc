@@ -34,7 +34,7 @@ KernelNames::KernelNames(const RecordedKernel& recorded, bool is_guest, const Bi
 void KernelNames::read_linked_names() {
   Bytes text = kernel_->item().kallsyms;
   for (const ElfFile& file : kernel_->files()) {
-    if (text.empty()) text = Bytes(KernelSymbols::from_elf(file).text());
+    if (text.empty()) text = Bytes(KallsymsTable::from_elf(file).text());
     if (!file.has_dwarf()) continue;
     file.for_each_symbol([&](const ElfSymbol& symbol) {
       if (symbol.name == "_stext") linked_text_ = symbol.address;
@@ -158,9 +158,9 @@ bool KernelNames::explains(std::span<const uint64_t> sampled) const {
 }
 
 KernelNames::Location KernelNames::locate(uint64_t address) const {
-  const KallsymsTable::Range* function = core_ != nullptr ? core_->find(address - slide_) : nullptr;
-  if (function == nullptr || !function->value->module.empty()) return locate_in_module(address);
-  Location location{"", function->value->name, function->start == address - slide_};
+  const KernelSymbol* function = core_ != nullptr ? core_->find(address - slide_) : nullptr;
+  if (function == nullptr || !function->module.empty()) return locate_in_module(address);
+  Location location{"", function->name, function->address == address - slide_};
   if (linked_text_) {
     location.binary = kernel_;
     location.address = address - slide_ - core_->text_start() + *linked_text_;
@@ -170,16 +170,16 @@ KernelNames::Location KernelNames::locate(uint64_t address) const {
 
 KernelNames::Location KernelNames::locate_in_module(uint64_t address) const {
   const auto* loaded = modules_.find(address);
-  const KallsymsTable::Range* listed = for_modules_ ? for_modules_->find(address) : nullptr;
+  const KernelSymbol* listed = for_modules_ ? for_modules_->find(address) : nullptr;
   Location location;
   if (loaded != nullptr) location.module = loaded->value.name;
   // One module can take the place of another between the recording and the copy of the list.
-  if (listed != nullptr && (loaded == nullptr || listed->value->module == location.module)) {
-    location = {std::string(listed->value->module), listed->value->name, listed->start == address};
+  if (listed != nullptr && (loaded == nullptr || listed->module == location.module)) {
+    location = {listed->module, listed->name, listed->address == address};
   }
   const Binary* file = loaded ? find_module_(location.module, loaded->value.build_id) : nullptr;
   const Function* function = file ? file->functions().find(address - loaded->start) : nullptr;
-  if (function == nullptr || (listed && listed->start != loaded->start + function->start)) {
+  if (function == nullptr || (listed && listed->address != loaded->start + function->start)) {
     return location;
   }
   location.binary = file;

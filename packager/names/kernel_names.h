@@ -6,8 +6,9 @@
 #include <string>
 
 #include "kernel/boot_files.h"
+#include "kernel/symbol_table.h"
 #include "names/binary.h"
-#include "names/kallsyms_table.h"
+#include "names/range_map.h"
 #include "perfdata/recording.h"
 
 namespace pack {

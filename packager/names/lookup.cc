@@ -1,8 +1,8 @@
 #include "names/lookup.h"
 
 #include "base/error.h"
+#include "kernel/symbol_table.h"
 #include "names/demangle.h"
-#include "names/kallsyms_table.h"
 
 namespace pack {
 
@@ -37,8 +37,8 @@ std::vector<Places> look_up(const BundleItem& item, std::span<const uint64_t> ad
   const KallsymsTable table(item.kallsyms);
   std::vector<Places> all;
   for (const uint64_t address : addresses) {
-    const KallsymsTable::Range* function = table.find(address);
-    all.push_back({{function != nullptr ? demangle(function->value->name, true) : ""}});
+    const KernelSymbol* function = table.find(address);
+    all.push_back({{function != nullptr ? demangle(function->name, true) : ""}});
   }
   return all;
 }

@@ -108,8 +108,8 @@ class ItemReader {
     }
     // What perf copied is one boot's, with its modules, and may be all zeros.
     const bool has_vmlinux = item_.kind == Kind::kernel && best().symbol_file()->has_symbol_table();
-    const KernelSymbols symbols = has_vmlinux ? KernelSymbols::from_elf(*item_.symbol_file())
-                                              : KernelSymbols::parse(text ? text->view() : "");
+    const KallsymsTable symbols = has_vmlinux ? KallsymsTable::from_elf(*item_.symbol_file())
+                                              : KallsymsTable::parse(text ? text->view() : "");
     if (symbols.empty()) return;
     item_.kind = Kind::kernel;
     item_.kallsyms = Bytes(symbols.text());

@@ -242,7 +242,7 @@ class Gatherer {
 
   void add_list(const FoundFile& list) {
     const std::string text = decode_text(list.entry.data.view(), list.name);
-    if (KernelSymbols::parse(text).empty()) refuse(list);
+    if (KallsymsTable::parse(text).empty()) refuse(list);
     if (!contains(text, "_etext"))
       fail("{} is cut short: it has no _etext\n  copy it again", list.name);
     if (kernels_.size() == 1 &&

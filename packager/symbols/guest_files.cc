@@ -30,13 +30,13 @@ Strings kernels_named(const Bundle& bundle, const std::string& choice) {
 }
 
 // A boot's names tell which kernel it was.
-std::string guest_kernel(const Bundle& bundle, const GuestBoot& boot, const KernelSymbols& booted) {
+std::string guest_kernel(const Bundle& bundle, const GuestBoot& boot, const KallsymsTable& booted) {
   const Strings keys = kernels_named(bundle, boot.kernel);
   if (keys.empty()) fail("the bundle has no kernel\n  add the guest's with `pack symbols add`");
   if (booted.empty()) return *pick_kernel(bundle, boot.kernel);
   std::optional<std::string> function;
   for (const std::string& key : keys) {
-    function = KernelSymbols::parse(bundle.find(key)->kallsyms.view()).disagreement(booted);
+    function = KallsymsTable::parse(bundle.find(key)->kallsyms.view()).disagreement(booted);
     if (!function) return key;
   }
   fail(
@@ -51,20 +51,14 @@ Modules modules_listed_in(const fs::path& file) {
   return modules;
 }
 
-bool is_code(char type) {
-  return type == 't' || type == 'T' || type == 'w' || type == 'W';
-}
-
 // Without a list, a module reaches from its first function to the end of the page of its last.
 void take_module_symbols(Modules& modules, std::string_view kallsyms, const GuestBoot& boot) {
   Modules named;
-  for_each_kallsyms_line(kallsyms, [&](const KallsymsLine& line) {
-    if (line.module.empty() || line.module == "bpf" || line.module.starts_with("__builtin__"))
-      return;
-    if (!is_code(line.type) || line.name.starts_with('$') || line.name.starts_with(".L")) return;
-    named[std::string(line.module)].symbols.push_back(
-        {line.address, line.type, std::string(line.name)});
-  });
+  for (const KernelSymbol& symbol : parse_kallsyms(kallsyms)) {
+    if (symbol.is_code() && symbol.is_of_a_module() && !symbol.is_label()) {
+      named[symbol.module].symbols.push_back(symbol);
+    }
+  }
   for (auto& [name, module] : named) {
     std::ranges::stable_sort(module.symbols, {}, &KernelSymbol::address);
     const uint64_t first = module.symbols.front().address;
@@ -148,7 +142,7 @@ std::optional<std::string> pick_kernel(const Bundle& bundle, const std::string& 
 
 GuestFiles guest_files(const Bundle& bundle, const GuestBoot& boot) {
   const std::string kallsyms = boot.kallsyms.empty() ? "" : read_boot_file(boot.kallsyms);
-  const KernelSymbols booted = KernelSymbols::parse(kallsyms);
+  const KallsymsTable booted = KallsymsTable::parse(kallsyms);
   if (!boot.kallsyms.empty() && booted.empty()) {
     fail("{} has no kernel addresses: it is all zeros, or no copy of /proc/kallsyms\n  {}",
          boot.kallsyms.native(), kReadAsRoot);
@@ -156,7 +150,7 @@ GuestFiles guest_files(const Bundle& bundle, const GuestBoot& boot) {
   const std::string key = guest_kernel(bundle, boot, booted);
   const BundleItem& kernel = *bundle.find(key);
   if (booted.empty()) require_fixed_addresses(kernel, boot);
-  const KernelSymbols linked = KernelSymbols::parse(kernel.kallsyms.view());
+  const KallsymsTable linked = KallsymsTable::parse(kernel.kallsyms.view());
 
   GuestFiles files{(booted.empty() ? linked : booted).text(), "", std::nullopt};
   Modules modules = boot.modules.empty() ? Modules() : modules_listed_in(boot.modules);

@@ -58,7 +58,7 @@ class HostSearch {
     Kernel kernel;
     kernel.build_id = id_;
     if (is_running)
-      kernel.symbols = KernelSymbols::parse(read_if_readable("/proc/kallsyms").view());
+      kernel.symbols = KallsymsTable::parse(read_if_readable("/proc/kallsyms").view());
     for (const char* pattern :
          {"/usr/lib/debug/boot/vmlinux-*", "/usr/lib/debug/lib/modules/*/vmlinux",
           "/lib/modules/*/build/vmlinux", "/boot/vmlinux-*", "/boot/vmlinuz-*",

@@ -101,10 +101,10 @@ void take_better_kallsyms(const std::string& key, BundleItem& item, const Bundle
     item.has_link_addresses = item.has_link_addresses || other.has_link_addresses;
     return;
   }
-  const KernelSymbols ours = KernelSymbols::parse(item.kallsyms.view());
-  const KernelSymbols theirs = KernelSymbols::parse(other.kallsyms.view());
+  const KallsymsTable ours = KallsymsTable::parse(item.kallsyms.view());
+  const KallsymsTable theirs = KallsymsTable::parse(other.kallsyms.view());
   const bool keeps_ours = ours.size() >= theirs.size();
-  const KernelSymbols& richer = keeps_ours ? ours : theirs;
+  const KallsymsTable& richer = keeps_ours ? ours : theirs;
   if (const auto function = (keeps_ours ? theirs : ours).disagreement(richer)) {
     fail(
         "two lists of names for the kernel {} disagree on where {} is\n  one is of another "

@@ -47,19 +47,19 @@ SymbolTable no_names() {
 }
 
 SymbolTable table_of(std::string_view kallsyms) {
-  std::vector<KallsymsLine> lines;
-  for_each_kallsyms_line(kallsyms, [&](const KallsymsLine& line) {
+  std::vector<KernelSymbol> lines;
+  for (const KernelSymbol& line : parse_kallsyms(kallsyms)) {
     // perf takes just these from a kallsyms.
     if (contains("tTwWdDbB", {&line.type, 1}) || line.name == "_text") lines.push_back(line);
-  });
+  }
   if (lines.empty()) return no_names();
-  std::ranges::stable_sort(lines, [](const KallsymsLine& a, const KallsymsLine& b) {
+  std::ranges::stable_sort(lines, [](const KernelSymbol& a, const KernelSymbol& b) {
     return a.address != b.address ? a.address < b.address
                                   : marks_section(a.name) && !marks_section(b.name);
   });
   SymbolTable table{.start = lines.front().address,
                     .size = lines.back().address - lines.front().address + 1};
-  for (const KallsymsLine& line : lines) {
+  for (const KernelSymbol& line : lines) {
     table.add(line.name, line.address, contains("dDbB", {&line.type, 1}) ? STT_OBJECT : STT_FUNC);
   }
   return table;

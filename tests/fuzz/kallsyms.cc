@@ -6,9 +6,9 @@
 // before them would be wasted, so one form supplies that part.
 void pack::fuzz(const Bytes& input) {
   const std::string_view rest = input.slice(1).view();
-  KernelSymbols symbols;
+  KallsymsTable symbols;
   if (input.view().starts_with('t')) {
-    symbols = KernelSymbols::parse(rest);
+    symbols = KallsymsTable::parse(rest);
   } else if (input.view().starts_with('p')) {
     symbols = decode_kallsyms(std::string(65 * kKiB, '\1').append(rest));
   } else {
@@ -16,7 +16,7 @@ void pack::fuzz(const Bytes& input) {
   }
   if (symbols.empty()) return;
   require(!symbols.disagreement(symbols), "a table agrees with itself");
-  require(KernelSymbols::parse(symbols.text()).size() == symbols.size(),
+  require(KallsymsTable::parse(symbols.text()).size() == symbols.size(),
           "the text of a table reads back with as many names");
   symbols.names_at(0xffffffff81000100);
 }

@@ -91,12 +91,12 @@ TEST_P(ParserProperty, KernelSymbolsInAnyOrder) {
     lines.insert(lines.begin() + below(lines.size()),
                  fmt::format("{:x} {} f{}", kStart + 16 * i, one_of({"t", "T"}), i));
   }
-  const KernelSymbols symbols = KernelSymbols::parse(join(lines, "\n"));
+  const KallsymsTable symbols = KallsymsTable::parse(join(lines, "\n"));
   for (uint64_t i = 1; i < 50; ++i) {
     EXPECT_EQ(symbols.names_at(kStart + 16 * i + below(16)), Strings{fmt::format("f{}", i)});
   }
   damage(symbols.text(), [](const Bytes& input) {
-    const KernelSymbols damaged = KernelSymbols::parse(input.view());
+    const KallsymsTable damaged = KallsymsTable::parse(input.view());
     EXPECT_EQ(damaged.disagreement(damaged), std::nullopt);
   });
 }

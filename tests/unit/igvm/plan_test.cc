@@ -163,7 +163,7 @@ TEST(IgvmStart, NeedsEvidenceOfSupportForTheIsolation) {
   EXPECT_TRUE(obstacles().at(0).is_certain);
 
   const std::string names = "ffffffff81000000 T _stext\nffffffff81000100 T start_kernel\n";
-  kernel.symbols = KernelSymbols::parse(names + "ffffffff81000200 T snp_set_memory_shared\n");
+  kernel.symbols = KallsymsTable::parse(names + "ffffffff81000200 T snp_set_memory_shared\n");
   EXPECT_TRUE(obstacles().empty());
   guest.policy = kSnpAllowsSmt;
   EXPECT_TRUE(contains(obstacles().at(0).cause, "bit 17"));

@@ -62,23 +62,23 @@ TEST(KconfigExpression, FollowsTheLanguage) {
   EXPECT_EQ(value("Y && $(cc-option,$(a) || b)"), Support::unknown);
 }
 
-TEST(KernelSymbols, PlaceholdersAreNotBelieved) {
+TEST(KallsymsTable, PlaceholdersAreNotBelieved) {
   EXPECT_TRUE(
-      KernelSymbols::parse("ffffffffffffffff B The real System.map is in the -dbg package\n")
+      KallsymsTable::parse("ffffffffffffffff B The real System.map is in the -dbg package\n")
           .empty());
-  EXPECT_TRUE(KernelSymbols::parse("0000000000000000 T _stext\n0000000000000000 T f\n").empty());
+  EXPECT_TRUE(KallsymsTable::parse("0000000000000000 T _stext\n0000000000000000 T f\n").empty());
 }
 
-TEST(KernelSymbols, LeavesOutWhatWouldMisname) {
-  EXPECT_EQ(KernelSymbols::parse("0000000000034000 A __per_cpu_end\nffffffff81000000 T _stext\n"
+TEST(KallsymsTable, LeavesOutWhatWouldMisname) {
+  EXPECT_EQ(KallsymsTable::parse("0000000000034000 A __per_cpu_end\nffffffff81000000 T _stext\n"
                                  "ffffffffc0000000 t f\t[module]\n")
                 .text(),
             "ffffffff81000000 T _stext\n");
 }
 
-TEST(KernelSymbols, AgreementAllowsForKaslrOnly) {
+TEST(KallsymsTable, AgreementAllowsForKaslrOnly) {
   const auto table = [](const char* start, const char* function) {
-    return KernelSymbols::parse(
+    return KallsymsTable::parse(
         fmt::format("ffffffff{} T _stext\nffffffff{} T f\n", start, function));
   };
   EXPECT_EQ(table("81000000", "81000040").disagreement(table("9a000000", "9a000040")),

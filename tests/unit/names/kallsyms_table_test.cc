@@ -1,4 +1,4 @@
-#include "names/kallsyms_table.h"
+#include "kernel/symbol_table.h"
 
 #include <gtest/gtest.h>
 
@@ -21,8 +21,8 @@ ffffffffc0900000 t other	[next]
 )";
 
 std::string_view name_at(const KallsymsTable& table, uint64_t address) {
-  const KallsymsTable::Range* found = table.find(address);
-  return found != nullptr ? found->value->name : "";
+  const KernelSymbol* found = table.find(address);
+  return found != nullptr ? std::string_view(found->name) : "";
 }
 
 TEST(KallsymsTable, NamesOnlyCode) {
