@@ -29,8 +29,6 @@ struct Compression {
   std::string str() const;
 };
 
-using Sink = std::function<void(std::string_view)>;
-
 // Where some data lies in its stream. By default it is all of it.
 struct StreamPlace {
   bool is_first = true;

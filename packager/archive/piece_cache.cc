@@ -23,13 +23,13 @@ std::string seal(const std::string& key, std::string_view stream) {
 }  // namespace
 
 std::string PieceCache::key_of(const Compression& compression, LaidEntries piece, uint64_t offset,
-                               uint64_t size) const {
+                               uint64_t size) {
   Sha256 key;
   key.add(fmt::format("{} {} {} {}+{}\n", kVersion, compression.str(),
                       compressor_identity(compression.codec), offset, size));
   for (const LaidEntry& entry : piece) {
     key.add(fmt::format("{} {} {}\n", entry.header.size(), entry.tail.size(),
-                        entry.data.empty() ? "" : hashes_.of(entry.data)));
+                        entry.data.empty() ? "" : sha256(entry.data)));
     key.add(entry.header);
     key.add(entry.tail);
   }

@@ -1,13 +1,14 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
 
 #include "archive/codec.h"
 #include "archive/layout.h"
+#include "base/error.h"
 #include "base/files.h"
-#include "base/hashes.h"
 
 namespace pack {
 
@@ -15,12 +16,11 @@ namespace pack {
 // cache that is damaged, full or read-only costs time and nothing else. Any thread may use it.
 class PieceCache {
  public:
-  // `hashes` must know the data of every entry.
-  PieceCache(fs::path root, const Hashes& hashes) : root_(std::move(root)), hashes_(hashes) {}
+  explicit PieceCache(fs::path root) : root_(std::move(root)) {}
 
   // Of these bytes of a piece. Another version of pack may cut the same piece into other parts.
-  std::string key_of(const Compression& compression, LaidEntries piece, uint64_t offset,
-                     uint64_t size) const;
+  static std::string key_of(const Compression& compression, LaidEntries piece, uint64_t offset,
+                            uint64_t size);
   std::optional<std::string> find(const std::string& key) const;
   void stage(const std::string& key, std::string_view stream);
   // Lets other builds see what was staged. If a file was written to after it was hashed, its piece
@@ -31,7 +31,6 @@ class PieceCache {
   void give_up(const Error& error);
 
   fs::path root_;
-  const Hashes& hashes_;
   std::mutex mutex_;
   std::optional<TempDir> staging_;
   std::map<std::string, uint64_t> staged_sizes_;

@@ -56,7 +56,7 @@ Bytes bytes_of(const Part& part) {
 
 std::string compressed(const Part& part, const Compression& compression, PieceCache* cache) {
   const std::string key =
-      cache != nullptr ? cache->key_of(compression, part.piece, part.offset, part.size) : "";
+      cache != nullptr ? PieceCache::key_of(compression, part.piece, part.offset, part.size) : "";
   if (auto known = cache != nullptr ? cache->find(key) : std::nullopt) return std::move(*known);
   const auto visit_piece = [&](const Sink& sink) { visit_bytes(part.piece, 0, UINT64_MAX, sink); };
   std::string stream =

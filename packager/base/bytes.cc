@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <map>
+#include <mutex>
 
 #include "base/error.h"
 
@@ -23,10 +25,18 @@ std::atomic<const MappingRecord*> mapping_records{nullptr};
 
 }  // namespace
 
+struct Bytes::Content {
+  explicit Content(Shared buffer_or_mapping) : storage(std::move(buffer_or_mapping)) {}
+
+  Shared storage;
+  std::mutex mutex;
+  std::map<std::type_index, Shared> facts;
+};
+
 Bytes::Bytes(std::string buffer) {
   auto owner = std::make_shared<const std::string>(std::move(buffer));
   view_ = *owner;
-  owner_ = std::move(owner);
+  content_ = std::make_shared<Content>(std::move(owner));
 }
 
 Bytes Bytes::borrow(std::string_view data) {
@@ -44,10 +54,10 @@ Bytes Bytes::map(int fd, size_t size, const std::string& name) {
   while (!mapping_records.compare_exchange_weak(record->next, record)) {
   }
   Bytes bytes;
-  bytes.owner_ = std::shared_ptr<void>(address, [record](void* begin) {
+  bytes.content_ = std::make_shared<Content>(std::shared_ptr<void>(address, [record](void* begin) {
     record->begin = nullptr;
     munmap(begin, record->size);
-  });
+  }));
   bytes.view_ = {static_cast<const char*>(address), size};
   bytes.mapped_ = true;
   return bytes;
@@ -56,10 +66,25 @@ Bytes Bytes::map(int fd, size_t size, const std::string& name) {
 Bytes Bytes::slice(size_t offset, size_t size) const {
   Bytes part = *this;
   part.view_ = view_.substr(std::min(offset, view_.size()), size);
+  if (content_ && part.size() != view_.size()) {
+    part.content_ = std::make_shared<Content>(content_->storage);
+  }
   return part;
 }
 
-void Bytes::stream(const std::function<void(std::string_view)>& visit) const {
+Bytes::Shared Bytes::fact_of_type(std::type_index type,
+                                  const std::function<Shared()>& work_out) const {
+  if (!content_) return work_out();
+  std::unique_lock lock(content_->mutex);
+  if (content_->facts.contains(type)) return content_->facts[type];
+  // One fact may need another.
+  lock.unlock();
+  Shared fact = work_out();
+  lock.lock();
+  return content_->facts.try_emplace(type, std::move(fact)).first->second;
+}
+
+void Bytes::stream(const Sink& visit) const {
   for (size_t offset = 0; offset < size(); offset += kStreamPiece) {
     const Bytes piece = slice(offset, kStreamPiece);
     visit(piece.view());

@@ -6,8 +6,11 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <typeindex>
 
 namespace pack {
+
+using Sink = std::function<void(std::string_view)>;
 
 // Immutable bytes that are cheap to copy: a view that keeps its buffer or file mapping alive.
 class Bytes {
@@ -26,14 +29,26 @@ class Bytes {
   Bytes slice(size_t offset, size_t size = std::string_view::npos) const;
 
   // Visits the bytes in pieces, so that reading a large mapped file takes little memory.
-  void stream(const std::function<void(std::string_view)>& visit) const;
+  void stream(const Sink& visit) const;
   // Says that these bytes will not be needed soon. They stay valid.
   void release() const;
+
+  // What `work_out` makes of these bytes, such as their hash. It is worked out once, and copies
+  // share it; borrowed bytes keep nothing. Any thread may ask.
+  template <typename Fact>
+  std::shared_ptr<const Fact> fact(const std::function<Fact()>& work_out) const {
+    return std::static_pointer_cast<const Fact>(
+        fact_of_type(typeid(Fact), [&] { return std::make_shared<const Fact>(work_out()); }));
+  }
 
   friend bool operator==(const Bytes& a, const Bytes& b);
 
  private:
-  std::shared_ptr<const void> owner_;
+  struct Content;
+  using Shared = std::shared_ptr<const void>;
+  Shared fact_of_type(std::type_index type, const std::function<Shared()>& work_out) const;
+
+  std::shared_ptr<Content> content_;
   std::string_view view_;
   bool mapped_ = false;
 };

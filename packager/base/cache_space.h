@@ -14,6 +14,7 @@ namespace pack {
 constexpr const char* kCachedContents = "sha256";
 constexpr const char* kCachedKeys = "keys";
 constexpr const char* kCachedPieces = "pieces";
+// Only pack 0.1 wrote and read these. They are still counted, trimmed and cleared.
 constexpr const char* kCachedStamps = "stamps";
 // Where files wait until they are moved into those.
 constexpr const char* kCacheStaging = "staging";

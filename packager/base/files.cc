@@ -90,19 +90,21 @@ void write_file(const fs::path& path, std::string_view data, unsigned mode) {
   write_file(path, Bytes::borrow(data), mode);
 }
 
-void replace_file(const fs::path& path, std::string_view data, unsigned mode) {
-  // Renaming over /dev/stdout or a symlink would replace the name, not what it stands for.
-  std::error_code ignored;
-  const fs::file_status status = fs::symlink_status(path, ignored);
-  if (fs::exists(status) && !fs::is_regular_file(status)) return write_file(path, data, mode);
+void replace_file(const fs::path& path, std::string_view data) {
+  replace_file(path, [&](const Sink& sink) { sink(data); });
+}
 
+void replace_file(const fs::path& path, const std::function<void(const Sink&)>& produce,
+                  unsigned mode) {
   static std::atomic<int> serial{0};
   const fs::path draft = fmt::format("{}.{}-{}.tmp", path.native(), getpid(), serial++);
   remove_if_interrupted(draft);
   try {
-    write_file(draft, data, mode);
+    make_directories(path.parent_path());
+    const Fd file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, mode);
+    produce([&](std::string_view data) { write_all(file.get(), data, path.native()); });
     rename_file(draft, path);
-  } catch (const Error&) {
+  } catch (...) {
     unlink(draft.c_str());
     throw;
   }

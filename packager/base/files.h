@@ -43,8 +43,11 @@ Bytes read_file(const fs::path& path, struct stat& status);
 // Makes the parent directories as well.
 void write_file(const fs::path& path, const Bytes& data, unsigned mode = 0666);
 void write_file(const fs::path& path, std::string_view data, unsigned mode = 0666);
-// Readers see the old file or the new one, never a part.
-void replace_file(const fs::path& path, std::string_view data, unsigned mode = 0666);
+// Readers see the old file or the new one, never a part. What a user asked for is an Output
+// instead.
+void replace_file(const fs::path& path, const std::function<void(const Sink&)>& produce,
+                  unsigned mode = 0666);
+void replace_file(const fs::path& path, std::string_view data);
 
 void make_directories(const fs::path& path);
 // Also makes the parents. An existing link of that name is replaced.

@@ -1,8 +1,11 @@
 #include "base/hash.h"
 
 #include <libdeflate.h>
+#include <openssl/evp.h>
 
-#include "base/hashes.h"
+#include <array>
+
+#include "base/error.h"
 
 namespace pack {
 
@@ -17,10 +20,32 @@ std::string to_hex(std::string_view bytes) {
   return hex;
 }
 
+Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  if (EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) {
+    fail("libcrypto offers no SHA-256");
+  }
+}
+
+void Sha256::add(std::string_view data) {
+  EVP_DigestUpdate(context_.get(), data.data(), data.size());
+}
+
+std::string Sha256::finish() {
+  std::array<char, 32> digest{};
+  EVP_DigestFinal_ex(context_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
+  return to_hex({digest.data(), digest.size()});
+}
+
 std::string sha256(const Bytes& data) {
-  Sha256 hash;
-  data.stream([&](std::string_view piece) { hash.add(piece); });
-  return hash.finish();
+  struct Digest {
+    std::string hex;
+  };
+  const auto work_out = [&] {
+    Sha256 hash;
+    data.stream([&](std::string_view piece) { hash.add(piece); });
+    return Digest{hash.finish()};
+  };
+  return data.fact<Digest>(work_out)->hex;
 }
 
 std::string sha256(std::string_view data) {

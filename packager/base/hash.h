@@ -1,16 +1,31 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "base/bytes.h"
 
+struct evp_md_ctx_st;
+
 namespace pack {
 
 std::string to_hex(std::string_view bytes);
 
-// In lower-case hexadecimal.
+// The SHA-256 of bytes that come a part at a time.
+class Sha256 {
+ public:
+  Sha256();
+  void add(std::string_view data);
+  // In lower-case hexadecimal.
+  std::string finish();
+
+ private:
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+};
+
+// Asking again, of the same bytes or a copy, costs nothing.
 std::string sha256(const Bytes& data);
 std::string sha256(std::string_view data);
 

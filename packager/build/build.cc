@@ -1,18 +1,19 @@
 #include "build/build.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "archive/extract.h"
 #include "archive/piece_cache.h"
 #include "archive/writer.h"
 #include "base/cache_space.h"
-#include "base/hashed_file.h"
+#include "base/hash.h"
 #include "base/log.h"
+#include "base/output.h"
 #include "base/parallel.h"
-#include "base/stamps.h"
 #include "build/demands.h"
 #include "build/depfile.h"
-#include "build/output_directory.h"
 #include "build/sbom.h"
 
 namespace pack {
@@ -35,7 +36,6 @@ class Builder {
     hide_own_outputs();
     describe_build();
     open_cache();
-    if (!options_.dry_run) hash_while_reading();
     result_.resolved = resolve(manifest_, session_.sources());
     if (options_.format == OutputFormat::cpio) {
       igvm_ = IgvmOutput::prepare(manifest_, options_.igvm, result_.resolved, session_.sources());
@@ -48,30 +48,10 @@ class Builder {
       return std::move(result_);
     }
 
-    OutputDirectory output(options_.output);
-    hash_inputs();
-    const auto write_and_check_image = [&] {
-      write_image(output.draft() / record_.image_file);
-      if (igvm_) igvm_->fit_memory(record_.image_size);
-      check(options_.format == OutputFormat::dir ? std::nullopt
-                                                 : std::optional(record_.image_size));
-    };
-    const auto write_bundle = [&] {
-      output.write_folder(kBundleName, result_.resolved.bundle.files(),
-                          stamps_ ? &*stamps_ : nullptr);
-    };
-    parallel_for(2, [&](size_t i) { i == 0 ? write_and_check_image() : write_bundle(); });
-    if (result_.ok()) {
-      write_companions(output.draft());
-      write_records(output);
-    }
-    inputs_.require_unchanged();
-    if (pieces_) pieces_->commit();
-    if (!result_.ok()) return std::move(result_);
-    if (stamps_) stamps_->save();
-    if (!options_.depfile.empty()) write_depfile();
-    save_lock();
-    output.publish();
+    Output(options_.output, inputs_.paths())
+        .write({.marker = kRecordName,
+                .own_paths = [&] { return previous_outputs(options_.output); },
+                .fill = [&](const fs::path& draft) { return write_outputs(draft); }});
     return std::move(result_);
   }
 
@@ -110,20 +90,40 @@ class Builder {
     if (options_.fetch.no_cache) return;
     // A mistyped cap is reported now, and not once the work is done.
     cache_cap();
-    pieces_.emplace(Cache::default_root(), hashes_);
-    stamps_.emplace(Cache::default_root(), fs::absolute(options_.output), hashes_);
+    pieces_.emplace(Cache::default_root());
   }
 
-  void hash_while_reading() {
-    inputs_.on_read([this](const fs::path& path, const struct stat& status, const Bytes& data) {
-      stamps_ ? stamps_->hash_input(path, status, data) : hashes_.add(data);
-    });
+  // Returns whether the checks passed.
+  bool write_outputs(const fs::path& draft) {
+    hash_files();
+    const auto write_and_check_image = [&] {
+      write_image(draft / record_.image_file);
+      if (igvm_) igvm_->fit_memory(record_.image_size);
+      check(options_.format == OutputFormat::dir ? std::nullopt
+                                                 : std::optional(record_.image_size));
+    };
+    const auto write_bundle = [&] {
+      write_files(draft / kBundleName, result_.resolved.bundle.files());
+    };
+    parallel_for(2, [&](size_t i) { i == 0 ? write_and_check_image() : write_bundle(); });
+    if (result_.ok()) {
+      write_companions(draft);
+      write_records(draft);
+    }
+    inputs_.require_unchanged();
+    if (pieces_) pieces_->commit();
+    if (!result_.ok()) return false;
+    if (!options_.depfile.empty()) write_depfile();
+    save_lock();
+    return true;
   }
 
-  void hash_inputs() {
-    for (const auto& [path, entry] : tree()) hashes_.add(entry.data);
-    for (const auto& [name, data] : inputs_.files()) hashes_.add(data);
-    hashes_.compute();
+  // On all cores. The piece cache and the records then find each hash with its bytes.
+  void hash_files() const {
+    std::vector<Bytes> files;
+    for (const auto& [path, entry] : tree()) files.push_back(entry.data);
+    for (const auto& [name, data] : inputs_.files()) files.push_back(data);
+    parallel_for(files.size(), [&](size_t i) { sha256(files[i]); });
   }
 
   void write_image(const fs::path& path) {
@@ -135,11 +135,17 @@ class Builder {
       }
       return;
     }
-    image_.emplace(path, options_.output / record_.image_file);
-    const Sink sink = [&](std::string_view data) { image_->append(data); };
+    const Fd file = open_file(path, O_WRONLY | O_CREAT | O_EXCL);
+    const std::string shown = options_.output / record_.image_file;
+    Sha256 hash;
+    const Sink sink = [&](std::string_view data) {
+      write_all(file.get(), data, shown);
+      hash.add(data);
+      record_.image_size += data.size();
+    };
     (options_.format == OutputFormat::cpio ? write_initrd : write_tarball)(
         tree(), compression_, time_, sink, pieces_ ? &*pieces_ : nullptr);
-    record_.image_size = image_->finish();
+    record_.image_sha256 = hash.finish();
   }
 
   void check(std::optional<uint64_t> image_size) {
@@ -161,31 +167,20 @@ class Builder {
     if (igvm_) igvm_->write(draft, options_.output, record_.image_file);
   }
 
-  void write_records(const OutputDirectory& output) {
-    // The IGVM output may have read more.
-    hash_inputs();
-    Strings outputs = output.written();
-    for (const char* name : {kRecordName, kSbomName}) {
-      outputs.emplace(std::ranges::lower_bound(outputs, name), name);
-    }
-    const PendingHash image_hash = [&] { return image_ ? image_->sha256() : ""; };
-    const auto record_text = [&] {
-      return record_to_json(record_, manifest_, result_.resolved, inputs_, hashes_, image_hash,
-                            outputs)
-          .dump();
-    };
-    parallel_for(2, [&](size_t i) {
-      write_file(output.draft() / (i == 0 ? kRecordName : kSbomName),
-                 i == 0 ? record_text() : make_sbom(record_, inputs_, hashes_, image_hash, time_));
-    });
+  void write_records(const fs::path& draft) const {
+    write_file(draft / kSbomName, make_sbom(record_, inputs_, time_));
+    Strings outputs = paths_under(draft);
+    outputs.emplace(std::ranges::lower_bound(outputs, kRecordName), kRecordName);
+    write_file(draft / kRecordName,
+               record_to_json(record_, manifest_, result_.resolved, inputs_, outputs).dump());
   }
 
   void write_depfile() {
     const std::string target = options_.depfile_target.empty()
                                    ? (options_.output / record_.image_file).native()
                                    : options_.depfile_target;
-    replace_file(options_.depfile,
-                 make_depfile(target, inputs_.dependencies(session_.context().own_outputs)));
+    Output(options_.depfile, inputs_.paths())
+        .write(make_depfile(target, inputs_.dependencies(session_.context().own_outputs)));
   }
 
   void save_lock() {
@@ -205,10 +200,7 @@ class Builder {
   Session session_;
   Inputs& inputs_;
   std::optional<IgvmOutput> igvm_;
-  Hashes hashes_;
   std::optional<PieceCache> pieces_;
-  std::optional<Stamps> stamps_;
-  std::optional<HashedFile> image_;
   BuildResult result_;
   BuildRecord& record_ = result_.record;
 };

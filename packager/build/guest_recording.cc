@@ -92,18 +92,11 @@ GuestRun plan_run(const OpenedImage& image, const Tree& tree,
 }
 
 void save(const GuestResult& guest, const fs::path& recording) {
-  const TempDir drafts(recording.parent_path());
-  const std::string draft = drafts / fs::path(GUEST_RECORDING).filename();
   for (const auto& [path, data] : guest.files) {
-    const fs::path folder =
-        path.starts_with(GUEST_RECORDING) ? drafts.path() : fs::path(draft + kJitFolderEnding);
+    const fs::path folder = path.starts_with(GUEST_RECORDING)
+                                ? recording.parent_path()
+                                : fs::path(recording.native() + kJitFolderEnding);
     write_file(folder / fs::path(path).filename(), data);
-  }
-  // Whatever is left of an earlier boot would give wrong names.
-  const std::array endings{"", kKallsymsEnding, kModulesEnding, kJitFolderEnding};
-  for (const char* ending : endings) remove_tree(recording.native() + ending);
-  for (const char* ending : endings) {
-    if (is_present(draft + ending)) rename_file(draft + ending, recording.native() + ending);
   }
 }
 
@@ -112,7 +105,6 @@ void save(const GuestResult& guest, const fs::path& recording) {
 CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
                            const GuestRecordingOptions& options, const fs::path& recording) {
   const GuestRun run = plan_run(image, tree, options);
-  make_directories(recording.parent_path());
   std::vector<IgvmGuest> guests = image.planned_guests();
   for (const LoadedGuest* guest : image.guests) guests.push_back(*guest);
   note("booting {} in QEMU\n{}", shown_name(image), what_was_not_run(guests, run));

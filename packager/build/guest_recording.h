@@ -32,7 +32,7 @@ struct CommandEnd {
 };
 
 // Boots an image, which unpacks to `tree`, and records a command in it. The recording goes to
-// `recording`, and beside it what `pack report` needs of that boot.
+// `recording`, a perf.data in an empty folder, and beside it what `pack report` needs of that boot.
 CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
                            const GuestRecordingOptions& options, const fs::path& recording);
 

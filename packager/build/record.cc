@@ -46,7 +46,7 @@ ExpectedEntry entry_from_json(const Json& json) {
   return expected;
 }
 
-Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashes& hashes) {
+Json entries_to_json(const Resolved& resolved, const Inputs& inputs) {
   std::map<std::string, std::string> names;
   const auto place = [&](const Origin& origin) {
     if (origin.line == 0) return origin.file;
@@ -57,7 +57,7 @@ Json entries_to_json(const Resolved& resolved, const Inputs& inputs, const Hashe
   Json entries = Json::array();
   for (const auto& [path, entry] : resolved.tree) {
     Json json = entry_to_json(path, entry);
-    if (entry.is_file()) json.set("sha256", hashes.of(entry.data));
+    if (entry.is_file()) json.set("sha256", sha256(entry.data));
     json.set("origin", place(entry.origin));
     if (!entry.reason.empty()) json.set("reason", entry.reason);
     Strings replaced;
@@ -88,8 +88,7 @@ Json entry_to_json(const ImagePath& path, const Entry& entry) {
 }
 
 Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
-                    const Inputs& inputs, const Hashes& hashes, const PendingHash& image_hash,
-                    const Strings& outputs) {
+                    const Inputs& inputs, const Strings& outputs) {
   Json kernel;
   if (resolved.kernel) {
     kernel = Json::object({{"image", record.has_kernel ? Json(kKernelName) : Json()},
@@ -102,10 +101,8 @@ Json record_to_json(const BuildRecord& record, const Manifest& manifest, const R
   for (const Remote& remote : inputs.remotes()) listed_inputs.push(to_json(remote));
   for (const auto& [name, data] : inputs.files()) {
     listed_inputs.push(Json::object(
-        {{"source", name}, {"size", uint64_t{data.size()}}, {"sha256", hashes.of(data)}}));
+        {{"source", name}, {"size", uint64_t{data.size()}}, {"sha256", sha256(data)}}));
   }
-  Json entries = entries_to_json(resolved, inputs, hashes);
-  Json listed_outputs = outputs;
   return Json::object({
       {"version", BuildRecord::kVersion},
       {"pack", pack_version()},
@@ -117,7 +114,7 @@ Json record_to_json(const BuildRecord& record, const Manifest& manifest, const R
                               {"format", record.format},
                               {"compression", record.compression},
                               {"size", record.image_size},
-                              {"sha256", image_hash()}})},
+                              {"sha256", record.image_sha256}})},
       {"init", record.init},
       {"kernel", kernel},
       {"perf", resolved.perf_source.empty() ? Json() : Json(resolved.perf_source)},
@@ -125,8 +122,8 @@ Json record_to_json(const BuildRecord& record, const Manifest& manifest, const R
                                {"unpacked", optional_size(record.limits.unpacked)}})},
       {"allowed_failures", record.allowed_failures},
       {"inputs", std::move(listed_inputs)},
-      {"entries", std::move(entries)},
-      {"outputs", std::move(listed_outputs)},
+      {"entries", entries_to_json(resolved, inputs)},
+      {"outputs", outputs},
   });
 }
 

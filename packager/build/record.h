@@ -1,10 +1,8 @@
 #pragma once
 
-#include <functional>
 #include <set>
 #include <string>
 
-#include "base/hashes.h"
 #include "base/json.h"
 #include "checks/checks.h"
 #include "resolve/resolve.h"
@@ -28,6 +26,7 @@ struct BuildRecord {
   std::string compression;
   std::string image_file;
   uint64_t image_size = 0;
+  std::string image_sha256;
   std::string init;
   bool has_kernel = false;
   bool has_kernel_config = false;
@@ -44,12 +43,8 @@ struct BuildRecord {
 // The fields that `pack ls --json` and build.json have in common.
 Json entry_to_json(const ImagePath& path, const Entry& entry);
 
-// Gives a hash that may still be in the making, so it is best called last.
-using PendingHash = std::function<std::string()>;
-
 Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
-                    const Inputs& inputs, const Hashes& hashes, const PendingHash& image_hash,
-                    const Strings& outputs);
+                    const Inputs& inputs, const Strings& outputs);
 
 // What the build that is in `directory` wrote there; nothing if there is none.
 std::set<std::string> previous_outputs(const fs::path& directory);

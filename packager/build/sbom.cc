@@ -3,6 +3,8 @@
 #include <array>
 #include <ctime>
 
+#include "base/hash.h"
+
 namespace pack {
 namespace {
 
@@ -53,8 +55,7 @@ std::string timestamp(time_t time) {
 
 }  // namespace
 
-std::string make_sbom(const BuildRecord& record, const Inputs& inputs, const Hashes& hashes,
-                      const PendingHash& image_hash, int64_t time) {
+std::string make_sbom(const BuildRecord& record, const Inputs& inputs, int64_t time) {
   std::vector<Json> sources;
   Sha256 identity;
   Json relationships = list_of(relationship("SPDXRef-DOCUMENT", "DESCRIBES", kImageId));
@@ -76,13 +77,13 @@ std::string make_sbom(const BuildRecord& record, const Inputs& inputs, const Has
     sources.push_back(std::move(json));
   }
   for (const auto& [name, data] : inputs.files()) {
-    identity.add(name + '\0' + hashes.of(data));
-    sources.push_back(package(next_id(), name, kUnknown, hashes.of(data)));
+    identity.add(name + '\0' + sha256(data));
+    sources.push_back(package(next_id(), name, kUnknown, sha256(data)));
   }
 
-  Json packages = list_of(package(kImageId, record.name, kUnknown, image_hash()));
+  Json packages = list_of(package(kImageId, record.name, kUnknown, record.image_sha256));
   identity.add(packages.dump_line());
-  for (const Json& source : sources) packages.push(source);
+  for (Json& source : sources) packages.push(std::move(source));
   return Json::object(
              {
                  {"spdxVersion", "SPDX-2.3"},

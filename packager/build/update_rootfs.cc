@@ -2,9 +2,11 @@
 
 #include "archive/writer.h"
 #include "base/log.h"
+#include "base/output.h"
 #include "build/demands.h"
 #include "build/session.h"
 #include "resolve/rootfs_list.h"
+#include "symbols/store.h"
 
 namespace pack {
 namespace {
@@ -107,12 +109,12 @@ std::vector<CheckResult> update_rootfs(const UpdateRootfsOptions& options) {
   std::vector<CheckResult> checks = run_checks(subject);
   if (!all_passed(checks)) return checks;
 
-  Spool image;
-  write_initrd(resolved.tree, manifest.compression, source_date_epoch(),
-               [&](std::string_view piece) { image.append(piece); });
-  if (!options.symbols.empty()) resolved.bundle.write(options.symbols);
-  session.context().inputs.require_unchanged();
-  replace_file(options.output, image.finish().view());
+  const Inputs& inputs = session.context().inputs;
+  Output(options.output, inputs.paths()).write([&](const Sink& sink) {
+    write_initrd(resolved.tree, manifest.compression, source_date_epoch(), sink);
+    if (!options.symbols.empty()) write_over(options.symbols, resolved.bundle);
+    inputs.require_unchanged();
+  });
   return checks;
 }
 

@@ -115,9 +115,7 @@ int run_build(const Arguments& arguments) {
   options.depfile = arguments.depfile;
   options.fetch.lock_file = arguments.lock_file;
 
-  // Never destroyed: the end of the process frees thousands of mappings faster.
-  static const BuildResult* const kept = new BuildResult(build(manifest, options));
-  const BuildResult& result = *kept;
+  const BuildResult result = build(manifest, options);
   const int status = report_checks(result.checks);
   const Tree& tree = result.resolved.tree;
   if (arguments.json) {

@@ -54,7 +54,7 @@ Subcommand cache_command() {
           "pack cache clear --pieces",
           {
               {"[ACTION]", &a->action, "show (default), trim (to the cap) or clear"},
-              {"--pieces", &a->pieces, "Clear only pieces and stamps; keep what was fetched"},
+              {"--pieces", &a->pieces, "Clear only compressed pieces; keep what was fetched"},
               {"--json", &a->json, "Print the result as JSON"},
           },
           [a] { return run_cache(*a); }};

@@ -1,4 +1,5 @@
 #include "base/hash.h"
+#include "base/output.h"
 #include "build/opened_image.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -126,7 +127,7 @@ int run_extract(const Arguments& arguments) {
   if (arguments.output.empty()) fail("say where the initrd goes, with --initrd OUT");
   const OpenedImage image = OpenedImage::open(arguments.file, arguments.platform);
   if (!image.igvm) fail("{} is not an IGVM file", arguments.file);
-  replace_file(arguments.output, image.bytes.view());
+  Output(arguments.output, {arguments.file}).write(image.bytes.view());
   return kExitOk;
 }
 

@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include "base/output.h"
 #include "base/shipped.h"
 #include "cli/output.h"
 #include "kernel/capabilities.h"
@@ -196,7 +197,9 @@ int run_fragment(Arguments arguments) {
   if (arguments.output.empty()) {
     print_raw(text);
   } else if (ok) {
-    replace_file(arguments.output, text);
+    std::vector<fs::path> inputs(arguments.fragments.begin(), arguments.fragments.end());
+    inputs.emplace_back(arguments.config);
+    Output(arguments.output, inputs).write(text);
   }
   return ok ? kExitOk : kExitCheckFailed;
 }

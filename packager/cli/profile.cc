@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "base/output.h"
 #include "build/guest_recording.h"
 #include "build/record.h"
 #include "cli/command.h"
@@ -88,13 +89,22 @@ Bundle names_for(const Arguments& arguments, const OpenedImage& image, const Tre
   return bundle;
 }
 
+// Whatever is left of an earlier run would give wrong names, or pass for this one's.
+std::set<std::string> earlier_profile(const fs::path& folder) {
+  const std::string recording = "perf.data";
+  std::set<std::string> paths{recording, recording + kKallsymsEnding, recording + kModulesEnding,
+                              "stacks.folded", "flamegraph.html"};
+  for (const std::string& path : paths_at(folder, recording + kJitFolderEnding)) paths.insert(path);
+  return paths;
+}
+
 void write_reports(const Bundle& bundle, const fs::path& folder) {
   const Recording recording = Recording::open(folder / "perf.data");
   NameSources sources{.bundles = {&bundle}};
   sources.add_files_beside(folder / "perf.data", recording);
   const Profile profile = make_profile(recording, sources, {});
-  replace_file(folder / "stacks.folded", folded_stacks(profile));
-  replace_file(folder / "flamegraph.html", html_flame_graph(profile));
+  Output(folder / "stacks.folded", {}).write(folded_stacks(profile));
+  Output(folder / "flamegraph.html", {}).write(html_flame_graph(profile));
   note("\n{}\n{}\nThe flame graph is {}", text_report(profile, kListedFunctions),
        quality_report(profile), (folder / "flamegraph.html").native());
 }
@@ -105,9 +115,16 @@ int run_profile(const Arguments& arguments) {
   const OpenedImage image = OpenedImage::open(arguments.image, arguments.platform);
   const Tree tree = image.read(keep_all, {}).tree;
   const Bundle bundle = names_for(arguments, image, tree);
-  const CommandEnd end = record_in_guest(image, tree, options, folder / "perf.data");
-  // An earlier run's must not pass for this one's.
-  for (const char* name : {"stacks.folded", "flamegraph.html"}) remove_tree(folder / name);
+  CommandEnd end;
+  const auto record = [&](const fs::path& draft) {
+    end = record_in_guest(image, tree, options, draft / "perf.data");
+    return true;
+  };
+  // The recording is published first, so that it outlives a report that fails.
+  Output(folder, {arguments.image, arguments.bundle, options.kernel})
+      .write({.marker = "perf.data",
+              .own_paths = [&] { return earlier_profile(folder); },
+              .fill = record});
   const std::string outcome =
       end.timed_out ? fmt::format("{} was stopped after {} s; --timeout gives it longer",
                                   options.command[0], options.timeout_seconds)

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "archive/decoder.h"
+#include "base/output.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "report/formats.h"
@@ -85,12 +86,25 @@ void refuse_to_overwrite_recording(const std::string& output) {
   }
 }
 
+std::vector<fs::path> inputs_of(const Arguments& arguments) {
+  std::vector<fs::path> inputs{arguments.boot.kallsyms, arguments.boot.modules,
+                               arguments.guest_boot.kallsyms, arguments.guest_boot.modules};
+  for (const std::string& recording : {arguments.recording, arguments.before}) {
+    for (const char* ending : {"", kKallsymsEnding, kModulesEnding})
+      inputs.emplace_back(recording + ending);
+  }
+  inputs.insert(inputs.end(), arguments.bundles.begin(), arguments.bundles.end());
+  inputs.insert(inputs.end(), arguments.guest_bundles.begin(), arguments.guest_bundles.end());
+  return inputs;
+}
+
 int run_report(const Arguments& arguments) {
   apply_jobs(arguments.jobs);
   const Format& format = format_of(arguments);
   const size_t top = arguments.top.empty() ? kUsualTop : parse_count(arguments.top, "--top");
   const bool to_file = !arguments.output.empty() && arguments.output != "-";
   if (to_file) refuse_to_overwrite_recording(arguments.output);
+  const Output output(to_file ? arguments.output : "", inputs_of(arguments));
   if (!to_file && format.write == pprof_profile && isatty(STDOUT_FILENO) != 0) {
     fail("a pprof profile is not for a terminal\n  name a file with -o");
   }
@@ -128,7 +142,7 @@ int run_report(const Arguments& arguments) {
   const std::string result =
       format.write != nullptr ? format.write(profile) : text_report(profile, top) + "\n" + quality;
   if (to_file) {
-    replace_file(arguments.output, result);
+    output.write(result);
   } else {
     print_raw(result);
   }

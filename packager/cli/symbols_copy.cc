@@ -41,9 +41,7 @@ int run_export(const Arguments& arguments) {
   bundle.add(items_to_copy(arguments));
   if (arguments.output == "-" || arguments.output == "/dev/stdout") {
     // Opening that by name would replace a file that it is appending to.
-    const TempDir scratch;
-    export_bundle(bundle, scratch / "export", source_date_epoch());
-    read_file(scratch / "export").stream(print_raw);
+    export_bundle(bundle, source_date_epoch(), print_raw);
     return kExitOk;
   }
   const uint64_t size = export_bundle(bundle, arguments.output, source_date_epoch());

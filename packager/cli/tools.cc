@@ -1,3 +1,4 @@
+#include "base/output.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "tools/catalogue.h"
@@ -29,8 +30,9 @@ int run_tools_build(const Arguments& arguments) {
   Source source = Source::parse_argument(arguments.from, "--from");
   source.sha256 = arguments.sha256;
   SourceContext context{Cache(Cache::default_root()), Inputs("."), LockFile(), arguments.offline};
+  const Output output(arguments.output, {arguments.from});
   const BuiltPerf perf = build_perf(source, arch, context);
-  if (!arguments.output.empty()) replace_file(arguments.output, perf.binary.view(), 0777);
+  if (!arguments.output.empty()) output.write(perf.binary.view(), 0777);
   print("{}: a static perf for {}, from {}, {}, {} `trace`\n",
         arguments.output.empty() ? "in the cache" : printable(arguments.output), to_string(arch),
         printable(perf.from), human_size(perf.binary.size()),

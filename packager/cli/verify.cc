@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/output.h"
 #include "base/xml.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -91,12 +92,18 @@ VerifyOptions options_from(const Arguments& arguments) {
 
 int run_verify(const Arguments& arguments) {
   const VerifyOptions options = options_from(arguments);
-  const std::vector<CheckResult> checks =
-      verify(OpenedImage::open_all(arguments.image, arguments.read.platform), options);
+  const std::vector<OpenedImage> images =
+      OpenedImage::open_all(arguments.image, arguments.read.platform);
+  const fs::path image = arguments.image;
+  const Output junit(arguments.junit,
+                     {image, images.at(0).name, image / kRecordName, image / kKernelName,
+                      image / kKernelConfigName, options.manifest, options.kernel,
+                      options.kernel_config, options.bundle});
+  const std::vector<CheckResult> checks = verify(images, options);
   const auto failures = std::ranges::count_if(
       checks, [&](const CheckResult& check) { return counts_as_failure(check, arguments.strict); });
   if (!arguments.junit.empty()) {
-    replace_file(arguments.junit, junit_report(checks, arguments.image, arguments.strict));
+    junit.write(junit_report(checks, arguments.image, arguments.strict));
   }
   if (arguments.json) {
     print_raw(checks_to_json(checks, failures == 0).dump());

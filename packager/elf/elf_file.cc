@@ -19,7 +19,7 @@ std::optional<ElfFile> ElfFile::open(Bytes data) {
   if (!has_elf_magic(data)) return std::nullopt;
   ElfFile file;
   file.data_ = std::move(data);
-  file.headers_ = ElfHeaders::of(file.data_.view());
+  file.headers_ = ElfHeaders::of(file.data_);
   if (!file.headers_) return std::nullopt;
   file.handle_ = std::make_shared<Handle>();
   return file;

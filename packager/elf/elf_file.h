@@ -82,10 +82,6 @@ class ElfFile {
   bool has_symbol_table() const;
   bool has_dwarf() const;
   bool has_eh_frame_header() const { return headers_->has_eh_frame_header; }
-  // From the lowest physical address of its segments to the highest, with bss.
-  uint64_t memory_span() const {
-    return headers_->highest > headers_->lowest ? headers_->highest - headers_->lowest : 0;
-  }
   // The executable segments, less the headers that stripping rewrites.
   std::vector<std::string_view> code() const;
 

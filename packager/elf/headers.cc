@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <optional>
 
-#include "base/bytes.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/json.h"
@@ -146,8 +144,6 @@ void Reader::read_segments() {
     GElf_Phdr header;
     if (gelf_getphdr(elf_, static_cast<int>(i), &header) == nullptr) return;
     if (header.p_type == PT_LOAD) {
-      out_.lowest = std::min(out_.lowest, header.p_paddr);
-      out_.highest = std::max(out_.highest, end_of(header.p_paddr, header.p_memsz));
       out_.loads.push_back(
           {header.p_vaddr, header.p_offset, header.p_filesz, (header.p_flags & PF_X) != 0});
       if (header.p_filesz > 0) {
@@ -223,25 +219,6 @@ void Reader::read_dynamic(uint64_t offset, uint64_t size) {
                            out_.linkage);
 }
 
-// A build asks about each file a dozen times.
-struct Living {
-  std::mutex mutex;
-  std::map<std::pair<const char*, size_t>, std::weak_ptr<const ElfHeaders>> headers;
-};
-
-Living& living() {
-  // Never destroyed, since headers may be until the very end.
-  static auto* const all = new Living;
-  return *all;
-}
-
-void forget(const ElfHeaders* headers) {
-  const std::unique_ptr<const ElfHeaders> owned(headers);
-  const std::scoped_lock lock(living().mutex);
-  const auto entry = living().headers.find({headers->data.data(), headers->data.size()});
-  if (entry != living().headers.end() && entry->second.expired()) living().headers.erase(entry);
-}
-
 }  // namespace
 
 std::string c_string(std::string_view data, uint64_t offset) {
@@ -254,20 +231,15 @@ std::shared_ptr<Elf> open_in_libelf(std::string_view data) {
   return {ready ? elf_memory(const_cast<char*>(data.data()), data.size()) : nullptr, elf_end};
 }
 
-std::shared_ptr<const ElfHeaders> ElfHeaders::of(std::string_view data) {
-  const std::pair key(data.data(), data.size());
-  {
-    const std::scoped_lock lock(living().mutex);
-    const auto entry = living().headers.find(key);
-    if (auto known = entry != living().headers.end() ? entry->second.lock() : nullptr) return known;
-  }
-  auto fresh = std::make_unique<ElfHeaders>();
-  fresh->data = data;
-  if (!Reader(open_in_libelf(data).get(), *fresh).read()) return nullptr;
-  std::shared_ptr<const ElfHeaders> headers(fresh.release(), forget);
-  const std::scoped_lock lock(living().mutex);
-  living().headers[key] = headers;
-  return headers;
+std::shared_ptr<const ElfHeaders> ElfHeaders::of(const Bytes& data) {
+  // A build asks about each file a dozen times.
+  const auto headers = data.fact<std::optional<ElfHeaders>>([&] {
+    ElfHeaders found;
+    found.data = data.view();
+    const bool is_readable = Reader(open_in_libelf(found.data).get(), found).read();
+    return is_readable ? std::optional(std::move(found)) : std::nullopt;
+  });
+  return *headers ? std::shared_ptr<const ElfHeaders>(headers, &**headers) : nullptr;
 }
 
 std::string_view ElfHeaders::at_address(uint64_t address) const {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/text.h"
 
 struct Elf;
@@ -61,9 +62,8 @@ struct Linkage {
 
 // What the headers, notes and dynamic section of an ELF file say. ElfFile is the way to ask.
 struct ElfHeaders {
-  // Null if `data` has no readable ELF header. While a result lives, its data must; and until then
-  // the same data gives the same result without being read again.
-  static std::shared_ptr<const ElfHeaders> of(std::string_view data);
+  // Null if `data` has no readable ELF header. While a result lives, its data must.
+  static std::shared_ptr<const ElfHeaders> of(const Bytes& data);
 
   std::string_view at_address(uint64_t address) const;
 
@@ -74,8 +74,6 @@ struct ElfHeaders {
   uint64_t entry = 0;
   uint64_t headers_end = 0;
   uint64_t extent = 0;
-  uint64_t lowest = UINT64_MAX;
-  uint64_t highest = 0;
   bool has_dynamic = false;
   bool has_eh_frame_header = false;
   std::string build_id;

@@ -1,6 +1,7 @@
 #include "kernel/kernel_tree.h"
 
 #include "base/log.h"
+#include "base/output.h"
 #include "base/parallel.h"
 #include "base/process.h"
 
@@ -106,9 +107,9 @@ Bytes KernelTree::settle(const KernelConfig& config) const {
 }
 
 void KernelTree::replace_config(const Bytes& text) const {
-  replace_file(config_file_.native() + ".old", original_.view());
-  const fs::path real = fs::canonical(config_file_);
-  replace_file(real, text.view(), static_cast<unsigned>(fs::status(real).permissions()));
+  Output(config_file_.native() + ".old", {}).write(original_.view());
+  const auto mode = static_cast<unsigned>(fs::status(config_file_).permissions());
+  Output(config_file_, {}).write(text.view(), mode);
 }
 
 }  // namespace pack

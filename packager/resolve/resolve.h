@@ -21,8 +21,6 @@ struct Resolved {
   std::string perf_source;
   // The ELF files that came with tools.
   std::set<ImagePath> tool_files;
-  // Kept open, which spares the bundle and the checks from reading their headers again.
-  std::vector<ElfFile> elf_files;
 };
 
 Resolved resolve(const Manifest& manifest, Sources& sources);

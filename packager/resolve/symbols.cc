@@ -192,9 +192,7 @@ void split_symbols(Draft& draft) {
     });
   });
   for (Split& file : files) {
-    blame(file.origin, [&] { draft.bundle.add_combined(file.key, std::move(file.item)); });
-    if (file.for_guest.data() == file.original.data().data())
-      draft.elf_files.push_back(file.original);
+    blame(file.origin, [&] { draft.bundle.add(file.key, file.item); });
   }
   for (auto& [path, entry] : draft.tree) {
     const auto it = by_address.find(entry.data.data());

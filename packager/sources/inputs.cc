@@ -9,6 +9,20 @@
 #include "base/text.h"
 
 namespace pack {
+namespace {
+
+bool was_written_to(const struct stat& before, const struct stat& now) {
+  // If another file has taken its name, what we mapped is still whole.
+  if (!S_ISREG(before.st_mode) || now.st_ino != before.st_ino) return false;
+  const auto differ = [](const timespec& a, const timespec& b) {
+    return a.tv_sec != b.tv_sec || a.tv_nsec != b.tv_nsec;
+  };
+  // A new hard link moves the change time too, and `perf record` makes those to libraries.
+  return now.st_size != before.st_size || differ(now.st_mtim, before.st_mtim) ||
+         (now.st_nlink == before.st_nlink && differ(now.st_ctim, before.st_ctim));
+}
+
+}  // namespace
 
 Inputs::Inputs(const fs::path& project)
     : project_((current_ / project / ".").parent_path() / ""),
@@ -20,13 +34,11 @@ Bytes Inputs::read(const fs::path& path) {
   lock.unlock();
   struct stat status {};
   Bytes data = read_file(path, status);
-  const auto stamp = S_ISREG(status.st_mode) ? std::optional(Stamp::of(status)) : std::nullopt;
   std::string name = name_of(path);
   lock.lock();
-  const auto [file, is_new] = files_.try_emplace(path, File{data, stamp, status.st_nlink});
+  const auto [file, is_new] = files_.try_emplace(path, File{data, status});
   if (!is_new) return file->second.data;
   by_name_[std::move(name)] = data;
-  if (observer_) observer_(path, status, data);
   return data;
 }
 
@@ -41,12 +53,7 @@ void Inputs::add_remote(const Remote& remote) {
 void Inputs::require_unchanged() const {
   for (const auto& [path, file] : files_) {
     struct stat status {};
-    if (!file.stamp || stat(path.c_str(), &status) != 0) continue;
-    Stamp now = Stamp::of(status);
-    // A new hard link moves the change time too, and `perf record` makes those to libraries.
-    if (status.st_nlink != file.links) now.changed = file.stamp->changed;
-    // If another file has taken its name, what we mapped is still whole.
-    if (now.inode == file.stamp->inode && now != file.stamp) {
+    if (stat(path.c_str(), &status) == 0 && was_written_to(file.status, status)) {
       fail("{} changed while it was being read\n  try again when nothing writes to it", path);
     }
   }
@@ -60,14 +67,15 @@ std::string Inputs::name_of(const fs::path& path) const {
   if (path.empty() || path.native().starts_with(kShippedPrefix) || !is_in_project(path)) {
     return path;
   }
-  // Path arithmetic is slow, and most names need none.
-  const std::string whole =
-      path.is_absolute() ? path.native() : current_.native() + "/" + path.native();
-  if (whole.starts_with(normal_project_) && !whole.ends_with('/') && !contains(whole, "/.") &&
-      !contains(whole, "//")) {
-    return whole.substr(normal_project_.size());
-  }
   return (current_ / path).lexically_normal().lexically_relative(normal_project_);
+}
+
+std::vector<fs::path> Inputs::paths() const {
+  std::vector<fs::path> found;
+  for (const auto& [path, file] : files_) {
+    if (S_ISREG(file.status.st_mode)) found.push_back(current_ / path);
+  }
+  return found;
 }
 
 std::set<std::string> Inputs::dependencies(const std::vector<fs::path>& outputs) const {
@@ -77,9 +85,7 @@ std::set<std::string> Inputs::dependencies(const std::vector<fs::path>& outputs)
     const auto holds = [&](const fs::path& output) { return output.parent_path() == real; };
     if (real != "/" && std::ranges::none_of(outputs, holds)) paths.insert(directory);
   }
-  for (const auto& [path, file] : files_) {
-    if (file.stamp) paths.insert(current_ / path);
-  }
+  for (const fs::path& path : this->paths()) paths.insert(path);
   return paths;
 }
 

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <map>
 #include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "base/stamps.h"
+#include "base/files.h"
 
 namespace pack {
 
@@ -43,10 +45,6 @@ class Inputs {
   void add_shipped(const std::string& name, const Bytes& data);
   void add_remote(const Remote& remote);
 
-  // Sees each file when it is first read, one at a time.
-  using Observer = std::function<void(const fs::path&, const struct stat&, const Bytes&)>;
-  void on_read(Observer observer) { observer_ = std::move(observer); }
-
   // Fails if a file was written to since it was read.
   void require_unchanged() const;
 
@@ -57,6 +55,8 @@ class Inputs {
 
   // By name_of.
   const std::map<std::string, Bytes>& files() const { return by_name_; }
+  // The files of the host that were read.
+  std::vector<fs::path> paths() const;
   const std::vector<Remote>& remotes() const { return remotes_; }
   // Absolute paths. A directory that holds one of `outputs` changes with every build, so it is
   // not watched for names.
@@ -65,9 +65,8 @@ class Inputs {
  private:
   struct File {
     Bytes data;
-    // Empty for what is not a regular file of the host.
-    std::optional<Stamp> stamp{};
-    uint64_t links = 0;
+    // From before it was read.
+    struct stat status;
   };
 
   fs::path current_ = fs::current_path();
@@ -75,7 +74,6 @@ class Inputs {
   std::string project_;
   std::string normal_project_;
   std::mutex reading_;
-  Observer observer_;
   std::map<std::string, File> files_;
   std::map<std::string, Bytes> by_name_;
   std::vector<Remote> remotes_;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/output.h"
 
 namespace pack {
 namespace {
@@ -80,7 +81,7 @@ void LockFile::save() const {
   if (!changed_ || path_.empty()) return;
   Json sources = Json::array();
   for (const auto& [key, pin] : pins_) sources.push(to_json(pin));
-  replace_file(path_, Json::object({{"version", kVersion}, {"sources", sources}}).dump());
+  Output(path_, {}).write(Json::object({{"version", kVersion}, {"sources", sources}}).dump());
 }
 
 }  // namespace pack

@@ -44,11 +44,6 @@ void Bundle::add(const Items& items) {
   }
 }
 
-void Bundle::add_combined(const std::string& key, BundleItem item) {
-  if (!item.alternate.empty() || find(key) != nullptr) return add(key, item);
-  items_.emplace(key, std::move(item));
-}
-
 const BundleItem* Bundle::find(const std::string& key) const {
   const std::lock_guard lock(reading);
   if (const auto it = items_.find(key); it != items_.end()) return &it->second;

@@ -24,8 +24,6 @@ class Bundle {
   // Combines it with what is known of that key. Its dwz file becomes an item too.
   void add(const std::string& key, const BundleItem& item);
   void add(const Items& items);
-  // The same, but cheaper, for an item that `combine` has made.
-  void add_combined(const std::string& key, BundleItem item);
   const BundleItem* find(const std::string& key) const;
   const std::map<std::string, BundleItem>& items() const;
   // Fails if one is damaged, so that the damage does not spread.
@@ -33,8 +31,6 @@ class Bundle {
 
   // The list comes first.
   FileList files() const;
-  // Into a directory that nobody else uses; `store` is for all others.
-  void write(const fs::path& directory) const { write_files(directory, folders_of(files())); }
 
  private:
   fs::path path_;

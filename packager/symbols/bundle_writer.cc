@@ -22,19 +22,10 @@ fs::file_type type_at(const fs::path& path) {
   return fs::symlink_status(path, absent).type();
 }
 
-bool was_read_from(const BundleItem& item, const Bytes& data) {
-  const auto same = [&](const Bytes& part) { return part.data() == data.data(); };
-  return item.damage.empty() && (same(item.elf) || same(item.debug));
-}
-
-bool is_in_place(const fs::path& path, const ListedFile& file,
-                 const std::optional<BundleItem>& old) {
+bool is_in_place(const fs::path& path, const ListedFile& file) {
   std::error_code absent;
   if (!file.link.empty()) return fs::read_symlink(path, absent) == file.link;
-  if (type_at(path) != fs::file_type::regular || fs::file_size(path, absent) != file.data.size()) {
-    return false;
-  }
-  return (old && was_read_from(*old, file.data)) || read_file(path) == file.data;
+  return type_at(path) == fs::file_type::regular && read_file(path) == file.data;
 }
 
 bool lists(const FileList& files, const std::string& path) {
@@ -73,7 +64,7 @@ BundleWriter::BundleWriter(const fs::path& directory)
       incoming_(directory / ".incoming") {
   remove_tree(incoming_);
   make_directories(incoming_);
-  if (!is_present(directory_ / kBundleList)) put({kBundleList, Bytes(listing_text({}))}, {});
+  if (!is_present(directory_ / kBundleList)) put({kBundleList, Bytes(listing_text({}))});
 }
 
 BundleWriter::~BundleWriter() {
@@ -97,11 +88,11 @@ void BundleWriter::make_parents(const std::string& path) const {
   }
 }
 
-bool BundleWriter::put(const ListedFile& file, const std::optional<BundleItem>& old) {
+bool BundleWriter::put(const ListedFile& file) {
   static std::atomic<unsigned> serial{0};
   make_parents(file.path);
   const fs::path path = directory_ / file.path;
-  if (is_in_place(path, file, old)) return false;
+  if (is_in_place(path, file)) return false;
   const fs::path draft = incoming_ / std::to_string(serial++);
   if (file.link.empty()) {
     write_file(draft, file.data);
@@ -129,7 +120,7 @@ bool BundleWriter::write(const std::string& key, const BundleItem& item,
                          const std::optional<BundleItem>& old) {
   const FileList files = files_of(key, item);
   bool changed = false;
-  for (const ListedFile& file : files) changed = put(file, old) || changed;
+  for (const ListedFile& file : files) changed = put(file) || changed;
   if (changed && old) {
     // What is damaged is not among the files of `old`.
     FileList stale = files_of(key, *old);
@@ -155,8 +146,8 @@ void BundleWriter::write_listing(const Listing& listing) {
   for (const ListedFile& link : links_by_path(before_.listing())) {
     if (!lists(links, link.path)) erase(link.path);
   }
-  for (const ListedFile& link : links) put(link, {});
-  put({kBundleList, Bytes(listing_text(listing))}, {});
+  for (const ListedFile& link : links) put(link);
+  put({kBundleList, Bytes(listing_text(listing))});
 }
 
 void BundleWriter::remove(const std::string& key) {

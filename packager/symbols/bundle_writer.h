@@ -29,7 +29,7 @@ class BundleWriter {
   void remove(const std::string& key);
 
  private:
-  bool put(const ListedFile& file, const std::optional<BundleItem>& old);
+  bool put(const ListedFile& file);
   void make_parents(const std::string& path) const;
 
   void erase(const std::string& path) const;

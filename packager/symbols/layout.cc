@@ -14,13 +14,8 @@ namespace {
 
 using Kind = BundleItem::Kind;
 
-// Both are plain relative paths. A bundle has thousands of links, and fs::path is slow.
 ListedFile link(const std::string& path, const std::string& target) {
-  const auto differs = std::ranges::mismatch(path, target).in1;
-  const size_t shared = std::string_view(path.begin(), differs).rfind('/') + 1;
-  std::string relative;
-  for (const char c : std::string_view(path).substr(shared)) relative += c == '/' ? "../" : "";
-  return {path, {}, relative.append(target, shared)};
+  return {path, {}, fs::path(target).lexically_relative(fs::path(path).parent_path())};
 }
 
 // Names come from DWARF and from other people's bundles.

@@ -132,14 +132,13 @@ TEST(Pieces, ALargeFileIsTheSameOnAnyNumberOfCores) {
 
 TEST(PieceCache, IsSeenOnlyOnceCommittedAndOnlyUndamaged) {
   const TempDir root;
-  const Hashes hashes;
   const std::string key(64, 'a');
   const std::string other(64, 'b');
   {
-    PieceCache abandoned(root.path(), hashes);
+    PieceCache abandoned(root.path());
     abandoned.stage(key, "of a file that changed");
   }
-  PieceCache cache(root.path(), hashes);
+  PieceCache cache(root.path());
   cache.stage(key, "stream");
   EXPECT_FALSE(cache.find(key));
   cache.commit();
@@ -161,11 +160,9 @@ TEST(PieceCache, IsSeenOnlyOnceCommittedAndOnlyUndamaged) {
 }
 
 TEST(PieceCache, TellsAPieceFromItsParts) {
-  const Hashes hashes;
-  const PieceCache cache("unused", hashes);
   const std::vector<LaidEntry> piece{{0, "a header", Bytes(), ""}};
   const auto key = [&](uint64_t offset, uint64_t size) {
-    return cache.key_of({Codec::gzip, 5}, piece, offset, size);
+    return PieceCache::key_of({Codec::gzip, 5}, piece, offset, size);
   };
   EXPECT_NE(key(0, 4), key(0, 8));
   EXPECT_NE(key(0, 4), key(4, 4));
@@ -182,10 +179,7 @@ TEST(PieceCache, NeverChangesTheBytes) {
       entry.data = Bytes(std::string(entry.data.size(), static_cast<char>(round)));
     if (round % 4 == 1) entry.mode ^= 0100;
     if (round % 4 == 2) lay(tree, ImagePath(fmt::format("z{}", round)), Entry::symlink("a"));
-    Hashes hashes;
-    for (const auto& item : tree) hashes.add(item.second.data);
-    hashes.compute();
-    PieceCache cache(root.path(), hashes);
+    PieceCache cache(root.path());
     const Compression compression{round < 16 ? Codec::gzip : Codec::zstd, round % 4 == 3 ? 2 : 1};
     ASSERT_TRUE(image_of(tree, compression, 3, &cache) == image_of(tree, compression, 1)) << round;
     cache.commit();

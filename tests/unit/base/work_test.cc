@@ -2,17 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <random>
 #include <thread>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
-#include "base/hashed_file.h"
-#include "base/hashes.h"
 #include "base/json.h"
 #include "base/parallel.h"
-#include "base/sha256_lanes.h"
 
 namespace pack {
 namespace {
@@ -46,44 +42,30 @@ TEST(Parallel, AnInnerLoopGetsTheCoreThatTheOuterIsDoneWith) {
   EXPECT_EQ(met, 2);
 }
 
-TEST(Hashes, AreRightWhicheverThreadComputesThem) {
-  for (const unsigned cores : {1U, 3U}) {
-    set_jobs(cores);
-    Hashes hashes;
-    std::vector<Bytes> all;
-    for (size_t i = 0; i < 300; ++i) {
-      hashes.add(all.emplace_back(std::string(i * 100, static_cast<char>(i))));
-      if (i % 100 == 99) hashes.compute();
-    }
-    for (const Bytes& data : all) EXPECT_EQ(hashes.of(data), sha256(data));
-  }
-  set_jobs(0);
+TEST(Bytes, CopiesShareAFactAndSlicesHaveTheirOwn) {
+  int times = 0;
+  const auto size_of = [&](const Bytes& data) {
+    return *data.fact<size_t>([&] {
+      ++times;
+      return data.size();
+    });
+  };
+  const Bytes whole("abcdef");
+  EXPECT_EQ(size_of(whole), 6U);
+  EXPECT_EQ(size_of(Bytes(whole)), 6U);
+  EXPECT_EQ(times, 1);
+  EXPECT_EQ(size_of(whole.slice(0, 3)), 3U);
+  EXPECT_NE(sha256(whole), sha256(whole.slice(0, 3)));
+  EXPECT_EQ(sha256(whole.slice(0, 3)),
+            "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }
 
-TEST(Hashes, LanesAgreeWithLibcryptoAtEveryLengthOfPadding) {
-  std::mt19937 random(1);
-  std::string data(100000, 0);
-  std::ranges::generate(data, [&] { return static_cast<char>(random()); });
-  std::vector<std::string_view> messages{data};
-  for (size_t size = 0; size < 300; ++size) {
-    messages.push_back(std::string_view(data).substr(random() % 1000, size));
-  }
-  const std::vector<std::string> digests = sha256_in_lanes(messages);
-  for (size_t i = 0; i < messages.size(); ++i) EXPECT_EQ(digests.at(i), sha256(messages[i])) << i;
-}
-
-TEST(HashedFile, HasTheHashOfWhatWasWrittenAndMayBeAbandoned) {
-  for (const unsigned cores : {1U, 2U}) {
-    set_jobs(cores);
-    const TempDir root;
-    HashedFile(root / "abandoned", "abandoned").append("half");
-    HashedFile file(root / "file", "file");
-    for (size_t size = 0; size < 400000; size += 33333) file.append(std::string(size, 'x') + "y");
-    file.finish();
-    EXPECT_GT(read_file(root / "file").size(), 2000000U);
-    EXPECT_EQ(file.sha256(), sha256(read_file(root / "file")));
-  }
-  set_jobs(0);
+TEST(Bytes, OtherBytesAtOneAddressHaveAnotherHash) {
+  std::string buffer = "old";
+  const Bytes before = Bytes::borrow(buffer);
+  const std::string hash = sha256(before);
+  buffer[0] = 'O';
+  EXPECT_NE(sha256(Bytes::borrow(buffer)), hash);
 }
 
 TEST(Files, RemovingATreeFollowsNoSymlink) {

@@ -1,0 +1,54 @@
+#include "base/output.h"
+
+#include <fcntl.h>
+
+#include "base/error.h"
+
+namespace pack {
+namespace {
+
+// Renaming over a device, a pipe or /dev/stdout would replace the name, not what it stands for.
+bool must_write_through(const fs::path& path) {
+  if (!is_file(path)) return is_present(path);
+  return fs::is_symlink(path) &&
+         (path.native().starts_with("/dev/") || path.native().starts_with("/proc/"));
+}
+
+}  // namespace
+
+Output::Output(fs::path path, const std::vector<fs::path>& inputs) : path_(std::move(path)) {
+  std::error_code absent;
+  const fs::path real = is_file(path_) ? fs::canonical(path_, absent) : fs::path();
+  for (const fs::path& input : inputs) {
+    fs::path found = fs::canonical(input, absent);
+    if (found.empty()) continue;
+    if (found == real) refuse_input(path_);
+    inputs_.push_back(std::move(found));
+  }
+}
+
+void Output::refuse_input(const fs::path& input) {
+  fail("{} is an input of this command, which would replace it\n  name another output",
+       input.native());
+}
+
+void Output::require_own(std::string_view kind, bool (*is_own)(const Bytes&)) const {
+  const Bytes old = is_file(path_) ? read_file(path_) : Bytes();
+  if (old.empty() || is_own(old)) return;
+  fail("{} is no {}, and this would replace it\n  name another file", path_.native(), kind);
+}
+
+void Output::write(std::string_view data, unsigned mode) const {
+  write([&](const Sink& sink) { sink(data); }, mode);
+}
+
+void Output::write(const std::function<void(const Sink&)>& produce, unsigned mode) const {
+  if (!must_write_through(path_)) {
+    return replace_file(is_file(path_) && fs::is_symlink(path_) ? fs::canonical(path_) : path_,
+                        produce, mode);
+  }
+  const Fd file = open_file(path_, O_WRONLY | O_CREAT | O_TRUNC, mode);
+  produce([&](std::string_view data) { write_all(file.get(), data, path_.native()); });
+}
+
+}  // namespace pack
