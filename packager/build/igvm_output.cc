@@ -118,7 +118,7 @@ void IgvmOutput::take_kernel(const KernelImage& image, const fs::path& file) {
   const Bytes loaded = stays ? image.file : unpacked_form(image);
   if (load_.arch == Arch::aarch64) require_loadable_image(loaded);
   load_.kernel = Placement::of(loaded);
-  unpacked_kernel_ = loaded.data() == image.file.data() ? Bytes() : loaded;
+  unpacked_kernel_ = loaded == image.file ? Bytes() : loaded;
   kernel_file_ = unpacked_kernel_.empty() ? file : kUnpackedKernel;
 }
 

@@ -34,6 +34,11 @@ struct Entry {
   uint32_t minor = 0;
   // Entries that share a number other than 0 are hard links to one file.
   uint64_t link_group = 0;
+  // Follows the file wherever layering moves or links it, so that a pass can remember more about
+  // it. It is 0 until one does.
+  uint64_t identity = 0;
+  // The guest must get it byte for byte.
+  bool is_verbatim = false;
   Origin origin;
   // The origins of the entries that had this path before, oldest first.
   std::vector<Origin> replaced;

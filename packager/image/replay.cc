@@ -238,7 +238,10 @@ Replay::Result Replay::finish() && {
     entry.mode = inode.mode;
     entry.uid = inode.uid;
     entry.gid = inode.gid;
-    if (inode.is_written) entry.data = {};
+    if (inode.is_written) {
+      entry.data = {};
+      entry.identity = 0;
+    }
     entry.link_group = inode.names > 1 ? entry.link_group + 1 : 0;
     if (inode.data_member) {
       result.data_members.emplace_hint(result.data_members.end(), path, *inode.data_member);

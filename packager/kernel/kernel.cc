@@ -129,7 +129,7 @@ class Finder {
       for (const ImagePath& path : search(*root, place, EntryType::file)) {
         const Bytes data = root->load(path).data;
         const bool is_flat_image =
-            kernel_.image && !has_elf_magic(data) && data.data() == kernel_.image->file.data();
+            kernel_.image && !has_elf_magic(data) && data == kernel_.image->file;
         if (!is_flat_image &&
             take_kernel_symbols(kernel_, data, fmt::format("{} in {}", path.relative(), name))) {
           return true;

@@ -20,12 +20,7 @@ Entry with_attributes(Entry entry, const Content& content) {
 void add_tree(Draft& draft, const Content& content, const Source& from) {
   const Root root = draft.sources.root(from);
   Tree layer = read_all(*root, ImagePath());
-  // Each name of a host file was read by itself, but later passes know a file by its bytes.
-  std::map<uint64_t, Bytes> shared;
   for (auto& [path, entry] : layer) {
-    if (entry.link_group != 0) {
-      entry.data = shared.try_emplace(entry.link_group, entry.data).first->second;
-    }
     entry.uid = content.uid.value_or(entry.uid);
     entry.gid = content.gid.value_or(entry.gid);
     entry.replaced.clear();

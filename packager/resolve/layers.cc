@@ -9,25 +9,31 @@ namespace pack {
 namespace {
 
 // pack writes every header anew, so one that only newer kernels refuse does no harm.
-Tree unpack_whole(const FoundFile& file, Underneath underneath) {
+Tree unpack_whole(const FoundFile& file, Underneath underneath, Content::Merge merge) {
   Initrd layer = read_initrd(file.entry.data, file.name, keep_all, {}, underneath);
   for (const UnpackProblem& problem : layer.problems) {
     if (problem.kind == UnpackProblem::Kind::stops || problem.kind == UnpackProblem::Kind::drops) {
       fail("{} does not unpack whole: {}", file.name, replace_all(problem.message, "\n", "\n  "));
     }
   }
+  // The guest is promised the tree that appending the layer gives, so none of it is stripped.
+  for (const auto& [path, member] : layer.data_members) {
+    layer.tree.find(path)->is_verbatim = merge == Content::Merge::kernel;
+  }
   drop_built_in(layer.tree);
   return std::move(layer.tree);
 }
 
 // A layer may count on the directories of what comes before it.
-void lay_over(Tree& tree, const FoundFile& file, const Origin& origin) {
-  lay_tree(tree, ImagePath(), unpack_whole(file, {&tree, Underneath::Use::directories}), origin);
+void lay_over(Tree& tree, const FoundFile& file, const Content& content) {
+  lay_tree(tree, ImagePath(),
+           unpack_whole(file, {&tree, Underneath::Use::directories}, content.merge),
+           content.origin);
 }
 
 // The tree that the kernel makes of `before` with the layer appended to it.
 Tree unpacked_over(const Tree& before, const FoundFile& file, const Origin& origin) {
-  Tree tree = unpack_whole(file, {&before, Underneath::Use::everything});
+  Tree tree = unpack_whole(file, {&before, Underneath::Use::everything}, Content::Merge::kernel);
   std::map<uint64_t, uint64_t> groups;
   for (auto& [path, entry] : tree) {
     if (entry.link_group != 0) {
@@ -52,7 +58,7 @@ void warn_of_changed_links(const Tree& before, const Tree& after, const Origin& 
   for (const auto& [path, entry] : after) {
     const Entry* old =
         entry.link_group != 0 && entry.origin != origin ? before.find(path) : nullptr;
-    if (old != nullptr && old->data.data() != entry.data.data() && !(old->data == entry.data)) {
+    if (old != nullptr && old->data != entry.data) {
       changed.push_back(path.str());
     }
   }
@@ -67,14 +73,14 @@ void warn_of_changed_links(const Tree& before, const Tree& after, const Origin& 
 
 void add_layer(Draft& draft, const Content& content, const Source& from) {
   const FoundFile file = draft.sources.file(from);
-  if (content.merge == Content::Merge::layering) return lay_over(draft.tree, file, content.origin);
+  if (content.merge == Content::Merge::layering) return lay_over(draft.tree, file, content);
   // Appending nothing changes nothing.
   if (file.entry.data.empty()) return;
 
   Tree merged = unpacked_over(draft.tree, file, content.origin);
   if (draft.finds_init_in(draft.tree) && !draft.finds_init_in(merged)) {
     Tree layered = draft.tree;
-    lay_over(layered, file, content.origin);
+    lay_over(layered, file, content);
     if (draft.finds_init_in(layered)) {
       warn(
           "{}: a directory of this layer would replace a symlink on the path to init, so the "
@@ -85,12 +91,6 @@ void add_layer(Draft& draft, const Content& content, const Source& from) {
     }
   }
   warn_of_changed_links(draft.tree, merged, content.origin);
-  // The guest is promised the tree that appending the layer gives, so none of it is stripped.
-  std::set<const char*> earlier;
-  for (const auto& [path, entry] : draft.tree) earlier.insert(entry.data.data());
-  for (const auto& [path, entry] : merged) {
-    if (!earlier.contains(entry.data.data())) draft.verbatim.insert(entry.data.data());
-  }
   draft.tree = std::move(merged);
 }
 

@@ -37,12 +37,10 @@ struct Draft : Resolved {
   std::shared_ptr<Sysroot> sysroot;
   // The manifest's, and those that a rootfs list names.
   std::map<std::string, ToolSpec> tools = manifest.tools;
-  // The files that the guest must get byte for byte, by the address of their bytes.
-  std::set<const char*> verbatim;
 
  private:
-  // By the address of the file's bytes, which follows an entry wherever layering moves it.
-  std::map<const char*, Provenance> provenance_;
+  // By the identity of the entry.
+  std::map<uint64_t, Provenance> provenance_;
 };
 
 void add_contents(Draft& draft);

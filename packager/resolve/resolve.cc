@@ -14,19 +14,22 @@ Draft::Draft(const Manifest& resolved_manifest, Sources& all_sources)
                                                      : manifest.sysroot)) {}
 
 void Draft::add_file(const ImagePath& path, Provenance file) {
-  lay(tree, path, file.found.entry);
-  // The same file may be named twice, and the plainer mention must not undo the other.
-  if (const Provenance* earlier = provenance_of(file.found.entry)) {
-    if (!file.debug) file.debug = earlier->debug;
-    if (!file.libraries) file.libraries = earlier->libraries;
+  Entry& entry = file.found.entry;
+  // One file may be named twice at one path, and the plainer mention must not undo the other.
+  if (const Entry* old = tree.follow(path.str()); old != nullptr && old->data == entry.data) {
+    entry.is_verbatim = old->is_verbatim;
+    if (const Provenance* earlier = provenance_of(*old)) {
+      if (!file.debug) file.debug = earlier->debug;
+      if (!file.libraries) file.libraries = earlier->libraries;
+    }
   }
-  if (!file.found.entry.data.empty()) {
-    provenance_.insert_or_assign(file.found.entry.data.data(), file);
-  }
+  entry.identity = provenance_.size() + 1;
+  lay(tree, path, entry);
+  provenance_.emplace(entry.identity, file);
 }
 
 const Provenance* Draft::provenance_of(const Entry& entry) const {
-  const auto it = provenance_.find(entry.data.data());
+  const auto it = provenance_.find(entry.identity);
   return it == provenance_.end() ? nullptr : &it->second;
 }
 

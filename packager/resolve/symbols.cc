@@ -4,6 +4,7 @@
 #include "elf/join.h"
 #include "elf/strip.h"
 #include "elf/tree_files.h"
+#include "image/hard_links.h"
 #include "image/layering.h"
 #include "kernel/modules.h"
 #include "resolve/passes.h"
@@ -15,28 +16,31 @@
 namespace pack {
 namespace {
 
-// One ELF file, which may have several names in the image.
+// One ELF file, with the names of all its hard links.
 struct Split {
-  ImagePath path;
+  std::vector<ImagePath> names;
   Origin origin;
   ElfFile original;
   // All that is known of it.
   BundleItem item;
   bool keeps_names = false;
+  bool is_verbatim = false;
   std::string key{};
   Bytes for_guest = original.data();
 };
 
 // Rewriting would drop a module's signature or a program's payload, and firmware is not ours.
 bool may_rewrite(const Split& file, Arch arch) {
-  return file.original.is_loadable() && file.original.arch() == arch &&
-         !file.original.has_trailer() && !contains(file.path.str(), "/lib/firmware/") &&
-         !contains(file.path.str(), "/lib/debug/");
+  const auto is_not_ours = [](const ImagePath& name) {
+    return contains(name.str(), "/lib/firmware/") || contains(name.str(), "/lib/debug/");
+  };
+  return file.original.is_loadable() && file.original.arch() == arch && !file.is_verbatim &&
+         !file.original.has_trailer() && std::ranges::none_of(file.names, is_not_ours);
 }
 
 Bytes guest_copy(const Split& file, GuestSymbols level) {
   const Holds has_now = holds_of(file.original);
-  const std::string& name = file.path.str();
+  const std::string& name = file.names[0].str();
   const ElfFile whole = *ElfFile::open(file.item.elf);
   if (file.keeps_names && level == GuestSymbols::none) level = GuestSymbols::names;
   switch (level) {
@@ -152,24 +156,30 @@ class DebugFiles {
   std::multimap<std::string, ImagePath> packaged_;
 };
 
-std::vector<Split> find_elf_files(Draft& draft, std::map<const char*, size_t>& by_address) {
+std::vector<Split> find_elf_files(Draft& draft) {
   const DebugFiles debug_files(draft);
+  const std::map<uint64_t, Strings> hard_links = hard_links_of(draft.tree);
+  SeenFiles seen;
   std::vector<Split> files;
-  files.reserve(draft.tree.size());
   for (auto& [path, file] : open_elf_files(draft.tree)) {
-    if (file.is_truncated()) continue;
     const Entry& entry = *draft.tree.find(path);
-    const Provenance* known = draft.provenance_of(entry);
-    if (known != nullptr && known->is_tool) draft.tool_files.insert(path);
-    if (const auto [first, is_new] = by_address.emplace(entry.data.data(), files.size()); !is_new) {
-      if (has_code(file)) files[first->second].item.paths.push_back(path.str());
-      continue;
+    if (file.is_truncated() || !seen.is_new(entry)) continue;
+    std::vector<ImagePath> names;
+    const Provenance* known = nullptr;
+    for (const std::string& name :
+         entry.link_group != 0 ? hard_links.at(entry.link_group) : Strings{path.str()}) {
+      const Provenance* own = draft.provenance_of(*draft.tree.find(names.emplace_back(name)));
+      if (own != nullptr && (known == nullptr || own->debug)) known = own;
     }
+    if (known != nullptr && known->is_tool) draft.tool_files.insert(names.begin(), names.end());
     // A file that came with a tree has its neighbours in the image. Nothing owns this pointer.
     const Provenance in_image{{entry, path.str(), Root(Root(), &draft.tree), path}};
     const Provenance& from = known != nullptr ? *known : in_image;
     BundleItem item = blame(entry.origin, [&] { return debug_files.item_for(file, path, from); });
-    files.push_back({path, entry.origin, std::move(file), std::move(item), from.keeps_names});
+    for (size_t i = 1; i < names.size() && has_code(file); ++i)
+      item.paths.push_back(names[i].str());
+    files.push_back({names, entry.origin, std::move(file), std::move(item), from.keeps_names,
+                     entry.is_verbatim});
   }
   return files;
 }
@@ -177,14 +187,12 @@ std::vector<Split> find_elf_files(Draft& draft, std::map<const char*, size_t>& b
 }  // namespace
 
 void split_symbols(Draft& draft) {
-  std::map<const char*, size_t> by_address;
-  std::vector<Split> files = find_elf_files(draft, by_address);
+  std::vector<Split> files = find_elf_files(draft);
   parallel_for(files.size(), [&](size_t i) {
     Split& file = files[i];
     blame(file.origin, [&] {
       join_files(file.item);
-      if (may_rewrite(file, draft.manifest.arch) &&
-          !draft.verbatim.contains(file.original.data().data())) {
+      if (may_rewrite(file, draft.manifest.arch)) {
         file.for_guest = guest_copy(file, draft.manifest.guest_symbols);
       }
       file.key = bundle_key(file.original);
@@ -193,10 +201,7 @@ void split_symbols(Draft& draft) {
   });
   for (Split& file : files) {
     blame(file.origin, [&] { draft.bundle.add(file.key, file.item); });
-  }
-  for (auto& [path, entry] : draft.tree) {
-    const auto it = by_address.find(entry.data.data());
-    if (it != by_address.end() && !entry.data.empty()) entry.data = files[it->second].for_guest;
+    for (const ImagePath& name : file.names) draft.tree.find(name)->data = file.for_guest;
   }
 }
 
