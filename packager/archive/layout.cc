@@ -65,10 +65,9 @@ std::vector<Item> plan(const NamedEntries& entries, ArchiveFormat format) {
 // Has libarchive write what goes around each entry's data.
 class Framer {
  public:
-  Framer(ArchiveFormat format, int64_t mtime) : mtime_(mtime) {
-    // GNU tar stores names as bytes; pax would want a locale for those that are not ASCII.
-    check(format == ArchiveFormat::newc ? archive_write_set_format_cpio_newc(archive_.get())
-                                        : archive_write_set_format_gnutar(archive_.get()));
+  Framer(int (*set_format)(archive*), const char* options, int64_t mtime) : mtime_(mtime) {
+    check(set_format(archive_.get()));
+    check(archive_write_set_options(archive_.get(), options));
     check(archive_write_set_bytes_per_block(archive_.get(), 0));
     check(archive_write_open(archive_.get(), this, nullptr, collect, nullptr));
   }
@@ -92,6 +91,9 @@ class Framer {
     archive_entry_set_size(header.get(), static_cast<int64_t>(laid.data.size()));
     if (entry.is_symlink()) archive_entry_set_symlink(header.get(), entry.target.c_str());
     if (!item.first_name.empty()) archive_entry_set_hardlink(header.get(), item.first_name.c_str());
+    for (const auto& [key, value] : entry.extended_attributes.value_or(ExtendedAttributes())) {
+      archive_entry_xattr_add_entry(header.get(), key.c_str(), value.data(), value.size());
+    }
 
     check(archive_write_header(archive_.get(), header.get()));
     laid.header = std::exchange(collected_, {});
@@ -143,10 +145,18 @@ void cut_run(LaidEntries run, uint64_t most, std::vector<LaidEntries>& pieces) {
 
 std::vector<LaidEntry> frame_all(const std::vector<Item>& items, ArchiveFormat format,
                                  int64_t mtime) {
-  Framer framer(format, mtime);
+  const bool is_tar = format == ArchiveFormat::tar;
+  // GNU's format stores names as plain bytes, but only pax has room for extended attributes.
+  Framer framer(is_tar ? archive_write_set_format_gnutar : archive_write_set_format_cpio_newc, "",
+                mtime);
+  Framer pax(archive_write_set_format_pax_restricted, "hdrcharset=BINARY,xattrheader=SCHILY",
+             mtime);
   std::vector<LaidEntry> entries;
   entries.reserve(items.size());
-  for (const Item& item : items) entries.push_back(framer.frame(item));
+  for (const Item& item : items) {
+    const auto& attributes = item.entry->extended_attributes;
+    entries.push_back((is_tar && attributes && !attributes->empty() ? pax : framer).frame(item));
+  }
   if (entries.empty()) entries.emplace_back();
   entries.back().tail += framer.trailer();
   return entries;

@@ -127,6 +127,14 @@ Entry to_entry(ArchiveReader& reader, archive_entry* header) {
     entry.major = static_cast<uint32_t>(archive_entry_rdevmajor(header));
     entry.minor = static_cast<uint32_t>(archive_entry_rdevminor(header));
   }
+  ExtendedAttributes& attributes = entry.extended_attributes.emplace();
+  const char* name = nullptr;
+  const void* value = nullptr;
+  size_t size = 0;
+  archive_entry_xattr_reset(header);
+  while (archive_entry_xattr_next(header, &name, &value, &size) == ARCHIVE_OK) {
+    attributes[name].assign(static_cast<const char*>(value), size);
+  }
   return entry;
 }
 

@@ -82,6 +82,10 @@ std::vector<std::string> differences(const Entry& a, const Entry& b) {
   if (a.major != b.major || a.minor != b.minor) {
     found.push_back(fmt::format("device {},{} -> {},{}", a.major, a.minor, b.major, b.minor));
   }
+  if (a.extended_attributes && b.extended_attributes &&
+      a.extended_attributes != b.extended_attributes) {
+    found.emplace_back("extended attributes");
+  }
   return found;
 }
 

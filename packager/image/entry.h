@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,9 @@ std::string to_string(EntryType type);
 uint32_t format_bits(EntryType type);
 std::optional<EntryType> type_of_mode(uint32_t mode);
 
+// By name, such as "security.capability".
+using ExtendedAttributes = std::map<std::string, std::string>;
+
 // What a path of an image holds.
 struct Entry {
   EntryType type = EntryType::file;
@@ -32,6 +36,8 @@ struct Entry {
   std::string target;
   uint32_t major = 0;
   uint32_t minor = 0;
+  // Nothing, rather than none, where its source cannot hold them, as an initrd cannot.
+  std::optional<ExtendedAttributes> extended_attributes;
   // Entries that share a number other than 0 are hard links to one file.
   uint64_t link_group = 0;
   // Follows the file wherever layering moves or links it, so that a pass can remember more about

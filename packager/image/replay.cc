@@ -241,6 +241,8 @@ Replay::Result Replay::finish() && {
     if (inode.is_written) {
       entry.data = {};
       entry.identity = 0;
+      // What was granted to the old contents is not for the new.
+      entry.extended_attributes.reset();
     }
     entry.link_group = inode.names > 1 ? entry.link_group + 1 : 0;
     if (inode.data_member) {

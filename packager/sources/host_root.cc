@@ -2,8 +2,10 @@
 
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/parallel.h"
 
@@ -13,6 +15,42 @@ namespace {
 std::string link_target(const fs::path& path) {
   std::error_code ignored;
   return fs::read_symlink(path, ignored);
+}
+
+// Others, such as SELinux labels and ACLs, describe the host. So do the notes that browsers, file
+// managers and container tools leave.
+bool belongs_to_the_file(std::string_view name) {
+  const auto is_under = [&](const char* prefix) { return name.starts_with(prefix); };
+  constexpr std::array kNotes{
+      "user.xdg.",     "user.com.",           "user.baloo.",      "user.DOSATTRIB",
+      "user.overlay.", "user.fuseoverlayfs.", "user.containers.", "user.rootlesscontainers"};
+  return name == "security.capability" ||
+         (is_under("user.") && std::ranges::none_of(kNotes, is_under));
+}
+
+// `read` gives the size when it has no room, as both calls for attributes do.
+template <typename Read>
+std::string read_sized(const fs::path& file, Read read) {
+  ssize_t size = read(nullptr, 0);
+  std::string text(static_cast<size_t>(std::max<ssize_t>(size, 0)), '\0');
+  if (size > 0) size = read(text.data(), text.size());
+  if (size < 0 && errno != ENOTSUP && errno != ENOSYS)
+    fail_errno("read the attributes of", file.native());
+  return text.substr(0, static_cast<size_t>(size));
+}
+
+ExtendedAttributes extended_attributes_of(const fs::path& file) {
+  const std::string names =
+      read_sized(file, [&](char* out, size_t room) { return llistxattr(file.c_str(), out, room); });
+  ExtendedAttributes attributes;
+  for (const std::string_view listed : split(names, '\0')) {
+    if (!belongs_to_the_file(listed)) continue;
+    const std::string name(listed);
+    attributes[name] = read_sized(file, [&](char* out, size_t room) {
+      return lgetxattr(file.c_str(), name.c_str(), out, room);
+    });
+  }
+  return attributes;
 }
 
 }  // namespace
@@ -79,6 +117,7 @@ Entry HostRoot::load(const ImagePath& path) const {
     entry.major = major(status.st_rdev);
     entry.minor = minor(status.st_rdev);
   }
+  entry.extended_attributes = extended_attributes_of(file);
   if (!entry.is_file()) return entry;
   entry.data = inputs_.read(file);
   if (status.st_nlink > 1) {
