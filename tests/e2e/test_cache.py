@@ -1,7 +1,7 @@
 """The piece cache changes how long a build takes, and nothing else."""
 
-import hashlib
 import json
+import mmap
 import os
 import random
 import re
@@ -55,8 +55,6 @@ def test_a_rebuild_compresses_only_what_changed() -> None:
 
 def test_a_file_rewritten_with_its_size_and_time_is_noticed() -> None:
     make_data()
-    # From now on the files are old enough to be known by their stamps.
-    time.sleep(2.1)
     build(BODY)
     status = os.stat("data/07")
     for text in (b"changed", b"and again"):
@@ -65,13 +63,22 @@ def test_a_file_rewritten_with_its_size_and_time_is_noticed() -> None:
         os.utime("data/07", ns=(status.st_atime_ns, status.st_mtime_ns))
         build(BODY)
         assert read("out", "/07").startswith(text)
-
-    (stamps,) = Path("cache/stamps").iterdir()
-    known = hashlib.sha256(Path("data/08").read_bytes()).hexdigest().encode()
-    assert known in stamps.read_bytes()
-    stamps.write_bytes(stamps.read_bytes().replace(known, known[::-1]))
-    build(BODY)
     assert_as_if_cold()
+
+
+def test_a_file_that_is_written_through_a_mapping_is_noticed() -> None:
+    with open(write("data/file", bytes(65536)), "r+b") as file, mmap.mmap(file.fileno(), 0) as view:
+        for text in (b"one", b"two"):
+            # Only the first write to a page moves the file's times, and those may be long past.
+            view[:3] = text
+            time.sleep(2.1 if text == b"one" else 0)
+            build(BODY)
+            assert read("out", "/file").startswith(text)
+
+
+def test_the_stamps_of_pack_0_1_are_counted_and_cleared() -> None:
+    write("cache/stamps/" + "0" * 64, "pack stamps 1\n")
+    assert usage()["stamps"]["files"] == 1 and usage("clear", "--pieces")["stamps"]["files"] == 0
 
 
 def test_settings_are_part_of_the_key(monkeypatch: pytest.MonkeyPatch) -> None:
@@ -152,13 +159,9 @@ def test_clearing_removes_only_what_pack_stored() -> None:
     assert "`clear`" in pack("cache", "claer", status=2).stderr
 
 
-def test_an_unchanged_bundle_stays_and_a_damaged_one_does_not(init: bytes) -> None:
+def test_a_damaged_bundle_is_written_anew(init: bytes) -> None:
     write("data/init", init, 0o755)
     build(BODY)
-    inode = os.stat("out/symbols").st_ino
-    write("data/note", "new")
-    build(BODY)
-    assert os.stat("out/symbols").st_ino == inode
     with open(next(Path("out/symbols").glob("objects/*/elf")), "r+b") as file:
         file.seek(5000)
         file.write(b"damage")

@@ -1,9 +1,10 @@
-"""Whatever goes wrong, the old outputs or the new ones are there, whole and of one build; the
-message names the cause; and the next build succeeds."""
+"""Whatever goes wrong, a directory with a build.json is one whole build; no foreign file is lost;
+the message names the cause; and the next build succeeds."""
 
 import collections
 import hashlib
 import http.server
+import itertools
 import os
 import random
 import re
@@ -37,14 +38,15 @@ def outputs(directory: Word = "out") -> Outputs:
     for folder, folders, names in os.walk(directory, followlinks=True):
         folders[:] = [name for name in folders if name != ".pack-draft"]
         for path in (Path(folder, name) for name in names):
-            if path.exists():
+            if path.exists() and path.name != ".pack-journal":
                 found[str(path.relative_to(directory))] = path.read_bytes()
     return found
 
 
 def assert_no_litter() -> None:
     assert not [*Path().glob("**/*.pack-draft"), *Path().glob("tmp/*"),
-                *Path().glob("cache/staging/*"), *Path().glob("**/*.tmp")]
+                *Path().glob("cache/staging/*"), *Path().glob("**/*.tmp"),
+                *Path().glob("out/.pack-journal")]
     assert not [path for path in Path("out").iterdir() if path.is_symlink()]
 
 
@@ -93,6 +95,10 @@ class Rebuild:
 
     def which(self) -> str:
         found = outputs()
+        if "build.json" not in found:
+            assert found.items() <= self.old.items() or found.items() <= self.new.items()
+            assert "not a finished build" in pack("verify", "out", status=2).stderr
+            return "unfinished"
         assert found in (self.old, self.new), Path("trace").read_text()
         return "old" if found == self.old else "new"
 
@@ -111,7 +117,7 @@ def test_killed_at_every_call_that_changes_a_file() -> None:
         assert result.returncode == -signal.SIGKILL
         seen.append(rebuild.which())
         rebuild.assert_recovers()
-    assert set(seen) == {"old", "new"} and seen == sorted(seen, reverse=True)
+    assert [state for state, _ in itertools.groupby(seen)] == ["old", "unfinished", "new"]
 
 
 def test_no_space_at_every_call_that_writes() -> None:
@@ -128,16 +134,27 @@ def test_no_space_at_every_call_that_writes() -> None:
 def test_interrupted_at_many_calls() -> None:
     rebuild = Rebuild()
     for result in rebuild.disturbed(CALLS_THAT_CHANGE, "signal=TERM", 3):
-        assert result.returncode == -signal.SIGTERM and rebuild.which()
+        assert result.returncode == -signal.SIGTERM and rebuild.which() in ("old", "new")
         assert_no_litter()
 
 
-def test_a_filesystem_that_cannot_exchange_names() -> None:
+def test_a_disk_that_fails_for_good_between_two_renames() -> None:
     rebuild = Rebuild()
-    rebuild.reset()
-    assert rebuild.run("-e", "inject=renameat2:error=EINVAL").returncode == 0
-    assert rebuild.which() == "new" and "INJECTED" in Path("trace").read_text()
-    assert_no_litter()
+    seen = set()
+    for count in range(1, 16):
+        rebuild.reset()
+        result = rebuild.run("-e", f"inject=?rename,?renameat,renameat2:error=EIO:when={count}+")
+        seen.add((result.returncode, rebuild.which()))
+        rebuild.assert_recovers()
+    assert seen == {(2, "old"), (2, "unfinished"), (0, "new")}
+
+
+def test_what_a_killed_pack_0_1_left_is_not_removed() -> None:
+    build("contents: []")
+    write(".out.pack-draft/old/igvm/mine", "precious")
+    Path(".out.pack-draft/current").symlink_to("old")
+    assert "pack 0.1 was killed" in build("contents: []", status=2).stderr
+    assert Path(".out.pack-draft/old/igvm/mine").read_text() == "precious"
 
 
 def make_big() -> None:
@@ -215,7 +232,7 @@ def test_a_full_cache_does_not_stop_a_build() -> None:
     make_big()
     result = on_small_disk("PACK_CACHE_DIR=disk $0 build big.yaml -o out")
     assert "pieces are not cached" in result.stderr and "No space left" in result.stderr
-    assert {Path(name).parts[0] for name in outputs("after")} <= {"stamps", "pack-tally"}
+    assert {Path(name).parts[0] for name in outputs("after")} <= {"pack-tally"}
     assert read("out", "/9") == Path("big/9").read_bytes()
 
 

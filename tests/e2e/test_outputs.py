@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import struct
 import subprocess
 import tarfile
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 import pytest
-from support import (PACK, build, cc, listing, manifest, pack, record, run, snapshot,
+from support import (PACK, build, cc, listing, manifest, pack, read, record, run, sections, snapshot,
                      static_program, write)
 
 
@@ -94,7 +95,8 @@ def test_a_killed_build_leaves_whole_outputs() -> None:
         time.sleep(duration * step / 14)
         process.kill()
         killed += process.wait() == -9
-        assert snapshot("out") in wholes
+        found = {name: data for name, data in snapshot("out").items() if name != ".pack-journal"}
+        assert found in wholes or "build.json" not in found
     assert killed > 0
     assert start_build("new").wait() == 0
     assert sorted(os.listdir()) == ["big", "new.yaml", "old.yaml", "out"]
@@ -141,6 +143,98 @@ def test_outputs_do_not_become_inputs() -> None:
     for _ in range(2):
         build("extends: [base]\ncontents: [{tree: /src, from: .}]", out="out/deep")
     assert [path for path in listing("out/deep") if path.startswith("/src/")] == ["/src/m.yaml"]
+
+
+def test_no_output_replaces_an_input() -> None:
+    write("note", "text")
+    body = "contents: [{file: /note, from: note}]"
+    build(body)
+    os.symlink("note", "link")
+    write("config", "CONFIG_SMP=y\n")
+    manifest("contents: [{layer: out/initrd.cpio.gz}, {dir: /more}]", "layered.yaml")
+    before = snapshot(".")
+    for command in ("build m.yaml -o out --depfile note", "build m.yaml -o out --depfile link",
+                    "build m.yaml -o out --depfile m.yaml", "build layered.yaml -o out",
+                    "build layered.yaml -o out --compression xz",
+                    "verify out --junit out/initrd.cpio.gz", "verify out --junit out/build.json",
+                    "report perf.data --kallsyms note -o ./note",
+                    "kconfig fragment config --arch x86_64 --require kernel-stacks -o config"):
+        assert "is an input of this command" in pack(*command.split(), status=2).stderr, command
+        assert snapshot(".") == before, command
+
+
+def test_an_input_may_come_out_as_it_went_in(plain: Path) -> None:
+    build(f"contents: []\nkernel: {{image: {plain}/kernel}}")
+    build("contents: []\nkernel: {image: out/kernel}")
+    assert Path("out/kernel").read_bytes() == (plain / "kernel").read_bytes()
+
+
+def test_a_file_behind_a_symlink_is_replaced_whole_or_not_at_all() -> None:
+    build("contents: []")
+    os.symlink(write("real.xml", "old"), "link.xml")
+    command = (PACK, "verify", "out", "--junit", "link.xml")
+    assert "cannot write" in run("prlimit", "--fsize=100", *command, status=2).stderr
+    assert Path("real.xml").read_text() == "old"
+    run(*command, status=None)
+    assert Path("link.xml").is_symlink() and "<testsuites>" in Path("real.xml").read_text()
+
+
+def test_each_path_of_one_host_file_gets_its_own_treatment() -> None:
+    whole = static_program("app", "-g").read_bytes()
+    for firmware in ("/lib/firmware/app", "/usr/lib/firmware/app"):
+        build(f"contents: [{{program: /usr/bin/app, from: app}}, {{file: {firmware}, from: app}}]")
+        assert ".debug_info" not in sections(read("out", "/usr/bin/app"))
+        assert read("out", firmware) == whole
+
+
+def test_hard_links_are_stripped_together_or_not_at_all() -> None:
+    whole = static_program("root/bin/a", "-g").read_bytes()
+    os.link("root/bin/a", "root/bin/b")
+    build("contents: [{overlay: root}]")
+    assert read("out", "/bin/a") == read("out", "/bin/b") != whole
+    os.makedirs("root/lib/firmware")
+    os.link("root/bin/a", "root/lib/firmware/c")
+    build("contents: [{overlay: root}]")
+    assert read("out", "/bin/a") == read("out", "/lib/firmware/c") == whole
+
+
+def attributes_in(tarball: str) -> dict[str, dict[str, str]]:
+    with tarfile.open(tarball) as archive:
+        return {member.name: {key.removeprefix("SCHILY.xattr."): value
+                              for key, value in member.pax_headers.items() if "xattr" in key}
+                for member in archive}
+
+
+def test_extended_attributes_go_from_a_tarball_into_a_tarball() -> None:
+    capability = "\1\0\0\2\0 " + "\0" * 14
+    with tarfile.open("in.tar", "w", format=tarfile.PAX_FORMAT) as archive:
+        for name in ("bin/pïng", "bin/replaced"):
+            member = tarfile.TarInfo(name)
+            member.pax_headers = {"SCHILY.xattr.security.capability": capability}
+            archive.addfile(member)
+    body = "contents: [{overlay: in.tar}, {file: /bin/replaced, text: new}, {symlink: /bin, to: u}]"
+    build(body, "--format", "tar")
+    assert attributes_in("out/rootfs.tar.gz") == {
+        "bin": {}, "u": {}, "u/pïng": {"security.capability": capability}, "u/replaced": {}}
+    assert "u/replaced" in run("tar", "tf", "out/rootfs.tar.gz").stdout
+    # An initrd cannot hold them, and is not blamed for that.
+    build(body)
+    pack("verify", "out", "--manifest", "m.yaml", "--allow", "init")
+
+
+def test_only_a_file_s_own_attributes_come_from_the_host() -> None:
+    write("root/file", "text")
+    os.setxattr("root/file", "user.mine", b"value")
+    build("contents: [{overlay: root}]", "--format", "tar")
+    assert attributes_in("out/rootfs.tar.gz") == {"file": {"user.mine": "value"}}
+    before = Path("out/rootfs.tar.gz").read_bytes()
+    os.setxattr("root/file", "user.xdg.origin.url", b"https://example.org/file")
+    # An access list that lets user 7 read, and leaves the mode as it is.
+    rules = ((1, 6, -1), (2, 4, 7), (4, 4, -1), (16, 4, -1), (32, 4, -1))
+    os.setxattr("root/file", "system.posix_acl_access",
+                struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *rule) for rule in rules))
+    build("contents: [{overlay: root}]", "--format", "tar")
+    assert Path("out/rootfs.tar.gz").read_bytes() == before
 
 
 def test_root_filesystem_formats(unprivileged: dict[str, Any]) -> None:

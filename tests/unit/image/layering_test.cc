@@ -64,5 +64,14 @@ TEST(Layering, RemovingLeavesNeighboursWithTheSamePrefix) {
   EXPECT_EQ(dump(tree), "/a-b /a0 /l->a");
 }
 
+TEST(Differences, CountExtendedAttributesOnlyWhereBothSidesCanHoldThem) {
+  Entry granted = Entry::file({});
+  granted.extended_attributes = ExtendedAttributes{{"security.capability", "x"}};
+  Entry other = Entry::file({});
+  EXPECT_EQ(differences(granted, other), Strings());
+  other.extended_attributes.emplace();
+  EXPECT_EQ(differences(granted, other), Strings{"extended attributes"});
+}
+
 }  // namespace
 }  // namespace pack

@@ -42,6 +42,16 @@ TEST(KallsymsTable, TheLastFunctionOfAListThatIsCutShortHasNoEnd) {
   EXPECT_EQ(name_at(table, 0xffffffff81000110), "");
 }
 
+TEST(KallsymsTable, ItsTextIsTheKernelProper) {
+  const KallsymsTable table = KallsymsTable::parse(kList);
+  EXPECT_EQ(table.size(), 6U);
+  EXPECT_FALSE(contains(table.text(), "probe") || contains(table.text(), "per_cpu"));
+  const KallsymsTable moved = table.moved_to(0xffffffff91000000);
+  EXPECT_EQ(name_at(moved, 0xffffffff91000110), "__x64_sys_getpid");
+  EXPECT_TRUE(table.is_same_kernel(moved));
+  EXPECT_FALSE(table.is_same_kernel(KallsymsTable::parse(replace_all(kList, "0100 ", "0110 "))));
+}
+
 TEST(JitMap, MemoryThatWasUsedTwiceHasNoName) {
   const JitMap map(
       "1000 20 LazyCompile:*f a.js:1\r\n0x1010 0x20 g\n1000 20 LazyCompile:*f a.js:1\n");
