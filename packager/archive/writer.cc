@@ -66,19 +66,10 @@ std::string compressed(const Part& part, const Compression& compression, PieceCa
 }
 
 void write_plain(LaidEntries entries, const Sink& sink) {
-  // Headers and small files are gathered, to save calls; the rest is never copied.
-  constexpr size_t kGather = 32 * kKiB;
-  std::string gathered;
-  visit_bytes(entries, 0, UINT64_MAX, [&](std::string_view data) {
-    const bool is_small = data.size() < kGather;
-    if (is_small) gathered += data;
-    if (is_small && gathered.size() < 4 * kGather) return;
-    sink(gathered);
-    gathered.clear();
-    if (!is_small) sink(data);
-  });
-  pad_for_appending(Codec::none, gathered, size_of(entries));
-  sink(gathered);
+  visit_bytes(entries, 0, UINT64_MAX, sink);
+  std::string padding;
+  pad_for_appending(Codec::none, padding, size_of(entries));
+  sink(padding);
 }
 
 void write_archive(const Tree& tree, ArchiveFormat format, const Compression& compression,
