@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "base/file_list.h"
 
 namespace pack {
 
@@ -22,13 +22,17 @@ class Output {
   void write(std::string_view data, unsigned mode = 0666) const;
   void write(const std::function<void(const Sink&)>& produce, unsigned mode = 0666) const;
 
+  // Adds a folder of many files, and returns the paths of all that it holds. Files that are in
+  // place already, byte for byte, are left there: writing and removing them would double a rebuild.
+  using AddFolder = std::function<std::set<std::string>(const std::string& name, const FileList&)>;
+
   struct Directory {
     // This file goes first and comes last, so the directory is whole if it is there.
     std::string marker;
     // The relative paths that an earlier run wrote. Those go, and all else stays.
     std::function<std::set<std::string>()> own_paths;
     // Writes into an empty folder, and returns whether that is to be published.
-    std::function<bool(const fs::path& draft)> fill;
+    std::function<bool(const fs::path& draft, const AddFolder&)> fill;
   };
   // Waits for any other pack that writes there.
   void write(const Directory& contents) const;

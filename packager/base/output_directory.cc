@@ -1,7 +1,7 @@
 // How an Output replaces pack's own files in a directory, on any filesystem.
 //
 // The new files are written to `new` in a work folder. Foreign files inside a folder that is to be
-// replaced are linked there too. Then each old name is moved to `old`, and each new one into its
+// replaced are linked there too. Then each old path is moved to `old`, and each new one into its
 // place. A journal lists the files of both runs meanwhile, so that after a kill the next run can
 // still tell them from foreign ones.
 
@@ -16,6 +16,7 @@
 #include "base/file_list.h"
 #include "base/interrupt.h"
 #include "base/output.h"
+#include "base/parallel.h"
 #include "base/text.h"
 
 namespace pack {
@@ -41,9 +42,25 @@ bool can_draft_beside(const fs::path& directory) {
          access(directory.parent_path().c_str(), W_OK) == 0;
 }
 
+// Empty for a name at the top.
+std::string parent_of(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  return path.substr(0, slash == std::string::npos ? 0 : slash);
+}
+
+void insert_with_parents(PathSet& paths, std::string path) {
+  while (!path.empty() && paths.insert(path).second) path = parent_of(path);
+}
+
+bool holds(const fs::path& path, const ListedFile& file) {
+  std::error_code other_type;
+  if (!file.link.empty()) return fs::read_symlink(path, other_type).native() == file.link;
+  return fs::is_regular_file(fs::symlink_status(path)) && read_file(path) == file.data;
+}
+
 class Replacement {
  public:
-  explicit Replacement(const fs::path& directory) {
+  Replacement(const fs::path& directory, const Output::Directory& contents) : contents_(contents) {
     // The run that held the lock may have removed the directory that it made.
     do {
       created_ = !is_present(directory);
@@ -67,7 +84,6 @@ class Replacement {
     keep_if_interrupted(directory_);
   }
 
-  const fs::path& directory() const { return directory_; }
   fs::path draft() const { return work_ / "new"; }
 
   void make_draft() const {
@@ -79,26 +95,51 @@ class Replacement {
     make_directories(old());
   }
 
-  void add_journaled(PathSet& ours) const {
-    if (!is_file(directory_ / kJournal)) return;
-    const Bytes journal = read_file(directory_ / kJournal);
-    for (const std::string_view path : split(journal.view(), '\n')) ours.emplace(path);
+  PathSet add_folder(const std::string& name, const FileList& files) {
+    const PathSet& earlier = ours();
+    const Strings found = paths_at(directory_, name);
+    const PathSet present(found.begin(), found.end());
+    std::vector<char> is_in_place(files.size());
+    parallel_for(files.size(), [&](size_t i) {
+      const std::string path = name + "/" + files[i].path;
+      is_in_place[i] = static_cast<char>(earlier.contains(path) && present.contains(path) &&
+                                         holds(directory_ / path, files[i]));
+    });
+    PathSet all;
+    FileList missing;
+    for (size_t i = 0; i < files.size(); ++i) {
+      const std::string path = name + "/" + files[i].path;
+      insert_with_parents(all, path);
+      is_in_place[i] != 0 ? insert_with_parents(staying_, path) : missing.push_back(files[i]);
+    }
+    write_files(draft() / name, missing);
+    present_.insert(present_.end(), found.begin() + 1, found.end());
+    return all;
   }
 
-  void publish(const PathSet& ours, const std::string& marker) {
+  // A build may name its own kernel, since that comes out as it went in.
+  bool would_change(const fs::path& file) {
+    const std::string path = file.lexically_relative(directory_);
+    return ours().contains(path) && !staying_.contains(path) &&
+           !(is_file(draft() / path) && read_file(draft() / path) == read_file(file));
+  }
+
+  void publish() {
     Strings journal = paths_under(draft());
-    journal.insert(journal.end(), ours.begin(), ours.end());
+    journal.insert(journal.end(), ours().begin(), ours().end());
     write_file(work_ / kJournal, join(journal, "\n"));
 
     Moves moves;
-    for (const std::string& name : marker_first(directory_, marker)) {
-      if (!ours.contains(name) && !is_present(draft() / name)) continue;
-      keep_foreign_files(name, ours);
-      moves.emplace_back(directory_ / name, old() / name);
+    std::ranges::move(list_directory(directory_), std::back_inserter(present_));
+    for (const std::string& path : to_move(present_)) {
+      if (!ours().contains(path) && !is_present(draft() / path)) continue;
+      keep_foreign_files(path);
+      make_directories((old() / path).parent_path());
+      moves.emplace_back(directory_ / path, old() / path);
     }
-    const Strings names = marker_first(draft(), marker);
-    for (const std::string& name : std::views::reverse(names)) {
-      moves.emplace_back(draft() / name, directory_ / name);
+    const Strings coming = to_move(paths_under(draft()));
+    for (const std::string& path : std::views::reverse(coming)) {
+      moves.emplace_back(draft() / path, directory_ / path);
     }
     move_all(moves);
     created_ = false;
@@ -109,10 +150,29 @@ class Replacement {
 
   fs::path old() const { return work_ / "old"; }
 
-  static Strings marker_first(const fs::path& folder, const std::string& marker) {
-    Strings names = list_directory(folder);
-    std::ranges::stable_partition(names, [&](const std::string& name) { return name == marker; });
-    return names;
+  // What earlier runs wrote, whether they finished or not.
+  const PathSet& ours() {
+    if (ours_) return *ours_;
+    ours_ = contents_.own_paths();
+    if (is_file(directory_ / kJournal)) {
+      const Bytes journal = read_file(directory_ / kJournal);
+      for (const std::string_view path : split(journal.view(), '\n')) ours_->emplace(path);
+    }
+    return *ours_;
+  }
+
+  // One rename takes a folder with all that it holds, unless something in it stays.
+  bool moves_whole(const std::string& path) const {
+    const std::string parent = parent_of(path);
+    return !staying_.contains(path) && (parent.empty() || staying_.contains(parent));
+  }
+
+  // The marker comes first.
+  Strings to_move(Strings paths) const {
+    std::erase_if(paths, [&](const std::string& path) { return !moves_whole(path); });
+    std::ranges::stable_partition(
+        paths, [&](const std::string& path) { return path == contents_.marker; });
+    return paths;
   }
 
   // A run that was killed between its moves left folders out, and they may hold foreign files.
@@ -124,16 +184,16 @@ class Replacement {
           directory_.native(), work_.native());
     }
     if (!is_file(directory_ / kJournal) || !is_dir(old())) return;
-    for (const std::string& name : list_directory(old())) {
-      if (is_dir(old() / name) && is_dir(draft() / name) && !is_present(directory_ / name)) {
-        rename_file(draft() / name, directory_ / name);
+    for (const std::string& path : paths_under(old())) {
+      if (is_dir(old() / path) && is_dir(draft() / path) && !is_present(directory_ / path)) {
+        rename_file(draft() / path, directory_ / path);
       }
     }
   }
 
-  void keep_foreign_files(const std::string& top, const PathSet& ours) const {
+  void keep_foreign_files(const std::string& top) {
     for (const std::string& path : paths_at(directory_, top)) {
-      if (ours.contains(path)) continue;
+      if (ours().contains(path)) continue;
       const fs::path foreign = directory_ / path;
       const fs::path kept = draft() / path;
       if (fs::is_directory(fs::symlink_status(foreign))) {
@@ -175,9 +235,15 @@ class Replacement {
     unlink(journal.c_str());
   }
 
+  const Output::Directory& contents_;
   fs::path directory_;
   fs::path work_;
   Fd lock_;
+  std::optional<PathSet> ours_;
+  // Files that are in place already, and their folders.
+  PathSet staying_;
+  // The paths of the directory that may have to move.
+  Strings present_;
   bool created_ = false;
   // Then the work folder must stay, for the next run to recover from.
   bool is_half_moved_ = false;
@@ -190,21 +256,16 @@ fs::path draft_beside(const fs::path& directory) {
 }
 
 void Output::write(const Directory& contents) const {
-  Replacement replacement(path_);
+  Replacement replacement(path_, contents);
   replacement.make_draft();
-  if (!contents.fill(replacement.draft())) return;
-  PathSet ours = contents.own_paths();
-  replacement.add_journaled(ours);
+  const auto add_folder = [&](const std::string& name, const FileList& files) {
+    return replacement.add_folder(name, files);
+  };
+  if (!contents.fill(replacement.draft(), add_folder)) return;
   for (const fs::path& input : inputs_) {
-    const fs::path inside = input.lexically_relative(replacement.directory());
-    // A build may name its own kernel, since that comes out as it went in.
-    const fs::path successor = replacement.draft() / inside;
-    if (ours.contains(inside) &&
-        !(is_file(successor) && read_file(successor) == read_file(input))) {
-      refuse_input(input);
-    }
+    if (replacement.would_change(input)) refuse_input(input);
   }
-  replacement.publish(ours, contents.marker);
+  replacement.publish();
 }
 
 }  // namespace pack

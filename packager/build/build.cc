@@ -51,7 +51,7 @@ class Builder {
     Output(options_.output, inputs_.paths())
         .write({.marker = kRecordName,
                 .own_paths = [&] { return previous_outputs(options_.output); },
-                .fill = [&](const fs::path& draft) { return write_outputs(draft); }});
+                .fill = std::bind_front(&Builder::write_outputs, this)});
     return std::move(result_);
   }
 
@@ -94,21 +94,22 @@ class Builder {
   }
 
   // Returns whether the checks passed.
-  bool write_outputs(const fs::path& draft) {
-    hash_files();
+  bool write_outputs(const fs::path& draft, const Output::AddFolder& add_folder) {
     const auto write_and_check_image = [&] {
+      hash_files();
       write_image(draft / record_.image_file);
       if (igvm_) igvm_->fit_memory(record_.image_size);
       check(options_.format == OutputFormat::dir ? std::nullopt
                                                  : std::optional(record_.image_size));
     };
+    std::set<std::string> outputs;
     const auto write_bundle = [&] {
-      write_files(draft / kBundleName, result_.resolved.bundle.files());
+      outputs = add_folder(kBundleName, result_.resolved.bundle.files());
     };
     parallel_for(2, [&](size_t i) { i == 0 ? write_and_check_image() : write_bundle(); });
     if (result_.ok()) {
       write_companions(draft);
-      write_records(draft);
+      write_records(draft, std::move(outputs));
     }
     inputs_.require_unchanged();
     if (pieces_) pieces_->commit();
@@ -167,12 +168,15 @@ class Builder {
     if (igvm_) igvm_->write(draft, options_.output, record_.image_file);
   }
 
-  void write_records(const fs::path& draft) const {
-    write_file(draft / kSbomName, make_sbom(record_, inputs_, time_));
-    Strings outputs = paths_under(draft);
-    outputs.emplace(std::ranges::lower_bound(outputs, kRecordName), kRecordName);
-    write_file(draft / kRecordName,
-               record_to_json(record_, manifest_, result_.resolved, inputs_, outputs).dump());
+  void write_records(const fs::path& draft, std::set<std::string> outputs) const {
+    outputs.insert({kRecordName, kSbomName});
+    std::ranges::move(paths_under(draft), std::inserter(outputs, outputs.end()));
+    const Strings listed(outputs.begin(), outputs.end());
+    parallel_for(2, [&](size_t i) {
+      if (i == 0) return write_file(draft / kSbomName, make_sbom(record_, inputs_, time_));
+      write_file(draft / kRecordName,
+                 record_to_json(record_, manifest_, result_.resolved, inputs_, listed).dump());
+    });
   }
 
   void write_depfile() {

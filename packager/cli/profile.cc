@@ -116,7 +116,7 @@ int run_profile(const Arguments& arguments) {
   const Tree tree = image.read(keep_all, {}).tree;
   const Bundle bundle = names_for(arguments, image, tree);
   CommandEnd end;
-  const auto record = [&](const fs::path& draft) {
+  const auto record = [&](const fs::path& draft, const Output::AddFolder& /*add_folder*/) {
     end = record_in_guest(image, tree, options, draft / "perf.data");
     return true;
   };

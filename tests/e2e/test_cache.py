@@ -159,9 +159,13 @@ def test_clearing_removes_only_what_pack_stored() -> None:
     assert "`clear`" in pack("cache", "claer", status=2).stderr
 
 
-def test_a_damaged_bundle_is_written_anew(init: bytes) -> None:
+def test_an_unchanged_bundle_stays_and_a_damaged_one_does_not(init: bytes) -> None:
     write("data/init", init, 0o755)
     build(BODY)
+    inode = os.stat("out/symbols").st_ino
+    write("data/note", "new")
+    build(BODY)
+    assert os.stat("out/symbols").st_ino == inode
     with open(next(Path("out/symbols").glob("objects/*/elf")), "r+b") as file:
         file.seek(5000)
         file.write(b"damage")

@@ -54,10 +54,11 @@ class Rebuild:
     """A build over an older one, which strace can disturb at any system call."""
 
     def __init__(self) -> None:
+        cc("same", "int main(void) { return 2; }", "-static", "-nostdlib", "-emain")
         for name, status in (("old", 0), ("new", 1)):
             cc(name, f"int main(void) {{ return {status}; }}", "-static", "-nostdlib", "-emain")
-            manifest(f"contents: [{{file: /p, from: {name}}}, {{file: /v, text: {name}}}]\n"
-                     "symbols: {guest: keep}", f"{name}.yaml")
+            manifest(f"contents: [{{file: /p, from: {name}}}, {{file: /v, text: {name}}},\n"
+                     "  {file: /same, from: same}]\nsymbols: {guest: keep}", f"{name}.yaml")
         pack("build", "old.yaml", "-o", "out", "--compression", "zstd")
         for name in FOREIGN:
             write(f"out/{name}", name)
@@ -141,7 +142,7 @@ def test_interrupted_at_many_calls() -> None:
 def test_a_disk_that_fails_for_good_between_two_renames() -> None:
     rebuild = Rebuild()
     seen = set()
-    for count in range(1, 16):
+    for count in range(1, 30):
         rebuild.reset()
         result = rebuild.run("-e", f"inject=?rename,?renameat,renameat2:error=EIO:when={count}+")
         seen.add((result.returncode, rebuild.which()))
