@@ -14,10 +14,19 @@ struct Arguments {
   ReadFlags read;
 };
 
+void refuse_to_replace(const fs::path& input, const Tree& tree, const fs::path& directory) {
+  if (!is_file(input) || !is_dir(directory)) return;
+  const fs::path inside = fs::canonical(input).lexically_relative(fs::canonical(directory));
+  if (*inside.begin() == ".." || tree.find(ImagePath(inside.native())) == nullptr) return;
+  fail("{} is an input of this command, which would replace it\n  name another directory",
+       input.native());
+}
+
 int run_extract(const Arguments& arguments) {
   const OpenedImage image = OpenedImage::open(arguments.image, arguments.read.platform);
   Initrd initrd = image.read(keep_all, arguments.read.limits());
   drop_built_in(initrd.tree);
+  refuse_to_replace(image.record ? image.name : arguments.image, initrd.tree, arguments.directory);
   const Strings skipped = extract_tree(initrd.tree, arguments.directory, source_date_epoch());
   if (!skipped.empty()) {
     warn("only root can make these, so they are left out: {}", join_some(skipped, 5));

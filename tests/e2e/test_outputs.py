@@ -147,7 +147,7 @@ def test_outputs_do_not_become_inputs() -> None:
 
 def test_no_output_replaces_an_input() -> None:
     write("note", "text")
-    body = "contents: [{file: /note, from: note}]"
+    body = "contents: [{file: /note, from: note}, {file: /initrd.cpio.gz, text: inner}]"
     build(body)
     os.symlink("note", "link")
     write("config", "CONFIG_SMP=y\n")
@@ -157,7 +157,7 @@ def test_no_output_replaces_an_input() -> None:
                     "build m.yaml -o out --depfile m.yaml", "build layered.yaml -o out",
                     "build layered.yaml -o out --compression xz",
                     "verify out --junit out/initrd.cpio.gz", "verify out --junit out/build.json",
-                    "report perf.data --kallsyms note -o ./note",
+                    "report perf.data --kallsyms note -o ./note", "extract out out",
                     "kconfig fragment config --arch x86_64 --require kernel-stacks -o config"):
         assert "is an input of this command" in pack(*command.split(), status=2).stderr, command
         assert snapshot(".") == before, command
