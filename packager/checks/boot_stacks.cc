@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "checks/context.h"
 #include "report/report.h"
+#include "report/summary.h"
 #include "tools/perf.h"
 
 namespace pack {
@@ -75,12 +76,13 @@ struct ProbeSamples {
 };
 
 ProbeSamples count_samples(const Profile& profile) {
+  const Summary summary(profile);
   ProbeSamples found;
   uint64_t most = 0;
   const auto name_of = [&](uint32_t frame) {
-    return std::string_view(profile.frames()[frame].name);
+    return std::string_view(summary.functions[frame].name);
   };
-  for (const auto& [stack, counts] : profile.stacks()) {
+  for (const auto& [stack, counts] : summary.stacks) {
     if (std::ranges::none_of(stack, [&](uint32_t frame) {
           return contains(name_of(frame), "execve") || name_of(frame) == "do_exit";
         })) {
@@ -94,7 +96,7 @@ ProbeSamples count_samples(const Profile& profile) {
     if (at == stack.end()) continue;
     found.whole += counts.samples;
     const auto is_named_in_kernel = [&](uint32_t frame) {
-      return profile.frames()[frame].kind == FrameKind::kernel && !name_of(frame).starts_with('[');
+      return summary.functions[frame].kind == FrameKind::kernel && !name_of(frame).starts_with('[');
     };
     if (std::ranges::count_if(stack, is_named_in_kernel) < 2) continue;
     found.with_kernel += counts.samples;

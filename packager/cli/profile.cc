@@ -103,9 +103,10 @@ void write_reports(const Bundle& bundle, const fs::path& folder) {
   NameSources sources{.bundles = {&bundle}};
   sources.add_files_beside(folder / "perf.data", recording);
   const Profile profile = make_profile(recording, sources, {});
-  Output(folder / "stacks.folded", {}).write(folded_stacks(profile));
-  Output(folder / "flamegraph.html", {}).write(html_flame_graph(profile));
-  note("\n{}\n{}\nThe flame graph is {}", text_report(profile, kListedFunctions),
+  const Summary summary(profile);
+  Output(folder / "stacks.folded", {}).write(folded_stacks(summary));
+  Output(folder / "flamegraph.html", {}).write(html_flame_graph(summary));
+  note("\n{}\n{}\nThe flame graph is {}", text_report(summary, kListedFunctions),
        quality_report(profile), (folder / "flamegraph.html").native());
 }
 

@@ -39,7 +39,7 @@ struct Arguments {
 struct Format {
   const char* name;
   const char* extension;
-  std::string (*write)(const Profile&);
+  std::string (*write)(const Summary&);
 };
 
 constexpr size_t kUsualTop = 25;
@@ -126,21 +126,22 @@ int run_report(const Arguments& arguments) {
   NameSources with_boot = sources;
   if (!arguments.jit_folder.empty()) with_boot.jit_folders = {arguments.jit_folder};
   with_boot.boot = read_boot(arguments.boot);
-  Profile profile = profile_of(arguments.recording, with_boot, arguments.filter);
+  const Profile profile = profile_of(arguments.recording, with_boot, arguments.filter);
   std::string quality = quality_report(profile);
+  std::optional<Profile> before;
   if (!arguments.before.empty()) {
     // The earlier one may be of another boot, so it takes only the lists that lie beside it.
     sources.guest_boot = {.no_kaslr = arguments.guest_boot.no_kaslr};
-    const Profile before = profile_of(arguments.before, sources, arguments.filter);
-    if (before.event != profile.event) {
-      warn("this compares samples of {} with samples of {}", profile.event, before.event);
+    before = profile_of(arguments.before, sources, arguments.filter);
+    if (before->event != profile.event) {
+      warn("this compares samples of {} with samples of {}", profile.event, before->event);
     }
-    profile.compare_with(before);
-    quality += fmt::format("In {}, {}", printable(before.name), quality_report(before));
+    quality += fmt::format("In {}, {}", printable(before->name), quality_report(*before));
   }
 
+  const Summary summary(profile, before ? &*before : nullptr);
   const std::string result =
-      format.write != nullptr ? format.write(profile) : text_report(profile, top) + "\n" + quality;
+      format.write != nullptr ? format.write(summary) : text_report(summary, top) + "\n" + quality;
   if (to_file) {
     output.write(result);
   } else {

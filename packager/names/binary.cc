@@ -119,7 +119,7 @@ std::vector<Places> Binary::describe(std::span<const uint64_t> addresses, Detail
   for (const uint64_t address : addresses) {
     Places& places = all.emplace_back();
     if (reader) {
-      for (SourcePlace& place : reader->places_at(address, detail == Detail::source)) {
+      for (SourcePlace& place : reader->places_at(address)) {
         places.push_back(
             {place.function ? name_of(place.function) : "", std::move(place.file), place.line});
       }

@@ -23,8 +23,9 @@ using Places = std::vector<Place>;
 
 enum class Detail {
   symbols,
+  // Also inlined functions, files and lines.
   inlined,
-  // Also files, lines and the parameters of C++ functions.
+  // Also the parameters of C++ functions.
   source,
 };
 

@@ -99,7 +99,7 @@ class SourceReader::Unit {
  public:
   Unit(const DebugInfo& info, const Dwarf_Die& die) : info_(info), die_(die) {}
 
-  std::vector<SourcePlace> places_at(uint64_t address, bool with_lines) {
+  std::vector<SourcePlace> places_at(uint64_t address) {
     if (!functions_) list_functions();
     std::vector<Dwarf_Die> calls;
     if (const auto* function = functions_->find(address)) {
@@ -107,11 +107,11 @@ class SourceReader::Unit {
       add_inlined(function->value, address, calls, 0);
     }
     std::vector<SourcePlace> places(std::max<size_t>(calls.size(), 1));
-    if (with_lines) read_line(address, places[0]);
+    read_line(address, places[0]);
     for (size_t i = 0; i < calls.size(); ++i) {
       Dwarf_Die& call = calls[calls.size() - 1 - i];
       places[i].function = name_of(call);
-      if (with_lines && i + 1 < calls.size()) read_call_site(call, places[i + 1]);
+      if (i + 1 < calls.size()) read_call_site(call, places[i + 1]);
     }
     return places;
   }
@@ -240,9 +240,9 @@ SourceReader::SourceReader(const DebugInfo& info)
 
 SourceReader::~SourceReader() = default;
 
-std::vector<SourcePlace> SourceReader::places_at(uint64_t address, bool with_lines) {
+std::vector<SourcePlace> SourceReader::places_at(uint64_t address) {
   const auto* unit = by_address_.find(address);
-  return unit != nullptr ? unit->value->places_at(address, with_lines) : std::vector<SourcePlace>();
+  return unit != nullptr ? unit->value->places_at(address) : std::vector<SourcePlace>();
 }
 
 }  // namespace pack

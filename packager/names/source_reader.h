@@ -42,7 +42,7 @@ class SourceReader {
   ~SourceReader();
 
   // The innermost inlined function first, the function that was called last. Empty if unknown.
-  std::vector<SourcePlace> places_at(uint64_t address, bool with_lines);
+  std::vector<SourcePlace> places_at(uint64_t address);
 
  private:
   class Unit;

@@ -5,18 +5,18 @@
 
 namespace pack {
 
-std::string folded_stacks(const Profile& profile) {
+std::string folded_stacks(const Summary& summary) {
   Strings names;
-  for (const Frame& frame : profile.frames()) {
+  for (const Profile::Function& function : summary.functions) {
     // The format has no way to quote its separator, which Rust's array types hold.
-    names.push_back(replace_all(printable(frame.name), ";", ":"));
+    names.push_back(replace_all(printable(function.name), ";", ":"));
   }
   // Functions of one name in different files share a line.
   std::map<std::string, Counts> lines;
   std::string line;
-  for (const auto& [stack, counts] : profile.stacks()) {
+  for (const auto& [stack, counts] : summary.stacks) {
     line.clear();
-    for (const uint32_t frame : stack) line.append(names[frame]).push_back(';');
+    for (const uint32_t function : stack) line.append(names[function]).push_back(';');
     line.back() = ' ';
     lines[line] += counts;
   }
@@ -24,7 +24,7 @@ std::string folded_stacks(const Profile& profile) {
   while (!lines.empty()) {
     const auto entry = lines.extract(lines.begin());
     text += entry.key();
-    if (profile.is_comparison()) text += fmt::format("{} ", entry.mapped().samples_before);
+    if (summary.is_comparison()) text += fmt::format("{} ", entry.mapped().samples_before);
     text += fmt::format("{}\n", entry.mapped().samples);
   }
   return text;

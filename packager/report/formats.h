@@ -2,20 +2,20 @@
 
 #include <string>
 
-#include "report/profile.h"
+#include "report/summary.h"
 
 namespace pack {
 
 // The `top` hottest functions, and the hottest stack.
-std::string text_report(const Profile& profile, size_t top);
+std::string text_report(const Summary& summary, size_t top);
 // How many samples are fully unwound and named, and for the rest the cause and the cure.
 std::string quality_report(const Profile& profile);
 
 // A line for each stack. A comparison has two counts, the earlier first, as flamegraph.pl takes it.
-std::string folded_stacks(const Profile& profile);
-std::string svg_flame_graph(const Profile& profile);
-std::string html_flame_graph(const Profile& profile);
+std::string folded_stacks(const Summary& summary);
+std::string svg_flame_graph(const Summary& summary);
+std::string html_flame_graph(const Summary& summary);
 // A comparison holds the earlier samples as pprof's own -diff_base does.
-std::string pprof_profile(const Profile& profile);
+std::string pprof_profile(const Summary& summary);
 
 }  // namespace pack

@@ -4,6 +4,7 @@
 #include "base/parallel.h"
 #include "names/demangle.h"
 #include "names/jit_map.h"
+#include "report/interner.h"
 
 namespace pack {
 namespace {
@@ -57,42 +58,27 @@ class Namer {
       }
     }
     consult_binaries();
-    for (Question& question : questions_) {
-      if (!question.function.empty()) question.answer.back().function = question.function;
-      for (const Place& place : question.answer) {
-        const bool is_inlined = &place != &question.answer.back();
-        if (is_inlined && place.function.empty()) continue;
-        const bool is_bracketed = question.object.starts_with('[');
-        question.frames->push_back(profile.add_frame({!place.function.empty() ? place.function
-                                                      : is_bracketed          ? question.object
-                                                                     : "[" + question.object + "]",
-                                                      question.object, question.kind, is_inlined}));
-      }
-    }
+    add_frames(profile);
     return std::move(names_);
   }
 
  private:
-  void set_lack(PointName& name, const Lack& lack) {
-    std::shared_ptr<const Lack>& shared = lacks_[lack];
-    if (!shared) shared = std::make_shared<Lack>(lack);
-    name.lack = shared;
-  }
-
   void ask_about_unseen(const CodePoint& point, PointName& name) {
-    const bool is_guest = point.domain == Domain::guest_user;
-    const FrameKind kind = is_guest ? FrameKind::guest_user : FrameKind::hypervisor;
-    questions_.push_back({&name.frames, kind, "[" + to_string(kind) + "]"});
-    set_lack(name, is_guest ? Lack{"a host cannot see which of a guest's programs ran",
-                                   "record inside the guest"}
-                            : Lack{"the hypervisor ran", "record on the host"});
+    if (point.domain == Domain::guest_user) {
+      questions_.push_back({&name.frames, FrameKind::guest_user, "[guest user]"});
+      name.lack = {"a host cannot see which of a guest's programs ran", "record inside the guest"};
+    } else {
+      questions_.push_back({&name.frames, FrameKind::hypervisor, "[hypervisor]"});
+      name.lack = {"the hypervisor ran", "record on the host"};
+    }
   }
 
   void ask_about_user(const CodePoint& point, PointName& name) {
     if (point.file == Site::kNoFile) {
       questions_.push_back({&name.frames, FrameKind::user, "[unknown]"});
-      return set_lack(name, {"the recording does not say what was mapped at some addresses",
-                             "if records were lost, record at a lower frequency"});
+      name.lack = {"the recording does not say what was mapped at some addresses",
+                   "if records were lost, record at a lower frequency"};
+      return;
     }
     const RecordedFile& file = recording_.files[point.file];
     if (file.anonymous_in) return ask_about_generated(point, *file.anonymous_in, name);
@@ -101,18 +87,18 @@ class Namer {
     if (point.binary != nullptr && point.binary->functions().find(point.address) != nullptr) return;
     const std::string id = file.build_id.empty() ? "no build id" : "build id " + file.build_id;
     if (point.binary == nullptr && file.path == "[vdso]" && file.build_id.empty()) {
-      set_lack(name, {"no symbols for [vdso] (no build id)",
-                      "add the kernel's image with `pack symbols add`, or record with "
-                      "--no-buildid-mmap"});
+      name.lack = {"no symbols for [vdso] (no build id)",
+                   "add the kernel's image with `pack symbols add`, or record with "
+                   "--no-buildid-mmap"};
     } else if (point.binary == nullptr) {
-      set_lack(name, {fmt::format("no symbols for {} ({})", file.path, id),
-                      "add it with `pack symbols add`, or pass the bundle that has it"});
+      name.lack = {fmt::format("no symbols for {} ({})", file.path, id),
+                   "add it with `pack symbols add`, or pass the bundle that has it"};
     } else if (!point.binary->has_symbol_table() && file.path != "[vdso]") {
-      set_lack(name, {fmt::format("only exported names for {} ({})", file.path, id),
-                      "add its debug file with `pack symbols add`"});
+      name.lack = {fmt::format("only exported names for {} ({})", file.path, id),
+                   "add its debug file with `pack symbols add`"};
     } else {
-      set_lack(name, {fmt::format("code that no symbol covers in {}", file.path),
-                      "add a debug file with its local symbols, if there is one"});
+      name.lack = {fmt::format("code that no symbol covers in {}", file.path),
+                   "add a debug file with its local symbols, if there is one"};
     }
   }
 
@@ -135,14 +121,13 @@ class Namer {
     }
     questions_.push_back({&name.frames, FrameKind::user, "[jit]", nullptr, 0, match.name});
     if (match.is_ambiguous) {
-      set_lack(name, {file + " gives some addresses several names",
-                      "have the runtime keep its code in place"});
+      name.lack = {file + " gives some addresses several names",
+                   "have the runtime keep its code in place"};
     } else if (match.name.empty()) {
-      set_lack(
-          name,
-          {fmt::format("generated code that {} {}", jit_map(point.pid) ? "is not in" : "has no",
-                       file),
-           "have the runtime write that file, and put it beside the recording or in --jit-maps"});
+      name.lack = {
+          fmt::format("generated code that {} {}", jit_map(point.pid) ? "is not in" : "has no",
+                      file),
+          "have the runtime write that file, and put it beside the recording or in --jit-maps"};
     }
   }
 
@@ -192,7 +177,7 @@ class Namer {
     ask(location, name.frames);
     name.enters_kernel = enters_kernel(location.symbol);
     name.leaves_program = leaves_program(location.symbol);
-    if (location.symbol.empty()) set_lack(name, names.lack_at(location));
+    if (location.symbol.empty()) name.lack = names.lack_at(location);
   }
 
   void consult_binaries() {
@@ -216,6 +201,24 @@ class Namer {
     });
   }
 
+  void add_frames(Profile& profile) {
+    Interner files(profile.files);
+    Interner functions(profile.functions);
+    Interner frames(profile.frames);
+    for (auto& [stack, kind, object, binary, address, function, places] : questions_) {
+      std::string& called = places.back().function;
+      if (!function.empty()) called = function;
+      if (called.empty()) called = object.starts_with('[') ? object : "[" + object + "]";
+      for (const Place& place : places) {
+        if (place.function.empty()) continue;
+        const Profile::Frame frame{
+            functions.index_of({place.function, object, kind}, hash_of_items(place.function)),
+            files.index_of(place.file), place.line, &place != &places.back()};
+        stack->push_back(frames.index_of(frame, uint64_t{frame.function} << 32 | frame.line));
+      }
+    }
+  }
+
   const std::vector<CodePoint>& points_;
   const Recording& recording_;
   const NameSources& sources_;
@@ -224,7 +227,6 @@ class Namer {
   std::optional<KernelNames> kernel_names_;
   std::optional<KernelNames> guest_names_;
   std::map<uint32_t, std::optional<JitMap>> jit_maps_;
-  std::map<Lack, std::shared_ptr<const Lack>> lacks_;
   std::vector<Question> questions_;
   std::vector<PointName> names_;
 };

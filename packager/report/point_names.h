@@ -1,9 +1,9 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <vector>
 
-#include "report/raw_stacks.h"
+#include "report/raw_samples.h"
 #include "report/report.h"
 
 namespace pack {
@@ -19,10 +19,10 @@ struct PointName {
   // It is the part of an exec or an exit in which the process has no user stack.
   bool leaves_program = false;
   // Set if it has no name.
-  std::shared_ptr<const Lack> lack;
+  std::optional<Lack> lack;
 };
 
-// One for each point. Their frames are added to `profile`.
+// One for each point. Their frames, functions and files are added to `profile`.
 std::vector<PointName> name_points(const std::vector<CodePoint>& points, const Recording& recording,
                                    const NameSources& sources, SymbolFinder& finder,
                                    Profile& profile);

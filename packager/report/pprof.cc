@@ -5,6 +5,7 @@
 #include "archive/codec.h"
 #include "base/text.h"
 #include "report/formats.h"
+#include "report/interner.h"
 
 namespace pack {
 namespace {
@@ -25,31 +26,28 @@ enum Field : protozero::pbf_tag_type {
 
 class Encoder {
  public:
-  explicit Encoder(const Profile& profile) : profile_(profile) { index_of(""); }
+  explicit Encoder(const Summary& summary) : summary_(summary) { index_of(""); }
 
   std::string encode() {
+    const Profile& profile = summary_.profile;
     add_sample_type("samples", "count");
-    add_sample_type(profile_.event, profile_.counts_time ? "nanoseconds" : "count");
-    for (const auto& [stack, counts] : profile_.stacks()) {
+    add_sample_type(profile.event, profile.counts_time ? "nanoseconds" : "count");
+    for (const auto& [stack, counts] : summary_.stacks) {
       if (counts.samples > 0) add_sample(stack, counts.samples, counts.weight, false);
       if (counts.samples_before > 0) {
         add_sample(stack, counts.samples_before, counts.weight_before, true);
       }
     }
-    for (uint32_t frame = 0; frame < profile_.frames().size(); ++frame) add_frame(frame);
-    out_.add_uint64(kDuration, profile_.duration_ns);
-    out_.add_uint64(kComment, index_of(profile_.headline()));
+    for (uint32_t i = 0; i < summary_.functions.size(); ++i) add_function(i);
+    out_.add_uint64(kDuration, profile.duration_ns());
+    out_.add_uint64(kComment, index_of(summary_.headline()));
     out_.add_uint64(kDefaultSampleType, index_of("samples"));
-    for (const std::string& text : strings_) out_.add_string(kString, text);
+    for (const std::string& text : strings_) out_.add_string(kString, printable(text));
     return compress(Compression{Codec::gzip}.with_level(false), bytes_);
   }
 
  private:
-  uint64_t index_of(const std::string& text) {
-    const auto [known, is_new] = indexes_.try_emplace(text, strings_.size());
-    if (is_new) strings_.push_back(printable(text));
-    return known->second;
-  }
+  uint64_t index_of(const std::string& text) { return interner_.index_of(text); }
 
   // Most of its messages are numbers in fields 1, 2 and so on.
   static void add_numbers(pbf_writer& message, std::initializer_list<uint64_t> values) {
@@ -66,44 +64,44 @@ class Encoder {
     add_message(out_, kSampleType, {index_of(type), index_of(unit)});
   }
 
-  void add_sample(const Profile::Stack& stack, uint64_t samples, uint64_t weight, bool is_base) {
+  void add_sample(const Summary::Stack& stack, uint64_t samples, uint64_t weight, bool is_base) {
     std::vector<uint64_t> locations;
     for (size_t i = stack.size() - 1; i > 0; --i) locations.push_back(stack[i] + 1ULL);
     const std::array values{is_base ? -samples : samples, is_base ? -weight : weight};
     pbf_writer sample(out_, kSample);
     sample.add_packed_uint64(1, locations.begin(), locations.end());
     sample.add_packed_uint64(2, values.begin(), values.end());
-    add_message(sample, 3, {index_of("thread"), index_of(profile_.frames()[stack[0]].name)});
+    add_message(sample, 3, {index_of("thread"), index_of(summary_.functions[stack[0]].name)});
     if (is_base) add_message(sample, 3, {index_of("pprof::base"), index_of("true")});
   }
 
-  void add_frame(uint32_t number) {
-    const Frame& frame = profile_.frames()[number];
-    if (frame.kind == FrameKind::thread) return;
+  void add_function(uint32_t number) {
+    const Profile::Function& function = summary_.functions[number];
+    if (function.kind == FrameKind::thread) return;
     const uint64_t id = number + 1ULL;
-    const auto [mapping, is_new] = mappings_.try_emplace(frame.object, mappings_.size() + 1);
+    const auto [mapping, is_new] = mappings_.try_emplace(function.object, mappings_.size() + 1);
     // Saying that it has its functions keeps pprof from looking for the file.
     if (is_new)
-      add_message(out_, kMapping, {mapping->second, 0, 0, 0, index_of(frame.object), 0, 1});
+      add_message(out_, kMapping, {mapping->second, 0, 0, 0, index_of(function.object), 0, 1});
     // With no system name, pprof leaves the name as it is.
-    add_message(out_, kFunction, {id, index_of(frame.name)});
+    add_message(out_, kFunction, {id, index_of(function.name)});
     pbf_writer location(out_, kLocation);
     add_numbers(location, {id, mapping->second});
     add_message(location, 4, {id});
   }
 
-  const Profile& profile_;
+  const Summary& summary_;
   std::string bytes_;
   pbf_writer out_{bytes_};
   Strings strings_;
-  std::map<std::string, uint64_t> indexes_;
+  Interner<std::string> interner_{strings_};
   std::map<std::string, uint64_t> mappings_;
 };
 
 }  // namespace
 
-std::string pprof_profile(const Profile& profile) {
-  return Encoder(profile).encode();
+std::string pprof_profile(const Summary& summary) {
+  return Encoder(summary).encode();
 }
 
 }  // namespace pack

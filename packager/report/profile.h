@@ -1,37 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace pack {
 
 enum class FrameKind : uint8_t { thread, user, kernel, guest_user, guest_kernel, hypervisor };
-std::string to_string(FrameKind kind);
-
-// A function, or at the root of each stack the thread's name.
-struct Frame {
-  // For code that has none, where it is, in brackets: "[libc.so.6]".
-  std::string name;
-  // "libc.so.6", "[kernel]", "[virtio_blk]"
-  std::string object;
-  FrameKind kind = FrameKind::user;
-  // Wherever it appears.
-  bool is_inlined = false;
-};
-
-struct Counts {
-  uint64_t samples = 0;
-  // The sum of their periods: nanoseconds or events.
-  uint64_t weight = 0;
-  // The same in the recording that this one is compared with.
-  uint64_t samples_before = 0;
-  uint64_t weight_before = 0;
-
-  Counts& operator+=(const Counts& other);
-};
 
 // How far the stacks can be trusted. All in samples.
 struct Quality {
@@ -51,39 +26,60 @@ struct Quality {
   std::vector<Shortfall> shortfalls;
 };
 
-// Named stacks and how often each was seen. Every output format is made from this alone.
-class Profile {
- public:
-  // Indexes of frames, from the thread's name to the innermost function.
+// The samples of one event, with names. Each table holds a value once, and the others refer to it
+// by its index. No order depends on how many threads made the profile.
+struct Profile {
+  struct Function {
+    // For code that has none, where it is, in brackets: "[libc.so.6]".
+    std::string name;
+    // "libc.so.6", "[kernel]", "[virtio_blk]"
+    std::string object;
+    FrameKind kind = FrameKind::user;
+    bool operator==(const Function&) const = default;
+  };
+  // The line of a function that ran, or that made a call.
+  struct Frame {
+    uint32_t function = 0;
+    // Where no DWARF says, the file's name is empty and the line is 0.
+    uint32_t file = 0;
+    uint32_t line = 0;
+    bool is_inlined = false;
+    bool operator==(const Frame&) const = default;
+  };
+  // Frames, from the outermost to the innermost. Never empty.
   using Stack = std::vector<uint32_t>;
-
-  uint32_t add_frame(const Frame& frame);
-  void add_stack(const Stack& stack, const Counts& counts);
-  // Makes `before` the recording that this one is compared with.
-  void compare_with(const Profile& before);
-
-  const std::vector<Frame>& frames() const { return frames_; }
-  const std::map<Stack, Counts>& stacks() const { return stacks_; }
-  const Counts& total() const { return total_; }
-  bool is_comparison() const { return !name_before.empty(); }
-  // "perf.data: 581 samples of cpu-clock over 2.9 s"
-  std::string headline() const;
+  // A thread that changes its name is here once for each.
+  struct Thread {
+    std::string name;
+    uint32_t pid = 0;
+    uint32_t tid = 0;
+    auto operator<=>(const Thread&) const = default;
+  };
+  struct Sample {
+    // In nanoseconds if `has_times`, else only an order.
+    uint64_t time = 0;
+    uint32_t thread = 0;
+    uint32_t stack = 0;
+    // Its period: nanoseconds if `counts_time`, else events.
+    uint64_t weight = 0;
+    auto operator<=>(const Sample&) const = default;
+  };
 
   std::string name;
-  std::string name_before;
   std::string event;
   bool counts_time = false;
-  uint64_t duration_ns = 0;
-  Quality quality;
+  bool has_times = false;
+  std::vector<std::string> files{};
+  std::vector<Function> functions{};
+  std::vector<Frame> frames{};
+  std::vector<Stack> stacks{};
+  // In the order of their names.
+  std::vector<Thread> threads{};
+  // In the order of time. Never empty.
+  std::vector<Sample> samples{};
+  Quality quality{};
 
- private:
-  std::vector<Frame> frames_;
-  std::map<std::tuple<std::string, std::string, FrameKind>, uint32_t> frame_numbers_;
-  std::map<Stack, Counts> stacks_;
-  Counts total_;
+  uint64_t duration_ns() const { return has_times ? samples.back().time - samples[0].time : 0; }
 };
-
-// From 0 to 100; 0 of nothing is 0.
-double percent(uint64_t part, uint64_t whole);
 
 }  // namespace pack

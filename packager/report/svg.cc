@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "base/xml.h"
-#include "report/call_tree.h"
 #include "report/formats.h"
 
 namespace pack {
@@ -46,11 +45,12 @@ std::string fitted(const std::string& name, double width) {
 
 class Drawing {
  public:
-  explicit Drawing(const Profile& profile) : profile_(profile), nodes_(call_tree(profile)) {
+  explicit Drawing(const Summary& summary) : summary_(summary), nodes_(summary.call_tree()) {
     std::vector<double> next_x{kMargin};
     for (const CallNode& node : nodes_) {
       // A comparison gives both recordings room, so that what is gone still shows.
-      const double share = profile.is_comparison() ? (after(node) + before(node)) / 2 : after(node);
+      double share = summary.share(node.total);
+      if (summary.is_comparison()) share = (share + summary.share_before(node.total)) / 2;
       const Box box{&node, next_x[node.depth], share / 100 * (kWidth - 2 * kMargin)};
       next_x.resize(node.depth + 2);
       next_x[node.depth] += box.width;
@@ -58,7 +58,7 @@ class Drawing {
       if (box.width < kNarrowest) continue;
       boxes_.push_back(box);
       height_ = std::max(height_, kHeader + kMargin + kRow * (node.depth + 1));
-      largest_change_ = std::max(largest_change_, std::abs(after(node) - before(node)));
+      largest_change_ = std::max(largest_change_, std::abs(summary.change(node.total)));
     }
   }
 
@@ -70,26 +70,19 @@ class Drawing {
 <rect width="{0}" height="{1}" fill="#fff"/>
 <text x="{3}" y="22" font-size="15">{2}</text>
 {4})",
-        kWidth, height_, xml_text(profile_.headline()), kMargin, legend());
+        kWidth, height_, xml_text(summary_.headline()), kMargin, legend());
     for (const Box& box : boxes_) text += draw(box);
     return text + "</svg>\n";
   }
 
  private:
-  double after(const CallNode& node) const {
-    return percent(node.total.samples, profile_.total().samples);
-  }
-  double before(const CallNode& node) const {
-    return percent(node.total.samples_before, profile_.total().samples_before);
-  }
-
   std::string legend() const {
     std::map<std::string, std::string> keys;
     for (const Box& box : boxes_) {
-      const FrameKind kind = profile_.frames()[box.node->frame].kind;
+      const FrameKind kind = summary_.functions[box.node->function].kind;
       keys[to_string(kind)] = kColours.at(static_cast<size_t>(kind));
     }
-    if (profile_.is_comparison()) {
+    if (summary_.is_comparison()) {
       keys = {{"more", colour_of_change(1, 1)}, {"less", colour_of_change(-1, 1)}};
     }
     std::string text;
@@ -106,25 +99,27 @@ class Drawing {
 
   std::string draw(const Box& box) const {
     const CallNode& node = *box.node;
-    const Frame& frame = profile_.frames()[node.frame];
+    const Summary::Function& function = summary_.functions[node.function];
     const double y = height_ - kMargin - kRow * (node.depth + 1);
-    std::string tip = fmt::format("{} ({}, {:.2f}%", frame.name,
-                                  count_of(node.total.samples, "sample"), after(node));
-    if (profile_.is_comparison()) tip += fmt::format("; was {:.2f}%", before(node));
-    const std::string label = fitted(frame.name, box.width);
+    std::string tip =
+        fmt::format("{} ({}, {:.2f}%", function.name, count_of(node.total.samples, "sample"),
+                    summary_.share(node.total));
+    if (summary_.is_comparison())
+      tip += fmt::format("; was {:.2f}%", summary_.share_before(node.total));
+    const std::string label = fitted(function.name, box.width);
     return fmt::format(
         R"(<g><title>{}</title><rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" rx="2" fill="{}"/>{}</g>)"
         "\n",
-        xml_text(tip + ") " + frame.object), box.x, y, box.width - (box.width > 2 ? 1 : 0),
+        xml_text(tip + ") " + function.object), box.x, y, box.width - (box.width > 2 ? 1 : 0),
         kRow - 1,
-        profile_.is_comparison() ? colour_of_change(after(node) - before(node), largest_change_)
-                                 : kColours.at(static_cast<size_t>(frame.kind)),
+        summary_.is_comparison() ? colour_of_change(summary_.change(node.total), largest_change_)
+                                 : kColours.at(static_cast<size_t>(function.kind)),
         label.empty() ? ""
                       : fmt::format(R"(<text x="{:.1f}" y="{}">{}</text>)", box.x + 3, y + 13,
                                     xml_text(label)));
   }
 
-  const Profile& profile_;
+  const Summary& summary_;
   std::vector<CallNode> nodes_;
   std::vector<Box> boxes_;
   double height_ = kHeader + kMargin;
@@ -133,8 +128,8 @@ class Drawing {
 
 }  // namespace
 
-std::string svg_flame_graph(const Profile& profile) {
-  return Drawing(profile).svg();
+std::string svg_flame_graph(const Summary& summary) {
+  return Drawing(summary).svg();
 }
 
 }  // namespace pack

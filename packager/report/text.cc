@@ -14,93 +14,87 @@ constexpr size_t kWidestName = 60;
 constexpr size_t kMostShortfalls = 6;
 
 struct Row {
-  const Frame* frame = nullptr;
+  const Summary::Function* function = nullptr;
   Counts self{};
   Counts total{};
 };
 
-std::vector<Row> rows_of(const Profile& profile) {
-  std::vector<Row> rows(profile.frames().size());
-  std::vector<const Profile::Stack*> counted_for(rows.size());
-  for (const auto& [stack, counts] : profile.stacks()) {
+std::vector<Row> rows_of(const Summary& summary) {
+  std::vector<Row> rows(summary.functions.size());
+  std::vector<const Summary::Stack*> counted_for(rows.size());
+  for (const auto& [stack, counts] : summary.stacks) {
     rows[stack.back()].self += counts;
     for (size_t i = 1; i < stack.size(); ++i) {
-      rows[stack[i]].frame = &profile.frames()[stack[i]];
+      rows[stack[i]].function = &summary.functions[stack[i]];
       // A recursive function counts once.
       if (std::exchange(counted_for[stack[i]], &stack) != &stack) rows[stack[i]].total += counts;
     }
   }
-  std::erase_if(rows, [](const Row& row) { return row.frame == nullptr; });
+  std::erase_if(rows, [](const Row& row) { return row.function == nullptr; });
   return rows;
 }
 
-double change_of(const Counts& part, const Counts& whole) {
-  return percent(part.samples, whole.samples) - percent(part.samples_before, whole.samples_before);
+std::string label_of(const Summary::Function& function) {
+  return printable(function.name) + (function.is_inlined ? " (inlined)" : "");
 }
 
-std::string label_of(const Frame& frame) {
-  return printable(frame.name) + (frame.is_inlined ? " (inlined)" : "");
-}
-
-std::string table_of(const Profile& profile, size_t top) {
-  const Counts& all = profile.total();
-  std::vector<Row> rows = rows_of(profile);
+std::string table_of(const Summary& summary, size_t top) {
+  std::vector<Row> rows = rows_of(summary);
   const auto heat = [&](const Counts& counts) {
-    return profile.is_comparison() ? std::abs(change_of(counts, all))
-                                   : percent(counts.samples, all.samples);
+    return summary.is_comparison() ? std::abs(summary.change(counts)) : summary.share(counts);
   };
   std::ranges::sort(rows, [&](const Row& a, const Row& b) {
-    return std::tuple(heat(b.self), heat(b.total), a.frame->name, a.frame->object) <
-           std::tuple(heat(a.self), heat(a.total), b.frame->name, b.frame->object);
+    return std::tuple(heat(b.self), heat(b.total), a.function->name, a.function->object) <
+           std::tuple(heat(a.self), heat(a.total), b.function->name, b.function->object);
   });
   const size_t left_out = rows.size() - std::min(top, rows.size());
   rows.resize(rows.size() - left_out);
   size_t width = 8;
   for (const Row& row : rows) {
-    width = std::clamp(label_of(*row.frame).size(), width, kWidestName);
+    width = std::clamp(label_of(*row.function).size(), width, kWidestName);
   }
 
   std::string text = fmt::format("{:>7} {:>8} {:>7} {:>8}  {:<{}}  in\n", "self",
-                                 profile.is_comparison() ? "change" : "samples", "total",
-                                 profile.is_comparison() ? "change" : "samples", "function", width);
+                                 summary.is_comparison() ? "change" : "samples", "total",
+                                 summary.is_comparison() ? "change" : "samples", "function", width);
   const auto columns = [&](const Counts& counts) {
-    return fmt::format("{:6.1f}% {:>8}", percent(counts.samples, all.samples),
-                       profile.is_comparison() ? fmt::format("{:+.1f}", change_of(counts, all))
+    return fmt::format("{:6.1f}% {:>8}", summary.share(counts),
+                       summary.is_comparison() ? fmt::format("{:+.1f}", summary.change(counts))
                                                : std::to_string(counts.samples));
   };
   for (const Row& row : rows) {
     text += fmt::format("{} {}  {:<{}}  {}\n", columns(row.self), columns(row.total),
-                        label_of(*row.frame), width, printable(row.frame->object));
+                        label_of(*row.function), width, printable(row.function->object));
   }
   if (left_out > 0) text += fmt::format("and {} more, which --top shows\n", left_out);
   return text;
 }
 
-std::string shares_by_kind(const Profile& profile) {
-  std::map<FrameKind, uint64_t> samples;
-  for (const auto& [stack, counts] : profile.stacks()) {
-    if (counts.samples > 0) samples[profile.frames()[stack.back()].kind] += counts.samples;
+std::string shares_by_kind(const Summary& summary) {
+  std::map<FrameKind, Counts> by_kind;
+  for (const auto& [stack, counts] : summary.stacks) {
+    if (counts.samples > 0) by_kind[summary.functions[stack.back()].kind] += counts;
   }
   const bool has_guest =
-      samples.contains(FrameKind::guest_kernel) || samples.contains(FrameKind::guest_user);
+      by_kind.contains(FrameKind::guest_kernel) || by_kind.contains(FrameKind::guest_user);
   Strings shares;
-  for (const auto& [kind, count] : samples) {
-    shares.push_back(fmt::format("{:.1f}% {}{}", percent(count, profile.total().samples),
+  for (const auto& [kind, counts] : by_kind) {
+    shares.push_back(fmt::format("{:.1f}% {}{}", summary.share(counts),
                                  has_guest && kind <= FrameKind::kernel ? "host " : "",
                                  to_string(kind)));
   }
   return join(shares, ", ");
 }
 
-std::string hottest_stack(const Profile& profile) {
+std::string hottest_stack(const Summary& summary) {
   const auto& [stack, counts] = *std::ranges::max_element(
-      profile.stacks(), {}, [](const auto& entry) { return entry.second.samples; });
+      summary.stacks, {}, [](const auto& entry) { return entry.second.samples; });
   std::string text =
-      fmt::format("The hottest stack, in {}, has {}:\n", printable(profile.frames()[stack[0]].name),
-                  count_of(counts.samples, "sample"));
+      fmt::format("The hottest stack, in {}, has {}:\n",
+                  printable(summary.functions[stack[0]].name), count_of(counts.samples, "sample"));
   for (size_t i = 1; i < stack.size(); ++i) {
-    const Frame& frame = profile.frames()[stack[i]];
-    text += fmt::format("  {:<44}  {}\n", label_of(frame), printable(frame.object));
+    const Summary::Function& function = summary.functions[stack[i]];
+    text += fmt::format("  {:<44}  {}\n", label_of(function), printable(function.object));
   }
   return text;
 }
@@ -113,14 +107,14 @@ std::string share(uint64_t part, uint64_t whole) {
 
 }  // namespace
 
-std::string text_report(const Profile& profile, size_t top) {
-  return fmt::format("{}\n{}\n\n{}\n{}", profile.headline(), shares_by_kind(profile),
-                     table_of(profile, top), hottest_stack(profile));
+std::string text_report(const Summary& summary, size_t top) {
+  return fmt::format("{}\n{}\n\n{}\n{}", summary.headline(), shares_by_kind(summary),
+                     table_of(summary, top), hottest_stack(summary));
 }
 
 std::string quality_report(const Profile& profile) {
   const Quality& quality = profile.quality;
-  const uint64_t all = profile.total().samples;
+  const uint64_t all = profile.samples.size();
   std::string text =
       fmt::format("{} of {} ({}) are fully unwound and named", quality.unwound_and_named,
                   count_of(all, "sample"), share(quality.unwound_and_named, all));

@@ -1,23 +1,12 @@
-#include "report/raw_stacks.h"
+#include "report/raw_samples.h"
 
-#include <unordered_map>
+#include <numeric>
 
 #include "base/parallel.h"
+#include "report/interner.h"
 
 namespace pack {
 namespace {
-
-struct StackHash {
-  size_t operator()(const RawStack& stack) const {
-    const std::hash<std::string_view> hash;
-    return hash(stack.thread) ^ hash({reinterpret_cast<const char*>(stack.points.data()),
-                                      stack.points.size() * sizeof(uint32_t)});
-  }
-};
-
-struct PointHash {
-  size_t operator()(const CodePoint& point) const { return point.address; }
-};
 
 std::string_view thread_name(const Timeline& timeline, const Sample& sample) {
   for (const uint32_t id : {sample.tid, sample.pid}) {
@@ -26,7 +15,7 @@ std::string_view thread_name(const Timeline& timeline, const Sample& sample) {
   return sample.pid == 0 ? "swapper" : "[unknown]";
 }
 
-// What one thread has seen, with numbers of its own for the points.
+// What one thread has seen, in tables of its own.
 class Tally {
  public:
   Tally(const Recording& recording, SymbolFinder& finder)
@@ -41,7 +30,6 @@ class Tally {
   }
 
   void add(const Sample& sample, std::string_view thread) {
-    stack_.thread = thread;
     stack_.points.clear();
     stack_.gap = Gap::none;
     stack_.gap_after = stack_.inferred = 0;
@@ -56,24 +44,14 @@ class Tally {
       add_unmapped(sample.domain, sample.address, false, sample.time);
     }
     if (is_own) add_user_part(unwinder_.unwind(sample), sample.pid);
-    stacks[stack_] += {1, sample.period};
-    first_time = std::min(first_time, sample.time);
-    last_time = std::max(last_time, sample.time);
+    seen.samples.push_back(
+        {sample.time, threads_.index_of({std::string(thread), sample.pid, sample.tid}, sample.tid),
+         stacks_.index_of(stack_, hash_of_items(stack_.points)), sample.period});
   }
 
-  std::vector<CodePoint> points;
-  std::unordered_map<RawStack, Counts, StackHash> stacks;
-  uint64_t first_time = UINT64_MAX;
-  uint64_t last_time = 0;
+  RawSamples seen;
 
  private:
-  static constexpr uint32_t kUnnumbered = UINT32_MAX;
-
-  uint32_t number(const CodePoint& point) {
-    points.push_back(point);
-    return static_cast<uint32_t>(points.size() - 1);
-  }
-
   // The memory of a BPF program is used again, so the time decides.
   size_t generated_at(uint64_t address, uint64_t time) const {
     const std::vector<RecordedKernel::Part>& parts = recording_.kernel.generated;
@@ -94,10 +72,8 @@ class Tally {
                nullptr, has_names ? address : 0, is_return});
   }
 
-  void add_point(const CodePoint& point) {
-    const auto [known, is_new] = point_numbers_.try_emplace(point);
-    if (is_new) known->second = number(point);
-    stack_.points.push_back(known->second);
+  uint32_t add_point(const CodePoint& point) {
+    return stack_.points.emplace_back(points_.index_of(point, point.address));
   }
 
   void add_user_part(const UserStack& user, uint32_t pid) {
@@ -105,32 +81,56 @@ class Tally {
     stack_.gap_after =
         user.sites.empty() ? 0 : static_cast<uint32_t>(stack_.points.size()) + user.gap_after;
     stack_.inferred = user.inferred;
-    site_numbers_.resize(unwinder_.sites().size(), kUnnumbered);
+    point_of_site_.resize(unwinder_.sites().size());
     for (const Site* site : user.sites) {
+      std::optional<uint32_t>& known = point_of_site_[site->number];
       if (site->file != Site::kNoFile && recording_.files[site->file].anonymous_in) {
         add_point({.file = site->file, .address = site->facts.address, .pid = pid});
-        continue;
+      } else if (known) {
+        stack_.points.push_back(*known);
+      } else {
+        known = add_point({Domain::user, site->file, site->guide ? &site->guide->binary() : nullptr,
+                           site->facts.address, false, site->facts.is_root});
       }
-      uint32_t& known = site_numbers_[site->number];
-      if (known == kUnnumbered) {
-        known = number({Domain::user, site->file, site->guide ? &site->guide->binary() : nullptr,
-                        site->facts.address, false, site->facts.is_root});
-      }
-      stack_.points.push_back(known);
     }
   }
 
   const Recording& recording_;
   Unwinder unwinder_;
   RangeMap<size_t> generated_;
-  std::unordered_map<CodePoint, uint32_t, PointHash> point_numbers_;
-  std::vector<uint32_t> site_numbers_;
+  std::vector<std::optional<uint32_t>> point_of_site_;
+  Interner<CodePoint> points_{seen.points};
+  Interner<RawStack> stacks_{seen.stacks};
+  Interner<Profile::Thread> threads_{seen.threads};
   RawStack stack_;
 };
 
+// Returns the index that the first of `more` gets.
+template <typename Value>
+uint32_t append(std::vector<Value>& table, std::vector<Value>& more) {
+  const auto start = static_cast<uint32_t>(table.size());
+  std::ranges::move(more, std::back_inserter(table));
+  return start;
+}
+
+// Sorts a table and drops its repeats. Returns the new index for each old one.
+template <typename Value>
+std::vector<uint32_t> sort_table(std::vector<Value>& table) {
+  std::vector<Value> old = std::exchange(table, {});
+  std::vector<uint32_t> order(old.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, [&](uint32_t a, uint32_t b) { return old[a] < old[b]; });
+  std::vector<uint32_t> indexes(old.size());
+  for (const uint32_t i : order) {
+    if (table.empty() || table.back() != old[i]) table.push_back(std::move(old[i]));
+    indexes[i] = static_cast<uint32_t>(table.size() - 1);
+  }
+  return indexes;
+}
+
 }  // namespace
 
-RawStacks gather_stacks(const Recording& recording, const Filter& filter, SymbolFinder& finder) {
+RawSamples gather_samples(const Recording& recording, const Filter& filter, SymbolFinder& finder) {
   std::deque<Tally> tallies;
   for (unsigned i = 0; i < jobs(); ++i) tallies.emplace_back(recording, finder);
   recording.for_each_sample(tallies.size(), [&](size_t worker, const Sample& sample) {
@@ -138,27 +138,31 @@ RawStacks gather_stacks(const Recording& recording, const Filter& filter, Symbol
     if (filter.takes(sample, thread)) tallies[worker].add(sample, thread);
   });
 
-  RawStacks all;
-  for (const Tally& tally : tallies) {
-    all.points.insert(all.points.end(), tally.points.begin(), tally.points.end());
-    all.first_time = std::min(all.first_time, tally.first_time);
-    all.last_time = std::max(all.last_time, tally.last_time);
-  }
-  std::ranges::sort(all.points);
-  all.points.erase(std::unique(all.points.begin(), all.points.end()), all.points.end());
-  for (Tally& tally : tallies) {
-    std::vector<uint32_t> numbers;
-    numbers.reserve(tally.points.size());
-    for (const CodePoint& point : tally.points) {
-      numbers.push_back(
-          static_cast<uint32_t>(std::ranges::lower_bound(all.points, point) - all.points.begin()));
+  RawSamples all;
+  for (; !tallies.empty(); tallies.pop_front()) {
+    RawSamples& seen = tallies.front().seen;
+    const uint32_t first_point = append(all.points, seen.points);
+    for (RawStack& stack : seen.stacks) {
+      for (uint32_t& point : stack.points) point += first_point;
     }
-    while (!tally.stacks.empty()) {
-      auto entry = tally.stacks.extract(tally.stacks.begin());
-      for (uint32_t& point : entry.key().points) point = numbers[point];
-      all.stacks.emplace_back(std::move(entry.key()), entry.mapped());
+    const uint32_t first_stack = append(all.stacks, seen.stacks);
+    const uint32_t first_thread = append(all.threads, seen.threads);
+    for (const auto& [time, thread, stack, weight] : seen.samples) {
+      all.samples.push_back({time, first_thread + thread, first_stack + stack, weight});
     }
   }
+
+  // Sorting leaves no trace of how the threads shared the work.
+  const std::vector<uint32_t> points = sort_table(all.points);
+  for (RawStack& stack : all.stacks) {
+    for (uint32_t& point : stack.points) point = points[point];
+  }
+  const std::vector<uint32_t> stacks = sort_table(all.stacks);
+  const std::vector<uint32_t> threads = sort_table(all.threads);
+  for (Profile::Sample& sample : all.samples) {
+    sample = {sample.time, threads[sample.thread], stacks[sample.stack], sample.weight};
+  }
+  std::ranges::sort(all.samples);
   return all;
 }
 

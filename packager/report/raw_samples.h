@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string_view>
 #include <vector>
 
 #include "report/filter.h"
@@ -28,7 +27,6 @@ struct CodePoint {
 };
 
 struct RawStack {
-  std::string_view thread;
   // Indexes of points, innermost first.
   std::vector<uint32_t> points;
   Gap gap = Gap::none;
@@ -36,19 +34,18 @@ struct RawStack {
   uint32_t gap_after = 0;
   uint32_t inferred = 0;
 
-  bool operator==(const RawStack&) const = default;
+  auto operator<=>(const RawStack&) const = default;
 };
 
-// The distinct stacks of a recording, before they have names.
-struct RawStacks {
-  // Sorted.
+// The tables of a profile before its code has names. Each is sorted.
+struct RawSamples {
   std::vector<CodePoint> points;
-  std::vector<std::pair<RawStack, Counts>> stacks;
-  uint64_t first_time = UINT64_MAX;
-  uint64_t last_time = 0;
+  std::vector<RawStack> stacks;
+  std::vector<Profile::Thread> threads;
+  std::vector<Profile::Sample> samples;
 };
 
 // Unwinds on every core.
-RawStacks gather_stacks(const Recording& recording, const Filter& filter, SymbolFinder& finder);
+RawSamples gather_samples(const Recording& recording, const Filter& filter, SymbolFinder& finder);
 
 }  // namespace pack
