@@ -8,6 +8,9 @@ add_executable(unit-tests ${sources})
 target_compile_options(unit-tests PRIVATE -O0)
 target_link_libraries(unit-tests PRIVATE pack_build GTest::gtest_main rapidcheck)
 target_precompile_headers(unit-tests PRIVATE <filesystem> <fmt/core.h> <gtest/gtest.h>)
+# The tests look up lines in this one.
+set_source_files_properties(unit/report/own_code.cc PROPERTIES COMPILE_OPTIONS -g
+                            SKIP_PRECOMPILE_HEADERS ON)
 add_test(NAME unit COMMAND unit-tests)
 set_tests_properties(unit PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 

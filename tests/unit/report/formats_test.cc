@@ -1,0 +1,242 @@
+#include "report/formats.h"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <protozero/pbf_reader.hpp>
+
+#include "archive/decoder.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "report/interner.h"
+
+namespace pack {
+namespace {
+
+enum : uint32_t { kMain, kParseAt20, kParseAt21, kPeek, kRead };
+
+// Each sample is a thread and a stack. They come a quarter of a second apart, and weigh 100, 200...
+Profile profile_of(const std::string& name,
+                   const std::vector<std::pair<uint32_t, Profile::Stack>>& samples) {
+  Profile profile{name, "cpu-clock", true, true};
+  profile.files = {"app.c", ""};
+  profile.functions = {
+      {"main", "app"}, {"parse", "app"}, {"peek", "app"}, {"read", "[kernel]", FrameKind::kernel}};
+  profile.frames = {{0, 0, 10}, {1, 0, 20}, {1, 0, 21}, {2, 0, 30, true}, {3, 1, 0}};
+  profile.threads = {{"app", 7, 7}, {"app", 7, 8}, {"io", 7, 9}};
+  Interner stacks(profile.stacks);
+  for (const auto& [thread, stack] : samples) {
+    const uint64_t count = profile.samples.size();
+    profile.samples.push_back(
+        {count * 250'000'000, thread, stacks.index_of(stack), 100 + count * 100});
+  }
+  return profile;
+}
+
+class Formats : public testing::Test {
+ protected:
+  Formats() {
+    // Its functions have other indexes, and one is gone since.
+    old_.functions = {{"parse", "app"}, {"main", "app"}, {"gone", "app"}};
+    old_.frames = {{1}, {0}, {2}};
+  }
+
+  Profile new_ = profile_of("new.data", {{0, {kMain, kParseAt20}},
+                                         {1, {kMain, kParseAt21}},
+                                         {0, {kMain, kParseAt20, kParseAt21, kPeek}},
+                                         {2, {kMain, kRead}}});
+  Profile old_ = profile_of("old.data", {{0, {0, 1}}, {0, {0, 2}}});
+};
+
+std::string between(const std::string& text, std::string_view start, std::string_view end) {
+  const size_t from = text.find(start) + start.size();
+  return text.substr(from, text.find(end, from) - from);
+}
+
+// "NAME X WIDTH FILL" for each box.
+Strings boxes_in(const std::string& svg) {
+  Strings boxes;
+  for (const std::string_view view : split(svg, '\n')) {
+    const std::string line(view);
+    if (!line.starts_with("<g>")) continue;
+    boxes.push_back(fmt::format("{} {} {} {}", between(line, "<title>", " ("),
+                                between(line, " x=\"", "\""), between(line, "width=\"", "\""),
+                                between(line, "fill=\"", "\"")));
+  }
+  return boxes;
+}
+
+// The numbers in a message of pprof's, by field.
+std::map<uint32_t, uint64_t> numbers_in(protozero::pbf_reader message) {
+  std::map<uint32_t, uint64_t> numbers;
+  while (message.next()) {
+    const uint32_t field = message.tag();
+    numbers[field] = message.wire_type() == protozero::pbf_wire_type::varint
+                         ? message.get_uint64()
+                         : numbers_in(message.get_message()).at(1);
+  }
+  return numbers;
+}
+
+// The sample types, and then each sample's functions, values and labels.
+Strings read_pprof(const std::string& file) {
+  const Bytes bytes = decompress(Codec::gzip, Bytes(file));
+  std::map<uint32_t, Strings> fields;
+  for (protozero::pbf_reader reader(bytes.data(), bytes.size()); reader.next();) {
+    Strings& values = fields[reader.tag()];
+    values.push_back(reader.wire_type() == protozero::pbf_wire_type::varint
+                         ? std::to_string(reader.get_uint64())
+                         : reader.get_string());
+  }
+  const auto by_id = [&](uint32_t table, uint64_t id, uint32_t field) {
+    for (const std::string& message : fields[table]) {
+      const auto numbers = numbers_in(protozero::pbf_reader(message));
+      if (numbers.at(1) == id) return numbers.at(field);
+    }
+    return uint64_t{0};
+  };
+  const auto pair_in = [&](protozero::pbf_reader message) {
+    const auto numbers = numbers_in(message);
+    return fields[6].at(numbers.at(1)) + "=" + fields[6].at(numbers.at(2));
+  };
+  Strings lines{"duration=" + fields[10].at(0)};
+  for (const std::string& type : fields[1]) lines.push_back(pair_in(protozero::pbf_reader(type)));
+  for (const std::string& message : fields[2]) {
+    Strings parts;
+    for (protozero::pbf_reader sample(message); sample.next();) {
+      if (sample.tag() == 1) {
+        for (const uint64_t location : sample.get_packed_uint64()) {
+          parts.push_back(fields[6].at(by_id(5, by_id(4, location, 4), 2)));
+        }
+      } else if (sample.tag() == 2) {
+        for (const int64_t value : sample.get_packed_int64())
+          parts.push_back(std::to_string(value));
+      } else {
+        parts.push_back(pair_in(sample.get_message()));
+      }
+    }
+    lines.push_back(join(parts, " "));
+  }
+  return lines;
+}
+
+TEST(Interner, ValuesWithOneHashKeepTheirOwnIndexes) {
+  Strings table;
+  Interner interner(table);
+  EXPECT_EQ(interner.index_of("a", 1), 0U);
+  EXPECT_EQ(interner.index_of("b", 1), 1U);
+  EXPECT_EQ(interner.index_of("a", 1), 0U);
+  EXPECT_EQ(table, (Strings{"a", "b"}));
+}
+
+TEST_F(Formats, FoldedJoinsTheLinesOfAFunctionAndTheThreadsOfAName) {
+  EXPECT_EQ(folded_stacks(Summary(new_)),
+            "app;main;parse 2\napp;main;parse;parse;peek 1\nio;main;read 1\n");
+}
+
+TEST_F(Formats, FoldedHasTheEarlierCountFirst) {
+  EXPECT_EQ(folded_stacks(Summary(new_, &old_)),
+            "app;main;gone 1 0\napp;main;parse 1 2\napp;main;parse;parse;peek 0 1\n"
+            "io;main;read 0 1\n");
+}
+
+TEST_F(Formats, TextCountsARecursiveFunctionOnce) {
+  EXPECT_EQ(text_report(Summary(new_), 25), R"(new.data: 4 samples of cpu-clock over 0.75 s
+75.0% user, 25.0% kernel
+
+   self  samples   total  samples  function        in
+  50.0%        2   75.0%        3  parse           app
+  25.0%        1   25.0%        1  peek (inlined)  app
+  25.0%        1   25.0%        1  read            [kernel]
+   0.0%        0  100.0%        4  main            app
+
+The hottest stack, in app, has 2 samples:
+  main                                          app
+  parse                                         app
+)");
+}
+
+TEST_F(Formats, TextComparesSharesWithTheLargestChangeFirst) {
+  EXPECT_EQ(between(text_report(Summary(new_, &old_), 2), "", "\nThe hottest"),
+            R"(new.data: 4 samples of cpu-clock over 0.75 s, against 2 in old.data
+75.0% user, 25.0% kernel
+
+   self   change   total   change  function        in
+   0.0%    -50.0    0.0%    -50.0  gone            app
+  25.0%    +25.0   25.0%    +25.0  peek (inlined)  app
+and 3 more, which --top shows
+)");
+}
+
+TEST_F(Formats, AFunctionThatIsAlsoCalledIsNotShownAsInlined) {
+  old_.functions[2].name = "peek";
+  const std::string text = text_report(Summary(new_, &old_), 25);
+  EXPECT_TRUE(contains(text, "  25.0%    -25.0   25.0%    -25.0  peek      app\n")) << text;
+}
+
+TEST_F(Formats, SvgBoxesAreAsWideAsTheirShares) {
+  EXPECT_EQ(
+      boxes_in(svg_flame_graph(Summary(new_))),
+      (Strings{"app 10.0 884.0 #c9ced6", "main 10.0 884.0 #f6b35e", "parse 10.0 884.0 #f6b35e",
+               "parse 10.0 294.0 #f6b35e", "peek 10.0 294.0 #f6b35e", "io 895.0 294.0 #c9ced6",
+               "main 895.0 294.0 #f6b35e", "read 895.0 294.0 #7dbdf0"}));
+}
+
+TEST_F(Formats, SvgShowsWhatIsGoneInBlueAndWhatGrewInRed) {
+  const Strings boxes = boxes_in(svg_flame_graph(Summary(new_, &old_)));
+  EXPECT_EQ(boxes.at(2), "gone 10.0 294.0 rgb(105,105,245)");
+  EXPECT_EQ(boxes.at(3), "parse 305.0 736.5 rgb(245,143,143)");
+}
+
+TEST_F(Formats, HtmlHoldsTheCallTree) {
+  const std::string page = html_flame_graph(Summary(new_, &old_));
+  const Json data = Json::parse("{\"headline\"" + between(page, "{\"headline\"", "</script>"), "");
+  EXPECT_TRUE(data["isComparison"].flag());
+  const std::vector<Json> frames = data["frames"].items();
+  const std::vector<Json> nodes = data["nodes"].items();
+  Strings seen;
+  for (size_t i = 0; i < nodes.size(); i += 4) {
+    seen.push_back(fmt::format("{} {} {} {}", nodes[i + 1].number(),
+                               join(frames.at(nodes[i].number()).texts(), "|"),
+                               nodes[i + 2].number(), nodes[i + 3].number()));
+  }
+  EXPECT_EQ(seen, (Strings{"0 app||thread| 0 0", "1 main|app|user| 0 0", "2 gone|app|user| 0 1",
+                           "2 parse|app|user| 2 1", "3 parse|app|user| 0 0",
+                           "4 peek|app|user|inlined 1 0", "0 io||thread| 0 0",
+                           "1 main|app|user| 0 0", "2 read|[kernel]|kernel| 1 0"}));
+}
+
+TEST_F(Formats, PprofHasSamplesAndWeightsAndTheEarlierOnesBelowZero) {
+  EXPECT_EQ(
+      read_pprof(pprof_profile(Summary(new_, &old_))),
+      (Strings{"duration=750000000", "samples=count", "cpu-clock=nanoseconds",
+               "parse main 2 300 thread=app", "parse main -1 -100 thread=app pprof::base=true",
+               "peek parse parse main 1 300 thread=app",
+               "gone main -1 -200 thread=app pprof::base=true", "read main 1 400 thread=io"}));
+}
+
+TEST_F(Formats, NoNameBreaksAFormat) {
+  new_.functions[3].name = "</script>[u8; 4]&";
+  const Summary summary(new_);
+  EXPECT_TRUE(folded_stacks(summary).ends_with("io;main;</script>[u8: 4]& 1\n"));
+  EXPECT_EQ(boxes_in(svg_flame_graph(summary)).back(),
+            "&lt;/script&gt;[u8; 4]&amp; 895.0 294.0 #7dbdf0");
+  EXPECT_TRUE(contains(html_flame_graph(summary), R"("\u003c/script>[u8; 4]&")"));
+}
+
+TEST_F(Formats, TheAccountRoundsNeitherToAllNorToNone) {
+  new_.samples.resize(10'000);
+  new_.quality = {.unwound = 10'000,
+                  .unwound_and_named = 9999,
+                  .inferred = 500,
+                  .inferred_frames = 700,
+                  .shortfalls = {{1, "a cause", "a cure"}}};
+  EXPECT_EQ(
+      quality_report(new_),
+      "9999 of 10000 samples (99.9%) are fully unwound and named; 100.0% are fully unwound.\n"
+      "  <0.1%  a cause\n         a cure\n"
+      "700 frames in 5.0% of the samples were inferred from code that has no unwind tables.\n");
+}
+
+}  // namespace
+}  // namespace pack
