@@ -56,7 +56,8 @@ template <typename Fill>
 std::string into_buffer(size_t bound, Fill fill) {
   const auto buffer = std::make_unique_for_overwrite<char[]>(bound);  // NOLINT(*-c-arrays)
   const size_t size = fill(buffer.get(), bound);
-  if (size == 0 || size > bound) fail("compression failed: is the machine out of memory?");
+  if (size == 0 || size > bound)
+    fail("compression-failed", "compression failed: is the machine out of memory?");
   return {buffer.get(), size};
 }
 
@@ -184,14 +185,15 @@ Compression Compression::parse(std::string_view text) {
     known.emplace_back(row.name);
     if (name != row.name) continue;
     if (name == text) return {row.codec};
-    if (row.codec == Codec::none) fail("compression `none` takes no level");
+    if (row.codec == Codec::none) fail("bad-compression", "compression `none` takes no level");
     const uint64_t level = parse_number(text.substr(name.size() + 1)).value_or(0);
     if (level < 1 || level > static_cast<uint64_t>(row.strongest_level)) {
-      fail("`{}` has no valid level\n  {} takes 1 to {}", text, name, row.strongest_level);
+      fail("bad-compression", "`{}` has no valid level\n  {} takes 1 to {}", text, name,
+           row.strongest_level);
     }
     return {row.codec, static_cast<int>(level)};
   }
-  fail("unknown compression `{}`{}", name, suggest(name, known));
+  fail("bad-compression", "unknown compression `{}`{}", name, suggest(name, known));
 }
 
 Compression Compression::with_level(bool strongest) const {
@@ -234,7 +236,7 @@ std::string compress(const Compression& compression, std::string_view data,
     case Codec::lz4:
       return compress_lz4(data, level, place);
     default:
-      fail("pack does not write {}", to_string(compression.codec));
+      fail("bad-compression", "pack does not write {}", to_string(compression.codec));
   }
 }
 

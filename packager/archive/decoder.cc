@@ -256,7 +256,8 @@ std::unique_ptr<Decoder> Decoder::open(Codec codec, Bytes input) {
     case Codec::lz4_frame:
       return std::make_unique<Lz4FrameDecoder>(std::move(input));
     default:
-      fail("pack cannot read {} data\n  unpack it first: `lzop -d`", to_string(codec));
+      fail("bad-compression", "pack cannot read {} data\n  unpack it first: `lzop -d`",
+           to_string(codec));
   }
 }
 
@@ -316,8 +317,8 @@ Bytes decompress_if_needed(const Bytes& input, const std::string& name) {
   try {
     return decompress(*codec, input);
   } catch (const DecodeError& error) {
-    fail("{}: the {} stream {}\n  fetch or make the file again", name, to_string(*codec),
-         error.what());
+    fail("damaged-stream", "{}: the {} stream {}\n  fetch or make the file again", name,
+         to_string(*codec), error.what());
   }
 }
 

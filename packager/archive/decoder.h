@@ -14,7 +14,8 @@ namespace pack {
 // Compressed data that cannot be decoded. The message continues "the gzip stream ...".
 class DecodeError : public Error {
  public:
-  using Error::Error;
+  explicit DecodeError(const std::string& damage)
+      : Error({"damaged-stream", Severity::error, {}, damage, ""}) {}
 };
 
 // Decompresses the one stream at the start of some bytes, a piece at a time.

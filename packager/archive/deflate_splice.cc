@@ -29,7 +29,8 @@ constexpr uint16_t kEnds = 2 << kSymbolShift;
 using Lengths = std::span<const uint8_t>;
 
 [[noreturn]] void fail_malformed() {
-  fail("libdeflate made a stream that pack cannot follow\n  use another --compression");
+  fail("compression-failed",
+       "libdeflate made a stream that pack cannot follow\n  use another --compression");
 }
 
 // Maps the next bits of the input to what their code means. Bits that are no code give `kEnds`.

@@ -107,10 +107,10 @@ class Reader {
   };
 
   [[noreturn]] void refuse(std::string_view data, const std::string& wrapping) const {
-    fail(
-        "{} is not an initrd: it looks like {}{}\n  an initrd is a newc cpio archive, plain or "
-        "compressed",
-        name_, describe_contents(data), wrapping);
+    fail("not-an-initrd",
+         "{} is not an initrd: it looks like {}{}\n  an initrd is a newc cpio archive, plain or "
+         "compressed",
+         name_, describe_contents(data), wrapping);
   }
 
   std::string current_place() const {
@@ -227,7 +227,8 @@ class Reader {
     initrd_.segments.back().unpacked_size += bytes;
     unpacked_ += bytes;
     if (unpacked_ <= limits_.unpacked) return;
-    fail("{} unpacks to more than {}\n  if that is right, raise the limit with --max-unpacked",
+    fail("past-limit",
+         "{} unpacks to more than {}\n  if that is right, raise the limit with --max-unpacked",
          name_, human_size(limits_.unpacked));
   }
 
@@ -286,7 +287,8 @@ class Reader {
     const uint64_t span = align_up(kNewcHeaderSize + name_span + member.size, 4);
     charge(span);
     if (++members_ > limits_.entries) {
-      fail("{} has more than {} entries\n  if that is right, raise the limit with --max-entries",
+      fail("past-limit",
+           "{} has more than {} entries\n  if that is right, raise the limit with --max-entries",
            name_, limits_.entries);
     }
 

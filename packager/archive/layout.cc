@@ -40,7 +40,7 @@ std::vector<Item> plan(const NamedEntries& entries, ArchiveFormat format) {
   std::unordered_set<uint32_t> inodes{0};
   for (const auto& [path, entry] : entries) {
     if (is_tar && entry.type == EntryType::socket) {
-      warn("{} is left out: tar cannot hold a socket", path.str());
+      warn("left-out", "{} is left out: tar cannot hold a socket", path.str());
       continue;
     }
     if (entry.link_group != 0 && entry.is_file()) groups[entry.link_group].push_back(items.size());
@@ -123,7 +123,8 @@ class Framer {
   }
 
   void check(la_ssize_t status) const {
-    if (status < 0) fail("cannot write the archive: {}", archive_error_string(archive_.get()));
+    if (status < 0)
+      fail("write-failed", "cannot write the archive: {}", archive_error_string(archive_.get()));
   }
 
   int64_t mtime_;

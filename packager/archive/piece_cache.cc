@@ -98,7 +98,7 @@ void PieceCache::give_up(const Error& error) {
   // The disk may be full, and the outputs need the room more.
   staging_.reset();
   const std::string_view message = error.what();
-  warn("this build's pieces are not cached, so the next will be no faster\n  {}",
+  warn("not-cached", "this build's pieces are not cached, so the next will be no faster\n  {}",
        message.substr(0, message.find('\n')));
 }
 

@@ -69,14 +69,15 @@ class ArchiveReader {
   // A sparse or deflated member can claim any size.
   void require_sane(size_t size, archive_entry* header) const {
     if (size < 4 * kGiB) return;
-    fail("{}: the member {} unpacks to {}\n  files of 4 GiB or more do not fit in an initrd", name_,
+    fail("past-limit",
+         "{}: the member {} unpacks to {}\n  files of 4 GiB or more do not fit in an initrd", name_,
          archive_entry_pathname(header), human_size(size));
   }
 
   void check(int status) const {
     if (status == ARCHIVE_OK) return;
     const char* cause = archive_error_string(archive_.get());
-    fail("{} is damaged: {}\n  fetch or make it again", name_,
+    fail("damaged-archive", "{} is damaged: {}\n  fetch or make it again", name_,
          cause != nullptr ? cause : "it is cut short");
   }
 
@@ -92,12 +93,13 @@ Bytes deb_part(const Bytes& deb, std::string_view part, const std::string& name)
       return decompress_if_needed(reader.data(header), name);
     }
   }
-  fail("{} is damaged: it has no {}\n  fetch or make it again", name, part);
+  fail("damaged-archive", "{} is damaged: it has no {}\n  fetch or make it again", name, part);
 }
 
 ImagePath member_path(std::string_view member, const std::string& name) {
   if (contains(fmt::format("/{}/", member), "/../")) {
-    fail("{}: the member `{}` has `..` in its name\n  make the archive again without it", name,
+    fail("damaged-archive",
+         "{}: the member `{}` has `..` in its name\n  make the archive again without it", name,
          member);
   }
   return ImagePath(member);
@@ -107,7 +109,7 @@ Entry hard_link(Tree& tree, const char* first_name, const std::string& name) {
   const Walk at = tree.walk(member_path(first_name, name).str(), false);
   Entry* first = at.found() ? tree.find(at.path) : nullptr;
   if (first == nullptr || first->is_dir()) {
-    fail("{} has a hard link to {}, which it does not hold", name, first_name);
+    fail("damaged-archive", "{} has a hard link to {}, which it does not hold", name, first_name);
   }
   if (first->link_group == 0) first->link_group = new_link_group();
   return *first;
@@ -152,7 +154,7 @@ Bytes unwrap_archive(const Bytes& file, const std::string& name) {
   const bool is_empty_tar = plain.size() >= 1024 && plain.size() <= 10240 &&
                             plain.view().find_first_not_of('\0') == std::string_view::npos;
   if (is_tar(plain.view()) || is_empty_tar) return plain;
-  fail("{} is no directory, tarball or package: it looks like {}\n  {}", name,
+  fail("not-an-archive", "{} is no directory, tarball or package: it looks like {}\n  {}", name,
        describe_contents(plain.view()),
        plain.view().starts_with("07070") ? "for an existing initrd, use `layer:`"
                                          : "for a single file, use `file:`");
@@ -191,7 +193,7 @@ ControlFields parse_control(std::string_view text) {
 ControlFields read_deb_control(const Bytes& deb, const std::string& name) {
   const std::optional<Bytes> control =
       read_archive(deb_part(deb, "control.tar", name), name).read("/control");
-  if (!control) fail("{} is damaged: it has no control file", name);
+  if (!control) fail("damaged-archive", "{} is damaged: it has no control file", name);
   return parse_control(control->view());
 }
 

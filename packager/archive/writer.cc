@@ -116,14 +116,14 @@ Tree early_files(const Tree& tree) {
 
 void require_fit_for_newc(const ImagePath& path, const Entry& entry) {
   if (entry.size() > kLargestNewcFile) {
-    fail_at(entry.origin,
+    fail_at(entry.origin, "too-large",
             "{} is {}, and an initrd cannot hold a file of 4 GiB or more\n"
             "  put it on a disk, or write the tree with --format tar",
             path.str(), human_size(entry.size()));
   }
   if (path.str().size() > ImagePath::kLongestPath) {
-    fail_at(entry.origin, "the path {:.60}... is longer than the kernel's {} bytes", path.str(),
-            ImagePath::kLongestPath);
+    fail_at(entry.origin, "bad-path", "the path {:.60}... is longer than the kernel's {} bytes",
+            path.str(), ImagePath::kLongestPath);
   }
 }
 

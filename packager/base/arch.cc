@@ -33,7 +33,7 @@ Arch parse_arch(std::string_view text) {
     if (text == names.name || text == names.debian) return names.arch;
     known.emplace_back(names.name);
   }
-  fail("unknown architecture `{}`{}", text, suggest(text, known));
+  fail("unknown-arch", "unknown architecture `{}`{}", text, suggest(text, known));
 }
 
 std::optional<Arch> arch_of_machine(unsigned elf_machine) {

@@ -17,7 +17,8 @@ fs::path private_temp_folder() {
   struct stat status {};
   if (lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
       status.st_uid != geteuid()) {
-    fail("there is no home directory for the cache, and {} is not ours\n  set PACK_CACHE_DIR",
+    fail("no-cache-folder",
+         "there is no home directory for the cache, and {} is not ours\n  set PACK_CACHE_DIR",
          folder.native());
   }
   return folder;

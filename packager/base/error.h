@@ -2,44 +2,35 @@
 
 #include <fmt/core.h>
 
-#include <stdexcept>
-#include <string>
-#include <string_view>
 #include <utility>
+
+#include "base/diagnostic.h"
 
 namespace pack {
 
-// The place that asked for something: a line of a file, or a flag (then `line` is 0).
-struct Origin {
-  std::string file;
-  int line = 0;
-
-  std::string str() const;
-  bool operator==(const Origin&) const = default;
-};
-
-// Bad usage, bad input or an I/O error. The first line gives the place and the cause; further
-// lines, indented by two spaces, give details and the cure.
+// Bad usage, bad input or an I/O error.
 class Error : public std::runtime_error {
  public:
-  explicit Error(const std::string& message) : std::runtime_error(message) {}
-  Error(const Origin& origin, const std::string& message);
+  explicit Error(Diagnostic diagnostic)
+      : std::runtime_error(diagnostic.message()), diagnostic_(std::move(diagnostic)) {}
 
-  bool has_origin() const { return has_origin_; }
+  const Diagnostic& diagnostic() const { return diagnostic_; }
 
  private:
-  bool has_origin_ = false;
+  Diagnostic diagnostic_;
 };
 
+[[noreturn]] void throw_error(DiagnosticId id, const Origin& place, std::string_view message);
+
 template <typename... Args>
-[[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
-  throw Error(fmt::format(format, std::forward<Args>(args)...));
+[[noreturn]] void fail(DiagnosticId id, fmt::format_string<Args...> format, Args&&... args) {
+  throw_error(id, {}, fmt::format(format, std::forward<Args>(args)...));
 }
 
 template <typename... Args>
-[[noreturn]] void fail_at(const Origin& origin, fmt::format_string<Args...> format,
+[[noreturn]] void fail_at(const Origin& place, DiagnosticId id, fmt::format_string<Args...> format,
                           Args&&... args) {
-  throw Error(origin, fmt::format(format, std::forward<Args>(args)...));
+  throw_error(id, place, fmt::format(format, std::forward<Args>(args)...));
 }
 
 // Throws "cannot ACTION PATH: " and the text of errno.
@@ -51,8 +42,10 @@ decltype(auto) blame(const Origin& origin, Work&& work) {
   try {
     return work();
   } catch (const Error& error) {
-    if (error.has_origin() || origin.file.empty()) throw;
-    throw Error(origin, error.what());
+    if (!error.diagnostic().place.file.empty() || origin.file.empty()) throw;
+    Diagnostic placed = error.diagnostic();
+    placed.place = origin;
+    throw Error(std::move(placed));
   }
 }
 

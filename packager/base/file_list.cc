@@ -20,7 +20,7 @@ void add_paths(const fs::path& directory, const std::string& folder,
     if (is_folder) add_paths(directory, path, paths);
   };
   if (!for_each_name(open_folder(AT_FDCWD, whole.c_str()), add)) {
-    fail("cannot list {}\n  make it readable, or move it away", whole);
+    fail("io-error", "cannot list {}\n  make it readable, or move it away", whole);
   }
 }
 

@@ -33,7 +33,8 @@ Bytes read_to_end(int fd, const fs::path& path) {
     if (count == 0) return spool.finish();
     if (count < 0 && errno != EINTR) fail_errno("read", path.native());
     if (count > 0) spool.append({buffer.data(), static_cast<size_t>(count)});
-    if (spool.size() > kLargestStream) fail("{} has given 4 GiB and does not end", path.native());
+    if (spool.size() > kLargestStream)
+      fail("past-limit", "{} has given 4 GiB and does not end", path.native());
   }
 }
 
@@ -54,7 +55,8 @@ void write_all(int fd, std::string_view data, std::string_view name) {
     const ssize_t count = write(fd, data.data(), data.size());
     if (count < 0 && errno == EFAULT) {
       const char* input = mapped_file_at(data.data());
-      fail("{} changed while it was being read\n  try again when nothing writes to it",
+      fail("input-changed",
+           "{} changed while it was being read\n  try again when nothing writes to it",
            input != nullptr ? input : "an input");
     }
     if (count < 0 && errno != EINTR) fail_errno("write", name);
@@ -187,7 +189,7 @@ Fd lock_exclusively(const fs::path& path, std::string_view what_others_do) {
   if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
   // Some network filesystems have no locks; working unlocked beats not working.
   if (errno != EWOULDBLOCK) return file;
-  note("waiting for another pack that is {}", what_others_do);
+  note("waiting", "waiting for another pack that is {}", what_others_do);
   while (flock(file.get(), LOCK_EX) != 0) {
     if (errno != EINTR) fail_errno("lock", path.native());
   }

@@ -22,7 +22,7 @@ std::string to_hex(std::string_view bytes) {
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   if (EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) {
-    fail("libcrypto offers no SHA-256");
+    fail("missing-library", "libcrypto offers no SHA-256");
   }
 }
 

@@ -53,21 +53,23 @@ Json Json::array() {
 
 Json Json::parse(std::string_view raw, const std::string& name) {
   const std::string text = decode_text(raw, name);
-  if (depth_of(text) > kDeepest) fail("{} nests more than {} levels deep", name, kDeepest);
+  if (depth_of(text) > kDeepest)
+    fail("past-limit", "{} nests more than {} levels deep", name, kDeepest);
   try {
     return {std::make_shared<Value>(Value::parse(text)), name};
   } catch (const Value::exception& error) {
     const std::string_view what = error.what();
-    fail("{} is not valid JSON: {}", name, what.substr(what.find("] ") + 2));
+    fail("bad-json", "{} is not valid JSON: {}", name, what.substr(what.find("] ") + 2));
   }
 }
 
 Json Json::parse_versioned(std::string_view raw, const std::string& name, uint64_t newest) {
   Json json = parse(raw, name);
   const uint64_t version = json["version"].number();
-  if (version == 0) fail("{} has no `version`, so pack did not write it", name);
+  if (version == 0) fail("bad-json", "{} has no `version`, so pack did not write it", name);
   if (version > newest) {
-    fail("{} has format version {}, and this pack reads up to {}\n  use a newer pack", name,
+    fail("newer-format",
+         "{} has format version {}, and this pack reads up to {}\n  use a newer pack", name,
          version, newest);
   }
   return json;
@@ -98,7 +100,7 @@ void Json::push(Json value) {  // NOLINT(*-value-param): see take
 
 bool Json::expect(bool matches, std::string_view kind) const {
   if (!matches && !is_null()) {
-    fail("{} should be {}, but is a {}", name_, kind, value_->type_name());
+    fail("bad-json", "{} should be {}, but is a {}", name_, kind, value_->type_name());
   }
   return matches;
 }

@@ -2,35 +2,46 @@
 
 #include <fmt/core.h>
 
-#include <string_view>
 #include <utility>
+
+#include "base/diagnostic.h"
 
 namespace pack {
 
-enum class LogLevel {
-  progress,  // May be overwritten by the next message.
-  note,
-  warning,
+// Collects what is found along the way. It is called by one thread at a time.
+class Log {
+ public:
+  virtual ~Log() = default;
+  virtual void add(const Diagnostic& diagnostic) = 0;
+  // Says what is going on. The next message may overwrite it.
+  virtual void show_progress(std::string_view text) = 0;
 };
 
-// Only the command line prints: it installs the sink. Without one, messages are dropped.
-using LogSink = void (*)(LogLevel, std::string_view);
-void set_log_sink(LogSink sink);
-void log_message(LogLevel level, std::string_view message);
+// With none, all is dropped.
+void set_log(Log* log);
+void log_diagnostic(const Diagnostic& diagnostic);
+void log_message(DiagnosticId id, Severity severity, const Origin& place, std::string_view message);
+void log_progress(std::string_view text);
 
 template <typename... Args>
 void progress(fmt::format_string<Args...> format, Args&&... args) {
-  log_message(LogLevel::progress, fmt::format(format, std::forward<Args>(args)...));
+  log_progress(fmt::format(format, std::forward<Args>(args)...));
 }
 
 template <typename... Args>
-void note(fmt::format_string<Args...> format, Args&&... args) {
-  log_message(LogLevel::note, fmt::format(format, std::forward<Args>(args)...));
+void note(DiagnosticId id, fmt::format_string<Args...> format, Args&&... args) {
+  log_message(id, Severity::note, {}, fmt::format(format, std::forward<Args>(args)...));
 }
 
 template <typename... Args>
-void warn(fmt::format_string<Args...> format, Args&&... args) {
-  log_message(LogLevel::warning, fmt::format(format, std::forward<Args>(args)...));
+void warn(DiagnosticId id, fmt::format_string<Args...> format, Args&&... args) {
+  log_message(id, Severity::warning, {}, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <typename... Args>
+void warn_at(const Origin& place, DiagnosticId id, fmt::format_string<Args...> format,
+             Args&&... args) {
+  log_message(id, Severity::warning, place, fmt::format(format, std::forward<Args>(args)...));
 }
 
 }  // namespace pack

@@ -28,14 +28,16 @@ Output::Output(fs::path path, const std::vector<fs::path>& inputs) : path_(std::
 }
 
 void Output::refuse_input(const fs::path& input) {
-  fail("{} is an input of this command, which would replace it\n  name another output",
+  fail("output-is-input",
+       "{} is an input of this command, which would replace it\n  name another output",
        input.native());
 }
 
 void Output::require_own(std::string_view kind, bool (*is_own)(const Bytes&)) const {
   const Bytes old = is_file(path_) ? read_file(path_) : Bytes();
   if (old.empty() || is_own(old)) return;
-  fail("{} is no {}, and this would replace it\n  name another file", path_.native(), kind);
+  fail("foreign-file", "{} is no {}, and this would replace it\n  name another file",
+       path_.native(), kind);
 }
 
 void Output::write(std::string_view data, unsigned mode) const {

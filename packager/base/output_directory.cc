@@ -89,7 +89,8 @@ class Replacement {
   void make_draft() const {
     remove_tree(work_);
     if (is_present(work_)) {
-      fail("cannot remove {}, which an earlier run left\n  remove it as its owner", work_.native());
+      fail("io-error", "cannot remove {}, which an earlier run left\n  remove it as its owner",
+           work_.native());
     }
     make_directories(draft());
     make_directories(old());
@@ -179,6 +180,7 @@ class Replacement {
   void recover_folders() const {
     if (is_present(work_ / "current")) {
       fail(
+          "interrupted-write",
           "pack 0.1 was killed while it wrote to {}, and files there lead into {}\n  copy out what "
           "is yours, then remove both",
           directory_.native(), work_.native());
@@ -201,17 +203,17 @@ class Replacement {
         continue;
       }
       if (is_present(kept)) {
-        fail(
-            "{} was not written by pack, and this would replace it\n  move it away, or choose "
-            "another -o",
-            foreign.native());
+        fail("foreign-file",
+             "{} was not written by pack, and this would replace it\n  move it away, or choose "
+             "another -o",
+             foreign.native());
       }
       make_directories(kept.parent_path());
       std::error_code error;
       if (link(foreign.c_str(), kept.c_str()) != 0) {
         fs::copy(foreign, kept, fs::copy_options::copy_symlinks, error);
       }
-      if (error) fail("cannot keep {}: {}", foreign.native(), error.message());
+      if (error) fail("io-error", "cannot keep {}: {}", foreign.native(), error.message());
     }
   }
 

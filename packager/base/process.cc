@@ -108,7 +108,7 @@ std::optional<fs::path> find_program(const std::string& name) {
 
 fs::path require_program(const std::string& name, const std::string& package) {
   if (auto program = find_program(name)) return *program;
-  fail("`{}` is not on the PATH\n  install it{}", name,
+  fail("missing-program", "`{}` is not on the PATH\n  install it{}", name,
        package.empty() ? "" : ": on Debian, `apt-get install " + package + "`");
 }
 
@@ -150,7 +150,7 @@ Outcome run(const Command& command) {
 std::string run_or_fail(const Command& command) {
   Outcome outcome = run(command);
   if (outcome.status != 0) {
-    fail("{} failed with status {}{}", command.argv[0], outcome.status,
+    fail("program-failed", "{} failed with status {}{}", command.argv[0], outcome.status,
          quote_tail(outcome.errors.empty() ? outcome.output : outcome.errors, 8));
   }
   return std::move(outcome.output);

@@ -42,7 +42,8 @@ std::string as_its_mark_says(std::string_view raw, const std::string& name) {
     }
     return std::string(raw);
   } catch (const utf8::exception&) {
-    fail("{} is not in the encoding that its byte-order mark says\n  save it as UTF-8", name);
+    fail("not-text", "{} is not in the encoding that its byte-order mark says\n  save it as UTF-8",
+         name);
   }
 }
 
@@ -79,14 +80,14 @@ std::string decode_text(std::string_view raw, const std::string& name) {
   // DOS tools end a file with Ctrl-Z.
   if (text.ends_with('\x1A')) text.pop_back();
   if (contains(text, "\0"sv)) {
-    fail(
-        "{} is not a text file: it holds NUL bytes\n  if it is UTF-16 with no byte-order mark, "
-        "save it as UTF-8",
-        name);
+    fail("not-text",
+         "{} is not a text file: it holds NUL bytes\n  if it is UTF-16 with no byte-order mark, "
+         "save it as UTF-8",
+         name);
   }
   text = replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
   if (const auto bad = utf8::find_invalid(text.begin(), text.end()); bad != text.end()) {
-    fail_at({name, static_cast<int>(std::count(text.begin(), bad, '\n')) + 1},
+    fail_at({name, static_cast<int>(std::count(text.begin(), bad, '\n')) + 1}, "not-text",
             "the byte 0x{:02x} is not UTF-8\n  save the file as UTF-8", static_cast<uint8_t>(*bad));
   }
   return text;
@@ -194,7 +195,8 @@ uint64_t parse_size(std::string_view text) {
       return static_cast<uint64_t>(bytes);
     }
   }
-  fail("`{}` is not a size\n  write bytes, or a number with a unit: 512KiB, 20MiB, 1.5GB", text);
+  fail("bad-value",
+       "`{}` is not a size\n  write bytes, or a number with a unit: 512KiB, 20MiB, 1.5GB", text);
 }
 
 std::string human_size(uint64_t bytes) {

@@ -131,7 +131,8 @@ class Builder {
     if (options_.format == OutputFormat::dir) {
       const Strings skipped = extract_tree(tree(), path, time_);
       if (!skipped.empty()) {
-        warn("only root can make these, so they are left out: {}\n  --format tar keeps them",
+        warn("left-out",
+             "only root can make these, so they are left out: {}\n  --format tar keeps them",
              join_some(skipped, 5));
       }
       return;
@@ -193,7 +194,8 @@ class Builder {
     } catch (const Error& error) {
       // A manifest may lie in a read-only checkout, and nobody asked for a lock file there.
       if (!options_.fetch.lock_file.empty()) throw;
-      warn("the lock file was not written: {}\n  --lock-file puts it elsewhere", error.what());
+      warn("lock-not-written", "the lock file was not written: {}\n  --lock-file puts it elsewhere",
+           error.what());
     }
   }
 

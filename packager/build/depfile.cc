@@ -8,10 +8,10 @@ namespace {
 
 std::string escaped(const std::string& path) {
   if (path.find_first_of("\n\r\t\\;|=%") != std::string::npos) {
-    fail(
-        "a depfile cannot name {}, since Make or Ninja would misread it\n  rename the file, or "
-        "build without --depfile",
-        printable(path));
+    fail("bad-depfile-name",
+         "a depfile cannot name {}, since Make or Ninja would misread it\n  rename the file, or "
+         "build without --depfile",
+         printable(path));
   }
   std::string text;
   for (const char c : path) {

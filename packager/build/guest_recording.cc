@@ -22,7 +22,8 @@ void require_in_image(const Tree& tree, const std::string& program) {
       known.push_back(contains(program, "/") ? fmt::format("{}/{}", folder, name) : name);
     }
   }
-  fail("the image has no program `{}`{}\n  no shell reads the command; for that, pass sh -c '...'",
+  fail("not-in-image",
+       "the image has no program `{}`{}\n  no shell reads the command; for that, pass sh -c '...'",
        program, did_you_mean(program, known));
 }
 
@@ -49,15 +50,16 @@ BootKernel kernel_to_boot(const OpenedImage& image, const std::string& named) {
   }
   if (named.empty() && !image.record) {
     fail(
+        "no-kernel",
         "{} is not a build directory or an IGVM file, so it has no kernel to boot\n  pass --kernel "
         "FILE, or the folder that `pack build --with-perf-tools` wrote",
         image.name);
   }
   if (named.empty() && !image.record->has_kernel) {
-    fail(
-        "{} has no kernel to boot\n  pass --kernel FILE, or name one under `kernel` in the "
-        "manifest",
-        shown_name(image));
+    fail("no-kernel",
+         "{} has no kernel to boot\n  pass --kernel FILE, or name one under `kernel` in the "
+         "manifest",
+         shown_name(image));
   }
   const fs::path file = named.empty() ? image.directory / kKernelName : fs::path(named);
   return BootKernel::of(KernelImage::read(read_file(file), file));
@@ -69,13 +71,14 @@ GuestRun plan_run(const OpenedImage& image, const Tree& tree,
   run.kernel = kernel_to_boot(image, options.kernel);
   const std::optional<Bytes> perf = tree.read(kPerfPath);
   if (!perf) {
-    fail("{} has no perf to record with\n  build it with --with-perf-tools", shown_name(image));
+    fail("no-perf", "{} has no perf to record with\n  build it with --with-perf-tools",
+         shown_name(image));
   }
   if (const auto elf = ElfFile::open(*perf); elf && elf->arch() != run.kernel.arch) {
-    fail(
-        "the kernel is for {}, but the perf of {} is for {}\n  pass a kernel for that with "
-        "--kernel",
-        to_string(run.kernel.arch), shown_name(image), elf->machine_name());
+    fail("wrong-arch",
+         "the kernel is for {}, but the perf of {} is for {}\n  pass a kernel for that with "
+         "--kernel",
+         to_string(run.kernel.arch), shown_name(image), elf->machine_name());
   }
   require_in_image(tree, options.command[0]);
 
@@ -107,17 +110,17 @@ CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
   const GuestRun run = plan_run(image, tree, options);
   std::vector<IgvmGuest> guests = image.planned_guests();
   for (const LoadedGuest* guest : image.guests) guests.push_back(*guest);
-  note("booting {} in QEMU\n{}", shown_name(image), what_was_not_run(guests, run));
+  note("booting", "booting {} in QEMU\n{}", shown_name(image), what_was_not_run(guests, run));
   const GuestResult guest = run_guest(run);
-  for (const std::string& shortfall : guest.shortfalls) warn("{}", shortfall);
+  std::ranges::for_each(guest.shortfalls, log_diagnostic);
   const std::string more_memory = fmt::format(
       "it had {} for itself and the recording; --memory gives it more", human_size(run.memory));
   if (const std::optional<std::string> error = guest.unpacking_error()) {
-    fail("the guest got only part of the image: {}\n  {}", *error, more_memory);
+    fail("guest-memory", "the guest got only part of the image: {}\n  {}", *error, more_memory);
   }
   if (!guest.finished) {
-    fail("the guest {}{}\n  {}", guest.timed_out ? "hangs" : "stopped before it was done",
-         guest.last_words(), more_memory);
+    fail("guest-failed", "the guest {}{}\n  {}",
+         guest.timed_out ? "hangs" : "stopped before it was done", guest.last_words(), more_memory);
   }
   // The command's own words are in there too, but only perf ends with this status when it fails.
   const auto perf_says = [&](const char* words) {
@@ -125,13 +128,15 @@ CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
   };
   if (perf_says("failed to write perf data")) {
     fail(
+        "guest-memory",
         "the recording filled the guest's memory\n  {}, and --frequency or `--call-graph fp` needs "
         "less",
         more_memory);
   }
   const auto recorded = guest.files.find(GUEST_RECORDING);
   if (recorded == guest.files.end() || recorded->second.empty() || perf_says("Workload failed: ")) {
-    fail("perf made no recording in the guest{}\n  `pack verify --boot` checks the image",
+    fail("guest-failed",
+         "perf made no recording in the guest{}\n  `pack verify --boot` checks the image",
          quote_tail(guest.output, 4));
   }
   save(guest, recording);

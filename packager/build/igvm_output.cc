@@ -16,7 +16,8 @@ constexpr const char* kUnpackedKernel = "igvm/kernel";
 void require_arch(const Bytes& file, const std::string& name, Arch arch) {
   const std::optional<ElfFile> elf = ElfFile::open(file);
   if (elf && elf->arch() != arch) {
-    fail("{} is for {}, but the image is for {}", name, elf->machine_name(), to_string(arch));
+    fail("wrong-arch", "{} is for {}, but the image is for {}", name, elf->machine_name(),
+         to_string(arch));
   }
 }
 
@@ -26,10 +27,10 @@ void require_same_kernel(const KernelImage& other, const std::string& name,
       other.build_id == checked.build_id) {
     return;
   }
-  fail(
-      "{} is not the kernel that the image is built and checked for\n  name it under `kernel` "
-      "instead",
-      name);
+  fail("wrong-kernel",
+       "{} is not the kernel that the image is built and checked for\n  name it under `kernel` "
+       "instead",
+       name);
 }
 
 // A bare name that is not in the current directory is looked for beside the manifest that it
@@ -53,9 +54,9 @@ void require_loadable_image(const Bytes& image) {
   // Little-endian, with pages of 4 KiB, and at any address.
   constexpr uint64_t kWantedFlags = 0b1010;
   if ((load_le<uint64_t>(image.view(), 0x18) & 0b1111) != kWantedFlags) {
-    fail(
-        "igvmfilegen refuses this kernel: on aarch64 it loads only a little-endian one with pages "
-        "of 4 KiB\n  build it with CONFIG_ARM64_4K_PAGES=y");
+    fail("igvm-refused",
+         "igvmfilegen refuses this kernel: on aarch64 it loads only a little-endian one with pages "
+         "of 4 KiB\n  build it with CONFIG_ARM64_4K_PAGES=y");
   }
 }
 
@@ -66,8 +67,8 @@ void explain_no_default(Arch arch, const IgvmOptions& options) {
           ? "IGVM has no riscv64 guests"
           : "igvmfilegen has no self-contained Linux guest for aarch64, so there is no igvm/\n  to "
             "get one, name an OpenHCL manifest with `igvm.manifest` or --override-manifest";
-  if (options.run_igvmfilegen || options.confidential_debug) fail("{}", why);
-  if (arch != Arch::riscv64) note("{}", why);
+  if (options.run_igvmfilegen || options.confidential_debug) fail("no-igvm", "{}", why);
+  if (arch != Arch::riscv64) note("no-igvm", "{}", why);
 }
 
 }  // namespace
@@ -125,7 +126,7 @@ void IgvmOutput::take_kernel(const KernelImage& image, const fs::path& file) {
 void IgvmOutput::take_resource(const std::string& name, const fs::path& path, Inputs& inputs) {
   check_igvm_resource(name, path);
   if (has(plan_.image_resources(), name)) {
-    fail("{} is the image that this build writes\n  leave it out", name);
+    fail("igvm-resource", "{} is the image that this build writes\n  leave it out", name);
   }
   const Bytes file = inputs.read(path);
   require_arch(file, path, load_.arch);
@@ -143,12 +144,13 @@ void IgvmOutput::take_resource(const std::string& name, const fs::path& path, In
   const bool is_inner_kernel =
       name == "linux_kernel" && plan_.has_openhcl() && load_.arch == Arch::x86_64;
   if (is_inner_kernel && has_boot_header(file)) {
-    fail("igvmfilegen cannot load a bzImage as OpenHCL's inner guest\n  give the vmlinux");
+    fail("igvm-refused",
+         "igvmfilegen cannot load a bzImage as OpenHCL's inner guest\n  give the vmlinux");
   }
   if ((is_inner_kernel || has({"openhcl_boot", "underhill_sidecar"}, name)) &&
       !has_elf_magic(file)) {
-    warn("igvmfilegen loads the resource {} from an ELF file, and {} is not one", name,
-         path.native());
+    warn("igvm-resource", "igvmfilegen loads the resource {} from an ELF file, and {} is not one",
+         name, path.native());
   }
   const Placement placement = Placement::of(file);
   if (name == "underhill_sidecar") load_.sidecar = placement.span();
@@ -159,17 +161,17 @@ void IgvmOutput::take_resource(const std::string& name, const fs::path& path, In
 
 void IgvmOutput::report_missing_resources() const {
   if (plan_.image_resources().empty()) {
-    warn(
-        "no guest of the IGVM manifest takes an initrd, so the IGVM file will not hold this "
-        "image\n  use one with an `openhcl` image, or with `use_initrd`");
+    warn("igvm-without-image",
+         "no guest of the IGVM manifest takes an initrd, so the IGVM file will not hold this "
+         "image\n  use one with an `openhcl` image, or with `use_initrd`");
   }
   const IgvmResources known = resources_in("", "image");
   for (const std::string& name : plan_.required_resources()) {
     if (known.contains(name)) continue;
     const std::string message = fmt::format(
         "igvmfilegen needs the resource {0}\n  set it with `--resource {0}=PATH`", name);
-    if (!igvmfilegen_.empty()) fail("{}", message);
-    if (is_named_) warn("{}", message);
+    if (!igvmfilegen_.empty()) fail("igvm-resource", "{}", message);
+    if (is_named_) warn("igvm-resource", "{}", message);
   }
 }
 
@@ -177,7 +179,7 @@ void IgvmOutput::report_missing_resources() const {
 void IgvmOutput::require_start(const Tree& tree) const {
   for (const IgvmGuest& guest : guests()) {
     for (const auto& [cause, cure, is_certain] : start_obstacles(guest, tree, kernel_)) {
-      if (is_certain) fail("--igvm: {}\n  {}", cause, cure);
+      if (is_certain) fail("igvm-cannot-start", "--igvm: {}\n  {}", cause, cure);
     }
   }
 }
@@ -192,18 +194,18 @@ void IgvmOutput::advise() const {
     if (guest.is_hardware_isolated()) add_once(hardware, guest.isolation);
   }
   if (plan_.has_openhcl()) {
-    note(
-        "to record in OpenHCL: ohcldiag-dev VM run -- /usr/bin/pack-record -o - -a -d 10 > "
-        "perf.data");
+    note("how-to-record",
+         "to record in OpenHCL: ohcldiag-dev VM run -- /usr/bin/pack-record -o - -a -d 10 > "
+         "perf.data");
   }
   if (hardware.empty()) return;
-  note(
-      "on {}, hardware counters are probably absent; cpu-clock works, and pack-record falls back "
-      "to it{}",
-      join(hardware, " and "),
-      has(hardware, "tdx") ? "\n  for counters on TDX, the host must set the PERFMON attribute at "
-                             "launch; an IGVM file cannot ask for it"
-                           : "");
+  note("no-counters",
+       "on {}, hardware counters are probably absent; cpu-clock works, and pack-record falls back "
+       "to it{}",
+       join(hardware, " and "),
+       has(hardware, "tdx") ? "\n  for counters on TDX, the host must set the PERFMON attribute at "
+                              "launch; an IGVM file cannot ask for it"
+                            : "");
 }
 
 void IgvmOutput::fit_memory(uint64_t image_size) {
@@ -212,7 +214,7 @@ void IgvmOutput::fit_memory(uint64_t image_size) {
     plan_.fit_memory(load_, is_named_ && manifest_->igvm.memory == IgvmMemory::fixed);
   } catch (const Error& error) {
     if (is_asked_for()) throw;
-    note("there is no igvm/: {}", error.what());
+    note("no-igvm", "there is no igvm/: {}", error.what());
     is_dropped_ = true;
   }
 }
@@ -238,7 +240,7 @@ void IgvmOutput::write(const fs::path& draft, const fs::path& destination,
   const std::string name = "igvm/" + manifest_->name + ".igvm";
   const size_t platforms = generate_igvm_file(igvmfilegen_, plan_, resources_in(draft, image_file),
                                               read_file(draft / image_file), draft / name);
-  note("{}: holds the image for {}", name, count_of(platforms, "platform"));
+  note("igvm-written", "{}: holds the image for {}", name, count_of(platforms, "platform"));
 }
 
 }  // namespace pack

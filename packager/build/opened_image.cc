@@ -11,10 +11,10 @@ namespace {
 OpenedImage open_build_directory(const fs::path& path) {
   BuildRecord record = BuildRecord::read(path);
   if (record.format != "cpio") {
-    fail(
-        "{} holds a root filesystem, not an initrd\n  its checks ran when it was built; look "
-        "inside with tar or ls",
-        path.native());
+    fail("root-filesystem",
+         "{} holds a root filesystem, not an initrd\n  its checks ran when it was built; look "
+         "inside with tar or ls",
+         path.native());
   }
   const fs::path file = path / record.image_file;
   return {file, read_file(file), path, std::move(record)};
@@ -52,10 +52,10 @@ OpenedImage OpenedImage::open(const fs::path& path, const std::string& platform)
   const auto other = std::ranges::find_if(
       images, [&](const OpenedImage& image) { return image.bytes != images[0].bytes; });
   if (other != images.end()) {
-    warn(
-        "the guests of {} have different initrds; this is the one of {}\n  pick another with "
-        "--platform, such as {}",
-        path.native(), images[0].platform_names(), other->guests[0]->label());
+    warn("several-initrds",
+         "the guests of {} have different initrds; this is the one of {}\n  pick another with "
+         "--platform, such as {}",
+         path.native(), images[0].platform_names(), other->guests[0]->label());
   }
   return std::move(images[0]);
 }

@@ -130,10 +130,10 @@ Json record_to_json(const BuildRecord& record, const Manifest& manifest, const R
 BuildRecord BuildRecord::read(const fs::path& directory) {
   const fs::path file = directory / kRecordName;
   if (!is_file(file)) {
-    fail(
-        "{} is a directory with no {}, so it is not a finished build\n  name an initrd, or the "
-        "directory that `pack build` wrote",
-        directory.native(), kRecordName);
+    fail("not-a-build",
+         "{} is a directory with no {}, so it is not a finished build\n  name an initrd, or the "
+         "directory that `pack build` wrote",
+         directory.native(), kRecordName);
   }
   const Json json = Json::parse_versioned(read_file(file).view(), file, kVersion);
   return blame({file}, [&] {

@@ -34,10 +34,10 @@ int64_t source_date_epoch() {
   const std::string text = environment("SOURCE_DATE_EPOCH").value_or("0");
   const uint64_t seconds = parse_number(text).value_or(UINT64_MAX);
   if (seconds > UINT32_MAX) {
-    fail(
-        "SOURCE_DATE_EPOCH is `{}`\n  it must be a number of seconds since 1970 that fits in 32 "
-        "bits",
-        text);
+    fail("bad-value",
+         "SOURCE_DATE_EPOCH is `{}`\n  it must be a number of seconds since 1970 that fits in 32 "
+         "bits",
+         text);
   }
   return static_cast<int64_t>(seconds);
 }

@@ -49,7 +49,8 @@ Kernel kernel_to_compare_with(const KernelSpec& spec, Sources& sources) {
     try {
       if (source) take(sources.raw(*source), source->str());
     } catch (const Error& error) {
-      warn("the image is not checked against this part of the kernel package: {}", error.what());
+      warn("kernel-unread", "the image is not checked against this part of the kernel package: {}",
+           error.what());
     }
   };
   read(spec.image, [&](const Bytes& file, const std::string& name) {
@@ -95,10 +96,10 @@ std::vector<CheckResult> update_rootfs(const UpdateRootfsOptions& options) {
     manifest = manifest_for(options, true);
   }
   if (manifest.needs_symbols && !(manifest.kernel && manifest.kernel->image)) {
-    warn(
-        "{} has no {}, so the kernel gets no names, and nothing is checked against it\n  give the "
-        "kernel that name there, or add it later with `pack symbols add`",
-        options.package_root, kernel_file_name(options.arch));
+    warn("no-kernel",
+         "{} has no {}, so the kernel gets no names, and nothing is checked against it\n  give the "
+         "kernel that name there, or add it later with `pack symbols add`",
+         options.package_root, kernel_file_name(options.arch));
   }
   Resolved resolved = resolve(manifest, session.sources());
   if (const auto kernel = manifest.needs_symbols ? std::nullopt : kernel_in_package(options)) {

@@ -148,6 +148,19 @@ VerifyOptions for_inner_guest(const VerifyOptions& outer) {
   return options;
 }
 
+void merge(const CheckResult& check, const std::string& platforms, CheckResult& merged) {
+  merged.id = check.id;
+  merged.status = std::max(merged.status, check.status);
+  if (!check.summary.empty()) {
+    merged.summary += (merged.summary.empty() ? "" : "\n") + platforms + ": " + check.summary;
+  }
+  for (Diagnostic finding : check.findings) {
+    finding.cause = platforms + ": " + finding.cause;
+    merged.findings.push_back(std::move(finding));
+  }
+  std::ranges::stable_sort(merged.findings, std::greater(), &Diagnostic::severity);
+}
+
 }  // namespace
 
 std::vector<CheckResult> verify(const std::vector<OpenedImage>& images,
@@ -160,12 +173,7 @@ std::vector<CheckResult> verify(const std::vector<OpenedImage>& images,
     const std::vector<CheckResult> checks =
         Verifier(image, is_beside_openhcl ? for_inner_guest(options) : options).verify();
     merged.resize(checks.size());
-    for (size_t i = 0; i < checks.size(); ++i) {
-      merged[i].id = checks[i].id;
-      merged[i].status = std::max(merged[i].status, checks[i].status);
-      merged[i].message += fmt::format("{}{}: {}", merged[i].message.empty() ? "" : "\n",
-                                       image.platform_names(), checks[i].message);
-    }
+    for (size_t i = 0; i < checks.size(); ++i) merge(checks[i], image.platform_names(), merged[i]);
   }
   return merged;
 }

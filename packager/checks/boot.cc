@@ -50,7 +50,7 @@ void judge_boot(const Context& context, const GuestRun& run, const GuestResult& 
                   "see the checks `unpack` and `decompressors`");
   }
   compare_trees(context, guest, findings);
-  for (const std::string& shortfall : guest.shortfalls) findings.warn(which + shortfall, "");
+  for (const Diagnostic& lack : guest.shortfalls) findings.warn(which + lack.cause, lack.cure);
 }
 
 // The platforms of one file share an image, but each may have a command line of its own.
@@ -61,7 +61,7 @@ void boot_other_platforms(const Context& context, GuestRun run, Findings& findin
     if (has(tried, line)) continue;
     tried.push_back(line);
     boot_like(guest, run);
-    note("booting it again, with the command line for isolation {}", guest.isolation);
+    note("booting", "booting it again, with the command line for isolation {}", guest.isolation);
     judge_boot(context, run, run_guest(run), fmt::format("with isolation {}, ", guest.isolation),
                findings);
   }
@@ -73,7 +73,8 @@ CheckResult check_boot(Context& context) {
   const Subject& subject = context.subject;
   if (!subject.boot) return skipped("not asked for: --boot");
   if (subject.kernel == nullptr || !subject.kernel->image) {
-    fail("--boot needs a kernel\n  pass --kernel FILE, or name one under `kernel` in the manifest");
+    fail("no-kernel",
+         "--boot needs a kernel\n  pass --kernel FILE, or name one under `kernel` in the manifest");
   }
   const KernelImage& kernel = *subject.kernel->image;
   GuestRun run;
@@ -87,7 +88,7 @@ CheckResult check_boot(Context& context) {
   const GuestRun unpacking_only = run;
   add_probe_recording(context, run);
   add_tool_trials(context, run);
-  note("booting kernel {} in QEMU", kernel.release);
+  note("booting", "booting kernel {} in QEMU", kernel.release);
   const GuestResult& guest = context.guest.emplace(run_guest(run));
 
   Findings findings;
@@ -96,7 +97,8 @@ CheckResult check_boot(Context& context) {
   CheckResult result = findings.or_pass(
       fmt::format("kernel {} unpacked all {} as listed, under {}", kernel.release,
                   count_of(context.tree.size(), "entry", "entries"), guest.accelerator));
-  result.message += "\n" + what_was_not_run(subject.igvm_guests, run);
+  result.summary +=
+      (result.summary.empty() ? "" : "\n") + what_was_not_run(subject.igvm_guests, run);
   return result;
 }
 

@@ -48,15 +48,32 @@ std::string to_string(Status status) {
   return kNames.at(static_cast<size_t>(status));
 }
 
+std::string CheckResult::message(size_t most_findings) const {
+  const size_t shown = std::min(findings.size(), most_findings);
+  Strings lines;
+  for (size_t i = 0; i < shown; ++i) {
+    lines.push_back(findings[i].cause);
+    const bool cure_follows = i + 1 < shown && findings[i + 1].cure == findings[i].cure;
+    if (!cure_follows && !findings[i].cure.empty()) lines.push_back("  " + findings[i].cure);
+  }
+  if (findings.size() > shown) {
+    lines.push_back(fmt::format("and {} more; -v shows them all", findings.size() - shown));
+  }
+  if (!summary.empty()) lines.push_back(summary);
+  return join(lines, "\n");
+}
+
 std::vector<CheckResult> run_checks(const Subject& subject) {
   Context context(subject);
   std::vector<CheckResult> results;
   for (const Check& check : kChecks) {
     CheckResult result = check.run(context);
     result.id = check.id;
-    if (result.status == Status::fail && check.waivable &&
-        has(subject.allowed_failures, check.id)) {
-      result.status = Status::warn;
+    const bool is_allowed = check.waivable && has(subject.allowed_failures, check.id);
+    if (is_allowed) result.status = std::min(result.status, Status::warn);
+    for (Diagnostic& finding : result.findings) {
+      finding.id = "check-" + result.id;
+      if (is_allowed) finding.severity = Severity::warning;
     }
     results.push_back(std::move(result));
   }
@@ -71,7 +88,7 @@ Json checks_to_json(const std::vector<CheckResult>& checks, bool ok) {
   Json list = Json::array();
   for (const CheckResult& check : checks) {
     list.push(Json::object(
-        {{"id", check.id}, {"status", to_string(check.status)}, {"message", check.message}}));
+        {{"id", check.id}, {"status", to_string(check.status)}, {"message", check.message()}}));
   }
   return Json::object({{"ok", ok}, {"checks", list}});
 }
@@ -80,12 +97,13 @@ void require_waivable(const std::string& id) {
   Strings ids;
   for (const Check& check : kChecks) {
     if (check.id == id && !check.waivable) {
-      fail("the check `{}` cannot be allowed to fail\n  drop the flag or setting that asks for it",
+      fail("unknown-check",
+           "the check `{}` cannot be allowed to fail\n  drop the flag or setting that asks for it",
            id);
     }
     if (check.waivable) ids.emplace_back(check.id);
   }
-  if (!has(ids, id)) fail("there is no check `{}`{}", id, suggest(id, ids));
+  if (!has(ids, id)) fail("unknown-check", "there is no check `{}`{}", id, suggest(id, ids));
 }
 
 }  // namespace pack

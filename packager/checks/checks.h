@@ -74,11 +74,18 @@ struct Subject {
 enum class Status { skip, pass, warn, fail };
 std::string to_string(Status status);
 
+constexpr size_t kListedFindings = 12;
+
 struct CheckResult {
   std::string id;
   Status status = Status::skip;
-  // What was found. Each finding is a line, followed by its cure on an indented line.
-  std::string message;
+  // What held, or why the check was not made.
+  std::string summary;
+  // The gravest come first.
+  std::vector<Diagnostic> findings{};
+
+  // The first findings, each with its cure on an indented line, and then the summary.
+  std::string message(size_t most_findings = kListedFindings) const;
 };
 
 // `build` and `verify` both run these. Only the boot checks run anything from the image.

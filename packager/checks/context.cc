@@ -10,8 +10,6 @@
 namespace pack {
 namespace {
 
-constexpr size_t kMostFindingsShown = 12;
-
 std::optional<Arch> commonest_arch(const std::map<ImagePath, ElfFile>& files) {
   std::map<Arch, size_t> votes;
   for (const auto& [path, file] : files) {
@@ -26,27 +24,17 @@ std::optional<Arch> commonest_arch(const std::map<ImagePath, ElfFile>& files) {
 }  // namespace
 
 void Findings::add(Status status, const std::string& cause, const std::string& cure) {
-  // Many programs can share one broken library. Only so many are shown, so only they are compared.
-  const auto shown_end =
-      findings_.begin() + static_cast<ptrdiff_t>(std::min(findings_.size(), kMostFindingsShown));
-  if (std::ranges::find(findings_.begin(), shown_end, cause, &Finding::cause) == shown_end) {
-    findings_.push_back({status, cause, cure});
-  }
+  // Many programs can share one broken library.
+  if (!causes_.insert(cause).second) return;
+  const Severity severity = status == Status::fail ? Severity::error : Severity::warning;
+  findings_.push_back({"", severity, {}, cause, cure});
 }
 
 CheckResult Findings::or_pass(const std::string& summary) const {
   if (findings_.empty()) return {"", Status::pass, summary};
-  std::vector<Finding> sorted = findings_;
-  std::ranges::stable_sort(sorted, std::greater(), &Finding::status);
-  const size_t shown = std::min(sorted.size(), kMostFindingsShown);
-  Strings lines;
-  for (size_t i = 0; i < shown; ++i) {
-    lines.push_back(sorted[i].cause);
-    const bool cure_follows = i + 1 < shown && sorted[i + 1].cure == sorted[i].cure;
-    if (!cure_follows && !sorted[i].cure.empty()) lines.push_back("  " + sorted[i].cure);
-  }
-  if (sorted.size() > shown) lines.push_back(fmt::format("and {} more", sorted.size() - shown));
-  return {"", sorted[0].status, join(lines, "\n")};
+  std::vector<Diagnostic> sorted = findings_;
+  std::ranges::stable_sort(sorted, std::greater(), &Diagnostic::severity);
+  return {"", sorted[0].severity == Severity::error ? Status::fail : Status::warn, "", sorted};
 }
 
 CheckResult skipped(const std::string& why) {

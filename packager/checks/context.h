@@ -25,12 +25,8 @@ class Findings {
   CheckResult or_pass(const std::string& summary) const;
 
  private:
-  struct Finding {
-    Status status;
-    std::string cause;
-    std::string cure;
-  };
-  std::vector<Finding> findings_;
+  std::vector<Diagnostic> findings_;
+  std::set<std::string> causes_;
 };
 
 CheckResult skipped(const std::string& why);

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -67,7 +67,8 @@ OutputFormat parse_format(const std::string& text) {
   if (text == "cpio") return OutputFormat::cpio;
   if (text == "tar") return OutputFormat::tar;
   if (text != "dir") {
-    fail("--format: unknown format `{}`{}", text, suggest(text, {"cpio", "tar", "dir"}));
+    fail("bad-value", "--format: unknown format `{}`{}", text,
+         suggest(text, {"cpio", "tar", "dir"}));
   }
   return OutputFormat::dir;
 }
@@ -110,16 +111,16 @@ int run_build(const Arguments& arguments) {
       arguments.output.empty() ? fs::path("out") / manifest.name : fs::path(arguments.output);
   options.format = parse_format(arguments.format);
   if (options.format != OutputFormat::cpio && options.igvm.run_igvmfilegen) {
-    fail("--igvm needs an initrd, not --format {}", arguments.format);
+    fail("usage", "--igvm needs an initrd, not --format {}", arguments.format);
   }
   options.depfile = arguments.depfile;
   options.fetch.lock_file = arguments.lock_file;
 
   const BuildResult result = build(manifest, options);
-  const int status = report_checks(result.checks);
+  const int status = console().add_checks(result.checks);
   const Tree& tree = result.resolved.tree;
   if (arguments.json) {
-    print_raw(summary_json(result, options).dump());
+    console().set_result(summary_json(result, options));
   } else if (options.dry_run) {
     print_plan(tree);
   } else if (result.ok()) {
@@ -128,7 +129,7 @@ int run_build(const Arguments& arguments) {
           options.format == OutputFormat::dir ? "" : human_size(result.record.image_size) + ", ",
           count_of(tree.size(), "entry", "entries"), human_size(tree.file_bytes()));
   }
-  if (!result.ok() && !options.dry_run) note("nothing was written");
+  if (!result.ok() && !options.dry_run) note("nothing-written", "nothing was written");
   return status;
 }
 

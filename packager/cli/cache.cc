@@ -3,7 +3,7 @@
 #include "base/cache_space.h"
 #include "base/json.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -22,7 +22,7 @@ void print_usage(const fs::path& root, bool as_json) {
     for (const CacheShare& share : shares) {
       json.set(share.name, Json::object({{"files", share.files}, {"size", share.bytes}}));
     }
-    return print_raw(json.dump());
+    return console().set_result(json);
   }
   print("{}\n", printable(root.native()));
   for (const CacheShare& share : shares) {
@@ -35,10 +35,11 @@ void print_usage(const fs::path& root, bool as_json) {
 int run_cache(const Arguments& arguments) {
   const Strings actions{"show", "trim", "clear"};
   if (!has(actions, arguments.action)) {
-    fail("`pack cache` has no action `{}`{}", arguments.action, suggest(arguments.action, actions));
+    fail("bad-value", "`pack cache` has no action `{}`{}", arguments.action,
+         suggest(arguments.action, actions));
   }
   if (arguments.pieces && arguments.action != "clear") {
-    fail("--pieces goes with `pack cache clear`");
+    fail("usage", "--pieces goes with `pack cache clear`");
   }
   const fs::path root = Cache::default_root();
   if (arguments.action == "trim") trim_cache(root);

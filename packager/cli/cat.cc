@@ -1,6 +1,6 @@
 #include "build/opened_image.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -16,10 +16,10 @@ int run_cat(const Arguments& arguments) {
   const ReadLimits limits = arguments.read.limits();
   // Only the whole archive says which member wins, so it is read twice and just that one is kept.
   const Initrd listing = image.read(keep_none, limits);
-  const int status = report_problems(image.name, listing);
+  const int status = console().add_problems(image.name, listing);
   const Walk at = listing.tree.walk(arguments.path, true, limits.link_depth);
   if (!at.found() || at.type != EntryType::file) {
-    fail("{} has no file {}: {}{}", image.name, arguments.path, at.obstacle(),
+    fail("not-in-image", "{} has no file {}: {}{}", image.name, arguments.path, at.obstacle(),
          at.found() ? "" : did_you_mean(at.path.name(), listing.tree.list(at.path.parent().str())));
   }
   const auto member = listing.data_members.find(at.path);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -13,6 +14,10 @@ std::vector<Subcommand>& registered() {
 }
 
 void enrol(Subcommand command) {
+  if (command.run) {
+    command.parameters.push_back({"-v,--verbose", &console().is_verbose,
+                                  "Show every finding, not only the first of a kind"});
+  }
   const auto place = std::ranges::upper_bound(registered(), command.name, {}, &Subcommand::name);
   registered().insert(place, std::move(command));
 }
@@ -34,7 +39,8 @@ const std::vector<Subcommand>& all_commands() {
 std::pair<std::string, std::string> split_assignment(const std::string& text,
                                                      const std::string& flag) {
   const size_t equals = text.find('=');
-  if (equals == 0 || equals == std::string::npos) fail("{} {}: expected NAME=VALUE", flag, text);
+  if (equals == 0 || equals == std::string::npos)
+    fail("bad-value", "{} {}: expected NAME=VALUE", flag, text);
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
@@ -50,7 +56,7 @@ Definitions parse_definitions(const Strings& assignments) {
 uint64_t parse_count(const std::string& text, const std::string& flag) {
   const uint64_t count = parse_number(text).value_or(0);
   if (count == 0 || count > UINT32_MAX) {
-    fail("{} {}: expected a whole number from 1 up", flag, text);
+    fail("bad-value", "{} {}: expected a whole number from 1 up", flag, text);
   }
   return count;
 }

@@ -116,7 +116,7 @@ struct Arguments {
 
 int run_completion(const Arguments& arguments) {
   if (arguments.shell != "bash" && arguments.shell != "zsh") {
-    fail("there is no completion for `{}`{}", arguments.shell,
+    fail("bad-value", "there is no completion for `{}`{}", arguments.shell,
          suggest(arguments.shell, {"bash", "zsh"}));
   }
   if (arguments.line.empty()) {

@@ -1,6 +1,6 @@
 #include "build/opened_image.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -77,15 +77,15 @@ int run_diff(const Arguments& arguments) {
                             .read(keep_all, arguments.read.limits());
   const Initrd after = OpenedImage::open(arguments.second, arguments.read.platform)
                            .read(keep_all, arguments.read.limits());
-  const int first_status = report_problems(arguments.first, before);
-  const int second_status = report_problems(arguments.second, after);
+  const int first_status = console().add_problems(arguments.first, before);
+  const int second_status = console().add_problems(arguments.second, after);
   const std::map<ImagePath, Change> changes = compare(before.tree, after.tree);
   if (arguments.json) {
     Json json = Json::object({{"same", changes.empty()}});
     for (const char* kind : {"added", "removed", "changed"}) {
       json.set(kind, changes_to_json(changes, kind));
     }
-    print_raw(json.dump());
+    console().set_result(json);
   } else {
     print_changes(changes, before, after);
   }

@@ -5,7 +5,7 @@
 #include "base/process.h"
 #include "base/shipped.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 #include "cli/version.h"
 #include "manifest/yaml.h"
 
@@ -88,7 +88,7 @@ int run_doctor(bool json) {
                             {"package", finding.package}}));
   }
   if (json) {
-    print_raw(Json::object({{"ok", ok}, {"version", version_text()}, {"needs", list}}).dump());
+    console().set_result(Json::object({{"ok", ok}, {"version", version_text()}, {"needs", list}}));
   } else {
     print_findings(findings);
   }

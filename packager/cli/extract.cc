@@ -3,7 +3,7 @@
 #include "build/opened_image.h"
 #include "build/session.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -18,7 +18,8 @@ void refuse_to_replace(const fs::path& input, const Tree& tree, const fs::path& 
   if (!is_file(input) || !is_dir(directory)) return;
   const fs::path inside = fs::canonical(input).lexically_relative(fs::canonical(directory));
   if (*inside.begin() == ".." || tree.find(ImagePath(inside.native())) == nullptr) return;
-  fail("{} is an input of this command, which would replace it\n  name another directory",
+  fail("output-is-input",
+       "{} is an input of this command, which would replace it\n  name another directory",
        input.native());
 }
 
@@ -29,9 +30,9 @@ int run_extract(const Arguments& arguments) {
   refuse_to_replace(image.record ? image.name : arguments.image, initrd.tree, arguments.directory);
   const Strings skipped = extract_tree(initrd.tree, arguments.directory, source_date_epoch());
   if (!skipped.empty()) {
-    warn("only root can make these, so they are left out: {}", join_some(skipped, 5));
+    warn("left-out", "only root can make these, so they are left out: {}", join_some(skipped, 5));
   }
-  return report_problems(image.name, initrd);
+  return console().add_problems(image.name, initrd);
 }
 
 Subcommand extract_command() {

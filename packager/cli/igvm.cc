@@ -2,7 +2,7 @@
 #include "base/output.h"
 #include "build/opened_image.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -113,9 +113,8 @@ int run_show(const Arguments& arguments) {
   Json platforms = Json::array();
   for (const IgvmPlatform& platform : file.platforms()) platforms.push(describe(file, platform));
   if (arguments.json) {
-    print_raw(
-        Json::object({{"format_version", file.version()}, {"arch", arch}, {"platforms", platforms}})
-            .dump());
+    console().set_result(Json::object(
+        {{"format_version", file.version()}, {"arch", arch}, {"platforms", platforms}}));
     return kExitOk;
   }
   print("IGVM format {}, {}\n", file.version(), arch);
@@ -124,9 +123,9 @@ int run_show(const Arguments& arguments) {
 }
 
 int run_extract(const Arguments& arguments) {
-  if (arguments.output.empty()) fail("say where the initrd goes, with --initrd OUT");
+  if (arguments.output.empty()) fail("usage", "say where the initrd goes, with --initrd OUT");
   const OpenedImage image = OpenedImage::open(arguments.file, arguments.platform);
-  if (!image.igvm) fail("{} is not an IGVM file", arguments.file);
+  if (!image.igvm) fail("not-igvm", "{} is not an IGVM file", arguments.file);
   Output(arguments.output, {arguments.file}).write(image.bytes.view());
   return kExitOk;
 }

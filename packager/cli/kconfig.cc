@@ -6,7 +6,7 @@
 
 #include "base/output.h"
 #include "base/shipped.h"
-#include "cli/output.h"
+#include "cli/console.h"
 #include "kernel/capabilities.h"
 #include "kernel/config_source.h"
 #include "kernel/fragment.h"
@@ -51,17 +51,19 @@ KernelConfig load(const Arguments& arguments) {
   }
   config.lay(read_fragments(arguments.fragments));
   if (config.is_whole() && config.find("DEBUG_KERNEL") == nullptr) {
-    warn("{} seems cut short: it lacks the last menu, so what it is said to lack may be there",
+    warn("config-cut-short",
+         "{} seems cut short: it lacks the last menu, so what it is said to lack may be there",
          arguments.config);
   }
   if (arch && config.arch() != arch && (config.arch() || config.is_whole())) {
-    fail("--arch {}: {} is for another architecture\n  leave --arch out", arguments.arch,
-         arguments.config);
+    fail("wrong-arch", "--arch {}: {} is for another architecture\n  leave --arch out",
+         arguments.arch, arguments.config);
   }
   if (arch) config.assume(*arch);
   if (!arguments.version.empty()) {
     const std::optional<KernelVersion> version = KernelVersion::parse(arguments.version);
-    if (!version) fail("--kernel-version {}: expected one such as 6.12", arguments.version);
+    if (!version)
+      fail("bad-value", "--kernel-version {}: expected one such as 6.12", arguments.version);
     config.assume(*version);
   }
   return config;
@@ -139,7 +141,8 @@ Json to_json(const KernelConfig& config, const std::vector<Row>& rows, bool ok) 
 int run_check(Arguments arguments) {
   const Strings required = arguments.requirements.capabilities();
   if (arguments.config.empty() && !arguments.requirements.host) {
-    fail("CONFIG is required\n  give a .config, or /proc/config.gz for the running kernel");
+    fail("usage",
+         "CONFIG is required\n  give a .config, or /proc/config.gz for the running kernel");
   }
   if (arguments.config.empty()) arguments.config = running_kernel_config();
   const KernelConfig config = load(arguments);
@@ -151,7 +154,7 @@ int run_check(Arguments arguments) {
   }
   const int status = lacking.empty() ? kExitOk : kExitCheckFailed;
   if (arguments.json) {
-    print_raw(to_json(config, rows, lacking.empty()).dump());
+    console().set_result(to_json(config, rows, lacking.empty()));
     return status;
   }
   print("{}: {}\n", printable(arguments.config), describe(config));
@@ -177,23 +180,27 @@ int run_fragment(Arguments arguments) {
   }
   KernelConfig config = load(arguments);
   if (!config.arch() && config.is_whole()) {
-    fail("{} is not for x86_64, arm64 or riscv64\n  on x86, `make tinyconfig` needs ARCH=x86_64",
+    fail("wrong-arch",
+         "{} is not for x86_64, arm64 or riscv64\n  on x86, `make tinyconfig` needs ARCH=x86_64",
          arguments.config);
   }
   if (!config.arch()) {
     config.assume(host_arch());
-    note("taking the architecture to be {}; --arch names another", to_string(host_arch()));
+    note("assumed-arch", "taking the architecture to be {}; --arch names another",
+         to_string(host_arch()));
   }
   const Fragment fragment = plan_fragment(config, required);
-  for (const std::string& obstacle : fragment.obstacles) print_error(obstacle);
+  for (const std::string& obstacle : fragment.obstacles)
+    console().add_error("option-out-of-reach", obstacle);
   const bool ok = fragment.obstacles.empty();
-  if (ok && fragment.items.empty()) note("nothing to add: the config has all that is required");
-  const std::string text =
-      arguments.json
-          ? Json::object(
-                {{"ok", ok}, {"set", fragment.assignments()}, {"obstacles", fragment.obstacles}})
-                .dump()
-          : fragment.text();
+  if (ok && fragment.items.empty())
+    note("nothing-to-do", "nothing to add: the config has all that is required");
+  const std::string text = arguments.json ? Json::object({{"ok", ok},
+                                                          {"set", fragment.assignments()},
+                                                          {"obstacles", fragment.obstacles},
+                                                          {"diagnostics", console().diagnostics()}})
+                                                .dump()
+                                          : fragment.text();
   if (arguments.output.empty()) {
     print_raw(text);
   } else if (ok) {
@@ -243,7 +250,7 @@ void Requirements::add_to(Subcommand& command) {
 
 Strings Requirements::capabilities() const {
   Strings asked = words(replace_all(join(names, ","), ",", " "));
-  if (asked.empty() && !names.empty()) fail("--require: the value is empty");
+  if (asked.empty() && !names.empty()) fail("bad-value", "--require: the value is empty");
   if (host || asked.empty()) asked.emplace_back(host ? "kvm-host" : "profiling");
   Strings all;
   for (const std::string& name : asked) {
@@ -252,7 +259,8 @@ Strings Requirements::capabilities() const {
     }
   }
   if (has(all, "bpf") && !has(all, "bpf-tracing")) {
-    note("`bpf` is the system call alone; `--require bpf-tools` adds what bpftrace needs");
+    note("bpf-alone",
+         "`bpf` is the system call alone; `--require bpf-tools` adds what bpftrace needs");
   }
   return all;
 }

@@ -1,8 +1,8 @@
 #include <array>
 
 #include "base/json.h"
+#include "cli/console.h"
 #include "cli/kconfig.h"
-#include "cli/output.h"
 #include "kernel/apply.h"
 
 namespace pack {
@@ -38,12 +38,11 @@ void print_json(const KernelTree& tree, const AppliedConfig& applied, bool writt
                                {"after", change.after},
                                {"cause", names_of(change.cause).key}}));
   }
-  print_raw(Json::object({{"ok", applied.failures.empty()},
-                          {"config", tree.config_file().native()},
-                          {"written", written},
-                          {"changes", changes},
-                          {"failures", applied.failures}})
-                .dump());
+  console().set_result(Json::object({{"ok", applied.failures.empty()},
+                                     {"config", tree.config_file().native()},
+                                     {"written", written},
+                                     {"changes", changes},
+                                     {"failures", applied.failures}}));
 }
 
 void print_changes(const std::vector<ConfigChange>& changes) {
@@ -70,7 +69,8 @@ KernelTree open_tree(const Arguments& arguments) {
     }
   }
   if (paths.size() != 1) {
-    fail("expected one KERNEL_TREE, not {}\n  a fragment goes after --fragment", paths.size());
+    fail("usage", "expected one KERNEL_TREE, not {}\n  a fragment goes after --fragment",
+         paths.size());
   }
   if (!arguments.arch.empty()) variables["ARCH"] = arguments.arch;
   return {paths[0], variables};
@@ -85,18 +85,20 @@ int run_apply(const Arguments& arguments) {
   if (writes) tree.replace_config(applied.text);
 
   const std::string& file = tree.config_file().native();
-  for (const std::string& failure : applied.failures) print_error(failure);
+  for (const std::string& failure : applied.failures)
+    console().add_error("option-not-set", failure);
   if (arguments.json) {
     print_json(tree, applied, writes);
   } else {
     print_changes(applied.changes);
   }
   if (writes) {
-    note("{0}: {1}; the old config is {0}.old", file, count_of(applied.changes.size(), "change"));
+    note("config-written", "{0}: {1}; the old config is {0}.old", file,
+         count_of(applied.changes.size(), "change"));
   } else if (applied.failures.empty() && applied.text.empty()) {
-    note("{} has all that is required, and is left as it is", file);
+    note("nothing-to-do", "{} has all that is required, and is left as it is", file);
   } else {
-    note("{} is left as it was", file);
+    note("nothing-written", "{} is left as it was", file);
   }
   return applied.failures.empty() ? kExitOk : kExitCheckFailed;
 }

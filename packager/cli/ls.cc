@@ -1,6 +1,6 @@
 #include "build/opened_image.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -65,22 +65,25 @@ void print_json(const Initrd& initrd) {
   }
   Strings problems;
   for (const UnpackProblem& problem : initrd.problems) problems.push_back(problem.message);
-  print("\n],\n\"segments\": {},\n\"problems\": {}}}\n", segments.dump_line(),
-        Json(problems).dump_line());
+  print("\n],\n\"segments\": {},\n\"problems\": {},\n\"diagnostics\": {}}}\n", segments.dump_line(),
+        Json(problems).dump_line(), console().diagnostics().dump_line());
 }
 
 int run_ls(const Arguments& arguments) {
   const OpenedImage image = OpenedImage::open(arguments.image, arguments.read.platform);
   const Initrd initrd = image.read(keep_none, arguments.read.limits());
   if (arguments.json) {
+    const int status = console().add_problems(image.name, initrd);
     print_json(initrd);
-  } else if (arguments.segments) {
+    return status;
+  }
+  if (arguments.segments) {
     print_segments(initrd);
   } else {
     print_entries(initrd.tree, arguments.long_form);
   }
   finish_output();
-  return report_problems(image.name, initrd);
+  return console().add_problems(image.name, initrd);
 }
 
 Subcommand ls_command() {

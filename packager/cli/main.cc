@@ -7,7 +7,7 @@
 
 #include "base/interrupt.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -57,15 +57,17 @@ int main(int argc, char** argv) {
   // Decoding allocates and frees the same large buffers all the time. Keeping them saves faults.
   mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
-  set_log_sink(print_log);
+  set_log(&console());
   try {
     const int status = parse_and_run(argc, argv);
-    finish_output();
+    console().finish();
     return status;
   } catch (const std::bad_alloc&) {
-    print_error("out of memory");
+    console().finish_with({"out-of-memory", Severity::error, {}, "out of memory", ""});
+  } catch (const Error& error) {
+    console().finish_with(error.diagnostic());
   } catch (const std::exception& error) {
-    print_error(error.what());
+    console().finish_with({"unexpected", Severity::error, {}, error.what(), ""});
   }
   return kExitError;
 }

@@ -5,10 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "archive/initrd.h"
-#include "base/log.h"
-#include "checks/checks.h"
-
 // Results go to standard output; progress and diagnostics to standard error.
 
 namespace pack {
@@ -20,6 +16,7 @@ void print(fmt::format_string<Args...> format, Args&&... args) {
   print_raw(fmt::format(format, std::forward<Args>(args)...));
 }
 
+bool has_printed();
 // Fails if anything that was printed could not be written.
 void finish_output();
 
@@ -27,14 +24,9 @@ enum class Colour { red = 31, green = 32, yellow = 33, grey = 90 };
 // Only where `fd` is a terminal and NO_COLOR is not set.
 std::string coloured(const std::string& text, Colour colour, int fd);
 
-void print_log(LogLevel level, std::string_view message);
-void print_error(std::string_view message);
-
-// Prints a build's warnings and failures as diagnostics, and returns its exit status.
-int report_checks(const std::vector<CheckResult>& checks);
-
-// Warns of each place where the kernel would stop or drop an entry. Returns the exit status that
-// this leaves a command with.
-int report_problems(const std::string& name, const Initrd& initrd);
+bool is_terminal(int fd);
+// To standard error.
+void print_aside(std::string_view text);
+void overwrite_progress(std::string_view text);
 
 }  // namespace pack

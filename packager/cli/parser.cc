@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/command.h"
+#include "cli/console.h"
 #include "cli/version.h"
 
 namespace pack {
@@ -83,7 +84,7 @@ void reject_extras(const CLI::App& app, const std::string& usage) {
   }
   for (const std::string& extra : extras) {
     if (extra == "--") continue;
-    fail("`{}` does not take `{}`{}\n  see `{} --help`", usage, extra,
+    fail("usage", "`{}` does not take `{}`{}\n  see `{} --help`", usage, extra,
          did_you_mean(extra.substr(0, extra.find('=')), known), usage);
   }
   for (const CLI::App* chosen : app.get_subcommands()) {
@@ -120,13 +121,16 @@ int parse_and_run(int argc, char** argv) {
     parsers.push_back(parser);
   }
 
+  const int own_words = take_command(commands, argc, argv);
+  // Before parsing, so that an error of usage comes as JSON too.
+  console().wants_json = std::count(argv, argv + own_words, std::string_view("--json")) > 0;
   try {
-    app.parse(take_command(commands, argc, argv), argv);
+    app.parse(own_words, argv);
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
     reject_extras(app, "pack");
-    fail("{}\n  see `pack {} --help`", error.what(), argc > 1 ? argv[1] : "");
+    fail("usage", "{}\n  see `pack {} --help`", error.what(), argc > 1 ? argv[1] : "");
   }
   reject_extras(app, "pack");
   for (size_t i = 0; i < commands.size(); ++i) {

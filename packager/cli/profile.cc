@@ -4,7 +4,7 @@
 #include "build/guest_recording.h"
 #include "build/record.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 #include "elf/tree_files.h"
 #include "report/formats.h"
 #include "report/report.h"
@@ -28,7 +28,7 @@ struct Arguments {
 
 unsigned parse_at_most(const std::string& text, const std::string& flag, unsigned most) {
   const uint64_t count = parse_count(text, flag);
-  if (count > most) fail("{}: {} is too much\n  the most is {}", flag, count, most);
+  if (count > most) fail("bad-value", "{}: {} is too much\n  the most is {}", flag, count, most);
   return static_cast<unsigned>(count);
 }
 
@@ -36,7 +36,8 @@ void check_call_graph(const std::string& mode) {
   const std::optional<uint64_t> bytes =
       mode.starts_with("dwarf,") ? parse_number(mode.substr(6)) : std::nullopt;
   if (!has({"", "fp", "dwarf"}, mode) && !(bytes && *bytes > 0 && *bytes <= 65528)) {
-    fail("--call-graph: there is no mode `{}`\n  it takes fp, dwarf, or dwarf,BYTES up to 65528",
+    fail("bad-value",
+         "--call-graph: there is no mode `{}`\n  it takes fp, dwarf, or dwarf,BYTES up to 65528",
          mode);
   }
 }
@@ -44,7 +45,7 @@ void check_call_graph(const std::string& mode) {
 GuestRecordingOptions options_from(const Arguments& arguments) {
   GuestRecordingOptions options = arguments.options;
   if (options.command.empty()) {
-    fail("there is no command to record\n  put it after `--`: pack profile {} -- workload",
+    fail("usage", "there is no command to record\n  put it after `--`: pack profile {} -- workload",
          arguments.image);
   }
   check_call_graph(options.call_graph);
@@ -58,7 +59,8 @@ GuestRecordingOptions options_from(const Arguments& arguments) {
     const std::string unit = parse_number(arguments.memory) ? "MiB" : "";
     options.memory = blame({"--memory"}, [&] { return parse_size(arguments.memory + unit); });
     if (options.memory < kLeastMemory) {
-      fail("--memory: no kernel boots in {}\n  write it like 512MiB", human_size(*options.memory));
+      fail("bad-value", "--memory: no kernel boots in {}\n  write it like 512MiB",
+           human_size(*options.memory));
     }
   }
   options.on_output = [](bool is_error, std::string_view text) {
@@ -106,7 +108,7 @@ void write_reports(const Bundle& bundle, const fs::path& folder) {
   const Summary summary(profile);
   Output(folder / "stacks.folded", {}).write(folded_stacks(summary));
   Output(folder / "flamegraph.html", {}).write(html_flame_graph(summary));
-  note("\n{}\n{}\nThe flame graph is {}", text_report(summary, kListedFunctions),
+  note("profile", "\n{}\n{}\nThe flame graph is {}", text_report(summary, kListedFunctions),
        quality_report(profile), (folder / "flamegraph.html").native());
 }
 
@@ -133,10 +135,10 @@ int run_profile(const Arguments& arguments) {
   try {
     write_reports(bundle, folder);
   } catch (const Error&) {
-    note("{}", outcome);
+    note("command-ended", "{}", outcome);
     throw;
   }
-  note("{}", outcome);
+  note("command-ended", "{}", outcome);
   return end.status == 0 && !end.timed_out ? kExitOk : kExitCheckFailed;
 }
 

@@ -7,7 +7,7 @@
 #include "archive/decoder.h"
 #include "base/output.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 #include "report/formats.h"
 
 namespace pack {
@@ -59,7 +59,8 @@ const Format& format_of(const Arguments& arguments) {
     names.emplace_back(format.name);
   }
   if (arguments.format.empty()) return kFormats[0];
-  fail("--format: there is no format `{}`{}", arguments.format, suggest(arguments.format, names));
+  fail("bad-value", "--format: there is no format `{}`{}", arguments.format,
+       suggest(arguments.format, names));
 }
 
 BootFiles read_boot(const BootFlags& flags) {
@@ -68,7 +69,8 @@ BootFiles read_boot(const BootFlags& flags) {
   if (flags.kallsyms.empty()) return boot;
   boot.kallsyms = Bytes(read_boot_file(flags.kallsyms));
   if (KallsymsTable(boot.kallsyms).empty()) {
-    fail("{} has no addresses of kernel code\n  {}", flags.kallsyms, kReadAsRoot);
+    fail("no-kernel-addresses", "{} has no addresses of kernel code\n  {}", flags.kallsyms,
+         kReadAsRoot);
   }
   return boot;
 }
@@ -82,7 +84,8 @@ Profile profile_of(const std::string& path, NameSources sources, const FilterOpt
 // A slip of the fingers must not cost a recording.
 void refuse_to_overwrite_recording(const std::string& output) {
   if (is_file(output) && is_perf_data(decompress_if_needed(read_file(output), output).view())) {
-    fail("-o: {} is a recording, which the report would replace\n  name another file", output);
+    fail("foreign-file",
+         "-o: {} is a recording, which the report would replace\n  name another file", output);
   }
 }
 
@@ -106,10 +109,10 @@ int run_report(const Arguments& arguments) {
   if (to_file) refuse_to_overwrite_recording(arguments.output);
   const Output output(to_file ? arguments.output : "", inputs_of(arguments));
   if (!to_file && format.write == pprof_profile && isatty(STDOUT_FILENO) != 0) {
-    fail("a pprof profile is not for a terminal\n  name a file with -o");
+    fail("usage", "a pprof profile is not for a terminal\n  name a file with -o");
   }
   if (!arguments.jit_folder.empty() && !is_dir(arguments.jit_folder)) {
-    fail("--jit-maps: {} is not a directory\n  name the one that holds perf-PID.map",
+    fail("usage", "--jit-maps: {} is not a directory\n  name the one that holds perf-PID.map",
          arguments.jit_folder);
   }
 
@@ -134,7 +137,8 @@ int run_report(const Arguments& arguments) {
     sources.guest_boot = {.no_kaslr = arguments.guest_boot.no_kaslr};
     before = profile_of(arguments.before, sources, arguments.filter);
     if (before->event != profile.event) {
-      warn("this compares samples of {} with samples of {}", profile.event, before->event);
+      warn("different-events", "this compares samples of {} with samples of {}", profile.event,
+           before->event);
     }
     quality += fmt::format("In {}, {}", printable(before->name), quality_report(*before));
   }
@@ -147,7 +151,7 @@ int run_report(const Arguments& arguments) {
   } else {
     print_raw(result);
   }
-  if (to_file || format.write != nullptr) note("{}", trim(quality));
+  if (to_file || format.write != nullptr) note("profile", "{}", trim(quality));
   return kExitOk;
 }
 

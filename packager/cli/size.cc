@@ -1,6 +1,6 @@
 #include "build/size_report.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -41,13 +41,12 @@ int run_size(const Arguments& arguments) {
   const Initrd initrd = image.read(keep_all, arguments.read.limits());
   const SizeReport report = measure(image, initrd);
   if (arguments.json) {
-    print_raw(Json::object({{"image", report.image},
-                            {"unpacked", report.unpacked},
-                            {"resident", report.resident},
-                            {"ram_to_boot", report.ram_to_boot},
-                            {"files", items_to_json(report.files)},
-                            {"directories", items_to_json(report.directories)}})
-                  .dump());
+    console().set_result(Json::object({{"image", report.image},
+                                       {"unpacked", report.unpacked},
+                                       {"resident", report.resident},
+                                       {"ram_to_boot", report.ram_to_boot},
+                                       {"files", items_to_json(report.files)},
+                                       {"directories", items_to_json(report.directories)}}));
   } else {
     print(
         "packed       {}\nunpacked     {}, which takes {} of the guest's RAM\n"
@@ -57,7 +56,7 @@ int run_size(const Arguments& arguments) {
     print_items("file", report.files, most);
     print_items("directory, without those under it", report.directories, most);
   }
-  return report_problems(image.name, initrd);
+  return console().add_problems(image.name, initrd);
 }
 
 Subcommand size_command() {

@@ -22,7 +22,8 @@ struct Arguments {
 std::string parse_build_id(std::string text) {
   std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
   if (text.empty() || (is_build_id(text) && text.size() % 2 == 0)) return text;
-  fail("--build-id {}: expected pairs of hexadecimal digits\n  `perf buildid-list` prints it",
+  fail("bad-value",
+       "--build-id {}: expected pairs of hexadecimal digits\n  `perf buildid-list` prints it",
        text);
 }
 

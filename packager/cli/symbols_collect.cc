@@ -2,7 +2,7 @@
 #include <set>
 
 #include "build/session.h"
-#include "cli/output.h"
+#include "cli/console.h"
 #include "cli/symbols_common.h"
 #include "symbols/bundle_reader.h"
 #include "symbols/collect.h"
@@ -24,11 +24,11 @@ std::vector<SymbolNeed> needs_of_all(const Strings& paths) {
   for (const std::string& path : paths) {
     const Recording recording = Recording::open(path);
     if (!recording.damage.empty()) {
-      warn("{} is not whole: {}\n  what its whole records need is collected", path,
-           recording.damage);
+      warn("damaged-recording", "{} is not whole: {}\n  what its whole records need is collected",
+           path, recording.damage);
     }
     const std::vector<SymbolNeed> some = needs_of(recording);
-    if (some.empty()) warn("{} has no samples in any file or kernel", path);
+    if (some.empty()) warn("no-samples", "{} has no samples in any file or kernel", path);
     needs.insert(some.begin(), some.end());
   }
   return {needs.begin(), needs.end()};
@@ -61,7 +61,7 @@ int run_collect(const Arguments& arguments) {
   for (const auto& [need, key, problem] : collected.rows) {
     if (!key.empty()) continue;
     is_complete = false;
-    warn("{} is missing: {}", need.str(), problem);
+    warn("missing-symbols", "{} is missing: {}", need.str(), problem);
     missing.push(Json::object({{"name", need.name},
                                {"kind", to_string(need.kind())},
                                {"build_id", need.build_id.empty() ? Json() : Json(need.build_id)},
@@ -75,7 +75,7 @@ int run_collect(const Arguments& arguments) {
     json.set("ok", is_complete);
     json.set("items", items);
     json.set("missing", missing);
-    print_raw(json.dump());
+    console().set_result(json);
   } else {
     print_stored(stored, false);
   }

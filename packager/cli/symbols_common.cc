@@ -1,6 +1,6 @@
 #include "cli/symbols_common.h"
 
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -17,15 +17,16 @@ void warn_of_gaps(const Stored& stored) {
   }
   if (!without_code.empty()) {
     warn(
+        "debug-file-alone",
         "debug files without their programs serve gdb, but perf gets neither names nor stacks from "
         "them: {}\n  add the programs too",
         join_some(without_code, 3));
   }
   if (!without_names.empty()) {
-    warn(
-        "no debug file was found for these stripped files, so only what they export has names: "
-        "{}\n  add their debug files, or set DEBUGINFOD_URLS",
-        join_some(without_names, 3));
+    warn("missing-symbols",
+         "no debug file was found for these stripped files, so only what they export has names: "
+         "{}\n  add their debug files, or set DEBUGINFOD_URLS",
+         join_some(without_names, 3));
   }
 }
 
@@ -34,7 +35,8 @@ void warn_of_gaps(const Stored& stored) {
 Holds parse_level(const std::string& text, Holds usual) {
   if (text.empty()) return usual;
   if (text != "names" && text != "full") {
-    fail("--level {}: there is no such level{}", text, suggest(text, {"names", "full"}));
+    fail("bad-value", "--level {}: there is no such level{}", text,
+         suggest(text, {"names", "full"}));
   }
   return text == "full" ? Holds::full : Holds::names;
 }
@@ -48,7 +50,7 @@ Parameter json_flag(bool* value) {
 }
 
 void require_output(const std::string& output, std::string_view what) {
-  if (output.empty()) fail("there is nowhere to write to\n  name {} with -o", what);
+  if (output.empty()) fail("usage", "there is nowhere to write to\n  name {} with -o", what);
 }
 
 uint64_t size_of(const BundleItem& item) {
@@ -93,7 +95,7 @@ Json stored_json(const Stored& stored) {
 
 void print_stored(const Stored& stored, bool as_json) {
   const Json counts = stored_json(stored);
-  if (as_json) return print_raw(counts.dump());
+  if (as_json) return console().set_result(counts);
   print("{}: {} added, {} improved, {} already there\n", printable(stored.path.native()),
         stored.added, stored.improved, stored.unchanged);
 }

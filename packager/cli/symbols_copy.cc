@@ -1,7 +1,7 @@
 // merge, export and install: each copies whole bundles somewhere.
 
 #include "build/session.h"
-#include "cli/output.h"
+#include "cli/console.h"
 #include "cli/symbols_common.h"
 #include "symbols/export.h"
 #include "symbols/host_files.h"
@@ -46,9 +46,8 @@ int run_export(const Arguments& arguments) {
   }
   const uint64_t size = export_bundle(bundle, arguments.output, source_date_epoch());
   if (arguments.json) {
-    print_raw(Json::object(
-                  {{"bundle", arguments.output}, {"items", bundle.items().size()}, {"size", size}})
-                  .dump());
+    console().set_result(Json::object(
+        {{"bundle", arguments.output}, {"items", bundle.items().size()}, {"size", size}}));
   } else {
     print("{}: {}, {}\n", printable(arguments.output), count_of(bundle.items().size(), "item"),
           human_size(size));
@@ -58,7 +57,7 @@ int run_export(const Arguments& arguments) {
 
 int run_install(const Arguments& arguments) {
   if (arguments.output.empty() && !environment("HOME")) {
-    note("with HOME unset, perf looks in ./.debug");
+    note("no-home", "with HOME unset, perf looks in ./.debug");
   }
   const fs::path target =
       arguments.output.empty() ? perf_cache_directory() : fs::path(arguments.output);

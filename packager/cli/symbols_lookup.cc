@@ -1,6 +1,6 @@
 #include "base/json.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 #include "names/lookup.h"
 
 namespace pack {
@@ -16,7 +16,7 @@ struct Arguments {
 uint64_t parse_address(std::string_view text) {
   const bool has_prefix = text.starts_with("0x") || text.starts_with("0X");
   if (const auto address = parse_number(text.substr(has_prefix ? 2 : 0), 16)) return *address;
-  fail("`{}` is not an address\n  write it in hexadecimal, like 0x401a2c", text);
+  fail("bad-value", "`{}` is not an address\n  write it in hexadecimal, like 0x401a2c", text);
 }
 
 Json json_of(uint64_t address, const Places& places) {
@@ -56,12 +56,12 @@ int run_lookup(const Arguments& arguments) {
     all.push(json_of(addresses[i], found[i]));
     if (!arguments.json) print_places(addresses[i], found[i]);
   }
-  if (arguments.json) print_raw(Json::object({{"ok", is_complete}, {"addresses", all}}).dump());
+  if (arguments.json) console().set_result(Json::object({{"ok", is_complete}, {"addresses", all}}));
   if (is_complete) return kExitOk;
-  note(
-      "{} has no name for some of these\n  an address counts as in the file itself, as nm prints "
-      "it",
-      item.name);
+  note("missing-symbols",
+       "{} has no name for some of these\n  an address counts as in the file itself, as nm prints "
+       "it",
+       item.name);
   return kExitCheckFailed;
 }
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cli/output.h"
+#include "cli/console.h"
 #include "cli/symbols_common.h"
 
 namespace pack {
@@ -22,11 +22,12 @@ int run_ls(const Arguments& arguments) {
     arguments.json ? listed.push(to_json(keyed)) : print_item(keyed);
     is_sound = is_sound && keyed.item.damage.empty();
   }
-  if (arguments.json) print_raw(Json::object({{"ok", is_sound}, {"items", listed}}).dump());
+  if (arguments.json) console().set_result(Json::object({{"ok", is_sound}, {"items", listed}}));
   if (is_sound) return kExitOk;
-  print_error(
+  console().add_error(
+      "damaged-bundle",
       arguments.bundle +
-      " is damaged\n  add those files again, or drop what is lost with `pack symbols prune`");
+          " is damaged\n  add those files again, or drop what is lost with `pack symbols prune`");
   return kExitCheckFailed;
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/cache.h"
 #include "base/hash.h"
-#include "cli/output.h"
+#include "cli/console.h"
 #include "cli/symbols_common.h"
 #include "symbols/bundle_reader.h"
 #include "symbols/guest_files.h"
@@ -58,10 +58,10 @@ Strings guest_flags(const Arguments& arguments, const Bundle& bundle) {
 Strings by_path_flags(const Arguments& arguments, const Bundle& bundle) {
   const fs::path directory = directory_of(arguments, bundle);
   if (!is_dir(directory / "symfs")) {
-    fail(
-        "--by-path: {} has no file that lacks a build id and has a path of its own\n  leave the "
-        "flag out",
-        arguments.bundle);
+    fail("by-path",
+         "--by-path: {} has no file that lacks a build id and has a path of its own\n  leave the "
+         "flag out",
+         arguments.bundle);
   }
   Strings flags{"--symfs", directory / "symfs"};
   if (const std::optional<std::string> key = pick_kernel(bundle, arguments.kernel)) {
@@ -76,13 +76,14 @@ Strings by_path_flags(const Arguments& arguments, const Bundle& bundle) {
 Strings host_flags(const Arguments& arguments, const Bundle& bundle) {
   const fs::path directory = directory_of(arguments, bundle);
   if (is_dir(directory / "symfs")) {
-    note("perf finds the files that have no build id only with the flags of --by-path");
+    note("by-path", "perf finds the files that have no build id only with the flags of --by-path");
   }
   const auto is_kernel = [](const auto& keyed) {
     return keyed.second.kind == BundleItem::Kind::kernel;
   };
   if (std::ranges::none_of(bundle.items(), is_kernel)) {
     warn(
+        "host-kernel-names",
         "{} has no kernel, so perf 7 will name any kernel's code from the list of this host\n  add "
         "the kernel with `pack symbols add`, or use `pack symbols collect` on the recording",
         arguments.bundle);
@@ -106,6 +107,7 @@ int run_perf_args(const Arguments& arguments) {
       !arguments.kallsyms.empty() || !arguments.modules.empty() || arguments.no_kaslr;
   if (arguments.guest ? arguments.by_path : has_boot) {
     fail(
+        "usage",
         "--kallsyms, --modules and --no-kaslr go with --guest, and --by-path does not\n  see `pack "
         "symbols perf-args --help`");
   }
@@ -114,7 +116,7 @@ int run_perf_args(const Arguments& arguments) {
                    : arguments.by_path ? by_path_flags
                                        : host_flags)(arguments, bundle);
   if (arguments.json) {
-    print_raw(Json::object({{"args", flags}}).dump());
+    console().set_result(Json::object({{"args", flags}}));
     return kExitOk;
   }
   for (std::string& flag : flags) flag = for_shell(flag);

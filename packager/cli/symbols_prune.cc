@@ -1,5 +1,5 @@
 #include "build/session.h"
-#include "cli/output.h"
+#include "cli/console.h"
 #include "cli/symbols_common.h"
 #include "symbols/prune.h"
 
@@ -18,7 +18,7 @@ uint64_t parse_age(const std::string& text) {
       {'s', 1}, {'m', 60}, {'h', 3600}, {'d', 86400}, {'w', 604800}};
   const std::optional<uint64_t> count = parse_number(text.substr(0, text.size() - 1));
   if (!count || *count > UINT32_MAX || !units.contains(text.back())) {
-    fail("--older-than {}: expected a number and s, m, h, d or w, such as 30d", text);
+    fail("bad-value", "--older-than {}: expected a number and s, m, h, d or w, such as 30d", text);
   }
   return *count * units.at(text.back());
 }
@@ -35,7 +35,7 @@ int run_prune(const Arguments& arguments) {
     size += size_of(keyed.item);
   }
   if (arguments.json) {
-    print_raw(Json::object({{"removed", removed}, {"kept", pruned.kept}}).dump());
+    console().set_result(Json::object({{"removed", removed}, {"kept", pruned.kept}}));
   } else {
     print("{}: {} {}, {}; {} kept\n", printable(arguments.bundle),
           options.dry_run ? "would remove" : "removed", count_of(pruned.removed.size(), "item"),

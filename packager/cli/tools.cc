@@ -1,6 +1,6 @@
 #include "base/output.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 #include "tools/catalogue.h"
 #include "tools/perf.h"
 #include "tools/perf_build.h"
@@ -20,10 +20,10 @@ struct Arguments {
 
 int run_tools_build(const Arguments& arguments) {
   if (arguments.tool != "perf") {
-    fail(
-        "pack builds only perf, not `{}`\n  other tools come from packages: `pack build --tool "
-        "NAME`",
-        arguments.tool);
+    fail("usage",
+         "pack builds only perf, not `{}`\n  other tools come from packages: `pack build --tool "
+         "NAME`",
+         arguments.tool);
   }
   apply_jobs(arguments.jobs);
   const Arch arch = parse_arch_flag(arguments.arch).value_or(host_arch());
@@ -62,24 +62,24 @@ Subcommand tools_build_command() {
 int run_tools_show(const std::string& path, bool json) {
   const Bytes file = read_file(path);
   if (const auto reason = why_not_perf(file)) {
-    fail("{} {}\n  give a perf binary; `pack tools build perf -o FILE` makes one", path, *reason);
+    fail("bad-perf", "{} {}\n  give a perf binary; `pack tools build perf -o FILE` makes one", path,
+         *reason);
   }
   const ElfFile elf = ElfFile::open(file).value();
   const PerfFeatures features = perf_features(file);
   const std::string version = perf_version(elf);
   const std::optional<std::string> defect = perf_defect(file, std::nullopt);
   if (json) {
-    print_raw(Json::object({{"version", version.empty() ? Json() : Json(version)},
-                            {"arch", elf.machine_name()},
-                            {"size", uint64_t{file.size()}},
-                            {"build_id", elf.build_id()},
-                            {"static", elf.is_static()},
-                            {"libraries", elf.linkage().needed},
-                            {"dwarf_unwinding", features.dwarf_unwinding},
-                            {"zstd", features.zstd},
-                            {"trace", features.trace},
-                            {"buildid_mmap", features.build_id_mmap}})
-                  .dump());
+    console().set_result(Json::object({{"version", version.empty() ? Json() : Json(version)},
+                                       {"arch", elf.machine_name()},
+                                       {"size", uint64_t{file.size()}},
+                                       {"build_id", elf.build_id()},
+                                       {"static", elf.is_static()},
+                                       {"libraries", elf.linkage().needed},
+                                       {"dwarf_unwinding", features.dwarf_unwinding},
+                                       {"zstd", features.zstd},
+                                       {"trace", features.trace},
+                                       {"buildid_mmap", features.build_id_mmap}}));
     return kExitOk;
   }
   const auto row = [](const char* name, bool is_there, const std::string& loss) {
@@ -122,8 +122,8 @@ int run_tools_list(bool json) {
       print(kRow, name, tool.source, human_size(tool.size),
             tool.needs.empty() ? "-" : join(tool.needs, ", "), tool.summary);
   }
-  print_raw(json ? Json::object({{"tools", list}}).dump()
-                 : "\nSizes are unpacked, with all libraries, for x86_64 on Debian 12.\n");
+  json ? console().set_result(Json::object({{"tools", list}}))
+       : print_raw("\nSizes are unpacked, with all libraries, for x86_64 on Debian 12.\n");
   return kExitOk;
 }
 

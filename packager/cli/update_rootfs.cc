@@ -1,7 +1,7 @@
 #include "build/update_rootfs.h"
 
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -27,9 +27,10 @@ int run_update_rootfs(const Arguments& arguments) {
   options.output = arguments.output;
   options.symbols = arguments.symbols;
   options.arch = parse_arch_flag(arguments.arch).value_or(host_arch());
-  if (options.arch == Arch::riscv64) fail("--arch: OpenHCL runs on x86_64 and aarch64");
+  if (options.arch == Arch::riscv64)
+    fail("wrong-arch", "--arch: OpenHCL runs on x86_64 and aarch64");
   if (options.kernel_modules.empty() || options.kernel_metadata.empty()) {
-    fail("--kernel-modules and --kernel-metadata are required");
+    fail("usage", "--kernel-modules and --kernel-metadata are required");
   }
   if (options.package_root.empty()) options.package_root = ".packages/Microsoft.HCL.Kernel";
   if (options.rootfs_configs.empty()) options.rootfs_configs = {"openhcl/rootfs.config"};
@@ -37,8 +38,8 @@ int run_update_rootfs(const Arguments& arguments) {
     if (layer == "--interactive") layer = interactive_layers(options.arch) / "dbgrd.cpio.gz";
     if (layer == "--min-interactive") layer = interactive_layers(options.arch) / "shell.cpio.gz";
   }
-  const int status = report_checks(update_rootfs(options));
-  if (status != kExitOk) note("nothing was written");
+  const int status = console().add_checks(update_rootfs(options));
+  if (status != kExitOk) note("nothing-written", "nothing was written");
   return status;
 }
 

@@ -7,7 +7,7 @@
 #include "base/output.h"
 #include "base/xml.h"
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/console.h"
 
 namespace pack {
 namespace {
@@ -35,11 +35,13 @@ bool counts_as_failure(const CheckResult& check, bool strict) {
 void print_table(const std::vector<CheckResult>& checks) {
   constexpr auto kColours =
       std::to_array({Colour::grey, Colour::green, Colour::yellow, Colour::red});
+  const size_t most = console().is_verbose ? SIZE_MAX : kListedFindings;
   for (const CheckResult& check : checks) {
     print("{}  {:<15} {}\n",
           coloured(to_string(check.status), kColours.at(static_cast<size_t>(check.status)),
                    STDOUT_FILENO),
-          check.id, replace_all(printable(check.message, "\n"), "\n", "\n" + std::string(22, ' ')));
+          check.id,
+          replace_all(printable(check.message(most), "\n"), "\n", "\n" + std::string(22, ' ')));
   }
 }
 
@@ -49,13 +51,13 @@ std::string junit_report(const std::vector<CheckResult>& checks, const std::stri
   size_t failures = 0;
   for (const CheckResult& check : checks) {
     std::string detail = fmt::format("<system-out>{}: {}</system-out>", to_string(check.status),
-                                     xml_text(check.message));
+                                     xml_text(check.message()));
     if (check.status == Status::skip) {
-      detail = fmt::format("<skipped message=\"{}\"/>", xml_text(check.message));
+      detail = fmt::format("<skipped message=\"{}\"/>", xml_text(check.message()));
     }
     if (counts_as_failure(check, strict)) {
       ++failures;
-      detail = fmt::format("<failure message=\"{0}\">{0}</failure>", xml_text(check.message));
+      detail = fmt::format("<failure message=\"{0}\">{0}</failure>", xml_text(check.message()));
     }
     cases += fmt::format("    <testcase classname=\"pack.verify\" name=\"{}\">{}</testcase>\n",
                          check.id, detail);
@@ -71,10 +73,11 @@ std::string junit_report(const std::vector<CheckResult>& checks, const std::stri
 VerifyOptions options_from(const Arguments& arguments) {
   VerifyOptions options = arguments.options;
   if (arguments.with_perf && arguments.without_perf) {
-    fail("--with-perf-tools and --without-perf-tools contradict each other\n  pass one of them");
+    fail("usage",
+         "--with-perf-tools and --without-perf-tools contradict each other\n  pass one of them");
   }
   if (options.manifest.empty() && !(options.features.empty() && arguments.definitions.empty())) {
-    fail("-D and --with say how to read a manifest\n  name it with --manifest");
+    fail("usage", "-D and --with say how to read a manifest\n  name it with --manifest");
   }
   if (arguments.with_perf) options.perf = PerfExpectation::present;
   if (arguments.without_perf) options.perf = PerfExpectation::absent;
@@ -106,7 +109,8 @@ int run_verify(const Arguments& arguments) {
     junit.write(junit_report(checks, arguments.image, arguments.strict));
   }
   if (arguments.json) {
-    print_raw(checks_to_json(checks, failures == 0).dump());
+    console().keep_findings(checks);
+    console().set_result(checks_to_json(checks, failures == 0));
   } else {
     print_table(checks);
     print("{}: {}\n", printable(arguments.image),

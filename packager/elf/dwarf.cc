@@ -32,7 +32,7 @@ Bytes unpack(const std::string& name, uint32_t codec, uint64_t size, std::string
     whole = libdeflate_zlib_decompress(inflater.get(), packed.data(), packed.size(), plain.data(),
                                        plain.size(), nullptr) == LIBDEFLATE_SUCCESS;
   }
-  if (!whole) fail("its compressed section {} is damaged", name);
+  if (!whole) fail("damaged-elf", "its compressed section {} is damaged", name);
   return Bytes(std::move(plain));
 }
 
@@ -72,7 +72,8 @@ Bytes relocated(const ElfFile& file, const ElfSection& section, const Bytes& dat
   for (const ElfRelocation& relocation : relocations) {
     const std::optional<size_t> width = width_of(file.arch(), relocation.type);
     if (!width || relocation.offset > fixed.size() || *width > fixed.size() - relocation.offset) {
-      fail("pack cannot apply a relocation of type {} to its {}", relocation.type, section.name);
+      fail("damaged-elf", "pack cannot apply a relocation of type {} to its {}", relocation.type,
+           section.name);
     }
     const uint64_t value = (relocation.symbol_section ? addresses[*relocation.symbol_section] : 0) +
                            relocation.symbol_value + static_cast<uint64_t>(relocation.addend);

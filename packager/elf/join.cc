@@ -29,10 +29,10 @@ std::vector<Section> merge_tables(const ElfFile& program, const ElfFile& debug,
     }
     if (place == merged.size()) {
       if (own[i].is_allocated()) {
-        fail(
-            "the debug file of {} has no section {} at that address, so it is of another link\n  "
-            "give a pair that was split from one file",
-            name, own[i].name);
+        fail("wrong-debug-file",
+             "the debug file of {} has no section {} at that address, so it is of another link\n  "
+             "give a pair that was split from one file",
+             name, own[i].name);
       }
       merged.push_back({own[i].name, {}});
     }
@@ -97,10 +97,10 @@ ElfFile join_debug_file(const ElfFile& program, const ElfFile& debug, const std:
   const std::optional<ElfFile> whole =
       with_section_table(program, merge_tables(program, debug, name));
   if (!whole) {
-    fail(
-        "{} cannot be joined with its debug file: it is big-endian, or has no usable section "
-        "table\n  give the unstripped program",
-        name);
+    fail("damaged-elf",
+         "{} cannot be joined with its debug file: it is big-endian, or has no usable section "
+         "table\n  give the unstripped program",
+         name);
   }
   return *whole;
 }

@@ -48,7 +48,7 @@ std::map<uint64_t, DwarfSections> units_in_package(DwarfSections sections) {
   const uint64_t slots = word(12);
   const uint64_t table = 16 + 12 * slots;
   if (columns > 16 || table + 4 * columns * (2 * count + 1) > index.size()) {
-    fail("its {} is damaged", kPackageIndex);
+    fail("damaged-elf", "its {} is damaged", kPackageIndex);
   }
   std::map<uint64_t, DwarfSections> units;
   for (uint64_t slot = 0; slot < slots; ++slot) {

@@ -35,7 +35,7 @@ void edit_sections(const fs::path& path,
   }
   elf_flagelf(elf.get(), ELF_C_SET, ELF_F_LAYOUT | ELF_F_PERMISSIVE);
   if (elf_update(elf.get(), ELF_C_WRITE) < 0) {
-    fail("libelf cannot rewrite the file: {}", elf_errmsg(-1));
+    fail("damaged-elf", "libelf cannot rewrite the file: {}", elf_errmsg(-1));
   }
 }
 
@@ -87,8 +87,8 @@ ElfFile without_zstd_sections(const ElfFile& file, const std::string& name) {
     Section& section = table[i];
     section.appended = unpacked.emplace_back(decompress_if_needed(stream, name)).view();
     if (section.appended.size() != packed->ch_size) {
-      fail("{} is damaged: its section {} does not unpack\n  copy or build it again", name,
-           section.name);
+      fail("damaged-elf", "{} is damaged: its section {} does not unpack\n  copy or build it again",
+           name, section.name);
     }
     section.header.sh_flags &= ~uint64_t{SHF_COMPRESSED};
     section.header.sh_addralign = packed->ch_addralign;
@@ -134,10 +134,10 @@ ElfFile strip(const ElfFile& file, Strip what, const std::string& name) {
       return *result;
     }
   }
-  fail(
-      "eu-strip could not rewrite {} without damaging it{}\n  set `symbols: {{guest: keep}}` to "
-      "leave programs untouched",
-      name, quote_tail(outcome.errors, 3));
+  fail("damaged-elf",
+       "eu-strip could not rewrite {} without damaging it{}\n  set `symbols: {{guest: keep}}` to "
+       "leave programs untouched",
+       name, quote_tail(outcome.errors, 3));
 }
 
 ElfFile without_mapping_symbols(const ElfFile& file) {

@@ -57,14 +57,15 @@ IgvmFile::IgvmFile(const Bytes& file, std::string name)
     : file_(firmware_in_dll(file, name).value_or(file)), name_(std::move(name)) {
   const std::string_view bytes = file_.view();
   if (!bytes.starts_with("IGVM")) {
-    fail("{} is not an IGVM file, nor a firmware DLL that holds one: it looks like {}", name_,
-         describe_contents(bytes));
+    fail("not-igvm", "{} is not an IGVM file, nor a firmware DLL that holds one: it looks like {}",
+         name_, describe_contents(bytes));
   }
   version_ = load_le<uint32_t>(bytes, 4);
   const size_t fixed_size = version_ == 1 ? 24 : 32;
   if (bytes.size() < fixed_size) damaged("it is cut short");
   if (version_ != 1 && version_ != 2) {
-    fail("{} has IGVM format version {}, and this pack reads 1 and 2", name_, version_);
+    fail("newer-format", "{} has IGVM format version {}, and this pack reads 1 and 2", name_,
+         version_);
   }
   if (const auto total = load_le<uint32_t>(bytes, 16); total > bytes.size()) {
     damaged(fmt::format("it is cut short, at {} of {} bytes", bytes.size(), total));
@@ -93,7 +94,7 @@ IgvmFile::IgvmFile(const Bytes& file, std::string name)
 }
 
 void IgvmFile::damaged(const std::string& how) const {
-  fail("{} is damaged: {}\n  copy or make the file again", name_, how);
+  fail("damaged-igvm", "{} is damaged: {}\n  copy or make the file again", name_, how);
 }
 
 void IgvmFile::read_header(uint32_t type, std::string_view body) {
@@ -156,7 +157,8 @@ std::vector<const IgvmPlatform*> IgvmFile::platforms_named(const std::string& wa
     names.push_back(platform.name);
   }
   if (found.empty())
-    fail("{} has no platform `{}`\n  it has: {}", name_, wanted, join(names, ", "));
+    fail("no-such-guest", "{} has no platform `{}`\n  it has: {}", name_, wanted,
+         join(names, ", "));
   return found;
 }
 
@@ -174,7 +176,8 @@ std::vector<const LoadedGuest*> IgvmFile::select(const std::string& wanted) cons
              (guest->role == IgvmGuest::Role::inner ? only_outer : only_inner);
     });
     if (guests.empty() && !only_inner) {
-      fail("{}: no initrd can be found for platform {}\n  {}", name_, platform->name,
+      fail("no-such-guest", "{}: no initrd can be found for platform {}\n  {}", name_,
+           platform->name,
            platform->registers
                ? "only OpenHCL and Linux-direct guests record where theirs is"
                : "it has no registers and cannot start, as with igvmfilegen's image type `linux`; "
@@ -183,7 +186,8 @@ std::vector<const LoadedGuest*> IgvmFile::select(const std::string& wanted) cons
     selected.insert(selected.end(), guests.begin(), guests.end());
   }
   if (selected.empty()) {
-    fail("{} has no inner guest with an initrd\n  `pack igvm show` lists what it has", name_);
+    fail("no-such-guest",
+         "{} has no inner guest with an initrd\n  `pack igvm show` lists what it has", name_);
   }
   return selected;
 }

@@ -54,7 +54,8 @@ std::optional<Bytes> firmware_in_dll(const Bytes& file, const std::string& name)
     const uint32_t size = word_at(place + 4);
     const Bytes firmware = at_address(file, header, word_at(place)).slice(0, size);
     if (size == 0 || firmware.size() < size) {
-      fail("{} is damaged: its firmware is cut short\n  copy or make the file again", name);
+      fail("damaged-igvm",
+           "{} is damaged: its firmware is cut short\n  copy or make the file again", name);
     }
     return firmware;
   }

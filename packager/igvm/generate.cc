@@ -21,23 +21,24 @@ void require_plan(const IgvmFile& file, const IgvmPlan& plan, const Bytes& image
   std::vector<IgvmGuest> missing = plan.guests();
   for (const IgvmPlatform& platform : file.platforms()) {
     if (!platform.registers) {
-      fail(
-          "{} has no registers for platform {}, so it cannot start\n  use an igvmfilegen that "
-          "knows this manifest's type of image",
-          kWritten, platform.name);
+      fail("igvm-cannot-start",
+           "{} has no registers for platform {}, so it cannot start\n  use an igvmfilegen that "
+           "knows this manifest's type of image",
+           kWritten, platform.name);
     }
     const std::vector<const LoadedGuest*> guests = file.guests_of(platform);
     if (guests.empty()) continue;
     if (!plan.image_resources().empty() &&
         (guests[0]->initrd.size == 0 || file.initrd(*guests[0]) != image)) {
-      fail("{} does not hold this build's image for platform {}", kWritten, platform.name);
+      fail("igvm-differs", "{} does not hold this build's image for platform {}", kWritten,
+           platform.name);
     }
     std::erase_if(missing,
                   [&](const IgvmGuest& guest) { return is_as_planned(*guests[0], guest); });
   }
   if (!missing.empty()) {
-    fail("{} lacks the guest with isolation {} as igvm/manifest.json has it", kWritten,
-         missing[0].isolation);
+    fail("igvm-differs", "{} lacks the guest with isolation {} as igvm/manifest.json has it",
+         kWritten, missing[0].isolation);
   }
 }
 
@@ -46,10 +47,10 @@ void require_plan(const IgvmFile& file, const IgvmPlan& plan, const Bytes& image
 fs::path find_igvmfilegen(const std::string& program) {
   const std::string name = program.empty() ? "igvmfilegen" : program;
   if (const std::optional<fs::path> path = find_program(name)) return *path;
-  fail(
-      "--igvm: cannot run {}\n  build it with `cargo build -p igvmfilegen` in OpenVMM; put it on "
-      "the PATH, or name it with `igvm.igvmfilegen`",
-      name);
+  fail("missing-program",
+       "--igvm: cannot run {}\n  build it with `cargo build -p igvmfilegen` in OpenVMM; put it on "
+       "the PATH, or name it with `igvm.igvmfilegen`",
+       name);
 }
 
 size_t generate_igvm_file(const fs::path& igvmfilegen, const IgvmPlan& plan,
@@ -60,7 +61,7 @@ size_t generate_igvm_file(const fs::path& igvmfilegen, const IgvmPlan& plan,
   write_file(scratch / "resources.json", resources_text(resources));
   run_or_fail({.argv = {igvmfilegen, "manifest", "-m", scratch / "manifest.json", "-r",
                         scratch / "resources.json", "-o", output}});
-  if (!is_file(output)) fail("igvmfilegen reported success, but wrote no file");
+  if (!is_file(output)) fail("program-failed", "igvmfilegen reported success, but wrote no file");
   const IgvmFile file(read_file(output), kWritten);
   require_plan(file, plan, image);
   return file.platforms().size();

@@ -16,7 +16,7 @@ constexpr size_t kLongestOpenhclLine = 4092;
 constexpr size_t kLongestLinuxLine = 4095;
 
 void insist(bool holds, std::string_view refused, std::string_view cure) {
-  if (!holds) fail("igvmfilegen refuses {}\n  {}", refused, cure);
+  if (!holds) fail("igvm-refused", "igvmfilegen refuses {}\n  {}", refused, cure);
 }
 
 void check_length(const std::string& command_line, size_t longest) {

@@ -108,19 +108,22 @@ void check_object(const Json& object, const Shape& shape, const std::string& pla
   for (const std::string& key : present) {
     if (has(known, key)) continue;
     if (shape.kind == Shape::Kind::closed_object) {
-      fail("{}: igvmfilegen knows no key `{}` here{}", place, key, suggest(key, known));
+      fail("igvm-refused", "{}: igvmfilegen knows no key `{}` here{}", place, key,
+           suggest(key, known));
     }
-    warn("{}: igvmfilegen would ignore the key `{}`; it is passed on{}", place, key,
-         did_you_mean(key, known));
+    warn("igvm-ignored-key", "{}: igvmfilegen would ignore the key `{}`; it is passed on{}", place,
+         key, did_you_mean(key, known));
   }
   for (const auto& [key, type, presence] : shape.fields) {
     if (!object[key].is_null()) {
       check_value(object[key], type, place + ": " + key);
     } else if (presence == Presence::required) {
-      fail("{} has no `{}`, which igvmfilegen requires\n  add it, or mend its spelling", place,
+      fail("igvm-refused",
+           "{} has no `{}`, which igvmfilegen requires\n  add it, or mend its spelling", place,
            key);
     } else if (presence == Presence::may_be_absent && has(present, key)) {
-      fail("{}: igvmfilegen takes no null for `{}`\n  leave the key out", place, key);
+      fail("igvm-refused", "{}: igvmfilegen takes no null for `{}`\n  leave the key out", place,
+           key);
     }
   }
 }
@@ -129,16 +132,17 @@ void check_choice(const Json& choice, const Shape& shape, const std::string& pla
   const std::string name = chosen_name(choice);
   const auto field = std::ranges::find(shape.fields, name, &Field::key);
   if (field == shape.fields.end()) {
-    fail("{}: igvmfilegen knows no `{}`{}", place, name, suggest(name, keys_of(shape)));
+    fail("igvm-refused", "{}: igvmfilegen knows no `{}`{}", place, name,
+         suggest(name, keys_of(shape)));
   }
   const Json settings = chosen(choice, name);
   if (field->type.empty() && !settings.is_null()) {
-    fail("{0}: `{1}` has no settings\n  write it as \"{1}\"", place, name);
+    fail("igvm-refused", "{0}: `{1}` has no settings\n  write it as \"{1}\"", place, name);
   }
   if (field->type.empty()) return;
   if (settings.is_null()) {
-    fail("{0}: `{1}` needs its settings\n  write {{\"{1}\": {{...}}}}, with {2}", place, name,
-         join(keys_of(shape_of(field->type)), ", "));
+    fail("igvm-refused", "{0}: `{1}` needs its settings\n  write {{\"{1}\": {{...}}}}, with {2}",
+         place, name, join(keys_of(shape_of(field->type)), ", "));
   }
   check_value(settings, field->type, place + ": " + name);
 }
@@ -147,7 +151,8 @@ void check_choice(const Json& choice, const Shape& shape, const std::string& pla
 void check_value(const Json& value, const std::string& type, const std::string& place) {
   if (const auto largest = kLargest.find(type); largest != kLargest.end()) {
     if (value.number() > largest->second) {
-      fail("{} is {}\n  igvmfilegen takes {} at most", place, value.number(), largest->second);
+      fail("igvm-refused", "{} is {}\n  igvmfilegen takes {} at most", place, value.number(),
+           largest->second);
     }
   } else if (type == "flag") {
     value.flag();
@@ -155,7 +160,7 @@ void check_value(const Json& value, const std::string& type, const std::string& 
     value.text();
   } else if (type == "c-text") {
     if (c_text(value).find('\0') != std::string::npos) {
-      fail("{} has a NUL in it, which igvmfilegen refuses\n  take it out", place);
+      fail("igvm-refused", "{} has a NUL in it, which igvmfilegen refuses\n  take it out", place);
     }
   } else if (type == "guests") {
     size_t number = 0;

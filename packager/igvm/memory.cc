@@ -59,11 +59,11 @@ void require_room_for_hashes(const GuestLoad& load, const IgvmGuest& guest) {
       pages_of(load.kernel.loaded_size()) + pages_of(load.image) <= kMostHashedPages) {
     return;
   }
-  fail(
-      "the kernel ({}) and the image ({}) together pass the {} that igvmfilegen allows on {}\n"
-      "  make the image smaller: drop --with-debuginfo, add --release, or see `pack size`",
-      human_size(load.kernel.loaded_size()), human_size(load.image),
-      human_size(kMostHashedPages * kPageSize), guest.isolation);
+  fail("igvm-refused",
+       "the kernel ({}) and the image ({}) together pass the {} that igvmfilegen allows on {}\n"
+       "  make the image smaller: drop --with-debuginfo, add --release, or see `pack size`",
+       human_size(load.kernel.loaded_size()), human_size(load.image),
+       human_size(kMostHashedPages * kPageSize), guest.isolation);
 }
 
 }  // namespace
@@ -118,6 +118,7 @@ MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest) {
   }
   if (budget.pages > kMostPages) {
     fail(
+        "igvm-memory",
         "the guest would need {}: {}\n  igvmfilegen allows less than 4 GiB; make the image smaller",
         human_size(budget.pages * kPageSize), budget.reasons);
   }

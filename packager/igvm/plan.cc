@@ -57,6 +57,7 @@ void require_apart(const GuestLoad& load, const Json& openhcl, const MemoryBudge
     return;
   }
   fail(
+      "igvm-refused",
       "igvmfilegen refuses an inner guest that overlaps OpenHCL: its kernel and initrd lie from {} "
       "to {}, and OpenHCL starts at {}\n  set `memory_page_base` to {}, or make them smaller",
       human_size(inner.address), human_size(inner.end()), human_size(base),
@@ -79,14 +80,15 @@ void add_linux_resources(const Json& linux_image, Strings& names) {
 }  // namespace
 
 IgvmPlan IgvmPlan::parse(const Bytes& text, const std::string& name, Arch arch) {
-  if (arch == Arch::riscv64) fail("IGVM has no riscv64 guests\n  remove `igvm` from the manifest");
+  if (arch == Arch::riscv64)
+    fail("igvm-refused", "IGVM has no riscv64 guests\n  remove `igvm` from the manifest");
   const Json manifest = Json::parse(text.view(), name);
   if (manifest["guest_arch"].text() != guest_arch(arch) ||
       manifest["guest_configs"].items().empty()) {
-    fail(
-        "{} is not an igvmfilegen manifest for {}\n  it needs `guest_arch` \"{}\" and a list of "
-        "`guest_configs`",
-        name, to_string(arch), guest_arch(arch));
+    fail("igvm-refused",
+         "{} is not an igvmfilegen manifest for {}\n  it needs `guest_arch` \"{}\" and a list of "
+         "`guest_configs`",
+         name, to_string(arch), guest_arch(arch));
   }
   return {manifest, name, arch};
 }
@@ -130,10 +132,10 @@ void IgvmPlan::validate() const {
 void IgvmPlan::enable_confidential_debug() {
   const std::vector<Json> configs = openhcl_configs(manifest_);
   if (configs.empty()) {
-    fail(
-        "--confidential-debug: {} has no OpenHCL guest\n  name one that has with "
-        "--override-manifest",
-        name_);
+    fail("usage",
+         "--confidential-debug: {} has no OpenHCL guest\n  name one that has with "
+         "--override-manifest",
+         name_);
   }
   for (const Json& config : configs) {
     const IgvmGuest guest = guest_of(config);
@@ -160,14 +162,14 @@ void IgvmPlan::fit_memory(const GuestLoad& load, bool fixed) {
                                 ? budget.reasons
                                 : "igvmfilegen wants a multiple of 512";
     if (fixed) {
-      fail(
-          "{}: `memory_page_count` is {} ({}), but the guest needs {} ({}): {}\n  raise it, make "
-          "the image smaller, or drop `igvm.memory: fixed`",
-          shown, guest.memory / kPageSize, human_size(guest.memory), needed / kPageSize,
-          human_size(needed), why);
+      fail("igvm-memory",
+           "{}: `memory_page_count` is {} ({}), but the guest needs {} ({}): {}\n  raise it, make "
+           "the image smaller, or drop `igvm.memory: fixed`",
+           shown, guest.memory / kPageSize, human_size(guest.memory), needed / kPageSize,
+           human_size(needed), why);
     }
     if (guest.memory > 0) {
-      note("{}: raised `memory_page_count` by {} from {} to {} ({})\n  {}", shown,
+      note("igvm-memory", "{}: raised `memory_page_count` by {} from {} to {} ({})\n  {}", shown,
            human_size(needed - guest.memory), guest.memory / kPageSize, needed / kPageSize,
            human_size(needed), why);
     }
@@ -225,8 +227,10 @@ void check_igvm_resource(const std::string& name, const fs::path& path) {
   const Strings known{
       "underhill_kernel", "underhill_initrd", "underhill_sidecar", "openhcl_boot", "uefi",
       "linux_kernel",     "linux_initrd"};
-  if (!has(known, name)) fail("igvmfilegen has no resource `{}`{}", name, suggest(name, known));
-  if (!is_file(path)) fail("the resource {} is {}, which does not exist", name, path.native());
+  if (!has(known, name))
+    fail("igvm-refused", "igvmfilegen has no resource `{}`{}", name, suggest(name, known));
+  if (!is_file(path))
+    fail("igvm-resource", "the resource {} is {}, which does not exist", name, path.native());
 }
 
 }  // namespace pack

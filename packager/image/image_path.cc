@@ -30,18 +30,22 @@ bool match_names(Names path, Names pattern) {
 ImagePath::ImagePath(std::string_view text) {
   append(text);
   if (text_.size() > kLongestPath) {
-    fail("the path {:.60}... is longer than the kernel's {} bytes", text_, kLongestPath);
+    fail("bad-path", "the path {:.60}... is longer than the kernel's {} bytes", text_,
+         kLongestPath);
   }
 }
 
 void ImagePath::append(std::string_view text) {
   for (const std::string_view name : split(text, '/')) {
     if (name.empty() || name == ".") continue;
-    if (name == "..") fail("the path `{}` has `..` in it\n  write the path that it means", text);
+    if (name == "..")
+      fail("bad-path", "the path `{}` has `..` in it\n  write the path that it means", text);
     if (name.size() > kLongestName) {
-      fail("the name {:.60}... is longer than the kernel's {} bytes", name, kLongestName);
+      fail("bad-path", "the name {:.60}... is longer than the kernel's {} bytes", name,
+           kLongestName);
     }
-    if (name.find('\0') != std::string_view::npos) fail("the path `{}` holds a NUL byte", text);
+    if (name.find('\0') != std::string_view::npos)
+      fail("bad-path", "the path `{}` holds a NUL byte", text);
     if (!is_root()) text_ += '/';
     text_ += name;
   }

@@ -28,7 +28,8 @@ ImagePath ensure_directory(Tree& tree, std::string_view path, const Origin& orig
     if (at.end != Walk::End::absent && at.end != Walk::End::missing_parent) {
       const Entry* blocker = tree.find(at.path);
       const bool traceable = blocker != nullptr && !blocker->origin.file.empty();
-      fail("cannot put anything under {}: {}{}\n  remove that entry first, or use another path",
+      fail("path-clash",
+           "cannot put anything under {}: {}{}\n  remove that entry first, or use another path",
            path, at.obstacle(), traceable ? ", from " + blocker->origin.str() : "");
     }
     Entry parent = Entry::dir(0755, origin);
@@ -40,13 +41,13 @@ ImagePath ensure_directory(Tree& tree, std::string_view path, const Origin& orig
 ImagePath lay(Tree& tree, const ImagePath& path, Entry entry) {
   if (path.is_root()) {
     if (!entry.is_dir()) {
-      fail("/ can only be a directory\n  give the {} a name", to_string(entry.type));
+      fail("path-clash", "/ can only be a directory\n  give the {} a name", to_string(entry.type));
     }
     return path;
   }
   if (entry.is_symlink() &&
       (entry.target.empty() || entry.target.size() > ImagePath::kLongestPath)) {
-    fail("the target of the symlink {} must have 1 to {} bytes", path.str(),
+    fail("bad-path", "the target of the symlink {} must have 1 to {} bytes", path.str(),
          ImagePath::kLongestPath);
   }
   const Entry* parent = tree.find(path.parent());

@@ -79,14 +79,15 @@ std::vector<ConfigChange> list_changes(const KernelConfig& original, const Kerne
 void warn_of_toolchain(const KernelConfig& original, const KernelConfig& result) {
   const std::string compiler = original.value("CC_VERSION_TEXT");
   if (!compiler.empty() && compiler != result.value("CC_VERSION_TEXT")) {
-    warn(
-        "the config was made with {}, and now with {}\n  to change the least, name the production "
-        "compiler with CC=, CROSS_COMPILE= or LLVM=",
-        compiler, result.value("CC_VERSION_TEXT"));
+    warn("other-compiler",
+         "the config was made with {}, and now with {}\n  to change the least, name the production "
+         "compiler with CC=, CROSS_COMPILE= or LLVM=",
+         compiler, result.value("CC_VERSION_TEXT"));
   }
   // The kconfig of 6.1 keeps the option all the same.
   if (result.support("DEBUG_INFO_BTF") == Support::yes && !find_program("pahole")) {
-    warn("this kernel will not build without pahole\n  on Debian, `apt-get install pahole`");
+    warn("no-pahole",
+         "this kernel will not build without pahole\n  on Debian, `apt-get install pahole`");
   }
 }
 

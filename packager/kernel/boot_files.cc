@@ -23,10 +23,12 @@ std::vector<ListedModule> read_module_list(const fs::path& file) {
     const auto start = is_whole ? parse_number(fields[5].substr(2), 16) : std::nullopt;
     const auto size = is_whole ? parse_number(fields[1]) : std::nullopt;
     if (!start || !size) {
-      fail_at({file, number}, "this is not a line of /proc/modules\n  give a copy of that file");
+      fail_at({file, number}, "bad-module-list",
+              "this is not a line of /proc/modules\n  give a copy of that file");
     }
     if (*start == 0) {
-      fail_at({file, number}, "the address of {} is hidden\n  {}", fields[0], kReadAsRoot);
+      fail_at({file, number}, "no-kernel-addresses", "the address of {} is hidden\n  {}", fields[0],
+              kReadAsRoot);
     }
     modules.push_back({fields[0], *start, *size});
   }

@@ -69,7 +69,7 @@ Strings expand_capability(const std::string& name) {
   }
   if (members.empty()) {
     for (const std::string& set : capability_set_names()) known.push_back(set);
-    fail("unknown kernel capability `{}`{}", name, suggest(name, known));
+    fail("unknown-capability", "unknown kernel capability `{}`{}", name, suggest(name, known));
   }
   return members;
 }

@@ -43,7 +43,8 @@ Support support_in(const KernelConfig::Settings& settings, const std::string& op
 }
 
 [[noreturn]] void refuse(const std::string& name, const std::string& what) {
-  fail("{} is not a kernel config: it is {}\n  give a .config, or /proc/config.gz", name, what);
+  fail("no-kernel-config",
+       "{} is not a kernel config: it is {}\n  give a .config, or /proc/config.gz", name, what);
 }
 
 std::string text_of(const Bytes& raw, const std::string& name) {
@@ -134,7 +135,8 @@ KernelConfig KernelConfig::parse_fragment(const Bytes& raw, const std::string& n
                              count_of(config.settings_.size(), "CONFIG_ line"), strays.size()));
   }
   if (!strays.empty()) {
-    warn("{}: `{}` is ignored{}\n  a line is CONFIG_NAME=VALUE, or `# CONFIG_NAME is not set`",
+    warn("config-line-ignored",
+         "{}: `{}` is ignored{}\n  a line is CONFIG_NAME=VALUE, or `# CONFIG_NAME is not set`",
          strays[0].first.str(), strays[0].second.substr(0, 80),
          strays.size() > 1 ? fmt::format(", and {} more", strays.size() - 1) : "");
   }

@@ -44,13 +44,13 @@ KernelConfig config_of_package(const FileSystem& root, const std::string& name) 
         matches_of(root, top_of(root).str() + "/" + place, EntryType::file);
     if (found.empty()) continue;
     if (found.size() > 1) {
-      fail("{} holds several kernels, such as {} and {}\n  name one file: {}{}", name,
-           found[0].relative(), found[1].relative(), name, found[0].str());
+      fail("several-kernels", "{} holds several kernels, such as {} and {}\n  name one file: {}{}",
+           name, found[0].relative(), found[1].relative(), name, found[0].str());
     }
     const std::string member = fmt::format("{} in {}", found[0].relative(), name);
     if (auto config = config_of_file(root.load(found[0]).data, member)) return *config;
   }
-  fail("{} is not a kernel config, and holds none\n  {}", name, kHowToBuildIn);
+  fail("no-kernel-config", "{} is not a kernel config, and holds none\n  {}", name, kHowToBuildIn);
 }
 
 }  // namespace
@@ -63,7 +63,8 @@ KernelConfig load_config(const Source& requested, Sources& sources) {
   }
   const FoundFile file = sources.file(source);
   if (auto config = config_of_file(file.entry.data, file.name)) return *config;
-  fail("{} is not a kernel config, and has none built in\n  {}", file.name, kHowToBuildIn);
+  fail("no-kernel-config", "{} is not a kernel config, and has none built in\n  {}", file.name,
+       kHowToBuildIn);
 }
 
 fs::path running_kernel_config() {
@@ -76,7 +77,8 @@ fs::path running_kernel_config() {
   for (const std::string& place : places) {
     if (is_file(place)) return place;
   }
-  fail("the running kernel's config is in none of {}\n  name the file, or try `modprobe configs`",
+  fail("no-kernel-config",
+       "the running kernel's config is in none of {}\n  name the file, or try `modprobe configs`",
        join(places, ", "));
 }
 

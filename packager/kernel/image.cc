@@ -139,17 +139,18 @@ KernelImage KernelImage::read(const Bytes& file, const std::string& name) {
   image.arch = arch_of(image, elf);
 
   if (!image.arch) {
-    fail(
-        "{} is not an x86_64, aarch64 or riscv64 kernel: it looks like {}\n  give a bzImage, an "
-        "Image or a vmlinux",
-        name, describe_contents(file.view()));
+    fail("not-a-kernel",
+         "{} is not an x86_64, aarch64 or riscv64 kernel: it looks like {}\n  give a bzImage, an "
+         "Image or a vmlinux",
+         name, describe_contents(file.view()));
   }
-  if (elf && elf->is_truncated()) fail("{} is cut short\n  copy or build it again", name);
+  if (elf && elf->is_truncated())
+    fail("damaged-elf", "{} is cut short\n  copy or build it again", name);
   if (elf && (!elf->is_loadable() || !elf->is_static())) {
-    fail(
-        "{} is not a kernel that boots: it is a debug file or an ordinary program\n"
-        "  give a bzImage, an Image or a vmlinux",
-        name);
+    fail("not-a-kernel",
+         "{} is not a kernel that boots: it is a debug file or an ordinary program\n"
+         "  give a bzImage, an Image or a vmlinux",
+         name);
   }
 
   // What is not loaded can be hundreds of megabytes of DWARF.

@@ -45,10 +45,10 @@ class Finder {
     const Strings parts =
         is_deb(file.view()) ? kernel_parts(read_deb_control(file, from.str())) : Strings();
     if (parts.empty()) return;
-    fail(
-        "{} is empty: its kernel is in the packages {}\n  name it as `apt:linux-image-...`, or "
-        "unpack those into one directory and name that",
-        from.str(), join(parts, ", "));
+    fail("not-a-kernel",
+         "{} is empty: its kernel is in the packages {}\n  name it as `apt:linux-image-...`, or "
+         "unpack those into one directory and name that",
+         from.str(), join(parts, ", "));
   }
 
   std::vector<ImagePath> search(const FileSystem& root, const std::string& place,
@@ -65,8 +65,8 @@ class Finder {
       if (found.empty()) continue;
       Strings names;
       for (const ImagePath& path : found) names.push_back(path.str());
-      fail("{} holds several kernels: {}\n  pick one with `kernel.image`", package_name_,
-           join_some(names, 4));
+      fail("several-kernels", "{} holds several kernels: {}\n  pick one with `kernel.image`",
+           package_name_, join_some(names, 4));
     }
     return std::nullopt;
   }
@@ -92,8 +92,8 @@ class Finder {
   void find_image(const std::optional<Source>& named) {
     const std::optional<FoundFile> file = part(named, image_places(sources_.arch()));
     if (!file && kernel_.package && !spec_.config) {
-      fail("{} holds no kernel image for {}\n  name it with `kernel.image`", package_name_,
-           to_string(sources_.arch()));
+      fail("no-kernel", "{} holds no kernel image for {}\n  name it with `kernel.image`",
+           package_name_, to_string(sources_.arch()));
     }
     if (!file) return;
     const KernelImage image = blame(named ? named->origin : spec_.origin, [&] {
@@ -111,7 +111,8 @@ class Finder {
 
   void require_arch(std::optional<Arch> found, const std::string& name) const {
     if (!found || found == sources_.arch()) return;
-    fail("{} is for {}, but the image is for {}\n  set `arch`, or name another kernel", name,
+    fail("wrong-arch",
+         "{} is for {}, but the image is for {}\n  set `arch`, or name another kernel", name,
          to_string(*found), to_string(sources_.arch()));
   }
 
@@ -161,10 +162,11 @@ class Finder {
           "System.map, or a kallsyms read without privilege",
           source.str());
       if (kernel_.symbols.empty()) {
-        fail("{}\n  give a vmlinux, a real System.map, or the -dbg package", cause);
+        fail("no-kernel-names", "{}\n  give a vmlinux, a real System.map, or the -dbg package",
+             cause);
       }
-      warn("{}: {}\n  the names inside the kernel image are used instead",
-           spec_.debug->origin.str(), cause);
+      warn_at(spec_.debug->origin, "no-kernel-names",
+              "{}\n  the names inside the kernel image are used instead", cause);
     });
   }
 
@@ -207,11 +209,12 @@ bool take_kernel_symbols(Kernel& kernel, const Bytes& file, const std::string& n
   if (symbols.empty()) return false;
   const char* const cure = "its names would be wrong: use the one that was built with this kernel";
   if (elf && !kernel.build_id.empty() && elf->build_id() != kernel.build_id) {
-    fail("{} has build id {}, but the kernel image has {}\n  {}", name, elf->build_id(),
-         kernel.build_id, cure);
+    fail("wrong-kernel", "{} has build id {}, but the kernel image has {}\n  {}", name,
+         elf->build_id(), kernel.build_id, cure);
   }
   if (const auto function = kernel.symbols.disagreement(symbols)) {
-    fail("{} is not of this kernel: the two disagree on where {} is\n  {}", name, *function, cure);
+    fail("wrong-kernel", "{} is not of this kernel: the two disagree on where {} is\n  {}", name,
+         *function, cure);
   }
   // A kallsyms dump has the addresses of one boot.
   const bool must_move = !elf && kernel.has_link_addresses;

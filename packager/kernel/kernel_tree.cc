@@ -27,14 +27,15 @@ KernelTree::KernelTree(const fs::path& path, std::map<std::string, std::string> 
     output = path;
   }
   if (!is_kernel_source(source_)) {
-    fail("{} is not a kernel source tree: {}\n  give the folder that has the kernel's Kconfig",
+    fail("not-kernel-source",
+         "{} is not a kernel source tree: {}\n  give the folder that has the kernel's Kconfig",
          path.native(), is_dir(path) ? "it has no scripts/kconfig" : "there is no such folder");
   }
   const std::string name = variable("KCONFIG_CONFIG");
   config_file_ = (output.empty() ? source_ : fs::path(output)) / (name.empty() ? ".config" : name);
   if (!is_file(config_file_)) {
-    fail("{} does not exist\n  copy the production config there{}", config_file_.native(),
-         output.empty() ? ", or name the build directory with O=DIR" : "");
+    fail("no-kernel-config", "{} does not exist\n  copy the production config there{}",
+         config_file_.native(), output.empty() ? ", or name the build directory with O=DIR" : "");
   }
   variables_.erase("KBUILD_OUTPUT");
   if (!output.empty()) variables_["O"] = fs::absolute(output);
@@ -52,31 +53,34 @@ std::string KernelTree::variable(const char* name) const {
 // With the wrong ARCH or compiler, olddefconfig rewrites the whole config without a word.
 void KernelTree::choose_architecture() {
   if (config_.is_whole() && !config_.arch()) {
-    fail("{} is not for x86_64, arm64 or riscv64\n  on x86, `make tinyconfig` needs ARCH=x86_64",
+    fail("wrong-arch",
+         "{} is not for x86_64, arm64 or riscv64\n  on x86, `make tinyconfig` needs ARCH=x86_64",
          config_file_.native());
   }
   const std::string asked = variable("ARCH");
   arch_ = asked.empty() ? config_.arch().value_or(host_arch()) : parse_kernel_arch(asked);
   if (config_.arch().value_or(arch_) != arch_) {
-    fail("{} is for {}, but ARCH is {}\n  leave ARCH out, or use that architecture's config",
+    fail("wrong-arch",
+         "{} is for {}, but ARCH is {}\n  leave ARCH out, or use that architecture's config",
          config_file_.native(), to_string(config_.arch().value_or(arch_)), asked);
   }
   if (asked != "x86") variables_["ARCH"] = names_of(arch_).kernel;
   const bool names_compiler = !variable("LLVM").empty() || variables_.contains("CC");
   if (config_.support("CC_IS_CLANG") == Support::yes && !names_compiler) {
-    fail("{} was made for clang, and gcc would drop what only clang has\n  add LLVM=1, or CC=gcc",
+    fail("other-compiler",
+         "{} was made for clang, and gcc would drop what only clang has\n  add LLVM=1, or CC=gcc",
          config_file_.native());
   }
   if (arch_ == host_arch() || names_compiler || !variable("CROSS_COMPILE").empty()) return;
   const std::string prefix = fmt::format("{}-", names_of(arch_).triplet);
   if (!find_program(prefix + "gcc")) {
-    fail(
-        "kconfig asks the compiler what it can do, and there is no {0}gcc\n  add "
-        "CROSS_COMPILE=PREFIX or LLVM=1, or install gcc-{1}",
-        prefix, replace_all(names_of(arch_).triplet, "_", "-"));
+    fail("missing-program",
+         "kconfig asks the compiler what it can do, and there is no {0}gcc\n  add "
+         "CROSS_COMPILE=PREFIX or LLVM=1, or install gcc-{1}",
+         prefix, replace_all(names_of(arch_).triplet, "_", "-"));
   }
   variables_["CROSS_COMPILE"] = prefix;
-  note("using ARCH={} CROSS_COMPILE={}", variables_["ARCH"], prefix);
+  note("cross-compiling", "using ARCH={} CROSS_COMPILE={}", variables_["ARCH"], prefix);
 }
 
 std::string KernelTree::source_arch() const {
@@ -100,7 +104,7 @@ Bytes KernelTree::settle(const KernelConfig& config) const {
   }
   const Outcome outcome = run(make);
   if (outcome.status != 0) {
-    fail("`make olddefconfig` failed in {}; {} is as it was{}", source_.native(),
+    fail("program-failed", "`make olddefconfig` failed in {}; {} is as it was{}", source_.native(),
          config_file_.native(), quote_tail(outcome.errors, 8));
   }
   return Bytes(std::string(read_file(draft).view()));

@@ -41,7 +41,7 @@ Module read_module(const Bytes& file, const ImagePath& path) {
   module.data = decompress_if_needed(file, path.str());
   const std::optional<ElfFile> elf = ElfFile::open(module.data);
   const std::optional<ModuleInfo> info = elf ? ModuleInfo::read(*elf) : std::nullopt;
-  if (!info) fail("{} is not a kernel module, or is damaged", path.str());
+  if (!info) fail("damaged-module", "{} is not a kernel module, or is damaged", path.str());
   module.info = *info;
   return module;
 }
@@ -180,7 +180,8 @@ void ModuleTree::add(const std::string& name, const Origin& origin, const std::s
     if (files_.contains(dependency)) {
       add(dependency, origin, "needed by module " + name);
     } else if (!has(built_in_, dependency)) {
-      fail("module {} needs {}, which this kernel's modules lack", name, dependency);
+      fail("missing-module", "module {} needs {}, which this kernel's modules lack", name,
+           dependency);
     }
   }
   add_soft(info.soft_before);
@@ -199,8 +200,8 @@ std::vector<Module> ModuleTree::closure(const std::vector<Located>& requests) {
       if (!found) {
         Strings names = built_in_;
         for (const auto& [name, path] : files_) names.push_back(name);
-        fail("this kernel has no module, alias or built-in driver `{}`{}", request.text,
-             did_you_mean(wanted, names));
+        fail("missing-module", "this kernel has no module, alias or built-in driver `{}`{}",
+             request.text, did_you_mean(wanted, names));
       }
       for (const std::string& name : *found) add(name, request.origin, "");
     });

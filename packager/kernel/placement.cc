@@ -62,7 +62,8 @@ uint64_t Placement::loaded_size() const {
 
 Bytes Placement::flatten() const {
   if (span() > kLargestSpan) {
-    fail("the kernel's segments are spread over {}, so it is damaged\n  copy or build it again",
+    fail("damaged-elf",
+         "the kernel's segments are spread over {}, so it is damaged\n  copy or build it again",
          human_size(span()));
   }
   std::string memory(span(), '\0');

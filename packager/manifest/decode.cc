@@ -41,14 +41,15 @@ const ContentForm& form_of(const Node& item) {
     for (const std::string& key : form.other_keys) add_once(all_keys, key);
     if (item.find(form.key) == nullptr) continue;
     if (found != nullptr) {
-      fail_at(item.origin, "this entry is both a `{}` and a `{}`\n  start each entry with `- `",
-              found->key, form.key);
+      fail_at(item.origin, "bad-manifest",
+              "this entry is both a `{}` and a `{}`\n  start each entry with `- `", found->key,
+              form.key);
     }
     found = &form;
   }
   if (found != nullptr) return *found;
   item.allow_keys(all_keys);
-  fail_at(item.origin, "this entry does not say what it is\n  give it one of: {}",
+  fail_at(item.origin, "bad-manifest", "this entry does not say what it is\n  give it one of: {}",
           join(kinds, ", "));
 }
 
@@ -193,7 +194,8 @@ class Decoder {
 
   static std::string parse_name(const std::string& text) {
     if (text.empty() || text == "." || text == ".." || contains(text, "/")) {
-      fail("`{}` cannot name a directory under out/\n  choose a name without a slash", text);
+      fail("bad-value", "`{}` cannot name a directory under out/\n  choose a name without a slash",
+           text);
     }
     return text;
   }
@@ -218,7 +220,8 @@ class Decoder {
   template <typename Enum>
   void choose(Enum& field, const Node& parent, std::string_view key, const Strings& names) const {
     set(field, parent, key, [&](const std::string& name) {
-      if (!has(names, name)) fail("`{}` cannot be `{}`{}", key, name, suggest(name, names));
+      if (!has(names, name))
+        fail("bad-value", "`{}` cannot be `{}`{}", key, name, suggest(name, names));
       return static_cast<Enum>(std::ranges::find(names, name) - names.begin());
     });
   }
@@ -242,7 +245,8 @@ class Decoder {
         return c >= 'A' && c <= 'F' ? static_cast<char>(c - 'A' + 'a') : c;
       });
       if (hash.size() != 64 || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
-        fail("`{}` is not a SHA-256\n  give the 64 hexadecimal digits that `sha256sum` prints",
+        fail("bad-value",
+             "`{}` is not a SHA-256\n  give the 64 hexadecimal digits that `sha256sum` prints",
              hash);
       }
       return hash;
@@ -270,10 +274,10 @@ class Decoder {
     const Strings parts = words(device);
     if (parts.size() == 3) return parse_device(parts[0], parts[1], parts[2]);
     if (device != "p" && device != "s") {
-      fail(
-          "`{}` is not a device\n  write `c MAJOR MINOR`, `b MAJOR MINOR`, `p` for a pipe or `s` "
-          "for a socket",
-          device);
+      fail("bad-value",
+           "`{}` is not a device\n  write `c MAJOR MINOR`, `b MAJOR MINOR`, `p` for a pipe or `s` "
+           "for a socket",
+           device);
     }
     Entry entry;
     entry.type = device == "p" ? EntryType::fifo : EntryType::socket;
@@ -285,8 +289,8 @@ class Decoder {
     if (condition == nullptr) return true;
     const std::string variable = text(*condition);
     if (!variables_.find(variable).value_or("").empty()) return true;
-    warn("{}: {} is not set, so the layer {} is left out", item.origin.str(), variable,
-         item.at("layer").text());
+    warn_at(item.origin, "layer-left-out", "{} is not set, so the layer {} is left out", variable,
+            item.at("layer").text());
     return false;
   }
 
@@ -302,7 +306,7 @@ class Decoder {
       choose(content.merge, item, "merge", {"layering", "kernel"});
     } else {
       set(content.path, item, form.key, [](const std::string& path) {
-        if (trim(path).empty()) fail("the path is empty");
+        if (trim(path).empty()) fail("bad-path", "the path is empty");
         return ImagePath(path);
       });
       if (form.kind == Kind::tree || item.find("from") != nullptr) {
@@ -310,7 +314,7 @@ class Decoder {
       }
     }
     if (!content.from && (item.find("path") != nullptr || item.find("sha256") != nullptr)) {
-      fail_at(item.origin,
+      fail_at(item.origin, "bad-manifest",
               "`path` and `sha256` describe a source, and there is none\n  add `from`");
     }
     const Node* debug = item.find("debug");
@@ -318,7 +322,7 @@ class Decoder {
     if (!content.trusts_sibling) content.debug = optional_source(item, "debug");
     if (const Node* literal = item.find("text")) content.text = literal->text();
     if (form.kind == Kind::file && content.text.has_value() == content.from.has_value()) {
-      fail_at(item.origin,
+      fail_at(item.origin, "bad-manifest",
               "a `file` takes either `text` or `from`\n  for an empty file, write `text: \"\"`");
     }
     if (form.kind == Kind::symlink) content.special = Entry::symlink(text(item.at("to")));

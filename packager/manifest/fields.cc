@@ -13,7 +13,7 @@ Source Source::parse(std::string_view text, const Origin& origin, const Variable
   source.origin = origin;
   source.typed = variables.expand(text, origin);
   if (source.typed.empty()) {
-    fail_at(origin, "the source is empty\n  give a path, `apt:PACKAGE` or a URL");
+    fail_at(origin, "bad-source", "the source is empty\n  give a path, `apt:PACKAGE` or a URL");
   }
   if (source.typed.starts_with("apt:")) {
     source.kind = Kind::apt;
@@ -22,8 +22,8 @@ Source Source::parse(std::string_view text, const Origin& origin, const Variable
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-.=:~";
     if (source.location.empty() || source.location.starts_with('-') ||
         source.location.find_first_not_of(kAllowed) != std::string::npos) {
-      fail_at(origin, "`{}` names no package\n  write `apt:NAME` or `apt:NAME=VERSION`",
-              source.typed);
+      fail_at(origin, "bad-source",
+              "`{}` names no package\n  write `apt:NAME` or `apt:NAME=VERSION`", source.typed);
     }
   } else if (source.typed.starts_with(kGitInfoPrefix)) {
     source.kind = Kind::git_info;
@@ -56,7 +56,7 @@ std::string Source::str() const {
 uint32_t parse_mode(std::string_view text) {
   const std::optional<uint64_t> mode = parse_number(text.substr(text.starts_with("0o") ? 2 : 0), 8);
   if (!mode || *mode > 07777) {
-    fail("`{}` is not a mode\n  write it in octal, from 0000 to 7777", text);
+    fail("bad-value", "`{}` is not a mode\n  write it in octal, from 0000 to 7777", text);
   }
   return static_cast<uint32_t>(*mode);
 }
@@ -64,7 +64,8 @@ uint32_t parse_mode(std::string_view text) {
 uint32_t parse_id(std::string_view text) {
   const std::optional<uint64_t> id = parse_number(text);
   if (!id || *id >= UINT32_MAX) {
-    fail("`{}` is not a user or group id\n  write a number: the image has no names to look up",
+    fail("bad-value",
+         "`{}` is not a user or group id\n  write a number: the image has no names to look up",
          text);
   }
   return static_cast<uint32_t>(*id);
@@ -77,6 +78,7 @@ Entry parse_device(std::string_view type, std::string_view major, std::string_vi
   const uint64_t minor_number = parse_number(minor).value_or(kMinors);
   if ((type != "c" && type != "b") || major_number >= kMajors || minor_number >= kMinors) {
     fail(
+        "bad-value",
         "`{} {} {}` is not a device\n  write `c` or `b`, a major number below {} and a minor below "
         "{}",
         type, major, minor, kMajors, kMinors);

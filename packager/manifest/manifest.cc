@@ -19,18 +19,18 @@ std::string shipped_manifest_path(const std::string& name) {
 Bytes read_manifest_file(const std::string& file) {
   if (!file.starts_with(kShippedPrefix)) return read_file(file);
   const std::optional<Bytes> text = find_shipped(file.substr(kShippedPrefix.size()));
-  if (!text) fail("{} does not ship with pack", file);
+  if (!text) fail("missing-file", "{} does not ship with pack", file);
   return *text;
 }
 
 void check_version(const Node& document, bool required) {
   const Node* version = document.find("version");
   if (version == nullptr && required) {
-    fail_at(document.origin, "`version` is missing\n  start the manifest with `version: {}`",
-            kManifestVersion);
+    fail_at(document.origin, "bad-manifest",
+            "`version` is missing\n  start the manifest with `version: {}`", kManifestVersion);
   }
   if (version != nullptr && parse_number(version->text()) != kManifestVersion) {
-    fail_at(version->origin,
+    fail_at(version->origin, "newer-format",
             "this manifest has version {}, and this pack reads version {}\n"
             "  write `version: {}`, or use a newer pack",
             version->text(), kManifestVersion, kManifestVersion);
@@ -68,7 +68,7 @@ class Assembler {
         first != open_identities_.end()) {
       const Strings cycle(open_files_.begin() + (first - open_identities_.begin()),
                           open_files_.end());
-      fail("`extends` goes round in a cycle: {} -> {}\n  remove one of these links",
+      fail("bad-manifest", "`extends` goes round in a cycle: {} -> {}\n  remove one of these links",
            join(cycle, " -> "), file);
     }
     // Two parents may share a base, and its lists must not be appended twice.
@@ -121,8 +121,10 @@ std::string locate_manifest(const std::string& file_or_name) {
   if (file_or_name.starts_with(kShippedPrefix)) return file_or_name;
   const Strings shipped = shipped_manifests();
   if (has(shipped, file_or_name)) return shipped_manifest_path(file_or_name);
-  if (is_dir(file_or_name)) fail("{} is a directory\n  name the manifest file in it", file_or_name);
-  fail("there is no manifest {}{}\n  name a file, or one of those that ship with pack: {}",
+  if (is_dir(file_or_name))
+    fail("bad-source", "{} is a directory\n  name the manifest file in it", file_or_name);
+  fail("missing-file",
+       "there is no manifest {}{}\n  name a file, or one of those that ship with pack: {}",
        file_or_name, did_you_mean(file_or_name, shipped), join(shipped, ", "));
 }
 
@@ -170,7 +172,8 @@ Manifest load_manifest(const std::string& file_or_name, const Strings& features,
   add_features(own.find("features"));
   for (const std::string& feature : features) {
     if (!has(known, feature)) {
-      fail("{} has no feature `{}`{}", manifest.file, feature, suggest(feature, known));
+      fail("unknown-feature", "{} has no feature `{}`{}", manifest.file, feature,
+           suggest(feature, known));
     }
   }
 

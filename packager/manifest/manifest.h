@@ -68,12 +68,6 @@ struct Content {
   Origin origin;
 };
 
-// A word of the manifest, with its place for errors that come later.
-struct Located {
-  std::string text;
-  Origin origin;
-};
-
 struct AptSettings {
   std::string suite;
   std::string mirror;

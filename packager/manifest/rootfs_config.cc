@@ -27,10 +27,10 @@ class Condition {
 
  private:
   [[noreturn]] void complain(std::string_view wanted) const {
-    fail(
-        "in this condition, expected {} at `{}`\n"
-        "  conditions are made of any(...), all(...), $VAR == \"x\" and $VAR != \"x\"",
-        wanted, trim(rest_));
+    fail("bad-rootfs-list",
+         "in this condition, expected {} at `{}`\n"
+         "  conditions are made of any(...), all(...), $VAR == \"x\" and $VAR != \"x\"",
+         wanted, trim(rest_));
   }
 
   bool accept(std::string_view token) {
@@ -104,7 +104,7 @@ Strings split_fields(std::string_view line) {
     const bool quoted = line[0] == '"';
     const size_t end =
         quoted ? line.find('"', 1) : std::min(line.find_first_of(" \t"), line.size());
-    if (end == std::string_view::npos) fail("a quote is not closed");
+    if (end == std::string_view::npos) fail("bad-rootfs-list", "a quote is not closed");
     fields.emplace_back(quoted ? line.substr(1, end - 1) : line.substr(0, end));
     line.remove_prefix(quoted ? end + 1 : end);
   }
@@ -140,10 +140,11 @@ const LineForm& form_of(const Strings& fields) {
     const bool takes_more = form.type == EntryType::file;
     const bool fits = fields.size() == form.fields || (takes_more && fields.size() > form.fields);
     if (fits && looks_like_mode(fields[form.mode_field])) return form;
-    fail("this line does not fit `{} {}`\n  put double quotes around a path that has a space",
+    fail("bad-rootfs-list",
+         "this line does not fit `{} {}`\n  put double quotes around a path that has a space",
          form.keyword, form.usage);
   }
-  fail("unknown kind of entry `{}`{}", fields[0], suggest(fields[0], keywords));
+  fail("bad-rootfs-list", "unknown kind of entry `{}`{}", fields[0], suggest(fields[0], keywords));
 }
 
 RootfsLine parse_entry(std::string_view text, const Origin& origin, const Variables& variables,
@@ -185,7 +186,7 @@ std::vector<RootfsLine> parse_rootfs_config(std::string_view raw, const std::str
     const std::string_view line = trim(untrimmed);
     if (line.starts_with("#[cfg")) {
       if (guard_line != 0) {
-        fail_at(origin,
+        fail_at(origin, "bad-rootfs-list",
                 "this condition follows the one on line {} with no entry between them\n"
                 "  join them with all(...)",
                 guard_line);
@@ -203,8 +204,8 @@ std::vector<RootfsLine> parse_rootfs_config(std::string_view raw, const std::str
   }
   if (guard_line != 0) {
     constexpr const char* kUnused = "this condition has no entry after it\n  remove it";
-    if (!like_script) fail_at({file, guard_line}, "{}", kUnused);
-    warn("{}:{}: {}", file, guard_line, kUnused);
+    if (!like_script) fail_at({file, guard_line}, "bad-rootfs-list", "{}", kUnused);
+    warn("bad-rootfs-list", "{}:{}: {}", file, guard_line, kUnused);
   }
   return entries;
 }

@@ -51,7 +51,7 @@ std::optional<std::string> Variables::find(const std::string& name, Strings& exp
   const auto it = vars_.find(name);
   if (it == vars_.end()) return std::nullopt;
   if (has(expanding, name)) {
-    fail_at(it->second.origin, "variables refer to each other in a cycle: {} -> {}",
+    fail_at(it->second.origin, "bad-variable", "variables refer to each other in a cycle: {} -> {}",
             join(expanding, " -> "), name);
   }
   expanding.push_back(name);
@@ -78,7 +78,8 @@ std::string Variables::expand(std::string_view text, const Origin& origin,
       continue;
     }
     const size_t end = closing_brace(text);
-    if (end == std::string_view::npos) fail_at(origin, "`{}` has no closing brace", text);
+    if (end == std::string_view::npos)
+      fail_at(origin, "bad-variable", "`{}` has no closing brace", text);
     const std::string_view inside = text.substr(2, end - 2);
     text.remove_prefix(end + 1);
 
@@ -92,13 +93,14 @@ std::string Variables::expand(std::string_view text, const Origin& origin,
       Strings known;
       for (const auto& [known_name, unused] : command_line_) known.push_back(known_name);
       for (const auto& [known_name, unused] : vars_) known.push_back(known_name);
-      fail_at(origin,
+      fail_at(origin, "unset-variable",
               "the variable {} is not set{}\n  pass `-D {}=...`, export it, or add it to `vars`",
               name, did_you_mean(name, known), name);
     }
     result += *value;
     if (result.size() > kLongestValue) {
-      fail_at(origin, "variables expand this value beyond {}", human_size(kLongestValue));
+      fail_at(origin, "past-limit", "variables expand this value beyond {}",
+              human_size(kLongestValue));
     }
   }
   return result.append(text);

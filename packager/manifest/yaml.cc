@@ -43,7 +43,7 @@ void expect(const Node& node, Kind kind) {
   }
   if (kind == Kind::list) cure = "\n  start each item on a line of its own with `- `";
   if (kind == Kind::map) cure = "\n  write `key: value`, with a space after the colon";
-  fail_at(node.origin, "{} should be {}, but is {}{}",
+  fail_at(node.origin, "bad-manifest", "{} should be {}, but is {}{}",
           node.key.empty() ? "this" : "`" + node.key + "`", describe(kind), describe(node.kind),
           cure);
 }
@@ -68,7 +68,8 @@ class Builder final : public YAML::EventHandler {
                 const std::string& value) override {
     Node node = make(Kind::scalar, mark);
     if (!is_utf8(value)) {
-      fail_at(node.origin, "`{}` is not UTF-8\n  save the file as UTF-8", printable(value));
+      fail_at(node.origin, "not-text", "`{}` is not UTF-8\n  save the file as UTF-8",
+              printable(value));
     }
     node.scalar = value;
     add(std::move(node), anchor);
@@ -76,7 +77,8 @@ class Builder final : public YAML::EventHandler {
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const Origin origin = make(Kind::null, mark).origin;
     const auto it = anchors_.find(anchor);
-    if (it == anchors_.end()) fail_at(origin, "this alias is inside the value that it names");
+    if (it == anchors_.end())
+      fail_at(origin, "bad-yaml", "this alias is inside the value that it names");
     charge(it->second, origin);
     add(it->second, YAML::NullAnchor);
   }
@@ -110,13 +112,14 @@ class Builder final : public YAML::EventHandler {
   void charge(const Node& copy, const Origin& origin) {
     spent_ += weight_of(copy);
     if (spent_ <= kAliasBudget) return;
-    fail_at(origin,
+    fail_at(origin, "past-limit",
             "YAML aliases expand this file beyond {}\n  use `vars` or `extends` for what repeats",
             human_size(kAliasBudget));
   }
 
   void open(Node node, YAML::anchor_t anchor) {
-    if (open_.size() >= kDeepestNesting) fail_at(node.origin, "values nest too deeply here");
+    if (open_.size() >= kDeepestNesting)
+      fail_at(node.origin, "past-limit", "values nest too deeply here");
     open_.push_back({std::move(node), anchor});
   }
 
@@ -140,7 +143,8 @@ class Builder final : public YAML::EventHandler {
     if (open_.empty()) {
       if (node.is_null()) return;
       if (!document_.is_null()) {
-        fail_at(node.origin, "a second YAML document starts here\n  remove the `---` before it");
+        fail_at(node.origin, "bad-yaml",
+                "a second YAML document starts here\n  remove the `---` before it");
       }
       document_ = std::move(node);
     } else if (Open& parent = open_.back(); parent.node.kind == Kind::list) {
@@ -156,14 +160,14 @@ class Builder final : public YAML::EventHandler {
     value.key = key.text();
     value.origin = key.origin;
     if (contains(value.key, kNoBreakSpace)) {
-      fail_at(key.origin,
+      fail_at(key.origin, "bad-yaml",
               "this line has a no-break space, as copied from a web page\n"
               "  replace it with a plain space");
     }
     if (value.key == "<<") {
       parent.defaults = value.one_or_many();
     } else if (const Node* first = parent.node.find(value.key)) {
-      fail_at(key.origin,
+      fail_at(key.origin, "bad-manifest",
               "`{}` is repeated: line {} has it too\n"
               "  keep one, or start a new list item with `- `",
               value.key, first->origin.line);
@@ -216,7 +220,7 @@ const Node* Node::find(std::string_view name) const {
 
 const Node& Node::at(std::string_view name) const {
   const Node* member = find(name);
-  if (member == nullptr) fail_at(origin, "`{}` is missing here\n  add it", name);
+  if (member == nullptr) fail_at(origin, "bad-manifest", "`{}` is missing here\n  add it", name);
   return *member;
 }
 
@@ -235,7 +239,8 @@ Strings Node::texts(std::string_view name) const {
 void Node::allow_keys(const Strings& known) const {
   for (const Node& member : members()) {
     if (has(known, member.key)) continue;
-    fail_at(member.origin, "unknown key `{}`{}", member.key, suggest(member.key, known));
+    fail_at(member.origin, "bad-manifest", "unknown key `{}`{}", member.key,
+            suggest(member.key, known));
   }
 }
 
@@ -249,12 +254,13 @@ Node parse_yaml(std::string_view raw, const std::string& file) {
     YAML::Parser parser(stream);
     // A stray comma makes yaml-cpp report empty documents without end.
     for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
-      if (documents > 100) fail_at({file}, "this is not valid YAML\n  look for a stray comma");
+      if (documents > 100)
+        fail_at({file}, "bad-yaml", "this is not valid YAML\n  look for a stray comma");
     }
   } catch (const YAML::Exception& error) {
     const std::vector<std::string_view> lines = split(text, '\n');
     const int line = std::clamp(error.mark.line, 0, static_cast<int>(lines.size()) - 2);
-    fail_at({file, line + 1}, "this is not valid YAML: {}\n  {}", error.msg,
+    fail_at({file, line + 1}, "bad-yaml", "this is not valid YAML: {}\n  {}", error.msg,
             syntax_cure(lines[static_cast<size_t>(line)]));
   }
   Node document = builder.take();

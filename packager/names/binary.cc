@@ -98,7 +98,7 @@ const DebugInfo* Binary::debug_info() const {
     try {
       if (file != files_.end()) debug_info_.emplace(*file, item_.alternate, item_.split);
     } catch (const Error& error) {
-      warn("{} gets no lines or inlined functions: {}", item_.name, error.what());
+      warn("no-lines", "{} gets no lines or inlined functions: {}", item_.name, error.what());
     }
   });
   return debug_info_ ? &*debug_info_ : nullptr;

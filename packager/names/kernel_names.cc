@@ -54,7 +54,7 @@ void KernelNames::read_boot(const BootFiles& boot) {
   } else {
     return;
   }
-  warn("{}, so it is not used\n  {}", lack_->cause, lack_->cure);
+  warn("no-kernel-names", "{}, so it is not used\n  {}", lack_->cause, lack_->cure);
   of_boot_.reset();
 }
 

@@ -21,15 +21,16 @@ const BundleItem& item_called(const Bundle& bundle, const std::string& typed) {
     }
   }
   if (keys.empty()) {
-    fail("it has no `{}`{}\n  `pack symbols ls` lists what it has", typed,
+    fail("no-such-item", "it has no `{}`{}\n  `pack symbols ls` lists what it has", typed,
          did_you_mean(typed, names));
   }
-  if (keys.size() > 1) fail("`{}` could be {}\n  give the build id", typed, join_some(keys, 4));
+  if (keys.size() > 1)
+    fail("no-such-item", "`{}` could be {}\n  give the build id", typed, join_some(keys, 4));
   return *bundle.find(keys[0]);
 }
 
 std::vector<Places> look_up(const BundleItem& item, std::span<const uint64_t> addresses) {
-  if (!item.damage.empty()) fail("{}: {}", item.name, item.damage);
+  if (!item.damage.empty()) fail("damaged-bundle", "{}: {}", item.name, item.damage);
   const Binary binary(item);
   if (binary.has_symbol_table() || item.kallsyms.empty()) {
     return binary.describe(addresses, Detail::source);

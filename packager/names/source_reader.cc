@@ -72,7 +72,8 @@ DebugInfo::DebugInfo(const ElfFile& file, const Bytes& alternate, const std::vec
   if (const auto link = file.debugaltlink()) {
     const std::optional<ElfFile> shared = ElfFile::open(alternate);
     if (!shared || shared->build_id() != link->second) {
-      fail("part of its DWARF is in the dwz file {} (build id {}), which is not there", link->first,
+      fail("missing-dwz",
+           "part of its DWARF is in the dwz file {} (build id {}), which is not there", link->first,
            link->second);
     }
     DwarfSections sections = dwarf_sections(*shared, sections_for_names());

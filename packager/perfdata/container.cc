@@ -37,17 +37,19 @@ struct FileHeader {
 void require_perf_data(const Bytes& file, const std::string& name) {
   const std::string_view data = file.view();
   if (data.starts_with("2ELIFREP") || data.starts_with("PERFFILE")) {
-    fail("{} is from a big-endian machine, or from a perf older than 3.4, and pack reads neither",
+    fail("not-a-recording",
+         "{} is from a big-endian machine, or from a perf older than 3.4, and pack reads neither",
          name);
   }
   if (is_perf_data(data)) return;
   if (const size_t at = data.substr(0, 64 * kKiB).find("PERFILE2"); at != std::string_view::npos) {
-    fail(
-        "{} has {} bytes of something else before the recording starts\n  keep standard error and "
-        "the terminal out of the pipe, or cut them off with `tail -c +{}`",
-        name, at, at + 1);
+    fail("damaged-recording",
+         "{} has {} bytes of something else before the recording starts\n  keep standard error and "
+         "the terminal out of the pipe, or cut them off with `tail -c +{}`",
+         name, at, at + 1);
   }
-  fail("{} is not a perf recording: it looks like {}\n  give the file that `perf record` wrote",
+  fail("not-a-recording",
+       "{} is not a perf recording: it looks like {}\n  give the file that `perf record` wrote",
        name, describe_contents(data));
 }
 
@@ -82,7 +84,8 @@ Container Container::parse(const Bytes& file, const std::string& name) {
   const auto header = load_le<FileHeader>(file.view(), 0);
   if (header.attr_size < PERF_ATTR_SIZE_VER0 + kSectionSize || !header.attrs.fits(file) ||
       header.data.offset < sizeof header) {
-    fail("{} is cut short or damaged within its header\n  copy or record it again", name);
+    fail("damaged-recording",
+         "{} is cut short or damaged within its header\n  copy or record it again", name);
   }
   for (std::string_view attrs = header.attrs.of(file); attrs.size() >= header.attr_size;
        attrs.remove_prefix(header.attr_size)) {

@@ -329,7 +329,8 @@ Recording Recording::open(const fs::path& path) {
   if (path == "-") return read(read_file("/dev/stdin"), "standard input");
   if (!is_dir(path)) return read(decompress_if_needed(read_file(path), path), path);
   if (!is_file(path / "data")) {
-    fail("{} is a directory, not a recording\n  give the perf.data itself", path.native());
+    fail("not-a-recording", "{} is a directory, not a recording\n  give the perf.data itself",
+         path.native());
   }
   std::vector<Bytes> runs;
   for (const std::string& name : list_directory(path)) {
@@ -346,7 +347,8 @@ Recording Recording::read(const Bytes& file, const std::string& name,
   for (const Bytes& run : more_runs) recording.container.runs.push_back(run);
   Scanner(recording).scan();
   if (recording.events.all().empty()) {
-    fail("{} is cut short or damaged: it describes no event\n  copy or record it again", name);
+    fail("damaged-recording",
+         "{} is cut short or damaged: it describes no event\n  copy or record it again", name);
   }
   return recording;
 }

@@ -20,12 +20,12 @@ size_t choose_event(const std::string& wanted, const Recording& recording) {
     if (event.samples > 0) sampled.push_back(event.name);
   }
   if (sampled.empty()) {
-    fail("{} has no samples\n  record for longer, or at a higher frequency{}", recording.name,
-         recording.damage.empty() ? "" : "; it is cut short: " + recording.damage);
+    fail("no-samples", "{} has no samples\n  record for longer, or at a higher frequency{}",
+         recording.name, recording.damage.empty() ? "" : "; it is cut short: " + recording.damage);
   }
   if (wanted.empty() && sampled.size() > 1) {
-    note("{} has samples of {}; showing the first, and --event picks another", recording.name,
-         join(sampled, ", "));
+    note("other-events", "{} has samples of {}; showing the first, and --event picks another",
+         recording.name, join(sampled, ", "));
   }
   const std::string& name = wanted.empty() ? sampled[0] : wanted;
   auto found = std::ranges::find_if(
@@ -38,7 +38,8 @@ size_t choose_event(const std::string& wanted, const Recording& recording) {
     });
   }
   if (found == events.end()) {
-    fail("--event: {} has no samples of `{}`{}", recording.name, name, suggest(name, sampled));
+    fail("no-samples", "--event: {} has no samples of `{}`{}", recording.name, name,
+         suggest(name, sampled));
   }
   return static_cast<size_t>(found - events.begin());
 }
@@ -51,7 +52,8 @@ Ranges parse_list(const std::string& text, const char* flag) {
     const auto first = ends.empty() ? std::nullopt : parse_number(trim(ends.front()));
     const auto last = ends.empty() ? std::nullopt : parse_number(trim(ends.back()));
     if (ends.size() > 2 || !first || !last || *last < *first) {
-      fail("{}: `{}` is not a number or a range\n  write it like 12 or 0,4-7", flag, item);
+      fail("bad-value", "{}: `{}` is not a number or a range\n  write it like 12 or 0,4-7", flag,
+           item);
     }
     ranges.emplace_back(*first, *last);
   }
@@ -70,7 +72,8 @@ std::optional<uint64_t> parse_seconds(std::string_view text) {
 Ranges parse_times(const std::string& text, const Recording& recording) {
   if (text.empty()) return {};
   if (!recording.events.have_times()) {
-    fail("--time: {} has no time stamps\n  record with `perf record -T`", recording.name);
+    fail("not-recorded", "--time: {} has no time stamps\n  record with `perf record -T`",
+         recording.name);
   }
   const size_t comma = text.find(',');
   const auto bound = [&](std::string_view typed, uint64_t otherwise) {
@@ -79,6 +82,7 @@ Ranges parse_times(const std::string& text, const Recording& recording) {
     const std::optional<uint64_t> time = parse_seconds(typed.substr(is_relative ? 1 : 0));
     if (comma == std::string::npos || (!time && !typed.empty())) {
       fail(
+          "bad-value",
           "--time: `{}` is not START,END\n  give seconds as `perf script` prints them, or from the "
           "first sample: +0.5,+2",
           text);
@@ -103,7 +107,8 @@ Filter::Filter(const FilterOptions& options, const Recording& recording)
       cpus_(parse_list(options.cpus, "--cpu")),
       times_(parse_times(options.time, recording)) {
   if (!cpus_.empty() && !recording.events.all()[event_].has_cpu()) {
-    fail("--cpu: {} does not say which CPU took each sample\n  record with -a or --sample-cpu",
+    fail("not-recorded",
+         "--cpu: {} does not say which CPU took each sample\n  record with -a or --sample-cpu",
          recording.name);
   }
   for (const std::string& name : options.thread_names) {

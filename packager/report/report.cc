@@ -141,7 +141,7 @@ void NameSources::add_files_beside(const fs::path& path, const Recording& record
     try {
       if (boot.modules.empty() && is_file(modules)) boot.modules = read_module_list(modules);
     } catch (const Error& error) {
-      warn("{}", error.what());
+      warn("file-not-used", "{}", error.what());
     }
   }
   jit_folders.emplace_back(path.native() + kJitFolderEnding);
@@ -153,17 +153,18 @@ Profile make_profile(const Recording& recording, const NameSources& sources,
                      const FilterOptions& filter_options) {
   const Filter filter(filter_options, recording);
   if (!recording.damage.empty()) {
-    warn("{} is cut short: {}\n  its whole records are used", recording.name, recording.damage);
+    warn("damaged-recording", "{} is cut short: {}\n  its whole records are used", recording.name,
+         recording.damage);
   }
   if (recording.unreadable_samples > 0) {
-    warn("{} has {} that cannot be read", recording.name,
+    warn("damaged-recording", "{} has {} that cannot be read", recording.name,
          count_of(recording.unreadable_samples, "damaged sample"));
   }
   SymbolFinder finder(recording, sources.bundles, sources.use_host);
   RawSamples raw = gather_samples(recording, filter, finder);
   const Event& event = recording.events.all()[filter.event()];
   if (raw.samples.empty()) {
-    fail("none of the {} in {} passes the filters\n  leave one out, or widen it",
+    fail("no-samples", "none of the {} in {} passes the filters\n  leave one out, or widen it",
          count_of(event.samples, "sample"), recording.name);
   }
 

@@ -11,7 +11,7 @@ using What = SymbolNeed::What;
 
 // Of two copies of one build, one may have the code and the other the symbols.
 void take_best_of(std::optional<BundleItem>& best, BundleItem other) {
-  if (!other.damage.empty()) warn("{}: {}", other.name, other.damage);
+  if (!other.damage.empty()) warn("damaged-bundle", "{}: {}", other.name, other.damage);
   if (!best) {
     best = std::move(other);
     return;
@@ -88,7 +88,7 @@ const Binary* SymbolFinder::by_path(const RecordedFile& file) {
   const Binary* binary = only_match(need);
   const bool fits = binary != nullptr && !is_of_other_build() &&
                     binary->could_be_mapped_as(file.mapped_offset, file.mapped_size);
-  warn("{} has no build id for {}, {}", recording_.name, file.path,
+  warn("matched-by-name", "{} has no build id for {}, {}", recording_.name, file.path,
        fits ? "so it is matched by path\n  its names are right only if the bundle was built with "
               "the image that ran"
        : binary != nullptr
@@ -128,8 +128,8 @@ const Binary* SymbolFinder::kernel() {
   if (must_fit && !KernelNames(recorded, false, *kernel_, {}, nullptr, {}).has_names()) {
     return kernel_.emplace(nullptr);
   }
-  warn("{} has no build id for the kernel, so it is taken to be the bundle's {}", recording_.name,
-       (*kernel_)->item().name);
+  warn("matched-by-name", "{} has no build id for the kernel, so it is taken to be the bundle's {}",
+       recording_.name, (*kernel_)->item().name);
   return *kernel_;
 }
 

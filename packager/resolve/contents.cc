@@ -50,7 +50,8 @@ FoundFile find_program_in_place(Draft& draft, const ImagePath& path) {
     return true;
   });
   if (!exists) {
-    fail("{} is neither in the image nor in the sysroot\n  say where it is with `from`",
+    fail("missing-from-sysroot",
+         "{} is neither in the image nor in the sysroot\n  say where it is with `from`",
          path.str());
   }
   return found;
@@ -67,16 +68,18 @@ void add_program(Draft& draft, const Content& content) {
                                 : find_program_in_place(draft, content.path);
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
   if (has_elf_magic(file.entry.data) && (!elf || elf->is_truncated())) {
-    fail("{} is cut short\n  copy or build it again", file.name);
+    fail("damaged-elf", "{} is cut short\n  copy or build it again", file.name);
   }
   if (!elf || !elf->is_loadable()) {
-    fail("{} is not an ELF program: it looks like {}\n  for other files, use `file:` with a `mode`",
+    fail("not-a-program",
+         "{} is not an ELF program: it looks like {}\n  for other files, use `file:` with a `mode`",
          file.name, elf ? "an object or debug file" : describe_contents(file.entry.data.view()));
   }
   const bool compatible =
       draft.manifest.arch == Arch::x86_64 && elf->machine_name() == "32-bit x86";
   if (elf->arch() != draft.manifest.arch && !compatible) {
-    fail("{} is for {}, but the image is for {}\n  set `arch`, or build the program for {}",
+    fail("wrong-arch",
+         "{} is for {}, but the image is for {}\n  set `arch`, or build the program for {}",
          file.name, elf->machine_name(), to_string(draft.manifest.arch),
          to_string(draft.manifest.arch));
   }
@@ -111,8 +114,9 @@ void add_content(Draft& draft, const Content& content) {
   const Walk at = draft.tree.walk(content.path.str(), false);
   if ((content.kind == Kind::file || content.kind == Kind::program) && at.found() &&
       draft.tree.has_children(at.path)) {
-    warn("{}: {} was a directory, and this file replaces it with all that it held",
-         content.origin.str(), content.path.str());
+    warn_at(content.origin, "replaced",
+            "{} was a directory, and this file replaces it with all that it held",
+            content.path.str());
   }
   switch (content.kind) {
     case Kind::overlay:
@@ -139,7 +143,8 @@ void add_content(Draft& draft, const Content& content) {
     }
     case Kind::remove:
       if (remove_matching(draft.tree, content.path) == 0) {
-        warn("{}: nothing matches `remove: {}`", content.origin.str(), content.path.str());
+        warn_at(content.origin, "nothing-removed", "nothing matches `remove: {}`",
+                content.path.str());
       }
       return;
   }

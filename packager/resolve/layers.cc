@@ -13,7 +13,8 @@ Tree unpack_whole(const FoundFile& file, Underneath underneath, Content::Merge m
   Initrd layer = read_initrd(file.entry.data, file.name, keep_all, {}, underneath);
   for (const UnpackProblem& problem : layer.problems) {
     if (problem.kind == UnpackProblem::Kind::stops || problem.kind == UnpackProblem::Kind::drops) {
-      fail("{} does not unpack whole: {}", file.name, replace_all(problem.message, "\n", "\n  "));
+      fail("unpack", "{} does not unpack whole: {}", file.name,
+           replace_all(problem.message, "\n", "\n  "));
     }
   }
   // The guest is promised the tree that appending the layer gives, so none of it is stripped.
@@ -63,10 +64,10 @@ void warn_of_changed_links(const Tree& before, const Tree& after, const Origin& 
     }
   }
   if (changed.empty()) return;
-  warn(
-      "{}: this layer overwrites a file that has hard links, so these change with it: {}\n"
-      "  to replace one name alone, make it a symlink in the layer",
-      origin.str(), join_some(changed, 3));
+  warn_at(origin, "hard-links-changed",
+          "this layer overwrites a file that has hard links, so these change with it: {}\n"
+          "  to replace one name alone, make it a symlink in the layer",
+          join_some(changed, 3));
 }
 
 }  // namespace
@@ -82,11 +83,11 @@ void add_layer(Draft& draft, const Content& content, const Source& from) {
     Tree layered = draft.tree;
     lay_over(layered, file, content);
     if (draft.finds_init_in(layered)) {
-      warn(
-          "{}: a directory of this layer would replace a symlink on the path to init, so the "
+      warn_at(
+          content.origin, "symlink-kept",
+          "a directory of this layer would replace a symlink on the path to init, so the "
           "layer follows the image's symlinks instead\n  OpenHCL's own script makes an image that "
-          "cannot start from it: put its files under /usr",
-          content.origin.str());
+          "cannot start from it: put its files under /usr");
       merged = std::move(layered);
     }
   }

@@ -45,26 +45,27 @@ class LibrarySupplier {
     const std::string clash =
         fmt::format("{} has a {} of its own, but in the image it finds another: {}, from {}",
                     neighbour->found.name, hit.name, hit.path.str(), there.origin.str());
-    if (!there.reason.empty()) fail("{}\n  put the programs into separate directories", clash);
-    warn("{}: {}", entry_.origin.str(), clash);
+    if (!there.reason.empty())
+      fail("library-clash", "{}\n  put the programs into separate directories", clash);
+    warn_at(entry_.origin, "library-clash", "{}", clash);
   }
 
   [[noreturn]] void report(const MissingFile& missing) {
     if (contains(missing.name, "/") && !missing.name.starts_with('/')) {
-      fail(
-          "{} needs {}, a path that depends on the current directory\n  link that library with "
-          "-Wl,-soname,NAME, then the program again",
-          missing.needed_by.str(), missing.name);
+      fail("missing-from-sysroot",
+           "{} needs {}, a path that depends on the current directory\n  link that library with "
+           "-Wl,-soname,NAME, then the program again",
+           missing.needed_by.str(), missing.name);
     }
     supply(missing);
     const bool foreign = draft_.manifest.arch != host_arch();
-    fail(
-        "{} needs {}{}, which is not in the sysroot ({}){}\n  looked in: {}\n  add {} to "
-        "`sysroot`, or put the file in `contents`",
-        missing.needed_by.str(), missing.is_interpreter ? "the interpreter " : "", missing.name,
-        owner_.libraries->describe(), passed_over_, join(looked_in_, ", "),
-        missing.is_interpreter && foreign ? "`apt:libc6`"
-                                          : "its package (`apt:NAME`) or its root directory");
+    fail("missing-from-sysroot",
+         "{} needs {}{}, which is not in the sysroot ({}){}\n  looked in: {}\n  add {} to "
+         "`sysroot`, or put the file in `contents`",
+         missing.needed_by.str(), missing.is_interpreter ? "the interpreter " : "", missing.name,
+         owner_.libraries->describe(), passed_over_, join(looked_in_, ", "),
+         missing.is_interpreter && foreign ? "`apt:libc6`"
+                                           : "its package (`apt:NAME`) or its root directory");
   }
 
  private:
@@ -225,7 +226,8 @@ void bring_tool_libraries(Draft& draft, const ImagePath& path) {
       if (!has(program->linkage().needed, needed)) add_once(preloaded, needed);
     }
   }
-  note("{} gets libraries of its own, in {}, since {}", path.name(), home.str(), *clash);
+  note("private-libraries", "{} gets libraries of its own, in {}, since {}", path.name(),
+       home.str(), *clash);
   lay_tree(draft.tree, home, libraries, tool.found.entry.origin);
   // elfutils cannot strip what patchelf has rearranged, so that is done first.
   const GuestSymbols level = draft.manifest.guest_symbols;

@@ -75,10 +75,10 @@ void add_firmware(Draft& draft, const Kernel& kernel, const KernelSpec& spec,
     }
   }
   if (missing.empty()) return;
-  warn(
-      "{}: module {} names firmware that was not found: {}\n  if its device needs it, add its "
-      "package or directory to `kernel.firmware`",
-      module.origin.str(), module.name, join_some(missing, 3));
+  warn_at(module.origin, "missing-firmware",
+          "module {} names firmware that was not found: {}\n  if its device needs it, add its "
+          "package or directory to `kernel.firmware`",
+          module.name, join_some(missing, 3));
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ void add_modules(Draft& draft) {
   const Kernel& kernel = *draft.kernel;
   const Origin& origin = spec.modules[0].origin;
   if (!kernel.module_root) {
-    fail_at(origin,
+    fail_at(origin, "missing-module",
             "there is nowhere to take modules from\n  set `kernel.from` or `kernel.module-tree`");
   }
 

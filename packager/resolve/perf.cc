@@ -13,11 +13,11 @@ constexpr const char* kPerfInKernelPackage = "tools/perf/bin/perf";
 
 FoundFile accepted(Draft& draft, FoundFile file) {
   if (const auto defect = perf_defect(file.entry.data, draft.manifest.arch)) {
-    fail(
-        "{} {}\n  a guest needs a static perf of its own architecture: `pack tools build perf` "
-        "makes one, "
-        "and `--tool perf=FILE` uses it",
-        file.name, *defect);
+    fail("bad-perf",
+         "{} {}\n  a guest needs a static perf of its own architecture: `pack tools build perf` "
+         "makes one, "
+         "and `--tool perf=FILE` uses it",
+         file.name, *defect);
   }
   return file;
 }
@@ -45,7 +45,7 @@ FoundFile cached_or_built(Draft& draft, const Source& source, bool any_cached_wi
   }
   context.inputs.add_shipped("pack:built/perf", perf->binary);
   draft.perf_source = "built from " + perf->from;
-  note("perf: {}{}", was_cached ? "from the cache, " : "", draft.perf_source);
+  note("perf-source", "perf: {}{}", was_cached ? "from the cache, " : "", draft.perf_source);
   return accepted(draft, {Entry::file(perf->binary), "the perf built from " + perf->from});
 }
 
@@ -62,7 +62,7 @@ FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
   const auto take = [&](FoundFile file, const std::string& from, const std::string& recorded) {
     file = accepted(draft, std::move(file));
     draft.perf_source = recorded;
-    note("perf: from {}", from);
+    note("perf-source", "perf: from {}", from);
     return file;
   };
   if (spec.source) {
@@ -81,7 +81,7 @@ FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
       return take(file, "the manifest's contents, " + entry->origin.str(),
                   "the manifest's contents");
     }
-    warn("{} {}; it is replaced", file.name, *defect);
+    warn("bad-perf", "{} {}; it is replaced", file.name, *defect);
   }
   if (draft.kernel && draft.kernel->package) {
     const Root& package = draft.kernel->package;
@@ -117,7 +117,8 @@ void add_perf(Draft& draft, const ToolSpec& spec) {
     link.reason = "the perf tools";
     lay(draft.tree, ImagePath(kTracePath), link);
   } else {
-    warn("this perf has no `trace`, so {} is left out; it records all the same\n  {}", kTracePath,
+    warn("no-trace", "this perf has no `trace`, so {} is left out; it records all the same\n  {}",
+         kTracePath,
          draft.manifest.arch == Arch::riscv64
              ? "perf has no system-call table for riscv64 in 6.1 or 6.12"
              : "build it with libtraceevent, as `pack tools build perf` does");

@@ -49,8 +49,8 @@ bool is_left_to_tools(Draft& draft, const RootfsLine& line, const Source& from) 
   }
   const bool missing = !draft.sources.exists(from);
   if (missing) {
-    note("{}: {} does not exist, so pack supplies {}", line.entry.origin.str(), from.str(),
-         path.name());
+    note("perf-source", "{}: {} does not exist, so pack supplies {}", line.entry.origin.str(),
+         from.str(), path.name());
   }
   if (missing || path.name() == "perf") {
     draft.tools.try_emplace(path.name(), ToolSpec{std::nullopt, line.entry.origin});
@@ -64,10 +64,10 @@ void replace_link(Draft& draft, const ImagePath& place, const Origin& origin) {
   Entry link = draft.tree.load(place);
   draft.tree.erase(place);
   if (!found_init || draft.finds_init_in(draft.tree)) return;
-  warn(
-      "{}: {} stays a symlink, since the path to init leads through it\n  the kernel would make "
-      "it an empty directory; remove this line",
-      origin.str(), place.str());
+  warn_at(origin, "symlink-kept",
+          "{} stays a symlink, since the path to init leads through it\n  the kernel would make "
+          "it an empty directory; remove this line",
+          place.str());
   draft.tree.set(place, std::move(link));
 }
 
@@ -81,11 +81,13 @@ bool make_way_as_kernel(Draft& draft, const ImagePath& path, const Entry& entry)
   }
   if (!draft.tree.has_children(at.path)) return true;
   if (!entry.is_symlink()) {
-    fail("{} is a directory with contents, so the kernel would drop this {}\n  use another path",
+    fail("path-clash",
+         "{} is a directory with contents, so the kernel would drop this {}\n  use another path",
          path.str(), to_string(entry.type));
   }
-  warn("{}: the symlink {} is skipped, as the kernel keeps a directory that has contents",
-       entry.origin.str(), path.str());
+  warn_at(entry.origin, "symlink-skipped",
+          "the symlink {} is skipped, as the kernel keeps a directory that has contents",
+          path.str());
   return false;
 }
 

@@ -66,10 +66,10 @@ std::optional<Bytes> download_pinned(SourceContext& context, const std::string& 
   std::optional<Bytes> data = pin ? context.cache.find_content(pin->sha256) : std::nullopt;
   if (!data && !context.offline) data = download_debug_file(id);
   if (!data && pin) {
-    fail(
-        "--locked: the debug file with build id {} is not in the cache\n  set DEBUGINFOD_URLS, or "
-        "build without --locked",
-        id);
+    fail("not-in-cache",
+         "--locked: the debug file with build id {} is not in the cache\n  set DEBUGINFOD_URLS, or "
+         "build without --locked",
+         id);
   }
   if (!data) return std::nullopt;
   const Remote remote{source, context.cache.store_content(*data)};
@@ -212,9 +212,9 @@ void add_kernel_symbols(Draft& draft) {
       kernel_items(*draft.kernel, wants_dwarf ? Holds::full : Holds::names, debug_places(draft)));
   const BundleItem* item = draft.bundle.find(draft.kernel->build_id);
   if (wants_dwarf && item != nullptr && item->holds == Holds::names) {
-    warn(
-        "the bundle gets the kernel's names but not its DWARF, since none was found\n"
-        "  set `kernel.debug` to a vmlinux with debug info, or to the kernel's -dbg package");
+    warn("no-kernel-dwarf",
+         "the bundle gets the kernel's names but not its DWARF, since none was found\n"
+         "  set `kernel.debug` to a vmlinux with debug info, or to the kernel's -dbg package");
   }
 }
 

@@ -9,7 +9,8 @@ namespace {
 void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
   const std::optional<CatalogueTool> known = find_tool(name);
   if (!known && (!spec.source || name.empty() || contains(name, "/"))) {
-    fail("there is no tool `{}` in the catalogue{}\n  for a tool of your own, give its source",
+    fail("unknown-tool",
+         "there is no tool `{}` in the catalogue{}\n  for a tool of your own, give its source",
          name, suggest(name, catalogue_names()));
   }
   const CatalogueTool tool = known.value_or(CatalogueTool());
@@ -21,7 +22,7 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
   FoundFile file = draft.sources.file(source, members);
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
   if (!elf || !elf->is_program() || elf->is_truncated() || elf->arch() != draft.manifest.arch) {
-    fail("{} is not an ELF program for {}, so it cannot be the tool {}", file.name,
+    fail("wrong-arch", "{} is not an ELF program for {}, so it cannot be the tool {}", file.name,
          to_string(draft.manifest.arch), name);
   }
   file.entry = Entry::file(file.entry.data, 0755, spec.origin);
@@ -50,7 +51,8 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
 
 void warn_if_taken(const Draft& draft, const ImagePath& path, const Origin& tool) {
   if (const Entry* entry = draft.tree.follow(path.str())) {
-    warn("{}: this tool replaces {}, from {}", tool.str(), path.str(), entry->origin.str());
+    warn("replaced", "{}: this tool replaces {}, from {}", tool.str(), path.str(),
+         entry->origin.str());
   }
 }
 
@@ -63,7 +65,7 @@ void add_tools(Draft& draft) {
   const auto perf = tools.find("perf");
   const auto trace = tools.find("trace");
   if (trace != tools.end() && trace->second.source) {
-    fail_at(trace->second.origin,
+    fail_at(trace->second.origin, "bad-manifest",
             "`trace` is perf under another name\n  give the source for `perf` instead");
   }
   if (perf == tools.end() && trace == tools.end() && !draft.manifest.with_perf_tools()) return;

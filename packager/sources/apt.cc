@@ -61,7 +61,7 @@ std::string host_mirror() {
     }
   }
   if (trim(sources).empty()) {
-    fail("this host has no apt sources\n  set `apt.mirror` in the manifest");
+    fail("apt-failed", "this host has no apt sources\n  set `apt.mirror` in the manifest");
   }
   return words(sources)[0];
 }
@@ -73,7 +73,7 @@ std::string sources_for(const AptSettings& settings) {
   const std::string components =
       settings.components.empty() ? "main" : join(settings.components, " ");
   if (contains(mirror + suite + components, "\n")) {
-    fail("the `apt` settings cannot hold a line break");
+    fail("bad-value", "the `apt` settings cannot hold a line break");
   }
   // A suite that ends with a slash is a flat repository, which has no components.
   return fmt::format("Types: deb\nURIs: {}\nSuites: {}\n{}", replace_all(mirror, " ", "%20"), suite,
@@ -158,13 +158,14 @@ Command Apt::command(const std::string& program, const Strings& arguments) const
 bool Apt::refresh() {
   if (offline_ || std::exchange(refreshed_, true)) return false;
   const Fd lock = lock_exclusively(state_, "using apt");
-  note("updating the package lists for {}", scope_);
+  note("updating", "updating the package lists for {}", scope_);
   const Outcome outcome = run(command("apt-get", {"update"}));
   if (outcome.status == 0) {
     write_file(state_ / "updated", "");
   } else {
     update_errors_ = quote_tail(outcome.errors, 6);
-    warn("apt-get update failed, so the lists may be old or missing{}", update_errors_);
+    warn("apt-failed", "apt-get update failed, so the lists may be old or missing{}",
+         update_errors_);
   }
   return true;
 }
@@ -191,19 +192,22 @@ Remote Apt::resolve(const std::string& request) {
   const std::string name = request.substr(0, request.find('='));
   if (!found) {
     if (!update_errors_.empty()) {
-      fail("apt cannot get the package lists for {}{}", scope_, update_errors_);
+      fail("apt-failed", "apt cannot get the package lists for {}{}", scope_, update_errors_);
     }
     if (auto newest = name != request ? show(name) : std::nullopt) {
-      fail("apt has no {} for {}\n  it has version {}", request, scope_, (*newest)["Version"]);
+      fail("no-package", "apt has no {} for {}\n  it has version {}", request, scope_,
+           (*newest)["Version"]);
     }
     const Strings names = words(run(command("apt-cache", {"pkgnames", name.substr(0, 2)})).output);
-    fail("apt has no package {} for {}{}\n  {}", name, scope_, did_you_mean(name, names),
+    fail("no-package", "apt has no package {} for {}{}\n  {}", name, scope_,
+         did_you_mean(name, names),
          offline_ ? "build once without --offline"
                   : "check the name, or choose another `apt.suite`");
   }
   ControlFields& fields = *found;
   if (fields["SHA256"].empty()) {
-    fail("the repository gives no SHA-256 for {}\n  make its index with apt-ftparchive", name);
+    fail("apt-failed",
+         "the repository gives no SHA-256 for {}\n  make its index with apt-ftparchive", name);
   }
   Remote remote{.source = "",
                 .sha256 = fields["SHA256"],
@@ -219,12 +223,13 @@ Remote Apt::resolve(const std::string& request) {
 
 std::optional<Bytes> Apt::download(const Remote& package) {
   const std::string request = package.package + "=" + package.version;
-  if (offline_) fail("{} is not in the cache\n  build once without --offline", request);
+  if (offline_)
+    fail("not-in-cache", "{} is not in the cache\n  build once without --offline", request);
   do {
     std::optional<ControlFields> fields = show(request);
     if (!fields) continue;
     const std::string total = human_size(parse_number((*fields)["Size"]).value_or(0));
-    note("downloading {} {} ({})", package.package, package.version, total);
+    note("downloading", "downloading {} {} ({})", package.package, package.version, total);
     const TempDir scratch;
     Command get = command("apt-get", {"download", request});
     get.directory = scratch.path();
@@ -237,7 +242,8 @@ std::optional<Bytes> Apt::download(const Remote& package) {
     const Outcome outcome = run(get);
     const Strings files = list_directory(scratch.path());
     if (outcome.status == 0 && files.size() == 1) return read_file(scratch / files[0]);
-    if (refreshed_) fail("apt cannot download {}{}", request, quote_tail(outcome.errors, 4));
+    if (refreshed_)
+      fail("apt-failed", "apt cannot download {}{}", request, quote_tail(outcome.errors, 4));
   } while (refresh());
   return std::nullopt;
 }

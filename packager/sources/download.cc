@@ -115,23 +115,25 @@ bool is_loopback_url(const std::string& url) {
 Bytes download(const std::string& url) {
   const std::string shown = without_credentials(url);
   if (!url.starts_with("https://") && !is_loopback_url(url)) {
-    fail("{} is not an https:// URL\n  use https, or download the file and give its path", shown);
+    fail("bad-source",
+         "{} is not an https:// URL\n  use https, or download the file and give its path", shown);
   }
 #ifdef PACK_STATIC
-  fail("cannot download {}: this static pack has no HTTPS\n  download the file and give its path",
+  fail("download-failed",
+       "cannot download {}: this static pack has no HTTPS\n  download the file and give its path",
        shown);
 #else
-  note("downloading {}", shown);
+  note("downloading", "downloading {}", shown);
   for (int attempt = 1;; ++attempt) {
     Transfer transfer(url);
     if (std::optional<Bytes> body = transfer.perform()) return *body;
     if (attempt == kAttempts || !transfer.may_pass()) {
-      fail(
-          "cannot download {}: {}\n  check the URL, and https_proxy or SSL_CERT_FILE if your "
-          "network needs them",
-          shown, transfer.cause());
+      fail("download-failed",
+           "cannot download {}: {}\n  check the URL, and https_proxy or SSL_CERT_FILE if your "
+           "network needs them",
+           shown, transfer.cause());
     }
-    note("{}; trying again", transfer.cause());
+    note("download-failed", "{}; trying again", transfer.cause());
     std::this_thread::sleep_for(std::chrono::milliseconds(250 << attempt));
   }
 #endif

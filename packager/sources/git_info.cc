@@ -12,8 +12,8 @@ Bytes git_info(const fs::path& checkout, Inputs& inputs) {
                            .package = "git"});
   std::vector<std::string_view> lines = split(git.output, '\n');
   if (git.status != 0 || lines.size() < 3) {
-    warn("git has no revision for {}, so the build information says `unknown`{}", checkout.native(),
-         quote_tail(git.errors, 1));
+    warn("no-revision", "git has no revision for {}, so the build information says `unknown`{}",
+         checkout.native(), quote_tail(git.errors, 1));
     lines = {"unknown", "unknown"};
   } else {
     for (const std::string& name :

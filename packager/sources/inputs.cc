@@ -54,7 +54,8 @@ void Inputs::require_unchanged() const {
   for (const auto& [path, file] : files_) {
     struct stat status {};
     if (stat(path.c_str(), &status) == 0 && was_written_to(file.status, status)) {
-      fail("{} changed while it was being read\n  try again when nothing writes to it", path);
+      fail("input-changed",
+           "{} changed while it was being read\n  try again when nothing writes to it", path);
     }
   }
 }

@@ -34,7 +34,8 @@ Remote remote_from_json(const Json& json) {
 }
 
 LockFile::LockFile(fs::path path, bool locked) : path_(std::move(path)), locked_(locked) {
-  if (locked_ && path_.empty()) fail("--locked needs a lock file\n  name one with --lock-file");
+  if (locked_ && path_.empty())
+    fail("usage", "--locked needs a lock file\n  name one with --lock-file");
   if (!is_present(path_)) return;
   const Json file = Json::parse_versioned(read_file(path_).view(), path_, kVersion);
   for (const Json& item : file["sources"].items()) {
@@ -42,7 +43,8 @@ LockFile::LockFile(fs::path path, bool locked) : path_(std::move(path)), locked_
     if (pin.sha256.size() != 64 ||
         pin.sha256.find_first_not_of("0123456789abcdef") != std::string::npos ||
         pin.package.starts_with('-')) {
-      fail("{}: the entry for {} is damaged\n  restore the file, or delete it and build again",
+      fail("damaged-lock-file",
+           "{}: the entry for {} is damaged\n  restore the file, or delete it and build again",
            path_.native(), pin.source);
     }
     pins_[{pin.source, pin.scope}] = pin;
@@ -54,8 +56,9 @@ std::optional<Remote> LockFile::required(const std::string& source,
   if (!locked_) return std::nullopt;
   const auto pin = pins_.find({source, scope});
   if (pin == pins_.end()) {
-    fail("--locked: {} {} {}\n  build once without --locked to record it", path_.native(),
-         is_present(path_) ? "does not pin" : "does not exist, so nothing pins", source);
+    fail("not-as-locked", "--locked: {} {} {}\n  build once without --locked to record it",
+         path_.native(), is_present(path_) ? "does not pin" : "does not exist, so nothing pins",
+         source);
   }
   return pin->second;
 }
@@ -64,6 +67,7 @@ void LockFile::record(const Remote& remote) {
   if (const std::optional<Remote> pin = required(remote.source, remote.scope)) {
     if (pin->sha256 == remote.sha256 && pin->version == remote.version) return;
     fail(
+        "not-as-locked",
         "--locked: {} has drifted from {}\n  locked: {}\n  found:  {}\n  build without --locked to "
         "accept it",
         remote.source, path_.native(), describe(*pin), describe(remote));
@@ -71,7 +75,7 @@ void LockFile::record(const Remote& remote) {
   Remote& pin = pins_[{remote.source, remote.scope}];
   if (pin.sha256 == remote.sha256 && pin.version == remote.version) return;
   if (!pin.sha256.empty()) {
-    note("{} is now {}; it was {}", remote.source, describe(remote), describe(pin));
+    note("lock-updated", "{} is now {}; it was {}", remote.source, describe(remote), describe(pin));
   }
   pin = remote;
   changed_ = true;

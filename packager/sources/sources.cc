@@ -22,7 +22,7 @@ void require_present(const Source& source) {
   if (stat(source.location.c_str(), &status) == 0) return;
   if (errno != ENOENT) fail_errno("read", source.location);
   const fs::path path(source.location);
-  if (is_present(path)) fail("{} is a symlink that leads nowhere", source.location);
+  if (is_present(path)) fail("missing-file", "{} is a symlink that leads nowhere", source.location);
   const fs::path directory = path.has_parent_path() ? path.parent_path() : ".";
   std::string hint =
       is_dir(directory) ? did_you_mean(path.filename().native(), list_directory(directory)) : "";
@@ -32,24 +32,24 @@ void require_present(const Source& source) {
     hint =
         "\n  a relative path starts at the file that holds it, or for -D at the current directory";
   }
-  fail("{} does not exist{}", source.location, hint);
+  fail("missing-file", "{} does not exist{}", source.location, hint);
 }
 
 void require_hash(const Source& source, const std::string& shown, const Bytes& data) {
   if (source.sha256.empty()) return;
   const std::string found = sha256(data);
   if (found == source.sha256) return;
-  fail(
-      "{} has the wrong SHA-256\n  expected: {}\n  found:    {}\n  if the new file is the right "
-      "one, update `sha256`",
-      shown, source.sha256, found);
+  fail("wrong-hash",
+       "{} has the wrong SHA-256\n  expected: {}\n  found:    {}\n  if the new file is the right "
+       "one, update `sha256`",
+       shown, source.sha256, found);
 }
 
 Walk find_member(const FileSystem& root, const Source& source, EntryType type) {
   Walk at = root.walk(source.member);
   if (at.found() && at.type == type) return at;
-  fail("{} has no {} {}: {}{}", source.str(), to_string(type), source.member, at.obstacle(),
-       at.found() ? "" : suggest(at.path.name(), root.list(at.path.parent().str())));
+  fail("missing-file", "{} has no {} {}: {}{}", source.str(), to_string(type), source.member,
+       at.obstacle(), at.found() ? "" : suggest(at.path.name(), root.list(at.path.parent().str())));
 }
 
 // A shipped file has no mode of its own.
@@ -76,10 +76,10 @@ Bytes Sources::fetch_package(const Source& source) {
     // Lists that were still fresh can name a version that the archive has dropped since.
     if (!deb && !pin) deb = apt().download(remote = apt().resolve(source.location));
     if (!deb) {
-      fail(
-          "{} {} is neither in the cache nor in the archive\n"
-          "  point `apt.mirror` at a snapshot that has it, or build without --locked",
-          remote.package, remote.version);
+      fail("not-in-cache",
+           "{} {} is neither in the cache nor in the archive\n"
+           "  point `apt.mirror` at a snapshot that has it, or build without --locked",
+           remote.package, remote.version);
     }
     remote.sha256 = context_.cache.store_content(*deb);
   }
@@ -94,14 +94,16 @@ Bytes Sources::fetch_package(const Source& source) {
 Bytes Sources::fetch_url(const Source& source) {
   const std::string shown = without_credentials(source.location);
   if (source.sha256.empty()) {
-    fail("{} has no `sha256` beside it\n  a URL needs one, so that the build cannot change unseen",
+    fail("bad-source",
+         "{} has no `sha256` beside it\n  a URL needs one, so that the build cannot change unseen",
          shown);
   }
   const Remote remote{shown, source.sha256, shown};
   context_.lock.record(remote);
   std::optional<Bytes> data = context_.cache.find_content(source.sha256);
   if (!data) {
-    if (context_.offline) fail("{} is not in the cache\n  build once without --offline", shown);
+    if (context_.offline)
+      fail("not-in-cache", "{} is not in the cache\n  build once without --offline", shown);
     data = download(source.location);
     require_hash(source, shown, *data);
     context_.cache.store_content(*data);
@@ -117,6 +119,7 @@ std::optional<Bytes> Sources::shipped_file(const Source& source) {
       find_shipped(is_program ? to_string(arch_) + "/" + source.location : source.location);
   if (!data && is_program && find_shipped(to_string(host_arch()) + "/" + source.location)) {
     fail(
+        "no-guest-programs",
         "this pack was built without guest programs for {}\n  install gcc-{} (scripts/setup does), "
         "and build pack again",
         to_string(arch_), names_of(arch_).triplet);
@@ -138,14 +141,16 @@ Bytes Sources::raw(const Source& source) {
       data = fetch_package(source);
     } else if (source.kind == Kind::shipped) {
       const std::optional<Bytes> shipped = shipped_file(source);
-      if (!shipped) fail("no file {} ships with pack", source.str());
+      if (!shipped) fail("missing-file", "no file {} ships with pack", source.str());
       data = *shipped;
     } else {
       require_present(source);
-      if (is_dir(source.location)) fail("{} is a directory\n  name a file in it", source.location);
+      if (is_dir(source.location))
+        fail("bad-source", "{} is a directory\n  name a file in it", source.location);
       // Opening a named pipe that nobody writes to would hang.
       if (!is_file(source.location) && source.origin.line > 0 && source.location != "/dev/null") {
-        fail("{} is not a regular file\n  for a device or a pipe, use `node:`", source.location);
+        fail("bad-source", "{} is not a regular file\n  for a device or a pipe, use `node:`",
+             source.location);
       }
       data = context_.inputs.read(source.location);
     }
@@ -163,7 +168,7 @@ Root Sources::shipped_root(const Source& source) {
     context_.inputs.add_shipped(fmt::format("{}{}", kShippedPrefix, file.path), data);
     lay(*tree, ImagePath(file.path.substr(prefix.size())), Entry::file(data, mode_for(data)));
   }
-  if (tree->size() == 0) fail("no directory {} ships with pack", source.str());
+  if (tree->size() == 0) fail("missing-file", "no directory {} ships with pack", source.str());
   return tree;
 }
 
@@ -173,7 +178,8 @@ Root Sources::whole_root(const Source& source) {
   if (source.kind == Kind::shipped) return root = shipped_root(source);
   if (source.kind == Kind::path && is_dir(source.location)) {
     if (!source.sha256.empty()) {
-      fail("{} is a directory, which has no SHA-256\n  remove `sha256`", source.location);
+      fail("bad-source", "{} is a directory, which has no SHA-256\n  remove `sha256`",
+           source.location);
     }
     auto host = std::make_shared<HostRoot>(source.location, context_.inputs);
     host->hide(context_.own_outputs);
@@ -260,7 +266,7 @@ FoundFile Sources::file(const Source& requested, const Strings& likely_members) 
         }
       }
       if (picked.member.empty()) {
-        fail("{} holds many files{}\n  add `path:` to pick one", source.str(),
+        fail("bad-source", "{} holds many files{}\n  add `path:` to pick one", source.str(),
              likely_members.empty() ? "" : ", but not " + likely_members[0]);
       }
     }

@@ -25,11 +25,11 @@ std::optional<Bundle> Bundle::try_open(const fs::path& path) {
 
 Bundle Bundle::open(const fs::path& path) {
   if (std::optional<Bundle> bundle = try_open(path)) return std::move(*bundle);
-  fail(
-      "{} is not a symbol bundle: it has no {} or .build-id{}\n  give a build directory or its "
-      "symbols/ folder, an exported bundle, or what `perf archive` made",
-      path.native(), kBundleList,
-      is_file(path) ? ", and looks like " + describe_contents(read_file(path).view()) : "");
+  fail("not-a-bundle",
+       "{} is not a symbol bundle: it has no {} or .build-id{}\n  give a build directory or its "
+       "symbols/ folder, an exported bundle, or what `perf archive` made",
+       path.native(), kBundleList,
+       is_file(path) ? ", and looks like " + describe_contents(read_file(path).view()) : "");
 }
 
 void Bundle::add(const std::string& key, const BundleItem& item) {
@@ -64,10 +64,10 @@ Items Bundle::sound_items() const {
   Items sound;
   for (const auto& [key, item] : items()) {
     if (!item.damage.empty()) {
-      fail(
-          "{} is damaged: {}: {}\n  add that file again, or drop what is lost with `pack symbols "
-          "prune`",
-          path_.native(), item.name, item.damage);
+      fail("damaged-bundle",
+           "{} is damaged: {}: {}\n  add that file again, or drop what is lost with `pack symbols "
+           "prune`",
+           path_.native(), item.name, item.damage);
     }
     sound.push_back({key, item});
   }

@@ -219,7 +219,7 @@ std::optional<BundleItem> BundleReader::load(const std::string& key) const {
   if (!listing_.contains(key)) {
     // A cache is expected to go stale.
     if (!item.damage.empty())
-      warn("{}: {}, and is not used", name_, std::exchange(item.damage, ""));
+      warn("damaged-bundle", "{}: {}, and is not used", name_, std::exchange(item.damage, ""));
     if (item.holds == Holds::nothing) return std::nullopt;
   }
   const std::optional<ElfFile> dwarf =

@@ -80,10 +80,10 @@ void BundleWriter::make_parents(const std::string& path) const {
       fail_errno("create the directory", folder.native());
     }
     if (type_at(folder) != fs::file_type::directory) {
-      fail(
-          "{} is a link or a file where a bundle has a directory\n  remove it, or use another "
-          "bundle",
-          folder.native());
+      fail("foreign-file",
+           "{} is a link or a file where a bundle has a directory\n  remove it, or use another "
+           "bundle",
+           folder.native());
     }
   }
 }

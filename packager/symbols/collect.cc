@@ -46,7 +46,7 @@ bool take_copies(const Collected::Row& row, const std::vector<Bundle>& bundles, 
     const BundleItem* item = bundle.find(row.key);
     if (item == nullptr || has_enough) continue;
     if (!item->damage.empty())
-      warn("a bundle's copy of {} is damaged: {}", item->name, item->damage);
+      warn("damaged-bundle", "a bundle's copy of {} is damaged: {}", item->name, item->damage);
     if (item->holds == Holds::nothing) continue;
     items.push_back({row.key, *item});
     has_enough = item->holds >= wanted && (item->kind == Kind::kernel || item->has_code());
@@ -100,10 +100,10 @@ Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle
     collected.rows.push_back(row);
   }
   if (!by_name.empty()) {
-    warn(
-        "with no build id in the recording, these were matched by name alone: {}\n  if the bundle "
-        "is another image's, names will be wrong; {}",
-        join_some(by_name, 4), kRecordIds);
+    warn("matched-by-name",
+         "with no build id in the recording, these were matched by name alone: {}\n  if the bundle "
+         "is another image's, names will be wrong; {}",
+         join_some(by_name, 4), kRecordIds);
   }
   collected.items = at_level(collected.items, programs, kernels);
   return collected;

@@ -34,10 +34,10 @@ bool is_unproven(const ElfFile& program, const FoundFile& debug) {
 
 [[noreturn]] void reject(const std::string& debug, const std::string& program,
                          const std::string& why) {
-  fail(
-      "{} is not the debug file of {}: {}\n  its names would be wrong: use the one that was split "
-      "from this build",
-      debug, program, why);
+  fail("wrong-debug-file",
+       "{} is not the debug file of {}: {}\n  its names would be wrong: use the one that was split "
+       "from this build",
+       debug, program, why);
 }
 
 // A mismatch counts only if no later candidate is the right one.
@@ -115,7 +115,8 @@ class Candidates {
   void report() const {
     if (!refused_) return;
     if (refused_->is_fatal) reject(refused_->name, found_.name, refused_->why);
-    warn("{} is not used for {}: {}", refused_->name, found_.name, refused_->why);
+    warn("wrong-debug-file", "{} is not used for {}: {}", refused_->name, found_.name,
+         refused_->why);
   }
 
  private:
@@ -165,10 +166,10 @@ Bytes find_alternate(const ElfFile& dwarf, const FoundFile& found, const DebugPl
   }
   if (const auto file = find_by_build_id(id, everywhere); matches(file)) return file->entry.data;
   if (linked) reject(linked->name, found.name, "it is not the dwz file with build id " + id);
-  warn(
-      "{} shares DWARF with the dwz file {}, which was not found, so inlined functions will have "
-      "no names\n  put it there, or name its package or directory with the other debug files",
-      found.name, path);
+  warn("missing-dwz",
+       "{} shares DWARF with the dwz file {}, which was not found, so inlined functions will have "
+       "no names\n  put it there, or name its package or directory with the other debug files",
+       found.name, path);
   return {};
 }
 
@@ -202,10 +203,10 @@ std::optional<FoundFile> find_by_build_id(const std::string& id, const DebugPlac
 void require_debug_file(const ElfFile& program, const std::string& name, const FoundFile& named) {
   if (const auto why = objection(program, named)) reject(named.name, name, *why);
   if (!is_unproven(program, named)) return;
-  warn(
-      "only the layout of {} says that it belongs to {}; if it is stale, names will be wrong\n  "
-      "link the program with -Wl,--build-id",
-      named.name, name);
+  warn("unproven-debug-file",
+       "only the layout of {} says that it belongs to {}; if it is stale, names will be wrong\n  "
+       "link the program with -Wl,--build-id",
+       named.name, name);
 }
 
 std::optional<FoundFile> find_debug_file(const ElfFile& program, const FoundFile& found,

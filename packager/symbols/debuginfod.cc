@@ -55,7 +55,8 @@ std::optional<Bytes> ask(const std::string& id, bool wants_executable) {
   timed_out = result == -ETIME;
   static bool has_warned = false;
   if (result != -ENOENT && !std::exchange(has_warned, true)) {
-    warn("cannot ask the servers of DEBUGINFOD_URLS for {}: {}\n  DEBUGINFOD_VERBOSE=1 shows why",
+    warn("debuginfod",
+         "cannot ask the servers of DEBUGINFOD_URLS for {}: {}\n  DEBUGINFOD_VERBOSE=1 shows why",
          id, std::generic_category().message(-result));
   }
   return std::nullopt;
@@ -66,10 +67,10 @@ std::optional<Bytes> ask(const std::string& id, bool wants_executable) {
 std::optional<Bytes> ask(const std::string& /*id*/, bool /*wants_executable*/) {
   static std::once_flag once;
   std::call_once(once, [] {
-    warn(
-        "DEBUGINFOD_URLS is not used: this pack was built without libdebuginfod\n  fetch files "
-        "with "
-        "debuginfod-find, and add them with `pack symbols add`");
+    warn("debuginfod",
+         "DEBUGINFOD_URLS is not used: this pack was built without libdebuginfod\n  fetch files "
+         "with "
+         "debuginfod-find, and add them with `pack symbols add`");
   });
   return std::nullopt;
 }

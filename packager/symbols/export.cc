@@ -36,7 +36,7 @@ class ZstdStream {
       ZSTD_outBuffer out{buffer_.data(), buffer_.size(), 0};
       pending = ZSTD_compressStream2(zstd_.get(), &out, &in, what);
       if (ZSTD_isError(pending) != 0)
-        fail("cannot compress the bundle: {}", ZSTD_getErrorName(pending));
+        fail("compression-failed", "cannot compress the bundle: {}", ZSTD_getErrorName(pending));
       sink_({buffer_.data(), out.pos});
     } while (in.pos < in.size || (what == ZSTD_e_end && pending > 0));
   }
@@ -62,7 +62,8 @@ void export_bundle(const Bundle& bundle, int64_t time, const Sink& sink) {
 }
 
 uint64_t export_bundle(const Bundle& bundle, const fs::path& file, int64_t time) {
-  if (is_dir(file)) fail("{} is a directory\n  name the .tar.zst file to write", file.native());
+  if (is_dir(file))
+    fail("foreign-file", "{} is a directory\n  name the .tar.zst file to write", file.native());
   // An export may replace the one that it was read from.
   const Output output(file, {});
   output.require_own("exported bundle",

@@ -51,7 +51,8 @@ class Gatherer {
     if (!options_.path.empty()) rename_the_program();
     for (const Program& program : programs_) add_program(program);
     for (const FoundFile& file : loose_) {
-      fail("{} has no build id, and belongs to none of the other files\n  add it with its program",
+      fail("debug-file-alone",
+           "{} has no build id, and belongs to none of the other files\n  add it with its program",
            file.name);
     }
     add_kernels();
@@ -83,7 +84,8 @@ class Gatherer {
     program_of_link_group_.clear();
     take_all(source, root, ImagePath());
     if (programs_.size() + kernels_.size() > before) return;
-    fail("{} holds no program, library, module, debug file or kernel\n  name one that does",
+    fail("no-symbols",
+         "{} holds no program, library, module, debug file or kernel\n  name one that does",
          source.str());
   }
 
@@ -127,7 +129,7 @@ class Gatherer {
       try {
         take_kernel(found);
       } catch (const Error& error) {
-        warn("{}", error.what());
+        warn("file-not-used", "{}", error.what());
       }
     }
     if (elf && (!elf->build_id().empty() || elf->is_loadable())) take_elf(*elf, found, path.str());
@@ -153,15 +155,16 @@ class Gatherer {
   }
 
   [[noreturn]] static void refuse(const FoundFile& found) {
-    fail(
-        "{} has no symbols that pack can take: it looks like {}\n  give a whole ELF file, a "
-        "kernel, "
-        "its real System.map, or a kallsyms that root has read",
-        found.name, describe_contents(found.entry.data.view()));
+    fail("no-symbols",
+         "{} has no symbols that pack can take: it looks like {}\n  give a whole ELF file, a "
+         "kernel, "
+         "its real System.map, or a kallsyms that root has read",
+         found.name, describe_contents(found.entry.data.view()));
   }
 
   void take_elf(const ElfFile& elf, const FoundFile& found, const std::string& path) {
-    if (elf.is_truncated()) fail("{} is cut short\n  copy or build it again", found.name);
+    if (elf.is_truncated())
+      fail("damaged-elf", "{} is cut short\n  copy or build it again", found.name);
     if (is_kernel(elf)) return take_kernel(found);
     programs_.push_back({elf, found, path});
   }
@@ -195,7 +198,8 @@ class Gatherer {
   void rename_the_program() {
     const auto is_program = [](const Program& program) { return has_code(program.elf); };
     if (const auto count = std::ranges::count_if(programs_, is_program); count != 1) {
-      fail("--path is for one program or library, but there are {}\n  add them one by one", count);
+      fail("usage", "--path is for one program or library, but there are {}\n  add them one by one",
+           count);
     }
     Program& program = *std::ranges::find_if(programs_, is_program);
     program.path = blame({"--path"}, [&] { return ImagePath(options_.path).str(); });
@@ -232,10 +236,10 @@ class Gatherer {
              std::ranges::find(item.split, file.entry.data) != item.split.end();
     });
     if (program.elf.build_id().empty()) {
-      warn(
-          "{} has no build id, so tools find it only by its path, {}\n  link it with "
-          "-Wl,--build-id",
-          program.found.name, program.path);
+      warn("by-path",
+           "{} has no build id, so tools find it only by its path, {}\n  link it with "
+           "-Wl,--build-id",
+           program.found.name, program.path);
     }
     items_.push_back({bundle_key(program.elf), std::move(item)});
   }
@@ -244,23 +248,23 @@ class Gatherer {
     const std::string text = decode_text(list.entry.data.view(), list.name);
     if (KallsymsTable::parse(text).empty()) refuse(list);
     if (!contains(text, "_etext"))
-      fail("{} is cut short: it has no _etext\n  copy it again", list.name);
+      fail("no-kernel-names", "{} is cut short: it has no _etext\n  copy it again", list.name);
     if (kernels_.size() == 1 &&
         take_kernel_symbols(kernels_[0].second, list.entry.data, list.name)) {
       return;
     }
 
-    fail(
-        "{} does not say which kernel its names are of\n  add it with that kernel's image alone, "
-        "or "
-        "give the kernel's --build-id",
-        list.name);
+    fail("no-kernel-names",
+         "{} does not say which kernel its names are of\n  add it with that kernel's image alone, "
+         "or "
+         "give the kernel's --build-id",
+         list.name);
   }
 
   void add_kernels() {
     if (!options_.build_id.empty()) {
       if (lists_.empty() || !kernels_.empty()) {
-        fail("--build-id is for a System.map or a kallsyms that comes without its kernel");
+        fail("usage", "--build-id is for a System.map or a kallsyms that comes without its kernel");
       }
       kernels_.emplace_back(lists_[0].name, Kernel()).second.build_id = options_.build_id;
     }
@@ -268,13 +272,14 @@ class Gatherer {
     for (const auto& [name, kernel] : kernels_) {
       Items items = kernel_items(kernel, options_.level, places_);
       if (kernel.build_id.empty()) {
-        fail("no build id was found in the kernel {}\n  add its vmlinux instead", name);
+        fail("no-kernel-names", "no build id was found in the kernel {}\n  add its vmlinux instead",
+             name);
       }
       if (items.back().item.holds == Holds::nothing) {
-        fail(
-            "no names were found in the kernel {}\n  add it with its System.map, or add its "
-            "vmlinux",
-            name);
+        fail("no-kernel-names",
+             "no names were found in the kernel {}\n  add it with its System.map, or add its "
+             "vmlinux",
+             name);
       }
       for (KeyedItem& item : items) items_.push_back(std::move(item));
     }

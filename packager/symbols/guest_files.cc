@@ -26,23 +26,25 @@ Strings kernels_named(const Bundle& bundle, const std::string& choice) {
     }
   }
   if (!keys.empty() || choice.empty()) return keys;
-  fail("--kernel {}: the bundle has no such kernel\n  `pack symbols ls` lists what it has", choice);
+  fail("no-such-item",
+       "--kernel {}: the bundle has no such kernel\n  `pack symbols ls` lists what it has", choice);
 }
 
 // A boot's names tell which kernel it was.
 std::string guest_kernel(const Bundle& bundle, const GuestBoot& boot, const KallsymsTable& booted) {
   const Strings keys = kernels_named(bundle, boot.kernel);
-  if (keys.empty()) fail("the bundle has no kernel\n  add the guest's with `pack symbols add`");
+  if (keys.empty())
+    fail("no-kernel", "the bundle has no kernel\n  add the guest's with `pack symbols add`");
   if (booted.empty()) return *pick_kernel(bundle, boot.kernel);
   std::optional<std::string> function;
   for (const std::string& key : keys) {
     function = KallsymsTable::parse(bundle.find(key)->kallsyms.view()).disagreement(booted);
     if (!function) return key;
   }
-  fail(
-      "{} is cut short, or not of a kernel in the bundle: they disagree on where {} is\n  use the "
-      "bundle of the image that the guest runs",
-      boot.kallsyms.native(), *function);
+  fail("wrong-kernel",
+       "{} is cut short, or not of a kernel in the bundle: they disagree on where {} is\n  use the "
+       "bundle of the image that the guest runs",
+       boot.kallsyms.native(), *function);
 }
 
 Modules modules_listed_in(const fs::path& file) {
@@ -69,7 +71,8 @@ void take_module_symbols(Modules& modules, std::string_view kallsyms, const Gues
       modules[name] = std::move(module);
     } else if (listed == modules.end() || first < listed->second.start ||
                module.symbols.back().address - listed->second.start >= listed->second.size) {
-      fail("{} and {} disagree on where module {} is\n  copy both from one boot, at one time",
+      fail("wrong-kernel",
+           "{} and {} disagree on where module {} is\n  copy both from one boot, at one time",
            boot.kallsyms.native(), boot.modules.native(), name);
     } else {
       listed->second.symbols = std::move(module.symbols);
@@ -119,13 +122,14 @@ void require_fixed_addresses(const BundleItem& kernel, const GuestBoot& boot) {
       "give that boot's /proc/kallsyms and /proc/modules with --kallsyms and --modules";
   if (kernel.kaslr == false) return;
   if (!boot.had_no_kaslr) {
-    fail(
-        "kernel {} {} KASLR, which moves it at each boot\n  {}; or boot with `nokaslr` and pass "
-        "--no-kaslr",
-        kernel.name, kernel.kaslr ? "has" : "may have", cure);
+    fail("kaslr",
+         "kernel {} {} KASLR, which moves it at each boot\n  {}; or boot with `nokaslr` and pass "
+         "--no-kaslr",
+         kernel.name, kernel.kaslr ? "has" : "may have", cure);
   }
   if (kernel.has_link_addresses) return;
   fail(
+      "kaslr",
       "the bundle's names for kernel {} may have the addresses of another boot\n  add its image or "
       "vmlinux, or {}",
       kernel.name, cure);
@@ -137,14 +141,16 @@ std::optional<std::string> pick_kernel(const Bundle& bundle, const std::string& 
   Strings keys = kernels_named(bundle, choice);
   if (keys.size() <= 1) return keys.empty() ? std::nullopt : std::optional(keys[0]);
   for (std::string& key : keys) key += " (" + bundle.find(key)->name + ")";
-  fail("the bundle has several kernels: {}\n  pick one with --kernel", join_some(keys, 4));
+  fail("several-kernels", "the bundle has several kernels: {}\n  pick one with --kernel",
+       join_some(keys, 4));
 }
 
 GuestFiles guest_files(const Bundle& bundle, const GuestBoot& boot) {
   const std::string kallsyms = boot.kallsyms.empty() ? "" : read_boot_file(boot.kallsyms);
   const KallsymsTable booted = KallsymsTable::parse(kallsyms);
   if (!boot.kallsyms.empty() && booted.empty()) {
-    fail("{} has no kernel addresses: it is all zeros, or no copy of /proc/kallsyms\n  {}",
+    fail("no-kernel-addresses",
+         "{} has no kernel addresses: it is all zeros, or no copy of /proc/kallsyms\n  {}",
          boot.kallsyms.native(), kReadAsRoot);
   }
   const std::string key = guest_kernel(bundle, boot, booted);
@@ -161,10 +167,10 @@ GuestFiles guest_files(const Bundle& bundle, const GuestBoot& boot) {
     if (module.symbols.empty()) unnamed.push_back(name);
   }
   if (!unnamed.empty()) {
-    warn(
-        "these modules will have no names: {}\n  give a --kallsyms that was read while they were "
-        "loaded",
-        join_some(unnamed, 4));
+    warn("missing-symbols",
+         "these modules will have no names: {}\n  give a --kallsyms that was read while they were "
+         "loaded",
+         join_some(unnamed, 4));
   }
   write_modules(modules, files);
 

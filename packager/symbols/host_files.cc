@@ -135,7 +135,7 @@ class HostSearch {
       if (wanted_ == Holds::full)
         item = item_with_debug_files(program, name, found, debug, places_);
     } catch (const Error& error) {
-      warn("{}", error.what());
+      warn("file-not-used", "{}", error.what());
     }
     return item;
   }
@@ -157,7 +157,7 @@ std::optional<BundleItem> find_on_host(Kind kind, const std::string& name,
   try {
     return kind == Kind::kernel ? search.kernel() : search.file(kind);
   } catch (const Error& error) {
-    warn("this host's copy of {} is not used: {}", name, error.what());
+    warn("file-not-used", "this host's copy of {} is not used: {}", name, error.what());
     return std::nullopt;
   }
 }

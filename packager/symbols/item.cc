@@ -86,10 +86,10 @@ void require_one_program(const std::string& key, const BundleItem& known, const 
   for (const ElfFile& a : files_of(known)) {
     for (const ElfFile& b : files_of(other)) {
       if (!code_differs(a, b) && !names_conflict(a, b)) continue;
-      fail(
-          "{} and {} differ but have one build id, {}, so one would get the other's names\n"
-          "  compile them with -g, and link them with -Wl,--build-id=sha1",
-          known.name, other.name, key);
+      fail("build-id-clash",
+           "{} and {} differ but have one build id, {}, so one would get the other's names\n"
+           "  compile them with -g, and link them with -Wl,--build-id=sha1",
+           known.name, other.name, key);
     }
   }
 }
@@ -106,10 +106,10 @@ void take_better_kallsyms(const std::string& key, BundleItem& item, const Bundle
   const bool keeps_ours = ours.size() >= theirs.size();
   const KallsymsTable& richer = keeps_ours ? ours : theirs;
   if (const auto function = (keeps_ours ? theirs : ours).disagreement(richer)) {
-    fail(
-        "two lists of names for the kernel {} disagree on where {} is\n  one is of another "
-        "kernel: use the vmlinux or the image itself",
-        key, *function);
+    fail("wrong-kernel",
+         "two lists of names for the kernel {} disagree on where {} is\n  one is of another "
+         "kernel: use the vmlinux or the image itself",
+         key, *function);
   }
   const bool moves = other.has_link_addresses && !item.has_link_addresses;
   item.has_link_addresses = item.has_link_addresses || other.has_link_addresses;

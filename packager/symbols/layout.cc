@@ -135,7 +135,7 @@ Listing parse_listing(const Bytes& text, const std::string& name) {
        Json::parse_versioned(text.view(), name, kBundleVersion)["items"].items()) {
     const std::string key = json["key"].text();
     if (!is_build_id(key) && !is_content_key(key)) {
-      fail("{}: `{}` is not a build id\n  build the bundle again", name, key);
+      fail("damaged-bundle", "{}: `{}` is not a build id\n  build the bundle again", name, key);
     }
     BundleItem& item = listing[key];
     item.name = json["name"].text();

@@ -19,7 +19,8 @@ Keys keys_to_keep(const Strings& reasons, const Bundle& bundle) {
   for (const std::string& reason : reasons) {
     if (!is_present(reason) && (is_build_id(reason) || is_content_key(reason))) {
       if (bundle.find(reason) == nullptr) {
-        fail("--keep {}: the bundle has no such build id\n  `pack symbols ls` lists them", reason);
+        fail("no-such-item",
+             "--keep {}: the bundle has no such build id\n  `pack symbols ls` lists them", reason);
       }
       keys.insert(reason);
     } else if (const std::optional<Bundle> other = Bundle::try_open(reason)) {
@@ -27,7 +28,8 @@ Keys keys_to_keep(const Strings& reasons, const Bundle& bundle) {
     } else {
       const std::vector<SymbolNeed> needs = needs_of(Recording::open(reason));
       if (needs.empty())
-        fail("--keep {}: it has no samples, so it would keep nothing\n  name another recording",
+        fail("no-samples",
+             "--keep {}: it has no samples, so it would keep nothing\n  name another recording",
              reason);
       for (const SymbolNeed& need : needs) {
         for (const std::string& key : keys_for(need, bundle)) keys.insert(key);
@@ -70,7 +72,7 @@ Pruned account_of(const Bundle& bundle, const Keys& kept) {
 
 Pruned prune_export(const fs::path& file, const PruneOptions& options) {
   if (options.older_than) {
-    fail("--older-than: {} is an exported bundle, which keeps no times\n  use --keep",
+    fail("no-times", "--older-than: {} is an exported bundle, which keeps no times\n  use --keep",
          file.native());
   }
   const Fd lock = lock_exclusively(fs::absolute(file).parent_path(), "changing " + file.native());

@@ -88,6 +88,7 @@ bool is_export(const fs::path& path) {
                        first_decoded_piece(file).starts_with(std::string(kBundleList) + '\0');
   if (file.empty() || is_ours) return true;
   fail(
+      "foreign-file",
       "{} is not a bundle that pack can change: it looks like {}\n  name a directory or a .tar.zst "
       "as the bundle; `pack symbols merge` makes one from a `perf archive`",
       path.native(), describe_contents(file.view()));
@@ -102,7 +103,8 @@ fs::path folder_to_change(const fs::path& path) {
   });
   if (const std::optional<fs::path> folder = bundle_folder(path)) return *folder;
   if (names.empty()) return path;
-  fail("{} is not a symbol bundle, and holds other things: {}\n  name a bundle, or a new directory",
+  fail("foreign-file",
+       "{} is not a symbol bundle, and holds other things: {}\n  name a bundle, or a new directory",
        path.native(), join_some(names, 3));
 }
 
@@ -112,6 +114,7 @@ Stored store(const fs::path& path, const Items& items, int64_t time) {
   if (is_file(folder / "../build.json") && is_dir(folder / "../symbols") &&
       fs::equivalent(folder, folder / "../symbols")) {
     warn(
+        "bundle-of-build",
         "the next build into {} writes this bundle anew\n  keep what is to last in a bundle of its "
         "own",
         fs::canonical(folder).parent_path().native());

@@ -83,16 +83,16 @@ std::string version_file(const Bytes& makefile) {
 Tree needed_source(const FileSystem& root, const std::string& name) {
   for (const std::string& file : root.list("/usr/src")) {
     if (!file.starts_with("linux-source-") || !contains(file, ".tar")) continue;
-    note("unpacking {}", file);
+    note("building-perf", "unpacking {}", file);
     const Bytes tarball = root.read("/usr/src/" + file).value_or(Bytes());
     return needed_source(read_archive(unwrap_archive(tarball, file), file), name);
   }
   const std::string top = top_of(root, {"tools"}).relative();
   if (!root.read(top + "/tools/perf/Makefile.perf")) {
-    fail(
-        "{} is not kernel source: it has no tools/perf\n  give a kernel tree, its tarball, or "
-        "apt:linux-source",
-        name);
+    fail("not-kernel-source",
+         "{} is not kernel source: it has no tools/perf\n  give a kernel tree, its tarball, or "
+         "apt:linux-source",
+         name);
   }
   Strings parts{"tools", "scripts", "include", "lib", "kernel/bpf", "Makefile"};
   for (const std::string& arch : root.list(top + "/arch")) {
@@ -136,7 +136,8 @@ Tree needed_source(const FileSystem& root, const std::string& name) {
     first_error = quote_tail(line, 1);
     break;
   }
-  fail("perf did not build{}\n  the whole log is {}; `pack doctor` says what the build may lack",
+  fail("perf-build-failed",
+       "perf did not build{}\n  the whole log is {}; `pack doctor` says what the build may lack",
        first_error, log.native());
 }
 
@@ -144,10 +145,10 @@ Bytes compile(const Source& source, Arch arch, Sources& sources) {
   require_toolchain(arch);
   const TempDir work;
   if (work.path().native().find_first_of(" \t\n'\"$#:;&|()<>*?`\\") != std::string::npos) {
-    fail(
-        "perf's makefiles cannot work under {}\n  set TMPDIR to a path with no spaces or "
-        "punctuation",
-        temp_root().native());
+    fail("perf-build-failed",
+         "perf's makefiles cannot work under {}\n  set TMPDIR to a path with no spaces or "
+         "punctuation",
+         temp_root().native());
   }
   const std::string dir = work.path();
   // Paths are relative where they end up in the binary, so that it is the same each time.
@@ -182,15 +183,16 @@ Bytes compile(const Source& source, Arch arch, Sources& sources) {
     progress("building perf: {} steps in {:.0f} s", std::ranges::count(output, '\n'), seconds);
     return true;
   };
-  note("building a static perf for {} from {}; this takes a minute or two, once", to_string(arch),
-       source.str());
+  note("building-perf", "building a static perf for {} from {}; this takes a minute or two, once",
+       to_string(arch), source.str());
   const Outcome outcome = run(make);
   if (outcome.status != 0) report_failure(outcome, arch, sources.context().cache);
   return read_file(work / "linux/tools/perf/perf");
 }
 
 void require_complete(const Bytes& binary, Arch arch) {
-  if (const auto defect = perf_defect(binary, arch)) fail("the perf that was built {}", *defect);
+  if (const auto defect = perf_defect(binary, arch))
+    fail("perf-build-failed", "the perf that was built {}", *defect);
   if (!has_libraries(arch)) return;
   const PerfFeatures features = perf_features(binary);
   Strings lost;
@@ -205,7 +207,8 @@ void require_complete(const Bytes& binary, Arch arch) {
   require(features.zstd, "zstd", "libzstd-dev");
   require(features.trace || arch == Arch::riscv64, "`trace`", "libtraceevent-dev");
   if (lost.empty()) return;
-  fail("perf built, but silently without {}\n  on Debian, `apt-get install {}`", join(lost, " or "),
+  fail("perf-build-failed",
+       "perf built, but silently without {}\n  on Debian, `apt-get install {}`", join(lost, " or "),
        join(packages, " "));
 }
 

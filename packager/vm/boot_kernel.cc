@@ -28,7 +28,8 @@ BootKernel BootKernel::of(const KernelImage& image, uint64_t entry_offset) {
     return {arch, image.file, std::nullopt};
   }
   if (image.file.empty() && image.banner.empty()) {
-    fail("no Linux kernel can be found in this IGVM file\n  pass one with --kernel FILE");
+    fail("no-kernel",
+         "no Linux kernel can be found in this IGVM file\n  pass one with --kernel FILE");
   }
   Bytes flat = image.contents;
   if (has_elf_magic(image.contents)) {
@@ -37,7 +38,8 @@ BootKernel BootKernel::of(const KernelImage& image, uint64_t entry_offset) {
     entry_offset = placement.entry - placement.start();
   }
   if (is_x86 && entry_offset >= flat.size()) {
-    fail("the kernel's entry point lies outside it, so it is damaged\n  copy or build it again");
+    fail("damaged-elf",
+         "the kernel's entry point lies outside it, so it is damaged\n  copy or build it again");
   }
   return {arch, flat, is_x86 ? std::optional(entry_offset) : std::nullopt};
 }
@@ -46,7 +48,8 @@ Bytes BootKernel::for_qemu(uint64_t memory, uint64_t initrd_size) const {
   if (!entry_offset) return bytes;
   const uint64_t needed = bytes.size() + initrd_size + kFirmwareRoom;
   if (kLowestPlace + needed > memory) {
-    fail("the kernel ({}) and the image ({}) do not fit into {}\n  --memory gives the guest more",
+    fail("guest-memory",
+         "the kernel ({}) and the image ({}) do not fit into {}\n  --memory gives the guest more",
          human_size(bytes.size()), human_size(initrd_size), human_size(memory));
   }
   const uint64_t place = kUsualPlace + needed <= memory ? kUsualPlace : kLowestPlace;
@@ -59,10 +62,10 @@ Bytes BootKernel::for_qemu(uint64_t memory, uint64_t initrd_size) const {
 
 Bytes shipped_program(Arch arch, const std::string& name) {
   if (const auto program = find_shipped(to_string(arch) + "/bin/" + name)) return *program;
-  fail(
-      "this pack was built without guest programs for {}\n  install gcc-{} (scripts/setup does), "
-      "and build pack again",
-      to_string(arch), names_of(arch).triplet);
+  fail("no-guest-programs",
+       "this pack was built without guest programs for {}\n  install gcc-{} (scripts/setup does), "
+       "and build pack again",
+       to_string(arch), names_of(arch).triplet);
 }
 
 }  // namespace pack

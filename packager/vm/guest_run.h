@@ -69,7 +69,7 @@ struct GuestResult {
   std::map<std::string, std::string> files;
   std::vector<TrialResult> trials;
   // Where the machine fell short of what was asked, each with its cause and cure.
-  Strings shortfalls;
+  std::vector<Diagnostic> shortfalls;
 
   // The console's last lines, up to a panic, quoted for a diagnostic.
   std::string last_words() const;

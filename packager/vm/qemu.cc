@@ -89,7 +89,8 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
        }});
   const bool refused = outcome.status != 0 && !outcome.killed_by_watch;
   if (kvm && (stalled || refused)) return std::nullopt;
-  if (refused) fail("QEMU could not start the kernel{}", quote_tail(outcome.errors, 4));
+  if (refused)
+    fail("guest-failed", "QEMU could not start the kernel{}", quote_tail(outcome.errors, 4));
   machine.watch(memory, 0);
   return MachineOutcome{kvm ? "KVM" : "TCG", outcome.killed_by_watch, outcome.output};
 }
@@ -99,13 +100,13 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
 MachineOutcome run_machine(const Machine& machine) {
   const std::string choice = environment("PACK_ACCEL").value_or("auto");
   if (choice != "auto" && choice != "tcg") {
-    fail("PACK_ACCEL is `{}`\n  it takes `auto` or `tcg`", choice);
+    fail("bad-value", "PACK_ACCEL is `{}`\n  it takes `auto` or `tcg`", choice);
   }
   std::optional<MachineOutcome> outcome;
   if (choice == "auto" && machine.arch == host_arch() && access("/dev/kvm", R_OK | W_OK) == 0) {
     outcome = attempt(machine, true);
     if (!outcome) {
-      note("KVM does not work here, so QEMU emulates; PACK_ACCEL=tcg skips this attempt");
+      note("no-kvm", "KVM does not work here, so QEMU emulates; PACK_ACCEL=tcg skips this attempt");
     }
   }
   return outcome ? *outcome : attempt(machine, false).value_or(MachineOutcome());

@@ -69,7 +69,7 @@ TEST(Parallel, ConsumesInOrderAndReportsTheFirstError) {
   EXPECT_TRUE(std::is_sorted(consumed.begin(), consumed.end()));
   try {
     parallel_in_order(200, uneven, [](size_t i) {
-      if (i >= 50) fail("{}", i);
+      if (i >= 50) fail("test", "{}", i);
     });
     FAIL();
   } catch (const Error& error) {
