@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "build/igvm_output.h"
-#include "build/record.h"
+#include "build/record_writer.h"
 #include "build/session.h"
 
 namespace pack {

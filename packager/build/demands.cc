@@ -1,6 +1,8 @@
 #include "build/demands.h"
 
+#include "build/session.h"
 #include "kernel/capabilities.h"
+#include "tools/perf.h"
 
 namespace pack {
 
@@ -12,6 +14,28 @@ void add_demands(Subject& subject, const Manifest& manifest, const Resolved& res
   subject.tool_files = resolved.tool_files;
   subject.limits = manifest.limits;
   subject.allowed_failures = allowed_failures(manifest);
+}
+
+std::optional<Kernel> demand_manifest(Subject& subject, const std::string& file,
+                                      const Strings& features, const Definitions& definitions) {
+  Manifest manifest = load_manifest(file, features, definitions);
+  manifest.arch = subject.arch.value_or(manifest.arch);
+  // The build's own perf stands in, so that none has to be found or built.
+  const TempDir scratch;
+  if (const auto perf = subject.tree->read(kPerfPath); perf && manifest.with_perf_tools() &&
+                                                       !perf_defect(*perf, manifest.arch) &&
+                                                       !manifest.tools["perf"].source) {
+    write_file(scratch / "perf", *perf);
+    manifest.tools["perf"] = {Source::parse((scratch / "perf").native(), {}), {"the image"}};
+  }
+  Session session(manifest, {.locked = is_file(default_lock_file(manifest))});
+  Resolved resolved = resolve(manifest, session.sources());
+
+  Expectation expectation{manifest.file, {}};
+  for (const auto& [path, entry] : resolved.tree) expectation.entries[path] = {entry, ""};
+  subject.expectations.push_back(std::move(expectation));
+  add_demands(subject, manifest, resolved);
+  return std::move(resolved.kernel);
 }
 
 Subject subject_for(const Manifest& manifest, const Resolved& resolved, Codec codec) {

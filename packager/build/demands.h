@@ -10,6 +10,11 @@ namespace pack {
 // Where the manifest is silent about init or perf, `subject` keeps what it knew.
 void add_demands(Subject& subject, const Manifest& manifest, const Resolved& resolved);
 
+// The same for an image that exists, which must then also hold what the manifest resolves to.
+// Returns the manifest's kernel.
+std::optional<Kernel> demand_manifest(Subject& subject, const std::string& file,
+                                      const Strings& features, const Definitions& definitions);
+
 // The image that a manifest resolves to, with its demands. It points into `resolved`.
 Subject subject_for(const Manifest& manifest, const Resolved& resolved, Codec codec);
 

@@ -1,13 +1,10 @@
 #include "build/record.h"
 
+#include "base/files.h"
 #include "base/hash.h"
 
 namespace pack {
 namespace {
-
-Json optional_size(std::optional<uint64_t> size) {
-  return size ? Json(*size) : Json();
-}
 
 std::optional<uint64_t> size_from(const Json& json) {
   return json.is_null() ? std::nullopt : std::optional(json.number());
@@ -46,29 +43,6 @@ ExpectedEntry entry_from_json(const Json& json) {
   return expected;
 }
 
-Json entries_to_json(const Resolved& resolved, const Inputs& inputs) {
-  std::map<std::string, std::string> names;
-  const auto place = [&](const Origin& origin) {
-    if (origin.line == 0) return origin.file;
-    const auto [name, is_new] = names.try_emplace(origin.file);
-    if (is_new) name->second = inputs.name_of(origin.file);
-    return Origin{name->second, origin.line}.str();
-  };
-  Json entries = Json::array();
-  for (const auto& [path, entry] : resolved.tree) {
-    Json json = entry_to_json(path, entry);
-    if (entry.is_file()) json.set("sha256", sha256(entry.data));
-    json.set("origin", place(entry.origin));
-    if (!entry.reason.empty()) json.set("reason", entry.reason);
-    Strings replaced;
-    for (const Origin& origin : entry.replaced) replaced.push_back(place(origin));
-    if (!replaced.empty()) json.set("replaces", replaced);
-    if (resolved.tool_files.contains(path)) json.set("tool", true);
-    entries.push(std::move(json));
-  }
-  return entries;
-}
-
 }  // namespace
 
 Json entry_to_json(const ImagePath& path, const Entry& entry) {
@@ -85,46 +59,6 @@ Json entry_to_json(const ImagePath& path, const Entry& entry) {
     json.set("minor", entry.minor);
   }
   return json;
-}
-
-Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
-                    const Inputs& inputs, const Strings& outputs) {
-  Json kernel;
-  if (resolved.kernel) {
-    kernel = Json::object({{"image", record.has_kernel ? Json(kKernelName) : Json()},
-                           {"config", record.has_kernel_config ? Json(kKernelConfigName) : Json()},
-                           {"release", resolved.kernel->release},
-                           {"build_id", resolved.kernel->build_id},
-                           {"require", record.required_capabilities}});
-  }
-  Json listed_inputs = Json::array();
-  for (const Remote& remote : inputs.remotes()) listed_inputs.push(to_json(remote));
-  for (const auto& [name, data] : inputs.files()) {
-    listed_inputs.push(Json::object(
-        {{"source", name}, {"size", uint64_t{data.size()}}, {"sha256", sha256(data)}}));
-  }
-  return Json::object({
-      {"version", BuildRecord::kVersion},
-      {"pack", pack_version()},
-      {"name", record.name},
-      {"manifest", inputs.name_of(manifest.file)},
-      {"arch", to_string(record.arch)},
-      {"features", record.features},
-      {"image", Json::object({{"file", record.image_file},
-                              {"format", record.format},
-                              {"compression", record.compression},
-                              {"size", record.image_size},
-                              {"sha256", record.image_sha256}})},
-      {"init", record.init},
-      {"kernel", kernel},
-      {"perf", resolved.perf_source.empty() ? Json() : Json(resolved.perf_source)},
-      {"limits", Json::object({{"image", optional_size(record.limits.image)},
-                               {"unpacked", optional_size(record.limits.unpacked)}})},
-      {"allowed_failures", record.allowed_failures},
-      {"inputs", std::move(listed_inputs)},
-      {"entries", entries_to_json(resolved, inputs)},
-      {"outputs", outputs},
-  });
 }
 
 BuildRecord BuildRecord::read(const fs::path& directory) {
@@ -157,23 +91,6 @@ BuildRecord BuildRecord::read(const fs::path& directory) {
     }
     return record;
   });
-}
-
-std::set<std::string> previous_outputs(const fs::path& directory) {
-  const fs::path file = directory / kRecordName;
-  if (!is_file(file)) return {};
-  try {
-    const Json json = Json::parse(read_file(file).view(), file);
-    const Strings outputs = json["pack"].is_null() ? Strings() : json["outputs"].texts();
-    return {outputs.begin(), outputs.end()};
-  } catch (const Error&) {
-    // Then it is not ours, and neither is anything else there.
-    return {};
-  }
-}
-
-std::string pack_version() {
-  return PACK_VERSION;
 }
 
 }  // namespace pack

@@ -5,7 +5,6 @@
 
 #include "base/json.h"
 #include "checks/checks.h"
-#include "resolve/resolve.h"
 
 // build.json: what went into a build, and what `verify` needs to know of it.
 
@@ -42,13 +41,5 @@ struct BuildRecord {
 
 // The fields that `pack ls --json` and build.json have in common.
 Json entry_to_json(const ImagePath& path, const Entry& entry);
-
-Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
-                    const Inputs& inputs, const Strings& outputs);
-
-// What the build that is in `directory` wrote there; nothing if there is none.
-std::set<std::string> previous_outputs(const fs::path& directory);
-
-std::string pack_version();
 
 }  // namespace pack

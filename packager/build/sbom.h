@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "build/record.h"
+#include "build/record_writer.h"
 
 namespace pack {
 

@@ -1,9 +1,5 @@
 #include "build/verify.h"
 
-#include "build/demands.h"
-#include "build/session.h"
-#include "tools/perf.h"
-
 namespace pack {
 namespace {
 
@@ -28,7 +24,7 @@ class Verifier {
   std::vector<CheckResult> verify() {
     if (image_.record) learn_from_record(*image_.record);
     if (image_.igvm) learn_from_igvm(*image_.igvm);
-    if (!options_.manifest.empty()) learn_from_manifest();
+    if (options_.add_demands) learn_from_manifest();
     learn_from_flags();
     load_kernel_parts();
     if (!subject_.bundle_directory.empty()) {
@@ -69,26 +65,9 @@ class Verifier {
   }
 
   void learn_from_manifest() {
-    Strings features =
-        options_.features.empty() && image_.record ? image_.record->features : options_.features;
-    if (options_.perf == PerfExpectation::present) add_once(features, "perf-tools");
-    Manifest manifest = load_manifest(options_.manifest, features, options_.definitions);
-    manifest.arch = options_.arch.value_or(subject_.arch.value_or(manifest.arch));
-    // The build's own perf stands in, so that none has to be found or built.
-    if (const auto perf = initrd_.tree.read(kPerfPath); perf && manifest.with_perf_tools() &&
-                                                        !perf_defect(*perf, manifest.arch) &&
-                                                        !manifest.tools["perf"].source) {
-      write_file(scratch_ / "perf", *perf);
-      manifest.tools["perf"] = {Source::parse((scratch_ / "perf").native(), {}), {"the image"}};
-    }
-    Session session(manifest, {.locked = is_file(default_lock_file(manifest))});
-    Resolved resolved = resolve(manifest, session.sources());
-
-    Expectation expectation{manifest.file, {}};
-    for (const auto& [path, entry] : resolved.tree) expectation.entries[path] = {entry, ""};
-    subject_.expectations.push_back(std::move(expectation));
-    add_demands(subject_, manifest, resolved);
-    if (kernel_file_.empty() && !image_.igvm) kernel_ = std::move(resolved.kernel);
+    if (options_.arch) subject_.arch = options_.arch;
+    std::optional<Kernel> kernel = options_.add_demands(subject_, image_.record);
+    if (kernel_file_.empty() && !image_.igvm) kernel_ = std::move(kernel);
   }
 
   void learn_from_flags() {
@@ -133,7 +112,6 @@ class Verifier {
   std::optional<Kernel> kernel_;
   std::optional<Kernel> replaced_kernel_;
   std::optional<Bundle> bundle_;
-  TempDir scratch_;
 };
 
 // The flags describe the image that the user built, which is OpenHCL's. Its inner guest ships all

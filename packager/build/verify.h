@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -11,9 +12,8 @@ namespace pack {
 // What is given here wins over what a build directory records.
 struct VerifyOptions {
   PerfExpectation perf = PerfExpectation::either;
-  std::string manifest;
-  Strings features;
-  Definitions definitions;
+  // Adds what a manifest asks of the image, and returns that manifest's kernel.
+  std::function<std::optional<Kernel>(Subject&, const std::optional<BuildRecord>&)> add_demands;
   std::string kernel;
   std::string kernel_config;
   fs::path bundle;

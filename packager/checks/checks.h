@@ -8,9 +8,9 @@
 
 #include "archive/initrd.h"
 #include "base/json.h"
+#include "checks/size_limits.h"
 #include "igvm/guest.h"
 #include "kernel/kernel.h"
-#include "manifest/manifest.h"
 #include "symbols/bundle.h"
 
 namespace pack {

@@ -1,6 +1,6 @@
 // The man page, made from the same descriptions as --help.
 
-#include "build/record.h"
+#include "build/record_writer.h"
 #include "cli/command.h"
 #include "cli/output.h"
 

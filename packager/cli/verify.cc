@@ -6,6 +6,7 @@
 
 #include "base/output.h"
 #include "base/xml.h"
+#include "build/demands.h"
 #include "cli/command.h"
 #include "cli/console.h"
 
@@ -16,6 +17,8 @@ struct Arguments {
   std::string image;
   bool with_perf = false;
   bool without_perf = false;
+  std::string manifest;
+  Strings features;
   Strings definitions;
   std::string bundle;
   std::string arch;
@@ -76,12 +79,21 @@ VerifyOptions options_from(const Arguments& arguments) {
     fail("usage",
          "--with-perf-tools and --without-perf-tools contradict each other\n  pass one of them");
   }
-  if (options.manifest.empty() && !(options.features.empty() && arguments.definitions.empty())) {
+  if (arguments.manifest.empty() &&
+      !(arguments.features.empty() && arguments.definitions.empty())) {
     fail("usage", "-D and --with say how to read a manifest\n  name it with --manifest");
   }
   if (arguments.with_perf) options.perf = PerfExpectation::present;
   if (arguments.without_perf) options.perf = PerfExpectation::absent;
-  options.definitions = parse_definitions(arguments.definitions);
+  if (!arguments.manifest.empty()) {
+    options.add_demands = [&arguments, definitions = parse_definitions(arguments.definitions)](
+                              Subject& subject, const std::optional<BuildRecord>& record) {
+      Strings features =
+          arguments.features.empty() && record ? record->features : arguments.features;
+      if (arguments.with_perf) add_once(features, "perf-tools");
+      return demand_manifest(subject, arguments.manifest, features, definitions);
+    };
+  }
   options.bundle = arguments.bundle;
   options.arch = parse_arch_flag(arguments.arch);
   BootOptions boot;
@@ -100,7 +112,7 @@ int run_verify(const Arguments& arguments) {
   const fs::path image = arguments.image;
   const Output junit(arguments.junit,
                      {image, images.at(0).name, image / kRecordName, image / kKernelName,
-                      image / kKernelConfigName, options.manifest, options.kernel,
+                      image / kKernelConfigName, arguments.manifest, options.kernel,
                       options.kernel_config, options.bundle});
   const std::vector<CheckResult> checks = verify(images, options);
   const auto failures = std::ranges::count_if(
@@ -131,9 +143,8 @@ Subcommand verify_command() {
           {"--with-perf-tools", &a->with_perf, "A working perf must be inside"},
           {"--without-perf-tools", &a->without_perf,
            "No profiler, tracer or debugger may be inside"},
-          {"--manifest", &a->options.manifest, "The image must hold what this manifest says",
-           "FILE"},
-          {"--with", &a->options.features, "A feature of that manifest; repeatable", "NAME"},
+          {"--manifest", &a->manifest, "The image must hold what this manifest says", "FILE"},
+          {"--with", &a->features, "A feature of that manifest; repeatable", "NAME"},
           {"-D,--define", &a->definitions, "A variable of that manifest; repeatable", "NAME=VALUE"},
           {"--kernel", &a->options.kernel, "The kernel image that will boot it", "FILE"},
           {"--kernel-config", &a->options.kernel_config, "That kernel's config", "FILE"},

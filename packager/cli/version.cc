@@ -1,6 +1,6 @@
 #include "cli/version.h"
 
-#include "build/record.h"
+#include "build/record_writer.h"
 
 namespace pack {
 

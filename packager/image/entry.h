@@ -75,4 +75,10 @@ uint64_t new_link_group();
 // How `b` differs from `a` in the guest, in words: "mode 0644 -> 0755". Empty if it does not.
 std::vector<std::string> differences(const Entry& a, const Entry& b);
 
+// "0644", "644" and "0o644" are all octal.
+uint32_t parse_mode(std::string_view text);
+uint32_t parse_id(std::string_view text);
+// "c", "1", "3"
+Entry parse_device(std::string_view type, std::string_view major, std::string_view minor);
+
 }  // namespace pack

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -63,5 +64,7 @@ class FileSystem {
   FileSystem(const FileSystem&) = default;
   FileSystem& operator=(const FileSystem&) = default;
 };
+
+using Root = std::shared_ptr<const FileSystem>;
 
 }  // namespace pack

@@ -3,10 +3,10 @@
 #include <optional>
 #include <string>
 
+#include "image/file_system.h"
 #include "kernel/config.h"
 #include "kernel/image.h"
 #include "kernel/symbol_table.h"
-#include "sources/sources.h"
 
 namespace pack {
 
@@ -37,8 +37,5 @@ Kernel kernel_of(const KernelImage& image);
 // Takes the names of a vmlinux, a System.map or a kallsyms dump; false if it has none to offer.
 // Fails if they are another kernel's. `name` is for errors.
 bool take_kernel_symbols(Kernel& kernel, const Bytes& file, const std::string& name);
-
-// Finds the parts, and fails if they are not of one kernel.
-Kernel load_kernel(const KernelSpec& spec, Sources& sources);
 
 }  // namespace pack

@@ -9,9 +9,13 @@
 #include "base/text.h"
 #include "elf/elf_file.h"
 #include "image/file_system.h"
-#include "manifest/manifest.h"
 
 namespace pack {
+
+enum class ModuleLayout {
+  depmod,   // /lib/modules/RELEASE with modules.dep and its kin.
+  ordered,  // Only modules, in an order of names in which they can be loaded.
+};
 
 // What a module says of itself in .modinfo. Names have underscores for dashes.
 struct ModuleInfo {

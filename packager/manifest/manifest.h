@@ -8,31 +8,13 @@
 
 #include "archive/codec.h"
 #include "base/arch.h"
+#include "checks/size_limits.h"
 #include "image/entry.h"
 #include "image/image_path.h"
 #include "manifest/variables.h"
+#include "sources/kernel_finder.h"
 
 namespace pack {
-
-// Where bytes come from.
-struct Source {
-  enum class Kind { path, shipped, apt, url, git_info };
-
-  Kind kind = Kind::path;
-  // A host path, a path among the shipped files, PACKAGE[=VERSION], or a URL.
-  std::string location;
-  std::string sha256;
-  // One member of an archive, package or directory.
-  std::string member;
-  // A path as it was typed, before it was made to start at its file.
-  std::string typed;
-  Origin origin;
-
-  static Source parse(std::string_view text, const Origin& origin, const Variables& variables = {});
-  // From the command line, where the shell has expanded what was to be expanded.
-  static Source parse_argument(const std::string& text, const std::string& flag);
-  std::string str() const;
-};
 
 // One item of `contents`.
 struct Content {
@@ -68,31 +50,6 @@ struct Content {
   Origin origin;
 };
 
-struct AptSettings {
-  std::string suite;
-  std::string mirror;
-  std::string keyring;
-  Strings components;
-};
-
-enum class ModuleLayout {
-  depmod,   // /lib/modules/RELEASE with modules.dep and its kin.
-  ordered,  // Only modules, in an order of names in which they can be loaded.
-};
-
-struct KernelSpec {
-  std::optional<Source> from;
-  std::optional<Source> image;
-  std::optional<Source> config;
-  std::optional<Source> debug;
-  std::optional<Source> module_tree;
-  std::vector<Source> firmware;
-  std::vector<Located> modules;
-  ModuleLayout module_layout = ModuleLayout::depmod;
-  std::vector<Located> require;
-  Origin origin;
-};
-
 struct ToolSpec {
   // Nothing for `auto`.
   std::optional<Source> source;
@@ -101,11 +58,6 @@ struct ToolSpec {
 
 enum class GuestSymbols { none, names, full, keep };
 enum class KernelSymbolLevel { names, full };
-
-struct SizeLimits {
-  std::optional<uint64_t> image;
-  std::optional<uint64_t> unpacked;
-};
 
 enum class IgvmMemory { automatic, fixed };
 
@@ -155,11 +107,5 @@ constexpr unsigned kManifestVersion = 1;
 Manifest load_manifest(const std::string& file_or_name, const Strings& features = {},
                        const Definitions& definitions = {});
 Strings shipped_manifests();
-
-// "0644", "644" and "0o644" are all octal.
-uint32_t parse_mode(std::string_view text);
-uint32_t parse_id(std::string_view text);
-// "c", "1", "3"
-Entry parse_device(std::string_view type, std::string_view major, std::string_view minor);
 
 }  // namespace pack

@@ -4,12 +4,19 @@
 #include <string>
 
 #include "archive/tarball.h"
+#include "base/arch.h"
 #include "base/cache.h"
 #include "base/process.h"
-#include "manifest/manifest.h"
 #include "sources/inputs.h"
 
 namespace pack {
+
+struct AptSettings {
+  std::string suite;
+  std::string mirror;
+  std::string keyring;
+  Strings components;
+};
 
 // apt with a state of its own inside the cache. It checks signatures as ever, needs no root, and
 // changes nothing on the host.

@@ -7,14 +7,12 @@
 
 #include "base/cache.h"
 #include "image/tree.h"
-#include "manifest/manifest.h"
 #include "sources/apt.h"
 #include "sources/inputs.h"
 #include "sources/lock_file.h"
+#include "sources/source.h"
 
 namespace pack {
-
-using Root = std::shared_ptr<const FileSystem>;
 
 // A file where it was found, so that its libraries and its debug file can be sought around it.
 struct FoundFile {

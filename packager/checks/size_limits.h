@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace pack {
+
+struct SizeLimits {
+  std::optional<uint64_t> image;
+  std::optional<uint64_t> unpacked;
+};
+
+}  // namespace pack
