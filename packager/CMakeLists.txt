@@ -18,58 +18,59 @@ set_property(TARGET PkgConfig::libdeflate PROPERTY INTERFACE_LINK_LIBRARIES ${LI
 include(cmake/guest.cmake)
 include(cmake/embed.cmake)
 
-# Each folder is a library that may use only the folders before it. A test checks the includes.
-set(below "")
-macro(pack_layer name)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
-  add_library(pack_${name} STATIC ${sources})
-  target_link_libraries(pack_${name} PUBLIC ${below} PRIVATE ${ARGN})
-  if(below)
+# A group is a folder, a namespace and a library. It may include only the groups that it USES, which
+# a test checks.
+function(pack_group name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "KIND" "USES;LIBRARIES")
+  if(NOT arg_KIND)
+    set(arg_KIND STATIC)
+    set(groups pack_${name} ${groups} PARENT_SCOPE)
+  endif()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_library(pack_${name} ${arg_KIND} ${sources})
+  list(TRANSFORM arg_USES PREPEND pack_)
+  target_link_libraries(pack_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
+  if(arg_USES)
     target_precompile_headers(pack_${name} REUSE_FROM pack_base)
   endif()
-  set(below pack_${name})
-  list(APPEND layers pack_${name})
-endmacro()
+endfunction()
 
-pack_layer(base PkgConfig::libcrypto PkgConfig::libdeflate)
+pack_group(base LIBRARIES PkgConfig::libcrypto PkgConfig::libdeflate)
+pack_group(formats USES base
+           LIBRARIES PkgConfig::libarchive PkgConfig::libdeflate PkgConfig::libisal PkgConfig::liblz4
+                     PkgConfig::liblzma PkgConfig::libzstd BZip2::BZip2 PkgConfig::libelf
+                     PkgConfig::libdw PkgConfig::yaml-cpp ${CMAKE_DL_LIBS})
+pack_group(fetch USES base formats LIBRARIES PkgConfig::libcurl)
+pack_group(kconfig USES base formats fetch)
+pack_group(tools USES base formats fetch)
+pack_group(symbols USES base formats fetch
+           LIBRARIES PkgConfig::libelf PkgConfig::libdw PkgConfig::libzstd ${LIBIBERTY})
+pack_group(profile USES base formats symbols LIBRARIES PkgConfig::libdw)
+pack_group(vm USES base formats)
+pack_group(verify USES base formats fetch kconfig tools symbols profile vm)
+pack_group(assemble USES base formats fetch kconfig tools symbols verify)
+# Nothing refers to a command's file, so the linker would not take it from an archive.
+pack_group(cli KIND OBJECT USES base formats fetch kconfig tools symbols profile vm verify assemble
+           LIBRARIES CLI11::CLI11)
+
 target_include_directories(pack_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(pack_base SYSTEM PRIVATE ${UTF8CPP})
 target_link_libraries(pack_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-pack_embed(pack_base FOLDERS manifests rootfs-overlays kernel-configs packager/flamegraph
+pack_embed(pack_base FOLDERS manifests rootfs-overlays kernel-configs packager/profile/render/page
            PROGRAMS ${guest_programs})
 target_precompile_headers(pack_base PRIVATE <algorithm> <array> <chrono> <filesystem> <functional>
                           <map> <memory> <mutex> <optional> <set> <unordered_map> <vector> <fmt/core.h>)
-pack_layer(image)
-pack_layer(archive PkgConfig::libarchive PkgConfig::libdeflate PkgConfig::libisal
-           PkgConfig::liblz4 PkgConfig::liblzma PkgConfig::libzstd BZip2::BZip2 ${CMAKE_DL_LIBS})
-pack_layer(elf PkgConfig::libelf PkgConfig::libdw PkgConfig::libdeflate PkgConfig::libzstd)
-pack_layer(manifest PkgConfig::yaml-cpp)
-pack_layer(sources PkgConfig::libcurl)
-pack_layer(kernel)
-pack_layer(tools)
-pack_layer(perfdata PkgConfig::libzstd)
-pack_layer(symbols PkgConfig::libzstd)
+set_source_files_properties(assemble/output/record_writer.cc PROPERTIES
+                            COMPILE_DEFINITIONS PACK_VERSION="${PROJECT_VERSION}")
+
 option(PACK_DEBUGINFOD "Fetch debug files from the servers of DEBUGINFOD_URLS" ON)
 if(PACK_DEBUGINFOD)
   pkg_check_modules(libdebuginfod REQUIRED QUIET IMPORTED_TARGET GLOBAL libdebuginfod)
   target_link_libraries(pack_symbols PRIVATE PkgConfig::libdebuginfod)
-  set_source_files_properties(symbols/debuginfod.cc PROPERTIES COMPILE_DEFINITIONS PACK_DEBUGINFOD)
+  set_source_files_properties(symbols/find/debuginfod.cc PROPERTIES
+                              COMPILE_DEFINITIONS PACK_DEBUGINFOD)
 endif()
-pack_layer(code)
-pack_layer(names PkgConfig::libelf PkgConfig::libdw ${LIBIBERTY})
-pack_layer(unwind PkgConfig::libdw)
-pack_layer(report)
-pack_layer(igvm)
-pack_layer(vm)
-pack_layer(resolve)
-pack_layer(checks)
-pack_layer(build)
-target_compile_definitions(pack_build PRIVATE PACK_VERSION="${PROJECT_VERSION}")
 
-file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
-add_library(pack_cli OBJECT ${sources})
-target_link_libraries(pack_cli PUBLIC ${below} PRIVATE CLI11::CLI11)
-target_precompile_headers(pack_cli REUSE_FROM pack_base)
 add_executable(pack)
 target_link_libraries(pack PRIVATE pack_cli)
 

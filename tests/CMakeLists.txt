@@ -6,10 +6,10 @@ find_program(PACK_PYTHON python3 HINTS /usr/bin REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit-tests ${sources})
 target_compile_options(unit-tests PRIVATE -O0)
-target_link_libraries(unit-tests PRIVATE pack_build GTest::gtest_main rapidcheck)
+target_link_libraries(unit-tests PRIVATE pack_assemble GTest::gtest_main rapidcheck)
 target_precompile_headers(unit-tests PRIVATE <filesystem> <fmt/core.h> <gtest/gtest.h>)
 # The tests look up lines in this one.
-set_source_files_properties(unit/report/own_code.cc PROPERTIES COMPILE_OPTIONS -g
+set_source_files_properties(unit/profile/own_code.cc PROPERTIES COMPILE_OPTIONS -g
                             SKIP_PRECOMPILE_HEADERS ON)
 add_test(NAME unit COMMAND unit-tests)
 set_tests_properties(unit PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
@@ -17,7 +17,7 @@ set_tests_properties(unit PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 add_subdirectory(fuzz)
 
 add_executable(bench-archive bench/archive.cc)
-target_link_libraries(bench-archive PRIVATE pack_sources)
+target_link_libraries(bench-archive PRIVATE pack_fetch)
 
 function(add_pytest name path selection)
   add_test(NAME ${name} COMMAND ${PACK_PYTHON} -B -m pytest -q -rs -m ${selection} ${path})

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 constexpr auto kArchitectures = std::to_array<ArchNames>({
@@ -55,4 +55,4 @@ Arch host_arch() {
 #endif
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace pack {
+namespace pack::inline base {
 
 enum class Arch { x86_64, aarch64, riscv64 };
 
@@ -25,4 +25,4 @@ Arch parse_arch(std::string_view text);
 std::optional<Arch> arch_of_machine(unsigned elf_machine);
 Arch host_arch();
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 constexpr size_t kStreamPiece = 4 * kMiB;
@@ -134,4 +134,4 @@ size_t find_bytes(std::string_view haystack, std::string_view needle, size_t fro
   return static_cast<size_t>(static_cast<const char*>(hit) - haystack.data());
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

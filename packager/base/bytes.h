@@ -8,7 +8,7 @@
 #include <string_view>
 #include <typeindex>
 
-namespace pack {
+namespace pack::inline base {
 
 using Sink = std::function<void(std::string_view)>;
 
@@ -87,4 +87,4 @@ constexpr uint64_t kKiB = 1024;
 constexpr uint64_t kMiB = 1024 * kKiB;
 constexpr uint64_t kGiB = 1024 * kMiB;
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 // Anyone can create names under /tmp, and what the cache holds ends up in images.
@@ -85,4 +85,4 @@ Bytes Cache::find_or_make(const std::string& key, const std::function<Bytes()>& 
   return data;
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -7,7 +7,7 @@
 #include "base/bytes.h"
 #include "base/files.h"
 
-namespace pack {
+namespace pack::inline base {
 
 // Files that are slow to get or to make. Safe for parallel builds; damaged entries count as absent.
 class Cache {
@@ -33,4 +33,4 @@ class Cache {
   fs::path root_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline base

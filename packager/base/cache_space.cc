@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 constexpr time_t kDay = 24 * 60 * 60;
@@ -192,4 +192,4 @@ void clear_cache(const fs::path& root) {
   clear_cached_pieces(root);
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -8,7 +8,7 @@
 // How much room the cache under `root` takes, and keeping that under a cap. Only files that are
 // named as pack names its own are ever counted or removed.
 
-namespace pack {
+namespace pack::inline base {
 
 // The folders whose files are each named by a SHA-256.
 constexpr const char* kCachedContents = "sha256";
@@ -42,4 +42,4 @@ void trim_cache(const fs::path& root);
 void clear_cached_pieces(const fs::path& root);
 void clear_cache(const fs::path& root);
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline base {
 
 std::string Origin::str() const {
   return line > 0 ? fmt::format("{}:{}", file, line) : file;
@@ -30,4 +30,4 @@ std::string Diagnostic::message() const {
          (cure.empty() ? "" : replace_all("\n" + cure, "\n", "\n  "));
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

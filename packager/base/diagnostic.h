@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace pack {
+namespace pack::inline base {
 
 // The place that asked for something: a line of a file, or a flag (then `line` is 0).
 struct Origin {
@@ -51,4 +51,4 @@ struct Diagnostic {
   std::string message() const;
 };
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 // Returns false if the folder is there still. Each level takes a descriptor and a buffer.
@@ -50,4 +50,4 @@ void remove_under(int base, const char* path) noexcept {
   }
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

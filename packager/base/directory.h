@@ -9,7 +9,7 @@
 
 // Work on open directories. It allocates nothing, so it is fast, and safe in a signal handler.
 
-namespace pack {
+namespace pack::inline base {
 
 // Does not follow a symlink. On failure the descriptor is negative.
 Fd open_folder(int base, const char* path);
@@ -36,4 +36,4 @@ bool for_each_name(const Fd& folder, Visit visit) {
 // Removes a file or a whole tree, as far as it can.
 void remove_under(int base, const char* path) noexcept;
 
-}  // namespace pack
+}  // namespace pack::inline base

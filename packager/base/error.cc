@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <system_error>
 
-namespace pack {
+namespace pack::inline base {
 
 void throw_error(DiagnosticId id, const Origin& place, std::string_view message) {
   throw Error(Diagnostic::from_message(id, Severity::error, place, message));
@@ -17,4 +17,4 @@ void fail_errno(std::string_view action, std::string_view path) {
   fail("io-error", "cannot {} {}: {}{}", action, path, std::generic_category().message(code), cure);
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -6,7 +6,7 @@
 
 #include "base/diagnostic.h"
 
-namespace pack {
+namespace pack::inline base {
 
 // Bad usage, bad input or an I/O error.
 class Error : public std::runtime_error {
@@ -49,4 +49,4 @@ decltype(auto) blame(const Origin& origin, Work&& work) {
   }
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 void add_paths(const fs::path& directory, const std::string& folder,
@@ -49,4 +49,4 @@ std::vector<std::string> paths_under(const fs::path& directory) {
   return paths;
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

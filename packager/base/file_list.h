@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 
-namespace pack {
+namespace pack::inline base {
 
 // A regular file, or a symlink if `link` is set. The path is relative, and implies its parents.
 struct ListedFile {
@@ -23,4 +23,4 @@ std::vector<std::string> paths_at(const fs::path& directory, const std::string& 
 // The same for every name in `directory`, sorted.
 std::vector<std::string> paths_under(const fs::path& directory);
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -16,7 +16,7 @@
 #include "base/interrupt.h"
 #include "base/log.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 // A process has about 65,000 mappings in all, so small files are not worth one.
@@ -225,4 +225,4 @@ Bytes Spool::finish() {
   return Bytes::map(file_.get(), written_, "a temporary file");
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

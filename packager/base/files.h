@@ -12,7 +12,7 @@
 
 struct stat;
 
-namespace pack {
+namespace pack::inline base {
 
 namespace fs = std::filesystem;
 
@@ -103,4 +103,4 @@ class Spool {
   std::string pending_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline base

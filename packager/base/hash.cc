@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline base {
 
 std::string to_hex(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
@@ -59,4 +59,4 @@ uint32_t crc32(const Bytes& data) {
   return crc;
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

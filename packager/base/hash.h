@@ -9,7 +9,7 @@
 
 struct evp_md_ctx_st;
 
-namespace pack {
+namespace pack::inline base {
 
 std::string to_hex(std::string_view bytes);
 
@@ -32,4 +32,4 @@ std::string sha256(std::string_view data);
 // The CRC of gzip and of .gnu_debuglink.
 uint32_t crc32(const Bytes& data);
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -12,7 +12,7 @@
 
 #include "base/directory.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 constexpr int kLongestWaitMs = 2000;
@@ -105,4 +105,4 @@ HeldSignals::~HeldSignals() {
   pthread_sigmask(SIG_SETMASK, &before_, nullptr);
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -5,7 +5,7 @@
 
 // Destructors do not run when a signal ends the process. This removes what they would have.
 
-namespace pack {
+namespace pack::inline base {
 
 // Makes Ctrl-C, SIGTERM, SIGHUP and SIGPIPE clean up before they end the process.
 void clean_up_on_signals();
@@ -30,4 +30,4 @@ class HeldSignals {
   sigset_t before_{};
 };
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 // Copying and printing recurse, so unbounded nesting would overflow the stack.
@@ -160,4 +160,4 @@ std::vector<std::string> Json::texts() const {
   return texts;
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

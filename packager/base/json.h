@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace pack {
+namespace pack::inline base {
 
 // A JSON value whose objects keep their order. It hides nlohmann::json, whose header would triple
 // the time to compile each file that reads or writes a document. Copies share their value.
@@ -64,4 +64,4 @@ class Json {
   std::string name_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline base

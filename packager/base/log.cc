@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 std::mutex log_mutex;
@@ -30,4 +30,4 @@ void log_progress(std::string_view text) {
   if (current_log != nullptr) current_log->show_progress(text);
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

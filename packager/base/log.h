@@ -6,7 +6,7 @@
 
 #include "base/diagnostic.h"
 
-namespace pack {
+namespace pack::inline base {
 
 // Collects what is found along the way. It is called by one thread at a time.
 class Log {
@@ -44,4 +44,4 @@ void warn_at(const Origin& place, DiagnosticId id, fmt::format_string<Args...> f
   log_message(id, Severity::warning, place, fmt::format(format, std::forward<Args>(args)...));
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

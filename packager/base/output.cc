@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 // Renaming over a device, a pipe or /dev/stdout would replace the name, not what it stands for.
@@ -53,4 +53,4 @@ void Output::write(const std::function<void(const Sink&)>& produce, unsigned mod
   produce([&](std::string_view data) { write_all(file.get(), data, path_.native()); });
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

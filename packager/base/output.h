@@ -7,7 +7,7 @@
 
 #include "base/file_list.h"
 
-namespace pack {
+namespace pack::inline base {
 
 // A file or directory that the user asked for. It is written whole or not at all, never over an
 // input of the command, and never over what is not pack's own.
@@ -48,4 +48,4 @@ class Output {
 // Where the output in this canonical directory is written first.
 fs::path draft_beside(const fs::path& directory);
 
-}  // namespace pack
+}  // namespace pack::inline base

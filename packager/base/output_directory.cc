@@ -19,7 +19,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 constexpr const char* kJournal = ".pack-journal";
@@ -270,4 +270,4 @@ void Output::write(const Directory& contents) const {
   replacement.publish();
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

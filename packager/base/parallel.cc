@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 unsigned chosen_jobs = 0;
@@ -143,4 +143,4 @@ void parallel_in_order(size_t count, const std::function<void(size_t)>& produce,
   });
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

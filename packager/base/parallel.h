@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <functional>
 
-namespace pack {
+namespace pack::inline base {
 
 // How many threads and child processes may work at once. Default: the usable cores.
 unsigned jobs();
@@ -18,4 +18,4 @@ void parallel_for(size_t count, const std::function<void(size_t)>& work);
 void parallel_in_order(size_t count, const std::function<void(size_t)>& produce,
                        const std::function<void(size_t)>& consume);
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -13,7 +13,7 @@
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 constexpr int kWatchIntervalMs = 100;
@@ -166,4 +166,4 @@ std::string quote_tail(std::string_view output, size_t lines) {
   return quoted;
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -9,7 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline base {
 
 // A program to run, without a shell. It runs in the C locale, with no input, and dies with us.
 struct Command {
@@ -43,4 +43,4 @@ std::string run_or_fail(const Command& command);
 // The last lines of a program's output, each on a new line and indented for a diagnostic.
 std::string quote_tail(std::string_view output, size_t lines);
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 
-namespace pack {
+namespace pack::inline base {
 
 // A file that ships inside the binary, under its path in the source tree.
 struct ShippedFile {
@@ -27,4 +27,4 @@ inline std::optional<Bytes> find_shipped(std::string_view path) {
 // How a path among the shipped files is told from a path on the host.
 constexpr std::string_view kShippedPrefix = "pack:";
 
-}  // namespace pack
+}  // namespace pack::inline base

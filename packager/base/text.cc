@@ -11,7 +11,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 using namespace std::string_view_literals;
@@ -264,4 +264,4 @@ std::string printable(std::string_view text, std::string_view keep) {
   return shown;
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

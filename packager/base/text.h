@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace pack {
+namespace pack::inline base {
 
 using Strings = std::vector<std::string>;
 
@@ -47,4 +47,4 @@ std::string suggest(std::string_view typed, const Strings& candidates);
 // Escapes control characters and invalid UTF-8, except the characters in `keep`.
 std::string printable(std::string_view text, std::string_view keep = "");
 
-}  // namespace pack
+}  // namespace pack::inline base

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline base {
 
 // XML cannot hold most control characters even as references, nor U+FFFE and U+FFFF.
 std::string xml_text(std::string_view text) {
@@ -19,4 +19,4 @@ std::string xml_text(std::string_view text) {
   return escaped;
 }
 
-}  // namespace pack
+}  // namespace pack::inline base

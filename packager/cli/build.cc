@@ -1,11 +1,11 @@
-#include "build/build.h"
+#include "assemble/output/build.h"
 
 #include <csignal>
 
 #include "cli/command.h"
 #include "cli/console.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -27,17 +27,17 @@ struct Arguments {
   std::string depfile;
   std::string lock_file;
   bool json = false;
-  BuildOptions options;
+  assemble::BuildOptions options;
 };
 
-Manifest manifest_with_flags(const Arguments& arguments) {
+assemble::Manifest manifest_with_flags(const Arguments& arguments) {
   Strings features = arguments.features;
   if (arguments.perf_tools) features.emplace_back("perf-tools");
   if (arguments.debuginfo) features.emplace_back("debuginfo");
   if (arguments.release) features.emplace_back("release");
   if (arguments.release_cfg) features.emplace_back("release-cfg");
-  Manifest manifest =
-      load_manifest(arguments.manifest, features, parse_definitions(arguments.definitions));
+  assemble::Manifest manifest = assemble::load_manifest(arguments.manifest, features,
+                                                        parse_definitions(arguments.definitions));
   manifest.arch = parse_arch_flag(arguments.arch).value_or(manifest.arch);
   if (!arguments.compression.empty()) {
     manifest.compression =
@@ -52,25 +52,25 @@ Manifest manifest_with_flags(const Arguments& arguments) {
     const Origin origin{"--tool " + name};
     const std::string source = name == text ? "" : text.substr(name.size() + 1);
     if (name == text) {
-      manifest.tools.try_emplace(name, ToolSpec{std::nullopt, origin});
+      manifest.tools.try_emplace(name, assemble::ToolSpec{std::nullopt, origin});
     } else {
-      manifest.tools[name] = {source == "auto"
-                                  ? std::nullopt
-                                  : std::optional(Source::parse_argument(source, origin.file)),
-                              origin};
+      manifest.tools[name] = {
+          source == "auto" ? std::nullopt
+                           : std::optional(fetch::Source::parse_argument(source, origin.file)),
+          origin};
     }
   }
   return manifest;
 }
 
-OutputFormat parse_format(const std::string& text) {
-  if (text == "cpio") return OutputFormat::cpio;
-  if (text == "tar") return OutputFormat::tar;
+assemble::OutputFormat parse_format(const std::string& text) {
+  if (text == "cpio") return assemble::OutputFormat::cpio;
+  if (text == "tar") return assemble::OutputFormat::tar;
   if (text != "dir") {
     fail("bad-value", "--format: unknown format `{}`{}", text,
          suggest(text, {"cpio", "tar", "dir"}));
   }
-  return OutputFormat::dir;
+  return assemble::OutputFormat::dir;
 }
 
 void print_plan(const Tree& tree) {
@@ -84,15 +84,15 @@ void print_plan(const Tree& tree) {
   }
 }
 
-Json summary_json(const BuildResult& result, const BuildOptions& options) {
-  Json json = checks_to_json(result.checks, result.ok());
+Json summary_json(const assemble::BuildResult& result, const assemble::BuildOptions& options) {
+  Json json = verify::checks_to_json(result.checks, result.ok());
   if (result.ok() && !options.dry_run) {
     json.set("image", (options.output / result.record.image_file).native());
   }
   if (!options.dry_run) return json;
   Json entries = Json::array();
   for (const auto& [path, entry] : result.resolved.tree) {
-    Json item = entry_to_json(path, entry);
+    Json item = verify::entry_to_json(path, entry);
     item.set("origin", entry.origin.str());
     if (!entry.reason.empty()) item.set("reason", entry.reason);
     entries.push(item);
@@ -105,18 +105,18 @@ int run_build(const Arguments& arguments) {
   // A reader of the log that goes away must not end the build. SIG_IGN would pass on to children.
   std::signal(SIGPIPE, [](int /*signal*/) {});
   apply_jobs(arguments.jobs);
-  const Manifest manifest = manifest_with_flags(arguments);
-  BuildOptions options = arguments.options;
+  const assemble::Manifest manifest = manifest_with_flags(arguments);
+  assemble::BuildOptions options = arguments.options;
   options.output =
       arguments.output.empty() ? fs::path("out") / manifest.name : fs::path(arguments.output);
   options.format = parse_format(arguments.format);
-  if (options.format != OutputFormat::cpio && options.igvm.run_igvmfilegen) {
+  if (options.format != assemble::OutputFormat::cpio && options.igvm.run_igvmfilegen) {
     fail("usage", "--igvm needs an initrd, not --format {}", arguments.format);
   }
   options.depfile = arguments.depfile;
   options.fetch.lock_file = arguments.lock_file;
 
-  const BuildResult result = build(manifest, options);
+  const assemble::BuildResult result = assemble::build(manifest, options);
   const int status = console().add_checks(result.checks);
   const Tree& tree = result.resolved.tree;
   if (arguments.json) {
@@ -124,10 +124,11 @@ int run_build(const Arguments& arguments) {
   } else if (options.dry_run) {
     print_plan(tree);
   } else if (result.ok()) {
-    print("{}: {}{}, {} unpacked\n",
-          printable((options.output / result.record.image_file).native()),
-          options.format == OutputFormat::dir ? "" : human_size(result.record.image_size) + ", ",
-          count_of(tree.size(), "entry", "entries"), human_size(tree.file_bytes()));
+    print(
+        "{}: {}{}, {} unpacked\n", printable((options.output / result.record.image_file).native()),
+        options.format == assemble::OutputFormat::dir ? ""
+                                                      : human_size(result.record.image_size) + ", ",
+        count_of(tree.size(), "entry", "entries"), human_size(tree.file_bytes()));
   }
   if (!result.ok() && !options.dry_run) note("nothing-written", "nothing was written");
   return status;
@@ -141,7 +142,7 @@ Subcommand build_command() {
       "pack build demo --with-perf-tools -o out/demo",
       {
           {"MANIFEST", &a->manifest,
-           "A file, or a shipped manifest: " + join(shipped_manifests(), ", ")},
+           "A file, or a shipped manifest: " + join(assemble::shipped_manifests(), ", ")},
           {"-o,--output", &a->output, "The build directory; default out/NAME", "DIR"},
           {"--with", &a->features, "Switch on a feature of the manifest; repeatable", "NAME"},
           {"--with-perf-tools", &a->perf_tools,
@@ -183,4 +184,4 @@ Subcommand build_command() {
 const Registration kBuild(build_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

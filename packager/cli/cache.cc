@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/console.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -64,4 +64,4 @@ Subcommand cache_command() {
 const Registration kCache(cache_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

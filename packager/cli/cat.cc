@@ -1,8 +1,8 @@
-#include "build/opened_image.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "verify/opened_image.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -12,7 +12,8 @@ struct Arguments {
 };
 
 int run_cat(const Arguments& arguments) {
-  const OpenedImage image = OpenedImage::open(arguments.image, arguments.read.platform);
+  const verify::OpenedImage image =
+      verify::OpenedImage::open(arguments.image, arguments.read.platform);
   const ReadLimits limits = arguments.read.limits();
   // Only the whole archive says which member wins, so it is read twice and just that one is kept.
   const Initrd listing = image.read(keep_none, limits);
@@ -45,4 +46,4 @@ Subcommand cat_command() {
 const Registration kCat(cat_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -5,7 +5,7 @@
 #include "base/parallel.h"
 #include "cli/console.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 std::vector<Subcommand>& registered() {
@@ -99,4 +99,4 @@ ReadLimits ReadFlags::limits() const {
   return limits;
 }
 
-}  // namespace pack
+}  // namespace pack::cli

@@ -5,12 +5,12 @@
 #include <variant>
 #include <vector>
 
-#include "archive/initrd.h"
 #include "base/arch.h"
 #include "base/text.h"
-#include "manifest/variables.h"
+#include "formats/archive/initrd.h"
+#include "formats/yaml/variables.h"
 
-namespace pack {
+namespace pack::cli {
 
 constexpr int kExitOk = 0;
 constexpr int kExitCheckFailed = 1;
@@ -72,4 +72,4 @@ struct ReadFlags {
   ReadLimits limits() const;
 };
 
-}  // namespace pack
+}  // namespace pack::cli

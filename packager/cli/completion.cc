@@ -4,10 +4,10 @@
 #include "base/shipped.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "kernel/capabilities.h"
+#include "kconfig/capabilities.h"
 #include "tools/catalogue.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 constexpr std::string_view kBash = R"sh(# bash completion for pack
@@ -52,12 +52,12 @@ Strings shipped_manifests() {
 Strings values_of(const Parameter& parameter) {
   if (parameter.names == "--arch") return {"x86_64", "aarch64", "riscv64"};
   if (parameter.names == "--compression") return {"gzip", "zstd", "xz", "lz4", "none"};
-  if (parameter.names == "--tool") return catalogue_names();
+  if (parameter.names == "--tool") return tools::catalogue_names();
   if (parameter.names == "SHELL") return {"bash", "zsh"};
   if (parameter.names == "TOOL") return {"perf"};
   if (parameter.names != "--require") return {};
-  Strings names = capability_set_names();
-  for (const std::string& name : capability_names()) names.push_back(name);
+  Strings names = kconfig::capability_set_names();
+  for (const std::string& name : kconfig::capability_names()) names.push_back(name);
   return names;
 }
 
@@ -147,4 +147,4 @@ Subcommand completion_command() {
 const Registration kCompletion(completion_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -4,7 +4,7 @@
 
 #include "cli/command.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 constexpr size_t kShownOfEachKind = 3;
@@ -46,19 +46,19 @@ void Console::show_progress(std::string_view text) {
   is_live ? overwrite_progress(text) : print_message(Severity::note, std::string(text));
 }
 
-int Console::add_checks(const std::vector<CheckResult>& checks) {
-  for (const CheckResult& check : checks) {
+int Console::add_checks(const std::vector<verify::CheckResult>& checks) {
+  for (const verify::CheckResult& check : checks) {
     if (check.findings.empty()) continue;
     const std::string message = check.message(is_verbose ? SIZE_MAX : kShownOfEachKind);
     print_message(check.findings[0].severity,
                   fmt::format("[{}] {}", check.id, replace_all(message, "\n", "\n  ")));
   }
   keep_findings(checks);
-  return all_passed(checks) ? kExitOk : kExitCheckFailed;
+  return verify::all_passed(checks) ? kExitOk : kExitCheckFailed;
 }
 
-void Console::keep_findings(const std::vector<CheckResult>& checks) {
-  for (const CheckResult& check : checks) {
+void Console::keep_findings(const std::vector<verify::CheckResult>& checks) {
+  for (const verify::CheckResult& check : checks) {
     all_.insert(all_.end(), check.findings.begin(), check.findings.end());
   }
 }
@@ -121,4 +121,4 @@ void Console::finish_with(const Diagnostic& error) {
   }
 }
 
-}  // namespace pack
+}  // namespace pack::cli

@@ -5,13 +5,13 @@
 #include <optional>
 #include <vector>
 
-#include "archive/initrd.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "checks/checks.h"
 #include "cli/output.h"
+#include "formats/archive/initrd.h"
+#include "verify/checks/checks.h"
 
-namespace pack {
+namespace pack::cli {
 
 // Prints diagnostics to standard error as they come, but only the first few of each kind. With
 // --json, it also holds back the result, so as to add them all to it.
@@ -26,9 +26,9 @@ class Console final : public Log {
   void add_error(DiagnosticId id, std::string_view message);
   void show_progress(std::string_view text) override;
   // Prints a build's warnings and failures, and returns its exit status.
-  int add_checks(const std::vector<CheckResult>& checks);
+  int add_checks(const std::vector<verify::CheckResult>& checks);
   // Keeps their findings for --json, where the checks are the result and so are printed already.
-  void keep_findings(const std::vector<CheckResult>& checks);
+  void keep_findings(const std::vector<verify::CheckResult>& checks);
   // Warns of each place where the kernel would stop or drop an entry. Returns the exit status that
   // this leaves a command with.
   int add_problems(const std::string& name, const Initrd& initrd);
@@ -51,4 +51,4 @@ class Console final : public Log {
 
 Console& console();
 
-}  // namespace pack
+}  // namespace pack::cli

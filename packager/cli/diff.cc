@@ -1,8 +1,8 @@
-#include "build/opened_image.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "verify/opened_image.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -62,7 +62,8 @@ Json changes_to_json(const std::map<ImagePath, Change>& changes, const std::stri
   Json items = Json::array();
   for (const auto& [path, change] : changes) {
     if (change.kind != kind) continue;
-    Json item = entry_to_json(path, change.after != nullptr ? *change.after : *change.before);
+    Json item =
+        verify::entry_to_json(path, change.after != nullptr ? *change.after : *change.before);
     if (!change.what.empty()) {
       item.set("old_size", change.before->size());
       item.set("differences", change.what);
@@ -73,9 +74,9 @@ Json changes_to_json(const std::map<ImagePath, Change>& changes, const std::stri
 }
 
 int run_diff(const Arguments& arguments) {
-  const Initrd before = OpenedImage::open(arguments.first, arguments.read.platform)
+  const Initrd before = verify::OpenedImage::open(arguments.first, arguments.read.platform)
                             .read(keep_all, arguments.read.limits());
-  const Initrd after = OpenedImage::open(arguments.second, arguments.read.platform)
+  const Initrd after = verify::OpenedImage::open(arguments.second, arguments.read.platform)
                            .read(keep_all, arguments.read.limits());
   const int first_status = console().add_problems(arguments.first, before);
   const int second_status = console().add_problems(arguments.second, after);
@@ -108,4 +109,4 @@ Subcommand diff_command() {
 const Registration kDiff(diff_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

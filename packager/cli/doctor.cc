@@ -7,9 +7,9 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/version.h"
-#include "manifest/yaml.h"
+#include "formats/yaml/yaml.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Finding {
@@ -107,4 +107,4 @@ Subcommand doctor_command() {
 const Registration kDoctor(doctor_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

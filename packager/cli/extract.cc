@@ -1,11 +1,11 @@
-#include "archive/extract.h"
+#include "formats/archive/extract.h"
 
-#include "build/opened_image.h"
-#include "build/session.h"
+#include "assemble/output/session.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "verify/opened_image.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -24,11 +24,13 @@ void refuse_to_replace(const fs::path& input, const Tree& tree, const fs::path& 
 }
 
 int run_extract(const Arguments& arguments) {
-  const OpenedImage image = OpenedImage::open(arguments.image, arguments.read.platform);
+  const verify::OpenedImage image =
+      verify::OpenedImage::open(arguments.image, arguments.read.platform);
   Initrd initrd = image.read(keep_all, arguments.read.limits());
   drop_built_in(initrd.tree);
   refuse_to_replace(image.record ? image.name : arguments.image, initrd.tree, arguments.directory);
-  const Strings skipped = extract_tree(initrd.tree, arguments.directory, source_date_epoch());
+  const Strings skipped =
+      extract_tree(initrd.tree, arguments.directory, assemble::source_date_epoch());
   if (!skipped.empty()) {
     warn("left-out", "only root can make these, so they are left out: {}", join_some(skipped, 5));
   }
@@ -51,4 +53,4 @@ Subcommand extract_command() {
 const Registration kExtract(extract_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

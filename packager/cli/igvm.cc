@@ -1,10 +1,10 @@
 #include "base/hash.h"
 #include "base/output.h"
-#include "build/opened_image.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "verify/opened_image.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -124,7 +124,7 @@ int run_show(const Arguments& arguments) {
 
 int run_extract(const Arguments& arguments) {
   if (arguments.output.empty()) fail("usage", "say where the initrd goes, with --initrd OUT");
-  const OpenedImage image = OpenedImage::open(arguments.file, arguments.platform);
+  const verify::OpenedImage image = verify::OpenedImage::open(arguments.file, arguments.platform);
   if (!image.igvm) fail("not-igvm", "{} is not an IGVM file", arguments.file);
   Output(arguments.output, {arguments.file}).write(image.bytes.view());
   return kExitOk;
@@ -156,4 +156,4 @@ const Registration kIgvmShow(igvm_show_command);
 const Registration kIgvmExtract(igvm_extract_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -7,11 +7,11 @@
 #include "base/output.h"
 #include "base/shipped.h"
 #include "cli/console.h"
-#include "kernel/capabilities.h"
-#include "kernel/config_source.h"
-#include "kernel/fragment.h"
+#include "kconfig/capabilities.h"
+#include "kconfig/config_source.h"
+#include "kconfig/fragment.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -41,13 +41,15 @@ KernelConfig load(const Arguments& arguments) {
   const std::optional<Arch> arch = parse_arch_flag(arguments.arch);
   KernelConfig config;
   if (!arguments.config.empty()) {
-    const Source source =
-        Source::parse_argument(arguments.config == "-" ? "/dev/stdin" : arguments.config, "");
+    const fetch::Source source = fetch::Source::parse_argument(
+        arguments.config == "-" ? "/dev/stdin" : arguments.config, "");
     // A local file is judged even where no cache can be made.
-    const fs::path cache = source.kind == Source::Kind::path ? fs::path() : Cache::default_root();
-    SourceContext context{Cache(cache), Inputs("."), LockFile(), arguments.offline};
-    Sources sources(context, arch.value_or(host_arch()));
-    config = load_config(source, sources);
+    const fs::path cache =
+        source.kind == fetch::Source::Kind::path ? fs::path() : Cache::default_root();
+    fetch::SourceContext context{Cache(cache), fetch::Inputs("."), fetch::LockFile(),
+                                 arguments.offline};
+    fetch::Sources sources(context, arch.value_or(host_arch()));
+    config = kconfig::load_config(source, sources);
   }
   config.lay(read_fragments(arguments.fragments));
   if (config.is_whole() && config.find("DEBUG_KERNEL") == nullptr) {
@@ -82,13 +84,13 @@ std::string describe(const KernelConfig& config) {
 struct Row {
   std::string name;
   bool required;
-  Verdict verdict;
-  Fragment cure;
+  kconfig::Verdict verdict;
+  kconfig::Fragment cure;
 
   bool holds() const { return verdict.support >= Support::module; }
   Strings reasons() const {
     Strings all;
-    for (const Need& need : verdict.needs) {
+    for (const kconfig::Need& need : verdict.needs) {
       if (need.support < Support::module) all.push_back(need.why);
     }
     return all;
@@ -144,12 +146,13 @@ int run_check(Arguments arguments) {
     fail("usage",
          "CONFIG is required\n  give a .config, or /proc/config.gz for the running kernel");
   }
-  if (arguments.config.empty()) arguments.config = running_kernel_config();
+  if (arguments.config.empty()) arguments.config = kconfig::running_kernel_config();
   const KernelConfig config = load(arguments);
   std::vector<Row> rows;
   Strings lacking;
-  for (const std::string& name : capability_names()) {
-    rows.push_back({name, has(required, name), judge(config, name), plan_fragment(config, {name})});
+  for (const std::string& name : kconfig::capability_names()) {
+    rows.push_back({name, has(required, name), kconfig::judge(config, name),
+                    kconfig::plan_fragment(config, {name})});
     if (rows.back().required && !rows.back().holds()) lacking.push_back(name);
   }
   const int status = lacking.empty() ? kExitOk : kExitCheckFailed;
@@ -176,7 +179,7 @@ int run_check(Arguments arguments) {
 int run_fragment(Arguments arguments) {
   const Strings required = arguments.requirements.capabilities();
   if (arguments.config.empty() && arguments.requirements.host) {
-    arguments.config = running_kernel_config();
+    arguments.config = kconfig::running_kernel_config();
   }
   KernelConfig config = load(arguments);
   if (!config.arch() && config.is_whole()) {
@@ -189,7 +192,7 @@ int run_fragment(Arguments arguments) {
     note("assumed-arch", "taking the architecture to be {}; --arch names another",
          to_string(host_arch()));
   }
-  const Fragment fragment = plan_fragment(config, required);
+  const kconfig::Fragment fragment = kconfig::plan_fragment(config, required);
   for (const std::string& obstacle : fragment.obstacles)
     console().add_error("option-out-of-reach", obstacle);
   const bool ok = fragment.obstacles.empty();
@@ -240,10 +243,11 @@ const Registration kFragment(fragment_command);
 }  // namespace
 
 void Requirements::add_to(Subcommand& command) {
-  command.parameters.push_back(
-      {"--require", &names,
-       "Capabilities, or the sets " + join(capability_set_names(), ", ") + "; default profiling",
-       "A,B"});
+  command.parameters.push_back({"--require", &names,
+                                "Capabilities, or the sets " +
+                                    join(kconfig::capability_set_names(), ", ") +
+                                    "; default profiling",
+                                "A,B"});
   command.parameters.push_back(
       {"--host", &host, "Require what `perf kvm` needs of a KVM host, instead of profiling"});
 }
@@ -254,7 +258,8 @@ Strings Requirements::capabilities() const {
   if (host || asked.empty()) asked.emplace_back(host ? "kvm-host" : "profiling");
   Strings all;
   for (const std::string& name : asked) {
-    for (const std::string& one : blame({"--require"}, [&] { return expand_capability(name); })) {
+    for (const std::string& one :
+         blame({"--require"}, [&] { return kconfig::expand_capability(name); })) {
       add_once(all, one);
     }
   }
@@ -276,4 +281,4 @@ KernelConfig read_fragments(const Strings& files) {
   return all;
 }
 
-}  // namespace pack
+}  // namespace pack::cli

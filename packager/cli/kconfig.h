@@ -1,11 +1,11 @@
 #pragma once
 
 #include "cli/command.h"
-#include "kernel/config.h"
+#include "formats/kernel/config.h"
 
 // What the `pack kconfig` commands share.
 
-namespace pack {
+namespace pack::cli {
 
 struct Requirements {
   Strings names;
@@ -19,4 +19,4 @@ struct Requirements {
 // Each laid over the one before.
 KernelConfig read_fragments(const Strings& files);
 
-}  // namespace pack
+}  // namespace pack::cli

@@ -3,9 +3,9 @@
 #include "base/json.h"
 #include "cli/console.h"
 #include "cli/kconfig.h"
-#include "kernel/apply.h"
+#include "kconfig/apply.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -22,7 +22,7 @@ struct CauseNames {
   const char* heading;
 };
 
-CauseNames names_of(ConfigChange::Cause cause) {
+CauseNames names_of(kconfig::ConfigChange::Cause cause) {
   constexpr auto kNames = std::to_array<CauseNames>(
       {{"asked", "Asked for:"},
        {"followed", "What kconfig brought with them:"},
@@ -30,9 +30,10 @@ CauseNames names_of(ConfigChange::Cause cause) {
   return kNames.at(static_cast<size_t>(cause));
 }
 
-void print_json(const KernelTree& tree, const AppliedConfig& applied, bool written) {
+void print_json(const kconfig::KernelTree& tree, const kconfig::AppliedConfig& applied,
+                bool written) {
   Json changes = Json::array();
-  for (const ConfigChange& change : applied.changes) {
+  for (const kconfig::ConfigChange& change : applied.changes) {
     changes.push(Json::object({{"option", "CONFIG_" + change.option},
                                {"before", change.before},
                                {"after", change.after},
@@ -45,9 +46,9 @@ void print_json(const KernelTree& tree, const AppliedConfig& applied, bool writt
                                      {"failures", applied.failures}}));
 }
 
-void print_changes(const std::vector<ConfigChange>& changes) {
+void print_changes(const std::vector<kconfig::ConfigChange>& changes) {
   for (size_t i = 0; i < changes.size(); ++i) {
-    const ConfigChange& change = changes[i];
+    const kconfig::ConfigChange& change = changes[i];
     if (i == 0 || changes[i - 1].cause != change.cause) {
       print("{}\n", names_of(change.cause).heading);
     }
@@ -57,7 +58,7 @@ void print_changes(const std::vector<ConfigChange>& changes) {
 }
 
 // As with make, variables may stand before the tree or after it.
-KernelTree open_tree(const Arguments& arguments) {
+kconfig::KernelTree open_tree(const Arguments& arguments) {
   Strings paths;
   std::map<std::string, std::string> variables;
   for (const std::string& word : arguments.words) {
@@ -79,8 +80,8 @@ KernelTree open_tree(const Arguments& arguments) {
 int run_apply(const Arguments& arguments) {
   const Strings required = arguments.requirements.capabilities();
   const KernelConfig fragments = read_fragments(arguments.fragments);
-  const KernelTree tree = open_tree(arguments);
-  const AppliedConfig applied = apply_to_config(tree, fragments, required);
+  const kconfig::KernelTree tree = open_tree(arguments);
+  const kconfig::AppliedConfig applied = kconfig::apply_to_config(tree, fragments, required);
   const bool writes = !applied.text.empty() && !arguments.dry_run;
   if (writes) tree.replace_config(applied.text);
 
@@ -124,4 +125,4 @@ Subcommand apply_command() {
 const Registration kApply(apply_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -1,8 +1,8 @@
-#include "build/opened_image.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "verify/opened_image.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -51,7 +51,7 @@ void print_json(const Initrd& initrd) {
   const char* separator = "\n";
   print_raw("{\"entries\": [");
   for (const auto& [path, entry] : initrd.tree) {
-    Json json = entry_to_json(path, entry);
+    Json json = verify::entry_to_json(path, entry);
     if (entry.origin == kBuiltIntoKernel) json.set("builtin", true);
     print("{}  {}", std::exchange(separator, ",\n"), json.dump_line());
   }
@@ -70,7 +70,8 @@ void print_json(const Initrd& initrd) {
 }
 
 int run_ls(const Arguments& arguments) {
-  const OpenedImage image = OpenedImage::open(arguments.image, arguments.read.platform);
+  const verify::OpenedImage image =
+      verify::OpenedImage::open(arguments.image, arguments.read.platform);
   const Initrd initrd = image.read(keep_none, arguments.read.limits());
   if (arguments.json) {
     const int status = console().add_problems(image.name, initrd);
@@ -105,4 +106,4 @@ Subcommand ls_command() {
 const Registration kLs(ls_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -9,7 +9,7 @@
 #include "cli/command.h"
 #include "cli/console.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 // Reading a mapped file that has since shrunk raises SIGBUS.
@@ -48,10 +48,11 @@ void occupy_standard_descriptors() {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli
 
 int main(int argc, char** argv) {
-  using namespace pack;  // NOLINT(google-build-using-namespace)
+  using namespace pack;       // NOLINT(google-build-using-namespace)
+  using namespace pack::cli;  // NOLINT(google-build-using-namespace)
   occupy_standard_descriptors();
   install_signal_handlers();
   // Decoding allocates and frees the same large buffers all the time. Keeping them saves faults.

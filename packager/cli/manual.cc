@@ -1,10 +1,10 @@
 // The man page, made from the same descriptions as --help.
 
-#include "build/record_writer.h"
+#include "assemble/output/record_writer.h"
 #include "cli/command.h"
 #include "cli/output.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 // One line of roff text. What stands between backticks becomes bold.
@@ -41,7 +41,7 @@ void print_command(const Subcommand& command) {
 }
 
 int run_manual() {
-  print(".TH PACK 1 \"\" \"pack {}\" \"User Commands\"\n.nh\n.ad l\n", pack_version());
+  print(".TH PACK 1 \"\" \"pack {}\" \"User Commands\"\n.nh\n.ad l\n", assemble::pack_version());
   print(".SH NAME\npack \\- build small Linux guest images that can be profiled\n");
   print(".SH SYNOPSIS\n{}", roff("`pack` COMMAND [OPTIONS] [ARGUMENTS]"));
   print(
@@ -74,4 +74,4 @@ Subcommand manual_command() {
 const Registration kManual(manual_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

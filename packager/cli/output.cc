@@ -10,7 +10,7 @@
 #include "base/files.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 std::atomic<bool> progress_is_shown{false};
@@ -64,4 +64,4 @@ std::string coloured(const std::string& text, Colour colour, int fd) {
   return fmt::format("\033[{}m{}\033[0m", static_cast<int>(colour), text);
 }
 
-}  // namespace pack
+}  // namespace pack::cli

@@ -7,7 +7,7 @@
 
 // Results go to standard output; progress and diagnostics to standard error.
 
-namespace pack {
+namespace pack::cli {
 
 void print_raw(std::string_view bytes);
 
@@ -29,4 +29,4 @@ bool is_terminal(int fd);
 void print_aside(std::string_view text);
 void overwrite_progress(std::string_view text);
 
-}  // namespace pack
+}  // namespace pack::cli

@@ -4,7 +4,7 @@
 #include "cli/console.h"
 #include "cli/version.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 // An empty value is nearly always a shell variable that was not set.
@@ -140,4 +140,4 @@ int parse_and_run(int argc, char** argv) {
   return kExitError;
 }
 
-}  // namespace pack
+}  // namespace pack::cli

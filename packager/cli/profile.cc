@@ -1,15 +1,15 @@
 #include <unistd.h>
 
 #include "base/output.h"
-#include "build/guest_recording.h"
-#include "build/record.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "elf/tree_files.h"
-#include "report/formats.h"
-#include "report/report.h"
+#include "formats/elf/tree_files.h"
+#include "profile/model/report.h"
+#include "profile/render/formats.h"
+#include "verify/guest_recording.h"
+#include "verify/record.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 constexpr size_t kListedFunctions = 10;
@@ -23,7 +23,7 @@ struct Arguments {
   std::string timeout;
   std::string memory;
   std::string cpus;
-  GuestRecordingOptions options;
+  verify::GuestRecordingOptions options;
 };
 
 unsigned parse_at_most(const std::string& text, const std::string& flag, unsigned most) {
@@ -42,8 +42,8 @@ void check_call_graph(const std::string& mode) {
   }
 }
 
-GuestRecordingOptions options_from(const Arguments& arguments) {
-  GuestRecordingOptions options = arguments.options;
+verify::GuestRecordingOptions options_from(const Arguments& arguments) {
+  verify::GuestRecordingOptions options = arguments.options;
   if (options.command.empty()) {
     fail("usage", "there is no command to record\n  put it after `--`: pack profile {} -- workload",
          arguments.image);
@@ -76,16 +76,18 @@ fs::path output_folder(const Arguments& arguments) {
 }
 
 // An IGVM file that pack made lies in the igvm/ of its build, whose bundle then has the names.
-Bundle names_for(const Arguments& arguments, const OpenedImage& image, const Tree& tree) {
-  if (!arguments.bundle.empty()) return Bundle::open(arguments.bundle);
-  if (image.record) return Bundle::open(image.directory / kBundleName);
+symbols::Bundle names_for(const Arguments& arguments, const verify::OpenedImage& image,
+                          const Tree& tree) {
+  if (!arguments.bundle.empty()) return symbols::Bundle::open(arguments.bundle);
+  if (image.record) return symbols::Bundle::open(image.directory / verify::kBundleName);
   const fs::path build = fs::absolute(arguments.image).parent_path().parent_path();
-  const bool is_of_build = image.igvm && is_file(build / kRecordName);
-  Bundle bundle = is_of_build ? Bundle::open(build / kBundleName) : Bundle();
+  const bool is_of_build = image.igvm && is_file(build / verify::kRecordName);
+  symbols::Bundle bundle =
+      is_of_build ? symbols::Bundle::open(build / verify::kBundleName) : symbols::Bundle();
   for (const auto& [path, file] : open_elf_files(tree, true)) {
-    const std::string key = bundle_key(file);
+    const std::string key = symbols::bundle_key(file);
     if (file.is_loadable() && !file.is_truncated() && bundle.find(key) == nullptr) {
-      bundle.add(key, item_of(file, path.str()));
+      bundle.add(key, symbols::item_of(file, path.str()));
     }
   }
   return bundle;
@@ -94,33 +96,36 @@ Bundle names_for(const Arguments& arguments, const OpenedImage& image, const Tre
 // Whatever is left of an earlier run would give wrong names, or pass for this one's.
 std::set<std::string> earlier_profile(const fs::path& folder) {
   const std::string recording = "perf.data";
-  std::set<std::string> paths{recording, recording + kKallsymsEnding, recording + kModulesEnding,
-                              "stacks.folded", "flamegraph.html"};
-  for (const std::string& path : paths_at(folder, recording + kJitFolderEnding)) paths.insert(path);
+  std::set<std::string> paths{recording, recording + profile::kKallsymsEnding,
+                              recording + profile::kModulesEnding, "stacks.folded",
+                              "flamegraph.html"};
+  for (const std::string& path : paths_at(folder, recording + profile::kJitFolderEnding))
+    paths.insert(path);
   return paths;
 }
 
-void write_reports(const Bundle& bundle, const fs::path& folder) {
+void write_reports(const symbols::Bundle& bundle, const fs::path& folder) {
   const Recording recording = Recording::open(folder / "perf.data");
-  NameSources sources{.bundles = {&bundle}};
+  profile::NameSources sources{.bundles = {&bundle}};
   sources.add_files_beside(folder / "perf.data", recording);
-  const Profile profile = make_profile(recording, sources, {});
-  const Summary summary(profile);
-  Output(folder / "stacks.folded", {}).write(folded_stacks(summary));
-  Output(folder / "flamegraph.html", {}).write(html_flame_graph(summary));
-  note("profile", "\n{}\n{}\nThe flame graph is {}", text_report(summary, kListedFunctions),
-       quality_report(profile), (folder / "flamegraph.html").native());
+  const profile::Profile profile = profile::make_profile(recording, sources, {});
+  const profile::Summary summary(profile);
+  Output(folder / "stacks.folded", {}).write(profile::folded_stacks(summary));
+  Output(folder / "flamegraph.html", {}).write(profile::html_flame_graph(summary));
+  note("profile", "\n{}\n{}\nThe flame graph is {}",
+       profile::text_report(summary, kListedFunctions), profile::quality_report(profile),
+       (folder / "flamegraph.html").native());
 }
 
 int run_profile(const Arguments& arguments) {
-  const GuestRecordingOptions options = options_from(arguments);
+  const verify::GuestRecordingOptions options = options_from(arguments);
   const fs::path folder = output_folder(arguments);
-  const OpenedImage image = OpenedImage::open(arguments.image, arguments.platform);
+  const verify::OpenedImage image = verify::OpenedImage::open(arguments.image, arguments.platform);
   const Tree tree = image.read(keep_all, {}).tree;
-  const Bundle bundle = names_for(arguments, image, tree);
-  CommandEnd end;
+  const symbols::Bundle bundle = names_for(arguments, image, tree);
+  verify::CommandEnd end;
   const auto record = [&](const fs::path& draft, const Output::AddFolder& /*add_folder*/) {
-    end = record_in_guest(image, tree, options, draft / "perf.data");
+    end = verify::record_in_guest(image, tree, options, draft / "perf.data");
     return true;
   };
   // The recording is published first, so that it outlives a report that fails.
@@ -173,4 +178,4 @@ Subcommand profile_command() {
 const Registration kProfile(profile_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

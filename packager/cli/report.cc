@@ -1,16 +1,16 @@
-#include "report/report.h"
+#include "profile/model/report.h"
 
 #include <unistd.h>
 
 #include <deque>
 
-#include "archive/decoder.h"
 #include "base/output.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "report/formats.h"
+#include "formats/archive/decoder.h"
+#include "profile/render/formats.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct BootFlags {
@@ -33,21 +33,21 @@ struct Arguments {
   std::string top;
   std::string before;
   std::string jobs;
-  FilterOptions filter;
+  profile::FilterOptions filter;
 };
 
 struct Format {
   const char* name;
   const char* extension;
-  std::string (*write)(const Summary&);
+  std::string (*write)(const profile::Summary&);
 };
 
 constexpr size_t kUsualTop = 25;
 constexpr auto kFormats = std::to_array<Format>({{"text", ".txt", nullptr},
-                                                 {"folded", ".folded", folded_stacks},
-                                                 {"svg", ".svg", svg_flame_graph},
-                                                 {"html", ".html", html_flame_graph},
-                                                 {"pprof", ".pb.gz", pprof_profile}});
+                                                 {"folded", ".folded", profile::folded_stacks},
+                                                 {"svg", ".svg", profile::svg_flame_graph},
+                                                 {"html", ".html", profile::html_flame_graph},
+                                                 {"pprof", ".pb.gz", profile::pprof_profile}});
 
 const Format& format_of(const Arguments& arguments) {
   Strings names;
@@ -63,8 +63,8 @@ const Format& format_of(const Arguments& arguments) {
        suggest(arguments.format, names));
 }
 
-BootFiles read_boot(const BootFlags& flags) {
-  BootFiles boot{.kallsyms_name = flags.kallsyms, .no_kaslr = flags.no_kaslr};
+symbols::BootFiles read_boot(const BootFlags& flags) {
+  symbols::BootFiles boot{.kallsyms_name = flags.kallsyms, .no_kaslr = flags.no_kaslr};
   if (!flags.modules.empty()) boot.modules = read_module_list(flags.modules);
   if (flags.kallsyms.empty()) return boot;
   boot.kallsyms = Bytes(read_boot_file(flags.kallsyms));
@@ -75,10 +75,11 @@ BootFiles read_boot(const BootFlags& flags) {
   return boot;
 }
 
-Profile profile_of(const std::string& path, NameSources sources, const FilterOptions& filter) {
+profile::Profile profile_of(const std::string& path, profile::NameSources sources,
+                            const profile::FilterOptions& filter) {
   const Recording recording = Recording::open(path);
   sources.add_files_beside(path, recording);
-  return make_profile(recording, sources, filter);
+  return profile::make_profile(recording, sources, filter);
 }
 
 // A slip of the fingers must not cost a recording.
@@ -93,7 +94,7 @@ std::vector<fs::path> inputs_of(const Arguments& arguments) {
   std::vector<fs::path> inputs{arguments.boot.kallsyms, arguments.boot.modules,
                                arguments.guest_boot.kallsyms, arguments.guest_boot.modules};
   for (const std::string& recording : {arguments.recording, arguments.before}) {
-    for (const char* ending : {"", kKallsymsEnding, kModulesEnding})
+    for (const char* ending : {"", profile::kKallsymsEnding, profile::kModulesEnding})
       inputs.emplace_back(recording + ending);
   }
   inputs.insert(inputs.end(), arguments.bundles.begin(), arguments.bundles.end());
@@ -108,7 +109,7 @@ int run_report(const Arguments& arguments) {
   const bool to_file = !arguments.output.empty() && arguments.output != "-";
   if (to_file) refuse_to_overwrite_recording(arguments.output);
   const Output output(to_file ? arguments.output : "", inputs_of(arguments));
-  if (!to_file && format.write == pprof_profile && isatty(STDOUT_FILENO) != 0) {
+  if (!to_file && format.write == profile::pprof_profile && isatty(STDOUT_FILENO) != 0) {
     fail("usage", "a pprof profile is not for a terminal\n  name a file with -o");
   }
   if (!arguments.jit_folder.empty() && !is_dir(arguments.jit_folder)) {
@@ -116,22 +117,22 @@ int run_report(const Arguments& arguments) {
          arguments.jit_folder);
   }
 
-  std::deque<Bundle> bundles;
-  NameSources sources{.use_host = !arguments.no_host,
-                      .guest_boot = read_boot(arguments.guest_boot),
-                      .with_inlined = !arguments.no_inline};
+  std::deque<symbols::Bundle> bundles;
+  profile::NameSources sources{.use_host = !arguments.no_host,
+                               .guest_boot = read_boot(arguments.guest_boot),
+                               .with_inlined = !arguments.no_inline};
   for (const std::string& path : arguments.bundles) {
-    sources.bundles.push_back(&bundles.emplace_back(Bundle::open(path)));
+    sources.bundles.push_back(&bundles.emplace_back(symbols::Bundle::open(path)));
   }
   for (const std::string& path : arguments.guest_bundles) {
-    sources.guest_bundles.push_back(&bundles.emplace_back(Bundle::open(path)));
+    sources.guest_bundles.push_back(&bundles.emplace_back(symbols::Bundle::open(path)));
   }
-  NameSources with_boot = sources;
+  profile::NameSources with_boot = sources;
   if (!arguments.jit_folder.empty()) with_boot.jit_folders = {arguments.jit_folder};
   with_boot.boot = read_boot(arguments.boot);
-  const Profile profile = profile_of(arguments.recording, with_boot, arguments.filter);
-  std::string quality = quality_report(profile);
-  std::optional<Profile> before;
+  const profile::Profile profile = profile_of(arguments.recording, with_boot, arguments.filter);
+  std::string quality = profile::quality_report(profile);
+  std::optional<profile::Profile> before;
   if (!arguments.before.empty()) {
     // The earlier one may be of another boot, so it takes only the lists that lie beside it.
     sources.guest_boot = {.no_kaslr = arguments.guest_boot.no_kaslr};
@@ -140,12 +141,13 @@ int run_report(const Arguments& arguments) {
       warn("different-events", "this compares samples of {} with samples of {}", profile.event,
            before->event);
     }
-    quality += fmt::format("In {}, {}", printable(before->name), quality_report(*before));
+    quality += fmt::format("In {}, {}", printable(before->name), profile::quality_report(*before));
   }
 
-  const Summary summary(profile, before ? &*before : nullptr);
-  const std::string result =
-      format.write != nullptr ? format.write(summary) : text_report(summary, top) + "\n" + quality;
+  const profile::Summary summary(profile, before ? &*before : nullptr);
+  const std::string result = format.write != nullptr
+                                 ? format.write(summary)
+                                 : profile::text_report(summary, top) + "\n" + quality;
   if (to_file) {
     output.write(result);
   } else {
@@ -196,4 +198,4 @@ Subcommand report_command() {
 const Registration kReport(report_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

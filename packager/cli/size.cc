@@ -1,8 +1,8 @@
-#include "build/size_report.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "verify/size_report.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -12,12 +12,12 @@ struct Arguments {
   ReadFlags read;
 };
 
-using Items = std::vector<SizeReport::Item>;
+using Items = std::vector<verify::SizeReport::Item>;
 
 void print_items(const char* heading, const Items& items, size_t most) {
   print("\n{:>11} {:>11}  {}\n", "~packed", "unpacked", heading);
   for (size_t i = 0; i < std::min(most, items.size()); ++i) {
-    const SizeReport::Item& item = items[i];
+    const verify::SizeReport::Item& item = items[i];
     print("{:>11} {:>11}  {}{}\n", human_size(item.packed), human_size(item.unpacked),
           printable(item.path), item.origin.empty() ? "" : "  (" + printable(item.origin) + ")");
   }
@@ -26,7 +26,7 @@ void print_items(const char* heading, const Items& items, size_t most) {
 
 Json items_to_json(const Items& items) {
   Json list = Json::array();
-  for (const SizeReport::Item& item : items) {
+  for (const verify::SizeReport::Item& item : items) {
     Json json =
         Json::object({{"path", item.path}, {"packed", item.packed}, {"unpacked", item.unpacked}});
     if (!item.origin.empty()) json.set("origin", item.origin);
@@ -37,9 +37,10 @@ Json items_to_json(const Items& items) {
 
 int run_size(const Arguments& arguments) {
   const size_t most = parse_count(arguments.top, "--top");
-  const OpenedImage image = OpenedImage::open(arguments.image, arguments.read.platform);
+  const verify::OpenedImage image =
+      verify::OpenedImage::open(arguments.image, arguments.read.platform);
   const Initrd initrd = image.read(keep_all, arguments.read.limits());
-  const SizeReport report = measure(image, initrd);
+  const verify::SizeReport report = verify::measure(image, initrd);
   if (arguments.json) {
     console().set_result(Json::object({{"image", report.image},
                                        {"unpacked", report.unpacked},
@@ -77,4 +78,4 @@ Subcommand size_command() {
 const Registration kSize(size_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "build/session.h"
+#include "assemble/output/session.h"
 #include "cli/symbols_common.h"
-#include "symbols/gather.h"
+#include "symbols/find/gather.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -21,27 +21,29 @@ struct Arguments {
 
 std::string parse_build_id(std::string text) {
   std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  if (text.empty() || (is_build_id(text) && text.size() % 2 == 0)) return text;
+  if (text.empty() || (symbols::is_build_id(text) && text.size() % 2 == 0)) return text;
   fail("bad-value",
        "--build-id {}: expected pairs of hexadecimal digits\n  `perf buildid-list` prints it",
        text);
 }
 
 int run_add(const Arguments& arguments) {
-  GatherOptions options{{},
-                        {},
-                        arguments.path,
-                        parse_build_id(arguments.build_id),
-                        parse_level(arguments.level, Holds::full)};
+  symbols::GatherOptions options{{},
+                                 {},
+                                 arguments.path,
+                                 parse_build_id(arguments.build_id),
+                                 parse_level(arguments.level, symbols::Holds::full)};
   for (const std::string& file : arguments.files) {
-    options.files.push_back(Source::parse_argument(file, ""));
+    options.files.push_back(fetch::Source::parse_argument(file, ""));
   }
   for (const std::string& place : arguments.search) {
-    options.search.push_back(Source::parse_argument(place, "--search"));
+    options.search.push_back(fetch::Source::parse_argument(place, "--search"));
   }
-  SourceContext context{Cache(Cache::default_root()), Inputs("."), LockFile(), arguments.offline};
-  Sources sources(context, parse_arch_flag(arguments.arch).value_or(host_arch()));
-  print_stored(store(arguments.bundle, gather(options, sources), source_date_epoch()),
+  fetch::SourceContext context{Cache(Cache::default_root()), fetch::Inputs("."), fetch::LockFile(),
+                               arguments.offline};
+  fetch::Sources sources(context, parse_arch_flag(arguments.arch).value_or(host_arch()));
+  print_stored(symbols::store(arguments.bundle, symbols::gather(options, sources),
+                              assemble::source_date_epoch()),
                arguments.json);
   return kExitOk;
 }
@@ -70,4 +72,4 @@ Subcommand add_command() {
 const Registration kAdd(add_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <set>
 
-#include "build/session.h"
+#include "assemble/output/session.h"
 #include "cli/console.h"
 #include "cli/symbols_common.h"
-#include "symbols/bundle_reader.h"
-#include "symbols/collect.h"
+#include "symbols/bundle/bundle_reader.h"
+#include "symbols/find/collect.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -19,15 +19,15 @@ struct Arguments {
   bool json = false;
 };
 
-std::vector<SymbolNeed> needs_of_all(const Strings& paths) {
-  std::set<SymbolNeed> needs;
+std::vector<symbols::SymbolNeed> needs_of_all(const Strings& paths) {
+  std::set<symbols::SymbolNeed> needs;
   for (const std::string& path : paths) {
     const Recording recording = Recording::open(path);
     if (!recording.damage.empty()) {
       warn("damaged-recording", "{} is not whole: {}\n  what its whole records need is collected",
            path, recording.damage);
     }
-    const std::vector<SymbolNeed> some = needs_of(recording);
+    const std::vector<symbols::SymbolNeed> some = symbols::needs_of(recording);
     if (some.empty()) warn("no-samples", "{} has no samples in any file or kernel", path);
     needs.insert(some.begin(), some.end());
   }
@@ -35,25 +35,26 @@ std::vector<SymbolNeed> needs_of_all(const Strings& paths) {
 }
 
 // What the output has already is not missing.
-std::vector<Bundle> open_bundles(const Arguments& arguments) {
-  std::vector<Bundle> bundles;
-  for (const std::string& path : arguments.bundles) bundles.push_back(Bundle::open(path));
-  std::optional<Bundle> output =
-      is_present(arguments.output) ? Bundle::try_open(arguments.output) : std::nullopt;
+std::vector<symbols::Bundle> open_bundles(const Arguments& arguments) {
+  std::vector<symbols::Bundle> bundles;
+  for (const std::string& path : arguments.bundles) bundles.push_back(symbols::Bundle::open(path));
+  std::optional<symbols::Bundle> output =
+      is_present(arguments.output) ? symbols::Bundle::try_open(arguments.output) : std::nullopt;
   if (output) bundles.push_back(std::move(*output));
   return bundles;
 }
 
 int run_collect(const Arguments& arguments) {
   require_output(arguments.output, "a directory or a .tar.zst");
-  const Holds programs = parse_level(arguments.level, Holds::full);
-  const Holds kernels = parse_level(arguments.level, Holds::names);
-  const Collected collected =
-      collect(needs_of_all(arguments.recordings), open_bundles(arguments), programs, kernels);
-  const Stored stored = store(arguments.output, collected.items, source_date_epoch());
+  const symbols::Holds programs = parse_level(arguments.level, symbols::Holds::full);
+  const symbols::Holds kernels = parse_level(arguments.level, symbols::Holds::names);
+  const symbols::Collected collected = symbols::collect(needs_of_all(arguments.recordings),
+                                                        open_bundles(arguments), programs, kernels);
+  const symbols::Stored stored =
+      symbols::store(arguments.output, collected.items, assemble::source_date_epoch());
 
   Json items = Json::array();
-  for (const KeyedItem& keyed : stored.items) {
+  for (const symbols::KeyedItem& keyed : stored.items) {
     arguments.json ? items.push(to_json(keyed)) : print_item(keyed);
   }
   Json missing = Json::array();
@@ -102,4 +103,4 @@ Subcommand collect_command() {
 const Registration kCollect(collect_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

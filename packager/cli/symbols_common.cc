@@ -2,18 +2,18 @@
 
 #include "cli/console.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 const Registration kGroup("symbols", "Work on symbol bundles");
 
-void warn_of_gaps(const Stored& stored) {
+void warn_of_gaps(const symbols::Stored& stored) {
   Strings without_code;
   Strings without_names;
   for (const auto& [key, item] : stored.items) {
-    if (item.kind != BundleItem::Kind::file) continue;
+    if (item.kind != symbols::BundleItem::Kind::file) continue;
     if (!item.has_code()) without_code.push_back(item.name);
-    if (item.holds < Holds::names) without_names.push_back(item.name);
+    if (item.holds < symbols::Holds::names) without_names.push_back(item.name);
   }
   if (!without_code.empty()) {
     warn(
@@ -32,13 +32,13 @@ void warn_of_gaps(const Stored& stored) {
 
 }  // namespace
 
-Holds parse_level(const std::string& text, Holds usual) {
+symbols::Holds parse_level(const std::string& text, symbols::Holds usual) {
   if (text.empty()) return usual;
   if (text != "names" && text != "full") {
     fail("bad-value", "--level {}: there is no such level{}", text,
          suggest(text, {"names", "full"}));
   }
-  return text == "full" ? Holds::full : Holds::names;
+  return text == "full" ? symbols::Holds::full : symbols::Holds::names;
 }
 
 Parameter level_flag(std::string* value, const std::string& usual) {
@@ -53,39 +53,39 @@ void require_output(const std::string& output, std::string_view what) {
   if (output.empty()) fail("usage", "there is nowhere to write to\n  name {} with -o", what);
 }
 
-uint64_t size_of(const BundleItem& item) {
+uint64_t size_of(const symbols::BundleItem& item) {
   uint64_t size = item.elf.size() + item.debug.size() + item.kallsyms.size();
   for (const Bytes& file : item.split) size += file.size();
   return size;
 }
 
-Json to_json(const KeyedItem& keyed) {
+Json to_json(const symbols::KeyedItem& keyed) {
   const auto& [key, item] = keyed;
   Json json = Json::object({{"key", key},
-                            {"build_id", is_build_id(key) ? Json(key) : Json()},
+                            {"build_id", symbols::is_build_id(key) ? Json(key) : Json()},
                             {"kind", to_string(item.kind)},
                             {"name", item.name},
                             {"paths", item.paths},
                             {"holds", to_string(item.holds)},
                             {"has_code", item.has_code()},
                             {"size", size_of(item)}});
-  if (item.kind == BundleItem::Kind::kernel)
+  if (item.kind == symbols::BundleItem::Kind::kernel)
     json.set("kaslr", item.kaslr ? Json(*item.kaslr) : Json());
   if (!item.damage.empty()) json.set("damage", item.damage);
   return json;
 }
 
-void print_item(const KeyedItem& keyed) {
+void print_item(const symbols::KeyedItem& keyed) {
   const auto& [key, item] = keyed;
   std::string remark;
-  if (item.kind == BundleItem::Kind::file && !item.has_code()) remark = " (no code)";
+  if (item.kind == symbols::BundleItem::Kind::file && !item.has_code()) remark = " (no code)";
   if (!item.damage.empty()) remark = " (damaged: " + item.damage + ")";
   print("{:40}  {:7} {:>10}  {}{}\n", key, to_string(item.holds), human_size(size_of(item)),
-        item.kind == BundleItem::Kind::kernel ? "kernel " : "",
+        item.kind == symbols::BundleItem::Kind::kernel ? "kernel " : "",
         printable((item.paths.empty() ? item.name : join_some(item.paths, 3)) + remark));
 }
 
-Json stored_json(const Stored& stored) {
+Json stored_json(const symbols::Stored& stored) {
   warn_of_gaps(stored);
   return Json::object({{"bundle", stored.path.native()},
                        {"added", stored.added},
@@ -93,11 +93,11 @@ Json stored_json(const Stored& stored) {
                        {"unchanged", stored.unchanged}});
 }
 
-void print_stored(const Stored& stored, bool as_json) {
+void print_stored(const symbols::Stored& stored, bool as_json) {
   const Json counts = stored_json(stored);
   if (as_json) return console().set_result(counts);
   print("{}: {} added, {} improved, {} already there\n", printable(stored.path.native()),
         stored.added, stored.improved, stored.unchanged);
 }
 
-}  // namespace pack
+}  // namespace pack::cli

@@ -1,13 +1,13 @@
 // merge, export and install: each copies whole bundles somewhere.
 
-#include "build/session.h"
+#include "assemble/output/session.h"
 #include "cli/console.h"
 #include "cli/symbols_common.h"
-#include "symbols/export.h"
-#include "symbols/host_files.h"
-#include "symbols/running_kernel.h"
+#include "symbols/bundle/export.h"
+#include "symbols/find/host_files.h"
+#include "symbols/find/running_kernel.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -18,33 +18,36 @@ struct Arguments {
   bool json = false;
 };
 
-Items items_to_copy(const Arguments& arguments) {
+symbols::Items items_to_copy(const Arguments& arguments) {
   apply_jobs(arguments.jobs);
-  const Holds level = parse_level(arguments.level, Holds::full);
-  Items items;
+  const symbols::Holds level = parse_level(arguments.level, symbols::Holds::full);
+  symbols::Items items;
   for (const std::string& path : arguments.bundles) {
-    for (KeyedItem& item : Bundle::open(path).sound_items()) items.push_back(std::move(item));
+    for (symbols::KeyedItem& item : symbols::Bundle::open(path).sound_items())
+      items.push_back(std::move(item));
   }
-  return at_level(items, level, level);
+  return symbols::at_level(items, level, level);
 }
 
 int run_merge(const Arguments& arguments) {
   require_output(arguments.output, "a directory or a .tar.zst");
-  print_stored(store(arguments.output, items_to_copy(arguments), source_date_epoch()),
-               arguments.json);
+  print_stored(
+      symbols::store(arguments.output, items_to_copy(arguments), assemble::source_date_epoch()),
+      arguments.json);
   return kExitOk;
 }
 
 int run_export(const Arguments& arguments) {
   require_output(arguments.output, "a .tar.zst");
-  Bundle bundle;
+  symbols::Bundle bundle;
   bundle.add(items_to_copy(arguments));
   if (arguments.output == "-" || arguments.output == "/dev/stdout") {
     // Opening that by name would replace a file that it is appending to.
-    export_bundle(bundle, source_date_epoch(), print_raw);
+    symbols::export_bundle(bundle, assemble::source_date_epoch(), print_raw);
     return kExitOk;
   }
-  const uint64_t size = export_bundle(bundle, arguments.output, source_date_epoch());
+  const uint64_t size =
+      symbols::export_bundle(bundle, arguments.output, assemble::source_date_epoch());
   if (arguments.json) {
     console().set_result(Json::object(
         {{"bundle", arguments.output}, {"items", bundle.items().size()}, {"size", size}}));
@@ -60,13 +63,13 @@ int run_install(const Arguments& arguments) {
     note("no-home", "with HOME unset, perf looks in ./.debug");
   }
   const fs::path target =
-      arguments.output.empty() ? perf_cache_directory() : fs::path(arguments.output);
-  Items items = items_to_copy(arguments);
+      arguments.output.empty() ? symbols::perf_cache_directory() : fs::path(arguments.output);
+  symbols::Items items = items_to_copy(arguments);
   // For the running kernel, the list of this host is the right one.
-  std::erase_if(items, [running = running_build_id()](const KeyedItem& keyed) {
-    return keyed.key == running && keyed.item.holds == Holds::nothing;
+  std::erase_if(items, [running = symbols::running_build_id()](const symbols::KeyedItem& keyed) {
+    return keyed.key == running && keyed.item.holds == symbols::Holds::nothing;
   });
-  print_stored(store_in_directory(target, items), arguments.json);
+  print_stored(symbols::store_in_directory(target, items), arguments.json);
   return kExitOk;
 }
 
@@ -117,4 +120,4 @@ const Registration kExport(export_command);
 const Registration kInstall(install_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -1,9 +1,9 @@
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "names/lookup.h"
+#include "symbols/lookup/lookup.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -19,10 +19,10 @@ uint64_t parse_address(std::string_view text) {
   fail("bad-value", "`{}` is not an address\n  write it in hexadecimal, like 0x401a2c", text);
 }
 
-Json json_of(uint64_t address, const Places& places) {
+Json json_of(uint64_t address, const symbols::Places& places) {
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json frames = Json::array();
-  for (const Place& place : places) {
+  for (const symbols::Place& place : places) {
     frames.push(Json::object({{"function", or_null(place.function)},
                               {"file", or_null(place.file)},
                               {"line", place.line == 0 ? Json() : Json(place.line)},
@@ -31,8 +31,8 @@ Json json_of(uint64_t address, const Places& places) {
   return Json::object({{"address", fmt::format("{:#x}", address)}, {"frames", frames}});
 }
 
-void print_places(uint64_t address, const Places& places) {
-  for (const Place& place : places) {
+void print_places(uint64_t address, const symbols::Places& places) {
+  for (const symbols::Place& place : places) {
     print("{} {}", &place == places.data() ? fmt::format("{:#x}", address) : "  inlined into",
           place.function.empty() ? "[unknown]" : printable(place.function));
     if (!place.file.empty()) print(" at {}:{}", printable(place.file), place.line);
@@ -44,10 +44,11 @@ int run_lookup(const Arguments& arguments) {
   std::vector<uint64_t> addresses;
   addresses.reserve(arguments.addresses.size());
   for (const std::string& text : arguments.addresses) addresses.push_back(parse_address(text));
-  const Bundle bundle = Bundle::open(arguments.bundle);
-  const BundleItem& item = blame(
-      {arguments.bundle}, [&]() -> const BundleItem& { return item_called(bundle, arguments.id); });
-  const std::vector<Places> found = look_up(item, addresses);
+  const symbols::Bundle bundle = symbols::Bundle::open(arguments.bundle);
+  const symbols::BundleItem& item = blame({arguments.bundle}, [&]() -> const symbols::BundleItem& {
+    return symbols::item_called(bundle, arguments.id);
+  });
+  const std::vector<symbols::Places> found = symbols::look_up(item, addresses);
 
   Json all = Json::array();
   bool is_complete = true;
@@ -82,4 +83,4 @@ Subcommand lookup_command() {
 const Registration kLookup(lookup_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -3,7 +3,7 @@
 #include "cli/console.h"
 #include "cli/symbols_common.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -12,13 +12,14 @@ struct Arguments {
 };
 
 int run_ls(const Arguments& arguments) {
-  const Bundle bundle = Bundle::open(arguments.bundle);
-  Items items;
+  const symbols::Bundle bundle = symbols::Bundle::open(arguments.bundle);
+  symbols::Items items;
   for (const auto& [key, item] : bundle.items()) items.push_back({key, item});
-  std::ranges::stable_sort(items, {}, [](const KeyedItem& keyed) { return keyed.item.name; });
+  std::ranges::stable_sort(items, {},
+                           [](const symbols::KeyedItem& keyed) { return keyed.item.name; });
   Json listed = Json::array();
   bool is_sound = true;
-  for (const KeyedItem& keyed : items) {
+  for (const symbols::KeyedItem& keyed : items) {
     arguments.json ? listed.push(to_json(keyed)) : print_item(keyed);
     is_sound = is_sound && keyed.item.damage.empty();
   }
@@ -44,4 +45,4 @@ Subcommand ls_command() {
 const Registration kLs(ls_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -4,11 +4,11 @@
 #include "base/hash.h"
 #include "cli/console.h"
 #include "cli/symbols_common.h"
-#include "symbols/bundle_reader.h"
-#include "symbols/guest_files.h"
-#include "symbols/perf_view.h"
+#include "symbols/bundle/bundle_reader.h"
+#include "symbols/bundle/perf_view.h"
+#include "symbols/find/guest_files.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -33,14 +33,14 @@ fs::path folder_for(const Arguments& arguments, const std::string& hash) {
 }
 
 // perf reads only directories.
-fs::path directory_of(const Arguments& arguments, const Bundle& bundle) {
-  if (is_dir(arguments.bundle)) return fs::canonical(*bundle_folder(arguments.bundle));
+fs::path directory_of(const Arguments& arguments, const symbols::Bundle& bundle) {
+  if (is_dir(arguments.bundle)) return fs::canonical(*symbols::bundle_folder(arguments.bundle));
   const fs::path folder = folder_for(arguments, sha256(read_file(arguments.bundle))) / "symbols";
-  return store_in_directory(folder, bundle.sound_items()).path;
+  return symbols::store_in_directory(folder, bundle.sound_items()).path;
 }
 
-Strings guest_flags(const Arguments& arguments, const Bundle& bundle) {
-  const GuestFiles files = guest_files(
+Strings guest_flags(const Arguments& arguments, const symbols::Bundle& bundle) {
+  const symbols::GuestFiles files = symbols::guest_files(
       bundle, {arguments.kallsyms, arguments.modules, arguments.kernel, arguments.no_kaslr});
   const fs::path folder = folder_for(arguments, sha256(files.kallsyms + files.modules));
   replace_file(folder / "guest-kallsyms", files.kallsyms);
@@ -49,13 +49,13 @@ Strings guest_flags(const Arguments& arguments, const Bundle& bundle) {
                 folder / "guest-modules"};
   if (files.vmlinux) {
     flags.emplace_back("--guestvmlinux");
-    flags.push_back(directory_of(arguments, bundle) / perf_link(*files.vmlinux) / "elf");
+    flags.push_back(directory_of(arguments, bundle) / symbols::perf_link(*files.vmlinux) / "elf");
   }
   return flags;
 }
 
 // With --symfs perf reads no kallsyms that it is not handed.
-Strings by_path_flags(const Arguments& arguments, const Bundle& bundle) {
+Strings by_path_flags(const Arguments& arguments, const symbols::Bundle& bundle) {
   const fs::path directory = directory_of(arguments, bundle);
   if (!is_dir(directory / "symfs")) {
     fail("by-path",
@@ -64,8 +64,8 @@ Strings by_path_flags(const Arguments& arguments, const Bundle& bundle) {
          arguments.bundle);
   }
   Strings flags{"--symfs", directory / "symfs"};
-  if (const std::optional<std::string> key = pick_kernel(bundle, arguments.kernel)) {
-    const BundleItem* kernel = bundle.find(*key);
+  if (const std::optional<std::string> key = symbols::pick_kernel(bundle, arguments.kernel)) {
+    const symbols::BundleItem* kernel = bundle.find(*key);
     const fs::path file = folder_for(arguments, sha256(kernel->kallsyms)) / "host-kallsyms";
     replace_file(file, kernel->kallsyms.view());
     flags.insert(flags.end(), {"--kallsyms", file});
@@ -73,13 +73,13 @@ Strings by_path_flags(const Arguments& arguments, const Bundle& bundle) {
   return flags;
 }
 
-Strings host_flags(const Arguments& arguments, const Bundle& bundle) {
+Strings host_flags(const Arguments& arguments, const symbols::Bundle& bundle) {
   const fs::path directory = directory_of(arguments, bundle);
   if (is_dir(directory / "symfs")) {
     note("by-path", "perf finds the files that have no build id only with the flags of --by-path");
   }
   const auto is_kernel = [](const auto& keyed) {
-    return keyed.second.kind == BundleItem::Kind::kernel;
+    return keyed.second.kind == symbols::BundleItem::Kind::kernel;
   };
   if (std::ranges::none_of(bundle.items(), is_kernel)) {
     warn(
@@ -88,9 +88,9 @@ Strings host_flags(const Arguments& arguments, const Bundle& bundle) {
         "the kernel with `pack symbols add`, or use `pack symbols collect` on the recording",
         arguments.bundle);
   }
-  if (!needs_perf_view(bundle, directory)) return {"--buildid-dir", directory};
+  if (!symbols::needs_perf_view(bundle, directory)) return {"--buildid-dir", directory};
   const fs::path view = folder_for(arguments, sha256(directory.native())) / "view";
-  write_perf_view(bundle, directory, view);
+  symbols::write_perf_view(bundle, directory, view);
   return {"--buildid-dir", view};
 }
 
@@ -111,7 +111,7 @@ int run_perf_args(const Arguments& arguments) {
         "--kallsyms, --modules and --no-kaslr go with --guest, and --by-path does not\n  see `pack "
         "symbols perf-args --help`");
   }
-  const Bundle bundle = Bundle::open(arguments.bundle);
+  const symbols::Bundle bundle = symbols::Bundle::open(arguments.bundle);
   Strings flags = (arguments.guest     ? guest_flags
                    : arguments.by_path ? by_path_flags
                                        : host_flags)(arguments, bundle);
@@ -150,4 +150,4 @@ Subcommand perf_args_command() {
 const Registration kPerfArgs(perf_args_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

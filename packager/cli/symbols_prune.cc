@@ -1,14 +1,14 @@
-#include "build/session.h"
+#include "assemble/output/session.h"
 #include "cli/console.h"
 #include "cli/symbols_common.h"
-#include "symbols/prune.h"
+#include "symbols/bundle/prune.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
   std::string bundle;
-  PruneOptions options;
+  symbols::PruneOptions options;
   std::string older_than;
   bool json = false;
 };
@@ -24,13 +24,13 @@ uint64_t parse_age(const std::string& text) {
 }
 
 int run_prune(const Arguments& arguments) {
-  PruneOptions options = arguments.options;
+  symbols::PruneOptions options = arguments.options;
   if (!arguments.older_than.empty()) options.older_than = parse_age(arguments.older_than);
-  options.time = source_date_epoch();
-  const Pruned pruned = prune(arguments.bundle, options);
+  options.time = assemble::source_date_epoch();
+  const symbols::Pruned pruned = symbols::prune(arguments.bundle, options);
   Json removed = Json::array();
   uint64_t size = 0;
-  for (const KeyedItem& keyed : pruned.removed) {
+  for (const symbols::KeyedItem& keyed : pruned.removed) {
     arguments.json ? removed.push(to_json(keyed)) : print_item(keyed);
     size += size_of(keyed.item);
   }
@@ -63,4 +63,4 @@ Subcommand prune_command() {
 const Registration kPrune(prune_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

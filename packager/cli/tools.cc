@@ -5,12 +5,12 @@
 #include "tools/perf.h"
 #include "tools/perf_build.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
   std::string tool;
-  std::string from = kDefaultPerfSource;
+  std::string from = tools::kDefaultPerfSource;
   std::string sha256;
   std::string output;
   std::string arch;
@@ -27,16 +27,17 @@ int run_tools_build(const Arguments& arguments) {
   }
   apply_jobs(arguments.jobs);
   const Arch arch = parse_arch_flag(arguments.arch).value_or(host_arch());
-  Source source = Source::parse_argument(arguments.from, "--from");
+  fetch::Source source = fetch::Source::parse_argument(arguments.from, "--from");
   source.sha256 = arguments.sha256;
-  SourceContext context{Cache(Cache::default_root()), Inputs("."), LockFile(), arguments.offline};
+  fetch::SourceContext context{Cache(Cache::default_root()), fetch::Inputs("."), fetch::LockFile(),
+                               arguments.offline};
   const Output output(arguments.output, {arguments.from});
-  const BuiltPerf perf = build_perf(source, arch, context);
+  const tools::BuiltPerf perf = tools::build_perf(source, arch, context);
   if (!arguments.output.empty()) output.write(perf.binary.view(), 0777);
   print("{}: a static perf for {}, from {}, {}, {} `trace`\n",
         arguments.output.empty() ? "in the cache" : printable(arguments.output), to_string(arch),
         printable(perf.from), human_size(perf.binary.size()),
-        perf_features(perf.binary).trace ? "with" : "without");
+        tools::perf_features(perf.binary).trace ? "with" : "without");
   return kExitOk;
 }
 
@@ -61,14 +62,14 @@ Subcommand tools_build_command() {
 
 int run_tools_show(const std::string& path, bool json) {
   const Bytes file = read_file(path);
-  if (const auto reason = why_not_perf(file)) {
+  if (const auto reason = tools::why_not_perf(file)) {
     fail("bad-perf", "{} {}\n  give a perf binary; `pack tools build perf -o FILE` makes one", path,
          *reason);
   }
   const ElfFile elf = ElfFile::open(file).value();
-  const PerfFeatures features = perf_features(file);
-  const std::string version = perf_version(elf);
-  const std::optional<std::string> defect = perf_defect(file, std::nullopt);
+  const tools::PerfFeatures features = tools::perf_features(file);
+  const std::string version = tools::perf_version(elf);
+  const std::optional<std::string> defect = tools::perf_defect(file, std::nullopt);
   if (json) {
     console().set_result(Json::object({{"version", version.empty() ? Json() : Json(version)},
                                        {"arch", elf.machine_name()},
@@ -111,8 +112,8 @@ int run_tools_list(bool json) {
   Json list = Json::array();
   constexpr const char* kRow = "{:<10} {:<19} {:>9}  {:<30} {}\n";
   if (!json) print(kRow, "TOOL", "SOURCE", "SIZE", "KERNEL NEEDS", "JOB");
-  for (const std::string& name : catalogue_names()) {
-    const CatalogueTool tool = find_tool(name).value();
+  for (const std::string& name : tools::catalogue_names()) {
+    const tools::CatalogueTool tool = tools::find_tool(name).value();
     list.push(Json::object({{"name", name},
                             {"summary", tool.summary},
                             {"source", tool.source},
@@ -142,4 +143,4 @@ const Registration kGroup("tools", "The tools that can go into an image");
 const Registration kToolsBuild(tools_build_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -1,16 +1,16 @@
-#include "build/update_rootfs.h"
+#include "assemble/output/update_rootfs.h"
 
 #include "cli/command.h"
 #include "cli/console.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
   std::string output;
   std::string arch = environment("UNDERHILL_ARCH").value_or("");
   std::string symbols;
-  UpdateRootfsOptions options;
+  assemble::UpdateRootfsOptions options;
 };
 
 // The script finds its defaults from its own place, and is run from the top of the checkout.
@@ -23,7 +23,7 @@ fs::path interactive_layers(Arch arch) {
 }
 
 int run_update_rootfs(const Arguments& arguments) {
-  UpdateRootfsOptions options = arguments.options;
+  assemble::UpdateRootfsOptions options = arguments.options;
   options.output = arguments.output;
   options.symbols = arguments.symbols;
   options.arch = parse_arch_flag(arguments.arch).value_or(host_arch());
@@ -38,14 +38,14 @@ int run_update_rootfs(const Arguments& arguments) {
     if (layer == "--interactive") layer = interactive_layers(options.arch) / "dbgrd.cpio.gz";
     if (layer == "--min-interactive") layer = interactive_layers(options.arch) / "shell.cpio.gz";
   }
-  const int status = console().add_checks(update_rootfs(options));
+  const int status = console().add_checks(assemble::update_rootfs(options));
   if (status != kExitOk) note("nothing-written", "nothing was written");
   return status;
 }
 
 Subcommand update_rootfs_command() {
   const auto a = std::make_shared<Arguments>();
-  UpdateRootfsOptions& options = a->options;
+  assemble::UpdateRootfsOptions& options = a->options;
   return {
       "update-rootfs",
       "Stand in for OpenHCL's update-rootfs.py",
@@ -78,4 +78,4 @@ Subcommand update_rootfs_command() {
 const Registration kUpdateRootfs(update_rootfs_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -1,16 +1,16 @@
-#include "build/verify.h"
+#include "verify/verify.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "assemble/output/demands.h"
 #include "base/output.h"
 #include "base/xml.h"
-#include "build/demands.h"
 #include "cli/command.h"
 #include "cli/console.h"
 
-namespace pack {
+namespace pack::cli {
 namespace {
 
 struct Arguments {
@@ -28,18 +28,18 @@ struct Arguments {
   std::string junit;
   bool json = false;
   ReadFlags read;
-  VerifyOptions options;
+  verify::VerifyOptions options;
 };
 
-bool counts_as_failure(const CheckResult& check, bool strict) {
-  return check.status == Status::fail || (strict && check.status == Status::warn);
+bool counts_as_failure(const verify::CheckResult& check, bool strict) {
+  return check.status == verify::Status::fail || (strict && check.status == verify::Status::warn);
 }
 
-void print_table(const std::vector<CheckResult>& checks) {
+void print_table(const std::vector<verify::CheckResult>& checks) {
   constexpr auto kColours =
       std::to_array({Colour::grey, Colour::green, Colour::yellow, Colour::red});
-  const size_t most = console().is_verbose ? SIZE_MAX : kListedFindings;
-  for (const CheckResult& check : checks) {
+  const size_t most = console().is_verbose ? SIZE_MAX : verify::kListedFindings;
+  for (const verify::CheckResult& check : checks) {
     print("{}  {:<15} {}\n",
           coloured(to_string(check.status), kColours.at(static_cast<size_t>(check.status)),
                    STDOUT_FILENO),
@@ -48,14 +48,14 @@ void print_table(const std::vector<CheckResult>& checks) {
   }
 }
 
-std::string junit_report(const std::vector<CheckResult>& checks, const std::string& image,
+std::string junit_report(const std::vector<verify::CheckResult>& checks, const std::string& image,
                          bool strict) {
   std::string cases;
   size_t failures = 0;
-  for (const CheckResult& check : checks) {
+  for (const verify::CheckResult& check : checks) {
     std::string detail = fmt::format("<system-out>{}: {}</system-out>", to_string(check.status),
                                      xml_text(check.message()));
-    if (check.status == Status::skip) {
+    if (check.status == verify::Status::skip) {
       detail = fmt::format("<skipped message=\"{}\"/>", xml_text(check.message()));
     }
     if (counts_as_failure(check, strict)) {
@@ -70,11 +70,11 @@ std::string junit_report(const std::vector<CheckResult>& checks, const std::stri
       "  <testsuite name=\"pack verify {}\" tests=\"{}\" failures=\"{}\" errors=\"0\" "
       "skipped=\"{}\">\n{}  </testsuite>\n</testsuites>\n",
       xml_text(image), checks.size(), failures,
-      std::ranges::count(checks, Status::skip, &CheckResult::status), cases);
+      std::ranges::count(checks, verify::Status::skip, &verify::CheckResult::status), cases);
 }
 
-VerifyOptions options_from(const Arguments& arguments) {
-  VerifyOptions options = arguments.options;
+verify::VerifyOptions options_from(const Arguments& arguments) {
+  verify::VerifyOptions options = arguments.options;
   if (arguments.with_perf && arguments.without_perf) {
     fail("usage",
          "--with-perf-tools and --without-perf-tools contradict each other\n  pass one of them");
@@ -83,20 +83,21 @@ VerifyOptions options_from(const Arguments& arguments) {
       !(arguments.features.empty() && arguments.definitions.empty())) {
     fail("usage", "-D and --with say how to read a manifest\n  name it with --manifest");
   }
-  if (arguments.with_perf) options.perf = PerfExpectation::present;
-  if (arguments.without_perf) options.perf = PerfExpectation::absent;
+  if (arguments.with_perf) options.perf = verify::PerfExpectation::present;
+  if (arguments.without_perf) options.perf = verify::PerfExpectation::absent;
   if (!arguments.manifest.empty()) {
     options.add_demands = [&arguments, definitions = parse_definitions(arguments.definitions)](
-                              Subject& subject, const std::optional<BuildRecord>& record) {
+                              verify::Subject& subject,
+                              const std::optional<verify::BuildRecord>& record) {
       Strings features =
           arguments.features.empty() && record ? record->features : arguments.features;
       if (arguments.with_perf) add_once(features, "perf-tools");
-      return demand_manifest(subject, arguments.manifest, features, definitions);
+      return assemble::demand_manifest(subject, arguments.manifest, features, definitions);
     };
   }
   options.bundle = arguments.bundle;
   options.arch = parse_arch_flag(arguments.arch);
-  BootOptions boot;
+  verify::BootOptions boot;
   if (!arguments.timeout.empty()) {
     boot.timeout_seconds = static_cast<double>(parse_count(arguments.timeout, "--timeout"));
   }
@@ -106,23 +107,24 @@ VerifyOptions options_from(const Arguments& arguments) {
 }
 
 int run_verify(const Arguments& arguments) {
-  const VerifyOptions options = options_from(arguments);
-  const std::vector<OpenedImage> images =
-      OpenedImage::open_all(arguments.image, arguments.read.platform);
+  const verify::VerifyOptions options = options_from(arguments);
+  const std::vector<verify::OpenedImage> images =
+      verify::OpenedImage::open_all(arguments.image, arguments.read.platform);
   const fs::path image = arguments.image;
   const Output junit(arguments.junit,
-                     {image, images.at(0).name, image / kRecordName, image / kKernelName,
-                      image / kKernelConfigName, arguments.manifest, options.kernel,
-                      options.kernel_config, options.bundle});
-  const std::vector<CheckResult> checks = verify(images, options);
-  const auto failures = std::ranges::count_if(
-      checks, [&](const CheckResult& check) { return counts_as_failure(check, arguments.strict); });
+                     {image, images.at(0).name, image / verify::kRecordName,
+                      image / verify::kKernelName, image / verify::kKernelConfigName,
+                      arguments.manifest, options.kernel, options.kernel_config, options.bundle});
+  const std::vector<verify::CheckResult> checks = verify::verify(images, options);
+  const auto failures = std::ranges::count_if(checks, [&](const verify::CheckResult& check) {
+    return counts_as_failure(check, arguments.strict);
+  });
   if (!arguments.junit.empty()) {
     junit.write(junit_report(checks, arguments.image, arguments.strict));
   }
   if (arguments.json) {
     console().keep_findings(checks);
-    console().set_result(checks_to_json(checks, failures == 0));
+    console().set_result(verify::checks_to_json(checks, failures == 0));
   } else {
     print_table(checks);
     print("{}: {}\n", printable(arguments.image),
@@ -156,7 +158,8 @@ Subcommand verify_command() {
            "Count this check's failure as a warning; repeatable", "ID"},
           {"--boot", &a->boot, "Boot it in QEMU, and record a probe with its own perf"},
           {"--timeout", &a->timeout,
-           fmt::format("The time limit of --boot; default {}", BootOptions().timeout_seconds),
+           fmt::format("The time limit of --boot; default {}",
+                       verify::BootOptions().timeout_seconds),
            "SECONDS"},
           {"--junit", &a->junit, "Also write a JUnit report", "FILE"},
           {"--json", &a->json, "Print the result as JSON"},
@@ -169,4 +172,4 @@ Subcommand verify_command() {
 const Registration kVerify(verify_command);
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::cli

@@ -1,15 +1,15 @@
 #include "cli/version.h"
 
-#include "build/record_writer.h"
+#include "assemble/output/record_writer.h"
 
-namespace pack {
+namespace pack::cli {
 
 std::string version_text() {
 #ifdef PACK_STATIC
-  return "pack " + pack_version() + " (static: no HTTPS sources, no debuginfod)";
+  return "pack " + assemble::pack_version() + " (static: no HTTPS sources, no debuginfod)";
 #else
-  return "pack " + pack_version();
+  return "pack " + assemble::pack_version();
 #endif
 }
 
-}  // namespace pack
+}  // namespace pack::cli

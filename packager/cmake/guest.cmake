@@ -1,9 +1,9 @@
 # Builds the guest's programs for the host's architecture, and for each other one whose cross
 # compiler is installed. Sets `guest_programs` to their paths under the current build directory.
 
-file(GLOB guest_sources CONFIGURE_DEPENDS guest/*.c)
-file(GLOB guest_headers CONFIGURE_DEPENDS guest/*.h)
-set(demo_source ${CMAKE_CURRENT_SOURCE_DIR}/guest/demo/workload.c)
+file(GLOB guest_sources CONFIGURE_DEPENDS vm/guest/*.c)
+file(GLOB guest_headers CONFIGURE_DEPENDS vm/guest/*.h)
+set(demo_source ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest/demo/workload.c)
 # These bytes end up in users' images, so they must not depend on where pack was built.
 set(guest_flags -std=gnu17 -D_GNU_SOURCE ${PACK_WARNINGS}
     -fasynchronous-unwind-tables -fno-optimize-sibling-calls
@@ -34,7 +34,7 @@ foreach(arch x86_64 aarch64 riscv64)
     DEPENDS ${demo_source} ${guest_headers} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
   list(APPEND guest_programs ${arch}/bin/pack-record ${arch}/bin/demo-workload)
 
-  set(loader_source ${CMAKE_CURRENT_SOURCE_DIR}/guest/loader/${arch}.S)
+  set(loader_source ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest/loader/${arch}.S)
   if(EXISTS ${loader_source})
     add_custom_command(OUTPUT ${folder}/loader
       COMMAND ${compiler} -nostdlib -static -Wl,--oformat=binary,--build-id=none,-Ttext=0,--entry=0

@@ -1,12 +1,12 @@
-#include "sources/apt.h"
+#include "fetch/apt.h"
 
 #include <unistd.h>
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "sources/download.h"
+#include "fetch/download.h"
 
-namespace pack {
+namespace pack::fetch {
 namespace {
 
 constexpr auto kListsStayFresh = std::chrono::hours(6);
@@ -261,4 +261,4 @@ Strings dependencies_of(const ControlFields& control) {
   return names;
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

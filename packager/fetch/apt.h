@@ -3,13 +3,13 @@
 #include <optional>
 #include <string>
 
-#include "archive/tarball.h"
 #include "base/arch.h"
 #include "base/cache.h"
 #include "base/process.h"
-#include "sources/inputs.h"
+#include "fetch/inputs.h"
+#include "formats/archive/tarball.h"
 
-namespace pack {
+namespace pack::fetch {
 
 struct AptSettings {
   std::string suite;
@@ -49,4 +49,4 @@ class Apt {
 // The first name of each item of Pre-Depends and Depends.
 Strings dependencies_of(const ControlFields& control);
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -1,4 +1,4 @@
-#include "sources/download.h"
+#include "fetch/download.h"
 
 #ifndef PACK_STATIC
 #include <curl/curl.h>
@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::fetch {
 #ifndef PACK_STATIC
 namespace {
 
@@ -139,4 +139,4 @@ Bytes download(const std::string& url) {
 #endif
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -4,7 +4,7 @@
 
 #include "base/bytes.h"
 
-namespace pack {
+namespace pack::fetch {
 
 // Fetches an https:// URL, or an http:// one on this machine. Shows progress, retries what may
 // pass, and honours the proxy variables and SSL_CERT_FILE.
@@ -15,4 +15,4 @@ std::string without_credentials(const std::string& url);
 
 bool is_loopback_url(const std::string& url);
 
-}  // namespace pack
+}  // namespace pack::fetch

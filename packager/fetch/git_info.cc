@@ -1,10 +1,10 @@
-#include "sources/git_info.h"
+#include "fetch/git_info.h"
 
 #include "base/json.h"
 #include "base/log.h"
 #include "base/process.h"
 
-namespace pack {
+namespace pack::fetch {
 
 Bytes git_info(const fs::path& checkout, Inputs& inputs) {
   const Outcome git = run({.argv = {"git", "-C", checkout, "rev-parse", "HEAD", "--abbrev-ref",
@@ -26,4 +26,4 @@ Bytes git_info(const fs::path& checkout, Inputs& inputs) {
                            quoted(lines[1]), quoted(lines[0])));
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "sources/inputs.h"
+#include "fetch/inputs.h"
 
-namespace pack {
+namespace pack::fetch {
 
 // The branch and revision of a checkout, as the JSON that OpenHCL's build puts into its image.
 Bytes git_info(const fs::path& checkout, Inputs& inputs);
 
-}  // namespace pack
+}  // namespace pack::fetch

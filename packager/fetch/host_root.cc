@@ -1,4 +1,4 @@
-#include "sources/host_root.h"
+#include "fetch/host_root.h"
 
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -9,7 +9,7 @@
 
 #include "base/parallel.h"
 
-namespace pack {
+namespace pack::fetch {
 namespace {
 
 std::string link_target(const fs::path& path) {
@@ -149,4 +149,4 @@ Tree read_all(const FileSystem& root, const ImagePath& directory) {
   return tree;
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

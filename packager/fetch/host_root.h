@@ -3,10 +3,10 @@
 #include <map>
 #include <mutex>
 
-#include "image/tree.h"
-#include "sources/inputs.h"
+#include "fetch/inputs.h"
+#include "formats/image/tree.h"
 
-namespace pack {
+namespace pack::fetch {
 
 // A directory of the host as a root. Nothing is read until it is asked for.
 class HostRoot final : public FileSystem {
@@ -40,4 +40,4 @@ class HostRoot final : public FileSystem {
 // All that is under `directory` of any root. It is loaded on all cores, a level at a time.
 Tree read_all(const FileSystem& root, const ImagePath& directory);
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -1,4 +1,4 @@
-#include "sources/inputs.h"
+#include "fetch/inputs.h"
 
 #include <sys/stat.h>
 
@@ -8,7 +8,7 @@
 #include "base/shipped.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::fetch {
 namespace {
 
 bool was_written_to(const struct stat& before, const struct stat& now) {
@@ -90,4 +90,4 @@ std::set<std::string> Inputs::dependencies(const std::vector<fs::path>& outputs)
   return paths;
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -10,7 +10,7 @@
 
 #include "base/files.h"
 
-namespace pack {
+namespace pack::fetch {
 
 // Something that came over the network, as the lock file pins it.
 struct Remote {
@@ -81,4 +81,4 @@ class Inputs {
   std::set<std::string> watched_directories_;
 };
 
-}  // namespace pack
+}  // namespace pack::fetch

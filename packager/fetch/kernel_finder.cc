@@ -1,11 +1,11 @@
-#include "sources/kernel_finder.h"
+#include "fetch/kernel_finder.h"
 
-#include "archive/file_kind.h"
 #include "base/log.h"
-#include "kernel/package_layout.h"
-#include "sources/kernel_parts.h"
+#include "fetch/kernel_parts.h"
+#include "formats/archive/file_kind.h"
+#include "formats/kernel/package_layout.h"
 
-namespace pack {
+namespace pack::fetch {
 namespace {
 
 class Finder {
@@ -190,4 +190,4 @@ Kernel load_kernel(const KernelSpec& spec, Sources& sources) {
   return blame(spec.origin, [&] { return Finder(spec, sources).find(); });
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -3,11 +3,11 @@
 #include <optional>
 #include <vector>
 
-#include "kernel/kernel.h"
-#include "kernel/modules.h"
-#include "sources/sources.h"
+#include "fetch/sources.h"
+#include "formats/kernel/kernel.h"
+#include "formats/kernel/modules.h"
 
-namespace pack {
+namespace pack::fetch {
 
 // The `kernel` key of a manifest.
 struct KernelSpec {
@@ -26,4 +26,4 @@ struct KernelSpec {
 // Finds the parts, and fails if they are not of one kernel.
 Kernel load_kernel(const KernelSpec& spec, Sources& sources);
 
-}  // namespace pack
+}  // namespace pack::fetch

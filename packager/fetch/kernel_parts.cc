@@ -1,6 +1,6 @@
-#include "sources/kernel_parts.h"
+#include "fetch/kernel_parts.h"
 
-namespace pack {
+namespace pack::fetch {
 
 Strings kernel_parts(const ControlFields& control) {
   constexpr std::string_view kImage = "linux-image-";
@@ -32,4 +32,4 @@ Strings kernel_parts(const ControlFields& control) {
   return lacks_image ? parts : Strings();
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -1,10 +1,10 @@
-#include "sources/lock_file.h"
+#include "fetch/lock_file.h"
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output.h"
 
-namespace pack {
+namespace pack::fetch {
 namespace {
 
 std::string describe(const Remote& remote) {
@@ -88,4 +88,4 @@ void LockFile::save() const {
   Output(path_, {}).write(Json::object({{"version", kVersion}, {"sources", sources}}).dump());
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/json.h"
-#include "sources/inputs.h"
+#include "fetch/inputs.h"
 
-namespace pack {
+namespace pack::fetch {
 
 // What each remote source stood for when the manifest was last built.
 class LockFile {
@@ -40,4 +40,4 @@ class LockFile {
 Json to_json(const Remote& remote);
 Remote remote_from_json(const Json& json);
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -1,9 +1,9 @@
-#include "sources/source.h"
+#include "fetch/source.h"
 
 #include "base/files.h"
 #include "base/shipped.h"
 
-namespace pack {
+namespace pack::fetch {
 
 constexpr std::string_view kGitInfoPrefix = "git-info:";
 
@@ -52,4 +52,4 @@ std::string Source::str() const {
   return kind == Kind::shipped ? std::string(kShippedPrefix) + location : location;
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -4,9 +4,9 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "manifest/variables.h"
+#include "formats/yaml/variables.h"
 
-namespace pack {
+namespace pack::fetch {
 
 // Where bytes come from.
 struct Source {
@@ -28,4 +28,4 @@ struct Source {
   std::string str() const;
 };
 
-}  // namespace pack
+}  // namespace pack::fetch

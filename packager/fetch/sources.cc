@@ -1,18 +1,18 @@
-#include "sources/sources.h"
+#include "fetch/sources.h"
 
 #include <sys/stat.h>
 
-#include "archive/file_kind.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/shipped.h"
-#include "image/layering.h"
-#include "sources/download.h"
-#include "sources/git_info.h"
-#include "sources/host_root.h"
-#include "sources/kernel_parts.h"
+#include "fetch/download.h"
+#include "fetch/git_info.h"
+#include "fetch/host_root.h"
+#include "fetch/kernel_parts.h"
+#include "formats/archive/file_kind.h"
+#include "formats/image/layering.h"
 
-namespace pack {
+namespace pack::fetch {
 namespace {
 
 using Kind = Source::Kind;
@@ -301,4 +301,4 @@ Source Sources::follow_metapackage(const Source& source, const std::string& pref
   return source;
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -6,13 +6,13 @@
 #include <string>
 
 #include "base/cache.h"
-#include "image/tree.h"
-#include "sources/apt.h"
-#include "sources/inputs.h"
-#include "sources/lock_file.h"
-#include "sources/source.h"
+#include "fetch/apt.h"
+#include "fetch/inputs.h"
+#include "fetch/lock_file.h"
+#include "fetch/source.h"
+#include "formats/image/tree.h"
 
-namespace pack {
+namespace pack::fetch {
 
 // A file where it was found, so that its libraries and its debug file can be sought around it.
 struct FoundFile {
@@ -75,4 +75,4 @@ class Sources {
   std::map<std::string, Root> roots_;
 };
 
-}  // namespace pack
+}  // namespace pack::fetch

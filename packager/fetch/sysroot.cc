@@ -1,8 +1,8 @@
-#include "sources/sysroot.h"
+#include "fetch/sysroot.h"
 
 #include <algorithm>
 
-namespace pack {
+namespace pack::fetch {
 namespace {
 
 // Debian names a library's package after its soname: libssl3, zlib1g.
@@ -47,4 +47,4 @@ std::string Sysroot::describe() const {
   return join(names, ", ");
 }
 
-}  // namespace pack
+}  // namespace pack::fetch

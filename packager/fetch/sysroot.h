@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "sources/sources.h"
+#include "fetch/sources.h"
 
-namespace pack {
+namespace pack::fetch {
 
 // The places where libraries are looked for. An `apt:` package brings the library packages that
 // it depends on, but each is fetched only if a search gets that far.
@@ -30,4 +30,4 @@ class Sysroot {
   std::vector<Root> opened_;
 };
 
-}  // namespace pack
+}  // namespace pack::fetch

@@ -1,15 +1,15 @@
-#include "kernel/apply.h"
+#include "kconfig/apply.h"
 
 #include <algorithm>
 #include <set>
 
 #include "base/log.h"
 #include "base/process.h"
-#include "kernel/capabilities.h"
-#include "kernel/fragment.h"
-#include "kernel/lost_option.h"
+#include "kconfig/capabilities.h"
+#include "kconfig/fragment.h"
+#include "kconfig/lost_option.h"
 
-namespace pack {
+namespace pack::kconfig {
 namespace {
 
 std::string value_in(const KernelConfig& config, const std::string& option) {
@@ -126,4 +126,4 @@ AppliedConfig apply_to_config(const KernelTree& tree, const KernelConfig& fragme
   return {{}, list_changes(original, settled, asked, result), text};
 }
 
-}  // namespace pack
+}  // namespace pack::kconfig

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/text.h"
-#include "kernel/kernel_tree.h"
+#include "kconfig/kernel_tree.h"
 
-namespace pack {
+namespace pack::kconfig {
 
 struct ConfigChange {
   enum class Cause {
@@ -36,4 +36,4 @@ struct AppliedConfig {
 AppliedConfig apply_to_config(const KernelTree& tree, const KernelConfig& fragments,
                               const Strings& capabilities);
 
-}  // namespace pack
+}  // namespace pack::kconfig

@@ -1,10 +1,10 @@
-#include "kernel/capabilities.h"
+#include "kconfig/capabilities.h"
 
 #include <algorithm>
 
-#include "kernel/option_rules.h"
+#include "kconfig/option_rules.h"
 
-namespace pack {
+namespace pack::kconfig {
 namespace {
 
 const Node& rules() {
@@ -86,4 +86,4 @@ Verdict judge(const KernelConfig& config, const std::string& capability) {
   return verdict;
 }
 
-}  // namespace pack
+}  // namespace pack::kconfig

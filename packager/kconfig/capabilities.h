@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "base/text.h"
-#include "kernel/config.h"
+#include "formats/kernel/config.h"
 
 // What a kernel can do, by the rules in kernel-configs/capabilities.yaml.
 
-namespace pack {
+namespace pack::kconfig {
 
 // Something that a capability asks of the config, and how the config stands with it.
 struct Need {
@@ -36,4 +36,4 @@ Strings expand_capability(const std::string& name);
 
 Verdict judge(const KernelConfig& config, const std::string& capability);
 
-}  // namespace pack
+}  // namespace pack::kconfig

@@ -1,13 +1,13 @@
-#include "kernel/config_source.h"
+#include "kconfig/config_source.h"
 
 #include <sys/utsname.h>
 
-#include "archive/decoder.h"
-#include "elf/elf_file.h"
-#include "kernel/image.h"
-#include "kernel/package_layout.h"
+#include "formats/archive/decoder.h"
+#include "formats/elf/elf_file.h"
+#include "formats/kernel/image.h"
+#include "formats/kernel/package_layout.h"
 
-namespace pack {
+namespace pack::kconfig {
 namespace {
 
 constexpr const char* kHowToBuildIn =
@@ -55,13 +55,13 @@ KernelConfig config_of_package(const FileSystem& root, const std::string& name) 
 
 }  // namespace
 
-KernelConfig load_config(const Source& requested, Sources& sources) {
-  const Source source = sources.follow_metapackage(requested, "linux-image-");
-  const bool is_there = source.kind != Source::Kind::path || is_present(source.location);
+KernelConfig load_config(const fetch::Source& requested, fetch::Sources& sources) {
+  const fetch::Source source = sources.follow_metapackage(requested, "linux-image-");
+  const bool is_there = source.kind != fetch::Source::Kind::path || is_present(source.location);
   if (is_there && sources.has_members(source)) {
     return config_of_package(*sources.root(source), source.str());
   }
-  const FoundFile file = sources.file(source);
+  const fetch::FoundFile file = sources.file(source);
   if (auto config = config_of_file(file.entry.data, file.name)) return *config;
   fail("no-kernel-config", "{} is not a kernel config, and has none built in\n  {}", file.name,
        kHowToBuildIn);
@@ -82,4 +82,4 @@ fs::path running_kernel_config() {
        join(places, ", "));
 }
 
-}  // namespace pack
+}  // namespace pack::kconfig

@@ -1,11 +1,11 @@
-#include "kernel/fragment.h"
+#include "kconfig/fragment.h"
 
 #include <algorithm>
 
-#include "kernel/capabilities.h"
-#include "kernel/option_rules.h"
+#include "kconfig/capabilities.h"
+#include "kconfig/option_rules.h"
 
-namespace pack {
+namespace pack::kconfig {
 namespace {
 
 class Planner {
@@ -131,4 +131,4 @@ std::string how_to_enable(const KernelConfig& config, const std::string& capabil
                                     : fragment.obstacles[0];
 }
 
-}  // namespace pack
+}  // namespace pack::kconfig

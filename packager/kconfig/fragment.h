@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/text.h"
-#include "kernel/config.h"
+#include "formats/kernel/config.h"
 
-namespace pack {
+namespace pack::kconfig {
 
 // The fewest settings that give a config some capabilities.
 struct Fragment {
@@ -34,4 +34,4 @@ Fragment plan_fragment(const KernelConfig& config, const Strings& capabilities);
 // In one line: "set CONFIG_...", or why nothing helps.
 std::string how_to_enable(const KernelConfig& config, const std::string& capability);
 
-}  // namespace pack
+}  // namespace pack::kconfig

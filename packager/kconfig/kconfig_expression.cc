@@ -1,10 +1,10 @@
-#include "kernel/kconfig_expression.h"
+#include "kconfig/kconfig_expression.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <span>
 
-namespace pack {
+namespace pack::kconfig {
 namespace {
 
 using Tokens = std::span<const std::string>;
@@ -134,4 +134,4 @@ std::string KconfigExpression::str() const {
   return replace_all(replace_all(replace_all(join(tokens_, " "), "! ", "!"), "( ", "("), " )", ")");
 }
 
-}  // namespace pack
+}  // namespace pack::kconfig

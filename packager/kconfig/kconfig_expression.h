@@ -4,11 +4,11 @@
 #include <string_view>
 
 #include "base/text.h"
-#include "kernel/config.h"
+#include "formats/kernel/config.h"
 
 // The expressions of Kconfig files, as in Documentation/kbuild/kconfig-language.rst.
 
-namespace pack {
+namespace pack::kconfig {
 
 // Names, operators, quoted strings and whole $(...) macros. A comment is left out.
 Strings kconfig_tokens(std::string_view line);
@@ -29,4 +29,4 @@ class KconfigExpression {
   Strings tokens_;
 };
 
-}  // namespace pack
+}  // namespace pack::kconfig

@@ -1,9 +1,9 @@
-#include "kernel/kconfig_files.h"
+#include "kconfig/kconfig_files.h"
 
 #include <algorithm>
 #include <set>
 
-namespace pack {
+namespace pack::kconfig {
 namespace {
 
 using Clause = KconfigFiles::Clause;
@@ -116,4 +116,4 @@ KconfigFiles::KconfigFiles(const fs::path& tree, const std::string& source_arch)
   Reader(*this, tree, source_arch).read("Kconfig");
 }
 
-}  // namespace pack
+}  // namespace pack::kconfig

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/files.h"
-#include "kernel/kconfig_expression.h"
+#include "kconfig/kconfig_expression.h"
 
-namespace pack {
+namespace pack::kconfig {
 
 // What a kernel tree's Kconfig files say of each option. kconfig itself drops an option without a
 // word, so this is read to tell why. It decides nothing.
@@ -41,4 +41,4 @@ class KconfigFiles {
   std::map<std::string, std::vector<Selection>> selections;
 };
 
-}  // namespace pack
+}  // namespace pack::kconfig

@@ -1,11 +1,11 @@
-#include "kernel/kernel_tree.h"
+#include "kconfig/kernel_tree.h"
 
 #include "base/log.h"
 #include "base/output.h"
 #include "base/parallel.h"
 #include "base/process.h"
 
-namespace pack {
+namespace pack::kconfig {
 namespace {
 
 bool is_kernel_source(const fs::path& path) {
@@ -116,4 +116,4 @@ void KernelTree::replace_config(const Bytes& text) const {
   Output(config_file_, {}).write(text.view(), mode);
 }
 
-}  // namespace pack
+}  // namespace pack::kconfig

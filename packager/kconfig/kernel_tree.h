@@ -4,9 +4,9 @@
 #include <string>
 
 #include "base/files.h"
-#include "kernel/config.h"
+#include "formats/kernel/config.h"
 
-namespace pack {
+namespace pack::kconfig {
 
 // A configured kernel source tree, as `make` would see it with some variables.
 class KernelTree {
@@ -39,4 +39,4 @@ class KernelTree {
   KernelConfig config_;
 };
 
-}  // namespace pack
+}  // namespace pack::kconfig

@@ -1,9 +1,9 @@
-#include "kernel/lost_option.h"
+#include "kconfig/lost_option.h"
 
 #include <algorithm>
 #include <set>
 
-namespace pack {
+namespace pack::kconfig {
 namespace {
 
 using Clause = KconfigFiles::Clause;
@@ -127,4 +127,4 @@ Strings explain_lost_option(const KconfigFiles& files, const KernelConfig& resul
   return Explainer(files, result).explain(option, wanted);
 }
 
-}  // namespace pack
+}  // namespace pack::kconfig

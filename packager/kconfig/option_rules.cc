@@ -1,8 +1,8 @@
-#include "kernel/option_rules.h"
+#include "kconfig/option_rules.h"
 
 #include <algorithm>
 
-namespace pack {
+namespace pack::kconfig {
 namespace {
 
 constexpr KernelVersion kOldestAssumed{6, 1};
@@ -125,4 +125,4 @@ Support resolved_support(const KernelConfig& config, const std::string& option) 
   return is_brought(config, option_rule(config, option)) ? Support::yes : Support::no;
 }
 
-}  // namespace pack
+}  // namespace pack::kconfig

@@ -3,12 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "kernel/config.h"
-#include "manifest/yaml.h"
+#include "formats/kernel/config.h"
+#include "formats/yaml/yaml.h"
 
 // What `make olddefconfig` would make of a config, by kernel-configs/options.yaml.
 
-namespace pack {
+namespace pack::kconfig {
 
 // Whether a rule's `arch`, `since` and `before` fit. A config that names no version may be of any
 // kernel from 6.1 on; one that names no architecture fits no rule that asks for one.
@@ -45,4 +45,4 @@ OptionRule option_rule(const KernelConfig& config, const std::string& option);
 // what the fragments bring with them. What a partial config leaves unsaid stays unknown.
 Support resolved_support(const KernelConfig& config, const std::string& option);
 
-}  // namespace pack
+}  // namespace pack::kconfig

@@ -1,18 +1,17 @@
 # pack-static runs on any distribution. It links pack's own objects, except that the files which
 # use a library with no static form are compiled again to do without. The linker then takes nothing
 # from the ordinary objects of those files.
-set(variants archive/decoder.cc sources/download.cc symbols/debuginfod.cc cli/version.cc)
+set(variants formats/archive/decoder.cc fetch/download.cc symbols/find/debuginfod.cc cli/version.cc)
 list(TRANSFORM variants PREPEND ${PROJECT_SOURCE_DIR}/packager/)
 add_executable(pack-static EXCLUDE_FROM_ALL fmt.cc ${variants}
                "$<FILTER:$<TARGET_OBJECTS:pack_cli>,EXCLUDE,/version\\.cc>")
 target_compile_definitions(pack-static PRIVATE PACK_STATIC)
 target_include_directories(pack-static PRIVATE ${PROJECT_SOURCE_DIR}/packager)
-add_dependencies(pack-static ${layers})
+add_dependencies(pack-static ${groups})
 
 # By file, or each would bring its shared libraries.
-list(REVERSE layers)
-list(TRANSFORM layers REPLACE ".+" "$<TARGET_FILE:\\0>")
-set_property(TARGET pack-static PROPERTY LINK_DEPENDS ${layers})
+list(TRANSFORM groups REPLACE ".+" "$<TARGET_FILE:\\0>")
+set_property(TARGET pack-static PROPERTY LINK_DEPENDS ${groups})
 target_link_options(pack-static PRIVATE -static -s -Wl,--gc-sections)
-target_link_libraries(pack-static PRIVATE ${layers} -larchive -lyaml-cpp -ldw -lelf -liberty
+target_link_libraries(pack-static PRIVATE ${groups} -larchive -lyaml-cpp -ldw -lelf -liberty
                       -lcrypto -lnettle -ldeflate -lzstd -llz4 -llzma -lbz2 -lz)

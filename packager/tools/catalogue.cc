@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "archive/decoder.h"
-#include "archive/file_kind.h"
-#include "archive/initrd.h"
-#include "archive/tarball.h"
-#include "elf/elf_file.h"
-#include "manifest/yaml.h"
+#include "formats/archive/decoder.h"
+#include "formats/archive/file_kind.h"
+#include "formats/archive/initrd.h"
+#include "formats/archive/tarball.h"
+#include "formats/elf/elf_file.h"
+#include "formats/yaml/yaml.h"
 
-namespace pack {
+namespace pack::tools {
 namespace {
 
 constexpr int kDeepestNesting = 4;
@@ -110,4 +110,4 @@ std::optional<std::string> recognise_tool(const Bytes& data) {
   return recognise(data, 0);
 }
 
-}  // namespace pack
+}  // namespace pack::tools

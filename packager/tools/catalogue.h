@@ -5,11 +5,11 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "image/file_system.h"
+#include "formats/image/file_system.h"
 
 // The tools that pack can add, and those that it can recognise: manifests/builtin/.
 
-namespace pack {
+namespace pack::tools {
 
 // Work that proves a tool. manifests/builtin/tools.yaml explains the fields.
 struct ToolTrial {
@@ -49,4 +49,4 @@ std::vector<InstalledTool> find_installed_tools(const FileSystem& image);
 // compressed files and archives too.
 std::optional<std::string> recognise_tool(const Bytes& data);
 
-}  // namespace pack
+}  // namespace pack::tools

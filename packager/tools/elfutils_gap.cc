@@ -3,7 +3,7 @@
 #include "base/process.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::tools {
 namespace {
 
 constexpr std::string_view kProbe = R"(void* elf_begin(int, int, void*);
@@ -39,4 +39,4 @@ std::optional<fs::path> fill_elfutils_gap(const std::string& compiler,
   return folder / "search.o";
 }
 
-}  // namespace pack
+}  // namespace pack::tools

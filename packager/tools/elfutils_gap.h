@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 
-namespace pack {
+namespace pack::tools {
 
 // The static libelf and libdw of Debian 13 call six functions that they do not have, so nothing
 // links with them. If that is so here, this compiles the six in `folder`, and gives the object file
@@ -13,4 +13,4 @@ namespace pack {
 std::optional<fs::path> fill_elfutils_gap(const std::string& compiler,
                                           const std::string& link_flags, const fs::path& folder);
 
-}  // namespace pack
+}  // namespace pack::tools

@@ -1,9 +1,9 @@
 #include "tools/perf.h"
 
-#include "archive/file_kind.h"
 #include "base/error.h"
+#include "formats/archive/file_kind.h"
 
-namespace pack {
+namespace pack::tools {
 
 std::optional<std::string> why_not_perf(const Bytes& file) {
   const std::optional<ElfFile> elf = ElfFile::open(file);
@@ -60,4 +60,4 @@ std::string perf_version(const ElfFile& perf) {
   return version;
 }
 
-}  // namespace pack
+}  // namespace pack::tools

@@ -5,11 +5,11 @@
 
 #include "base/arch.h"
 #include "base/bytes.h"
-#include "elf/elf_file.h"
+#include "formats/elf/elf_file.h"
 
 // What a perf binary is, judged by reading it. It may be of another architecture, so it is not run.
 
-namespace pack {
+namespace pack::tools {
 
 constexpr const char* kPerfPath = "/usr/bin/perf";
 constexpr const char* kTracePath = "/usr/bin/trace";
@@ -32,4 +32,4 @@ PerfFeatures perf_features(const Bytes& file);
 // Empty for a perf that is stripped of its names.
 std::string perf_version(const ElfFile& perf);
 
-}  // namespace pack
+}  // namespace pack::tools

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "archive/extract.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/parallel.h"
-#include "image/layering.h"
-#include "sources/host_root.h"
+#include "fetch/host_root.h"
+#include "formats/archive/extract.h"
+#include "formats/image/layering.h"
 #include "tools/elfutils_gap.h"
 #include "tools/perf.h"
 
-namespace pack {
+namespace pack::tools {
 namespace {
 
 // Change it when the steps below give another binary from the same source and options.
@@ -56,14 +56,14 @@ void require_toolchain(Arch arch) {
 }
 
 // The host's -dev packages serve its own architecture; for another, apt fetches them.
-void unpack_libraries(Arch arch, SourceContext& context, const Origin& origin,
+void unpack_libraries(Arch arch, fetch::SourceContext& context, const Origin& origin,
                       const fs::path& into) {
-  Sources sources(context, arch);
+  fetch::Sources sources(context, arch);
   Tree merged;
   for (const char* package : {"libelf-dev", "libdw-dev", "zlib1g-dev", "liblzma-dev", "libbz2-dev",
                               "libzstd-dev", "libtraceevent-dev"}) {
-    const Root root = sources.root(Source::parse(fmt::format("apt:{}", package), origin));
-    lay_tree(merged, ImagePath(), read_all(*root, ImagePath()), {});
+    const Root root = sources.root(fetch::Source::parse(fmt::format("apt:{}", package), origin));
+    lay_tree(merged, ImagePath(), fetch::read_all(*root, ImagePath()), {});
   }
   extract_tree(merged, into, 0);
 }
@@ -105,7 +105,7 @@ Tree needed_source(const FileSystem& root, const std::string& name) {
     const Walk at = root.walk(fmt::format("{}/{}", top, part));
     if (!at.found()) continue;
     if (at.type == EntryType::dir) {
-      lay_tree(needed, ImagePath(part), read_all(root, at.path), {});
+      lay_tree(needed, ImagePath(part), fetch::read_all(root, at.path), {});
     } else {
       lay(needed, ImagePath(part), root.load(at.path));
     }
@@ -141,7 +141,7 @@ Tree needed_source(const FileSystem& root, const std::string& name) {
        first_error, log.native());
 }
 
-Bytes compile(const Source& source, Arch arch, Sources& sources) {
+Bytes compile(const fetch::Source& source, Arch arch, fetch::Sources& sources) {
   require_toolchain(arch);
   const TempDir work;
   if (work.path().native().find_first_of(" \t\n'\"$#:;&|()<>*?`\\") != std::string::npos) {
@@ -225,7 +225,7 @@ std::optional<BuiltPerf> find_built(const Cache& cache, const std::string& key) 
   if (!binary) return std::nullopt;
   BuiltPerf perf{*binary, record["from"].text(), {}};
   for (const Json& remote : record["remotes"].items()) {
-    perf.remotes.push_back(remote_from_json(remote));
+    perf.remotes.push_back(fetch::remote_from_json(remote));
   }
   return perf;
 }
@@ -233,7 +233,7 @@ std::optional<BuiltPerf> find_built(const Cache& cache, const std::string& key) 
 void remember(const BuiltPerf& perf, Arch arch, const std::string& recipe, const Cache& cache) {
   const std::string hash = cache.store_content(perf.binary);
   Json remotes = Json::array();
-  for (const Remote& remote : perf.remotes) remotes.push(to_json(remote));
+  for (const fetch::Remote& remote : perf.remotes) remotes.push(fetch::to_json(remote));
   const Bytes record(
       Json::object({{"sha256", hash}, {"from", perf.from}, {"remotes", remotes}}).dump());
   for (const std::string& what : {recipe, "binary " + hash, std::string("latest")}) {
@@ -250,13 +250,13 @@ std::string hash_of_tree(const Tree& needed) {
 
 }  // namespace
 
-BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context,
-                     const AptSettings& apt) {
+BuiltPerf build_perf(const fetch::Source& requested, Arch arch, fetch::SourceContext& context,
+                     const fetch::AptSettings& apt) {
   // Its own record of inputs: a build that finds perf in the cache must report the same ones.
-  SourceContext own{context.cache, Inputs("."), context.lock, context.offline};
-  Sources sources(own, host_arch(), apt);
-  const Source source = sources.follow_metapackage(requested, "linux-source-");
-  const bool is_tree = source.kind == Source::Kind::path && is_dir(source.location);
+  fetch::SourceContext own{context.cache, fetch::Inputs("."), context.lock, context.offline};
+  fetch::Sources sources(own, host_arch(), apt);
+  const fetch::Source source = sources.follow_metapackage(requested, "linux-source-");
+  const bool is_tree = source.kind == fetch::Source::Kind::path && is_dir(source.location);
   const std::string source_hash =
       is_tree ? hash_of_tree(needed_source(*sources.root(source), source.str()))
               : sha256(sources.raw(source));
@@ -267,8 +267,8 @@ BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context,
       lock_exclusively(context.cache.folder("perf-" + to_string(arch)), "building perf");
   std::optional<BuiltPerf> perf = find_built(context.cache, key_for(arch, recipe));
   if (!perf) {
-    const std::vector<Remote>& remotes = own.inputs.remotes();
-    const std::string from = source.kind == Source::Kind::apt
+    const std::vector<fetch::Remote>& remotes = own.inputs.remotes();
+    const std::string from = source.kind == fetch::Source::Kind::apt
                                  ? remotes.back().package + " " + remotes.back().version
                                  : fs::path(source.location).filename().native();
     const Bytes binary = compile(source, arch, sources);
@@ -283,4 +283,4 @@ std::optional<BuiltPerf> cached_perf(const Cache& cache, Arch arch, const std::s
   return find_built(cache, key_for(arch, hash.empty() ? "latest" : "binary " + hash));
 }
 
-}  // namespace pack
+}  // namespace pack::tools

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "sources/sources.h"
+#include "fetch/sources.h"
 
-namespace pack {
+namespace pack::tools {
 
 constexpr const char* kDefaultPerfSource = "apt:linux-source";
 
@@ -15,16 +15,16 @@ struct BuiltPerf {
   // The source, in words.
   std::string from;
   // The packages that went into it.
-  std::vector<Remote> remotes;
+  std::vector<fetch::Remote> remotes;
 };
 
 // Builds a static perf from a kernel tree, a tarball or a source package, checks that nothing was
 // silently left out, and caches it. A source that was built before is not built again.
 // `apt` is for the source alone: the libraries must suit the host's compiler.
-BuiltPerf build_perf(const Source& requested, Arch arch, SourceContext& context,
-                     const AptSettings& apt = {});
+BuiltPerf build_perf(const fetch::Source& requested, Arch arch, fetch::SourceContext& context,
+                     const fetch::AptSettings& apt = {});
 
 // The perf that was last built for this architecture, or with `hash`, exactly that one.
 std::optional<BuiltPerf> cached_perf(const Cache& cache, Arch arch, const std::string& hash = "");
 
-}  // namespace pack
+}  // namespace pack::tools

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/process.h"
-#include "elf/search_paths.h"
+#include "formats/elf/search_paths.h"
 
-namespace pack {
+namespace pack::tools {
 
 std::optional<std::string> library_clash(const ImagePath& program, const LoadResult& result,
                                          Loader& loader) {
@@ -61,4 +61,4 @@ Bytes bind_to_directory(const ElfFile& program, const ImagePath& directory,
   return read_file(file);
 }
 
-}  // namespace pack
+}  // namespace pack::tools

@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "elf/loader.h"
+#include "formats/elf/loader.h"
 
 // A tool shares the image's libraries where that works. Where it does not, it gets a loader and
 // libraries of its own, in a directory that no other program searches.
 
-namespace pack {
+namespace pack::tools {
 
 constexpr const char* kPrivateLibraries = "/usr/lib/pack";
 
@@ -27,4 +27,4 @@ std::optional<std::string> glibc_clash(const Bytes& its_libc, const LoadResult& 
 Bytes bind_to_directory(const ElfFile& program, const ImagePath& directory,
                         const Strings& preloaded);
 
-}  // namespace pack
+}  // namespace pack::tools

@@ -1,12 +1,12 @@
-#include "build/guest_recording.h"
+#include "verify/guest_recording.h"
 
 #include "base/log.h"
 #include "base/process.h"
-#include "report/report.h"
+#include "profile/model/report.h"
 #include "tools/perf.h"
 #include "vm/igvm_boot.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 // For the boot, and for perf to finish its file.
@@ -43,10 +43,10 @@ std::string shown_name(const OpenedImage& image) {
   return image.record ? image.directory.native() : image.name;
 }
 
-BootKernel kernel_to_boot(const OpenedImage& image, const std::string& named) {
+vm::BootKernel kernel_to_boot(const OpenedImage& image, const std::string& named) {
   if (named.empty() && image.igvm) {
     const LoadedGuest& guest = *image.guests[0];
-    return BootKernel::of(guest.read_kernel(image.igvm->arch()), guest.entry_offset());
+    return vm::BootKernel::of(guest.read_kernel(image.igvm->arch()), guest.entry_offset());
   }
   if (named.empty() && !image.record) {
     fail(
@@ -62,14 +62,14 @@ BootKernel kernel_to_boot(const OpenedImage& image, const std::string& named) {
          shown_name(image));
   }
   const fs::path file = named.empty() ? image.directory / kKernelName : fs::path(named);
-  return BootKernel::of(KernelImage::read(read_file(file), file));
+  return vm::BootKernel::of(KernelImage::read(read_file(file), file));
 }
 
-GuestRun plan_run(const OpenedImage& image, const Tree& tree,
-                  const GuestRecordingOptions& options) {
-  GuestRun run;
+vm::GuestRun plan_run(const OpenedImage& image, const Tree& tree,
+                      const GuestRecordingOptions& options) {
+  vm::GuestRun run;
   run.kernel = kernel_to_boot(image, options.kernel);
-  const std::optional<Bytes> perf = tree.read(kPerfPath);
+  const std::optional<Bytes> perf = tree.read(tools::kPerfPath);
   if (!perf) {
     fail("no-perf", "{} has no perf to record with\n  build it with --with-perf-tools",
          shown_name(image));
@@ -82,9 +82,9 @@ GuestRun plan_run(const OpenedImage& image, const Tree& tree,
   }
   require_in_image(tree, options.command[0]);
 
-  if (image.igvm) boot_like(*image.guests[0], run);
+  if (image.igvm) vm::boot_like(*image.guests[0], run);
   run.initrd = image.bytes;
-  run.memory = options.memory.value_or(memory_to_boot(image.bytes, tree) + kRoomToRecord);
+  run.memory = options.memory.value_or(vm::memory_to_boot(image.bytes, tree) + kRoomToRecord);
   run.cpus = options.cpus.value_or(run.cpus);
   run.command = recorder_command(options);
   run.command_seconds = options.timeout_seconds;
@@ -94,11 +94,11 @@ GuestRun plan_run(const OpenedImage& image, const Tree& tree,
   return run;
 }
 
-void save(const GuestResult& guest, const fs::path& recording) {
+void save(const vm::GuestResult& guest, const fs::path& recording) {
   for (const auto& [path, data] : guest.files) {
     const fs::path folder = path.starts_with(GUEST_RECORDING)
                                 ? recording.parent_path()
-                                : fs::path(recording.native() + kJitFolderEnding);
+                                : fs::path(recording.native() + profile::kJitFolderEnding);
     write_file(folder / fs::path(path).filename(), data);
   }
 }
@@ -107,11 +107,11 @@ void save(const GuestResult& guest, const fs::path& recording) {
 
 CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
                            const GuestRecordingOptions& options, const fs::path& recording) {
-  const GuestRun run = plan_run(image, tree, options);
+  const vm::GuestRun run = plan_run(image, tree, options);
   std::vector<IgvmGuest> guests = image.planned_guests();
   for (const LoadedGuest* guest : image.guests) guests.push_back(*guest);
-  note("booting", "booting {} in QEMU\n{}", shown_name(image), what_was_not_run(guests, run));
-  const GuestResult guest = run_guest(run);
+  note("booting", "booting {} in QEMU\n{}", shown_name(image), vm::what_was_not_run(guests, run));
+  const vm::GuestResult guest = vm::run_guest(run);
   std::ranges::for_each(guest.shortfalls, log_diagnostic);
   const std::string more_memory = fmt::format(
       "it had {} for itself and the recording; --memory gives it more", human_size(run.memory));
@@ -143,4 +143,4 @@ CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
   return {guest.status, guest.command_timed_out};
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -6,9 +6,9 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "build/opened_image.h"
+#include "verify/opened_image.h"
 
-namespace pack {
+namespace pack::verify {
 
 struct GuestRecordingOptions {
   Strings command;
@@ -36,4 +36,4 @@ struct CommandEnd {
 CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
                            const GuestRecordingOptions& options, const fs::path& recording);
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -1,11 +1,11 @@
-#include "build/opened_image.h"
+#include "verify/opened_image.h"
 
 #include <algorithm>
 
 #include "base/log.h"
-#include "igvm/plan.h"
+#include "formats/igvm/plan.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 OpenedImage open_build_directory(const fs::path& path) {
@@ -77,4 +77,4 @@ std::vector<IgvmGuest> OpenedImage::planned_guests() const {
   return is_unasked ? std::vector<IgvmGuest>() : planned;
 }
 
-}  // namespace pack
+}  // namespace pack::verify

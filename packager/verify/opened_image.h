@@ -3,11 +3,11 @@
 #include <memory>
 #include <optional>
 
-#include "archive/initrd.h"
-#include "build/record.h"
-#include "igvm/file.h"
+#include "formats/archive/initrd.h"
+#include "formats/igvm/file.h"
+#include "verify/record.h"
 
-namespace pack {
+namespace pack::verify {
 
 // An IMAGE argument: an initrd made by any tool, a build directory, an IGVM file or a firmware DLL.
 struct OpenedImage {
@@ -33,4 +33,4 @@ struct OpenedImage {
   std::vector<IgvmGuest> planned_guests() const;
 };
 
-}  // namespace pack
+}  // namespace pack::verify

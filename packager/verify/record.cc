@@ -1,9 +1,9 @@
-#include "build/record.h"
+#include "verify/record.h"
 
 #include "base/files.h"
 #include "base/hash.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 std::optional<uint64_t> size_from(const Json& json) {
@@ -93,4 +93,4 @@ BuildRecord BuildRecord::read(const fs::path& directory) {
   });
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -4,11 +4,11 @@
 #include <string>
 
 #include "base/json.h"
-#include "checks/checks.h"
+#include "verify/checks/checks.h"
 
 // build.json: what went into a build, and what `verify` needs to know of it.
 
-namespace pack {
+namespace pack::verify {
 
 constexpr const char* kRecordName = "build.json";
 constexpr const char* kKernelName = "kernel";
@@ -42,4 +42,4 @@ struct BuildRecord {
 // The fields that `pack ls --json` and build.json have in common.
 Json entry_to_json(const ImagePath& path, const Entry& entry);
 
-}  // namespace pack
+}  // namespace pack::verify

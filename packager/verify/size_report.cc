@@ -1,11 +1,11 @@
-#include "build/size_report.h"
+#include "verify/size_report.h"
 
 #include <algorithm>
 
 #include "base/parallel.h"
-#include "igvm/memory.h"
+#include "formats/igvm/memory.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 uint64_t quick_compressed_size(const Bytes& data) {
@@ -73,4 +73,4 @@ SizeReport measure(const OpenedImage& image, const Initrd& initrd) {
   return report;
 }
 
-}  // namespace pack
+}  // namespace pack::verify

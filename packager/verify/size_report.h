@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "build/opened_image.h"
+#include "verify/opened_image.h"
 
-namespace pack {
+namespace pack::verify {
 
 struct SizeReport {
   struct Item {
@@ -29,4 +29,4 @@ struct SizeReport {
 
 SizeReport measure(const OpenedImage& image, const Initrd& initrd);
 
-}  // namespace pack
+}  // namespace pack::verify

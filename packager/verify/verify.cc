@@ -1,6 +1,6 @@
-#include "build/verify.h"
+#include "verify/verify.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 // Gathers what is known, from the weakest source to the strongest: the build's record, the
@@ -32,7 +32,8 @@ class Verifier {
       // usage.
       const bool lost =
           options_.bundle.empty() && !is_file(subject_.bundle_directory / "bundle.json");
-      subject_.bundle = &bundle_.emplace(lost ? Bundle() : Bundle::open(subject_.bundle_directory));
+      subject_.bundle = &bundle_.emplace(lost ? symbols::Bundle()
+                                              : symbols::Bundle::open(subject_.bundle_directory));
     }
     return run_checks(subject_);
   }
@@ -111,7 +112,7 @@ class Verifier {
   fs::path config_file_;
   std::optional<Kernel> kernel_;
   std::optional<Kernel> replaced_kernel_;
-  std::optional<Bundle> bundle_;
+  std::optional<symbols::Bundle> bundle_;
 };
 
 // The flags describe the image that the user built, which is OpenHCL's. Its inner guest ships all
@@ -156,4 +157,4 @@ std::vector<CheckResult> verify(const std::vector<OpenedImage>& images,
   return merged;
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "build/opened_image.h"
-#include "checks/checks.h"
+#include "verify/checks/checks.h"
+#include "verify/opened_image.h"
 
-namespace pack {
+namespace pack::verify {
 
 // What is given here wins over what a build directory records.
 struct VerifyOptions {
@@ -28,4 +28,4 @@ struct VerifyOptions {
 std::vector<CheckResult> verify(const std::vector<OpenedImage>& images,
                                 const VerifyOptions& options);
 
-}  // namespace pack
+}  // namespace pack::verify

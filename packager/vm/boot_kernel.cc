@@ -2,10 +2,10 @@
 
 #include "base/error.h"
 #include "base/shipped.h"
-#include "elf/elf_file.h"
-#include "kernel/placement.h"
+#include "formats/elf/elf_file.h"
+#include "formats/kernel/placement.h"
 
-namespace pack {
+namespace pack::vm {
 namespace {
 
 // An x86_64 kernel runs at any multiple of 2 MiB, wherever it was linked. The usual place spares
@@ -68,4 +68,4 @@ Bytes shipped_program(Arch arch, const std::string& name) {
        to_string(arch), names_of(arch).triplet);
 }
 
-}  // namespace pack
+}  // namespace pack::vm

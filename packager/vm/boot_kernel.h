@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "kernel/image.h"
+#include "formats/kernel/image.h"
 
-namespace pack {
+namespace pack::vm {
 
 // A kernel on its way to QEMU, whose -kernel takes only a bzImage or a flat Image.
 struct BootKernel {
@@ -20,7 +20,7 @@ struct BootKernel {
   Bytes for_qemu(uint64_t memory, uint64_t initrd_size) const;
 };
 
-// One of the programs that are built from packager/guest.
+// One of the programs that are built from packager/vm/guest.
 Bytes shipped_program(Arch arch, const std::string& name);
 
-}  // namespace pack
+}  // namespace pack::vm

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::vm {
 
 GuestMemory::GuestMemory(uint64_t size) : file_(memfd_create("guest-memory", MFD_CLOEXEC)) {
   size = align_up(size, 2 * kMiB);
@@ -23,4 +23,4 @@ void GuestMemory::for_each_page(const std::function<void(std::string_view)>& vis
   }
 }
 
-}  // namespace pack
+}  // namespace pack::vm

@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 
-namespace pack {
+namespace pack::vm {
 
 // A guest's RAM, which QEMU maps and we can read while it runs.
 class GuestMemory {
@@ -24,4 +24,4 @@ class GuestMemory {
   Bytes pages_;
 };
 
-}  // namespace pack
+}  // namespace pack::vm

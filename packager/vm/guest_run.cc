@@ -4,15 +4,15 @@
 
 #include <random>
 
-#include "archive/writer.h"
 #include "base/log.h"
 #include "base/process.h"
-#include "image/layering.h"
+#include "formats/archive/writer.h"
+#include "formats/image/layering.h"
 #include "vm/own_command_line.h"
 #include "vm/qemu.h"
 #include "vm/result_pages.h"
 
-namespace pack {
+namespace pack::vm {
 namespace {
 
 constexpr size_t kKeptOutput = 64 * kKiB;
@@ -178,4 +178,4 @@ GuestResult run_guest(const GuestRun& run) {
   return result;
 }
 
-}  // namespace pack
+}  // namespace pack::vm

@@ -7,11 +7,11 @@
 
 #include "base/arch.h"
 #include "base/text.h"
-#include "guest/protocol.h"
-#include "image/tree.h"
+#include "formats/image/tree.h"
 #include "vm/boot_kernel.h"
+#include "vm/guest/protocol.h"
 
-namespace pack {
+namespace pack::vm {
 
 // A command that runs after the main one. It is killed if it takes half of the guest's time.
 struct Trial {
@@ -86,4 +86,4 @@ uint32_t guest_checksum(const Bytes& data);
 // The static program that is the recorder, the probe and the init of a test boot.
 Bytes guest_program(Arch arch);
 
-}  // namespace pack
+}  // namespace pack::vm

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <thread>
 
-namespace pack {
+namespace pack::vm {
 
 #ifdef __x86_64__
 namespace {
@@ -45,4 +45,4 @@ std::optional<uint64_t> host_tsc_khz() {
 }
 #endif
 
-}  // namespace pack
+}  // namespace pack::vm

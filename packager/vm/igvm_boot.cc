@@ -4,7 +4,7 @@
 
 #include "vm/own_command_line.h"
 
-namespace pack {
+namespace pack::vm {
 
 void boot_like(const IgvmGuest& guest, GuestRun& run) {
   constexpr unsigned kMostInQemu = 255;
@@ -36,4 +36,4 @@ std::string what_was_not_run(const std::vector<IgvmGuest>& guests, const GuestRu
   return text;
 }
 
-}  // namespace pack
+}  // namespace pack::vm

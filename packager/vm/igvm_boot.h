@@ -2,13 +2,13 @@
 
 #include <vector>
 
-#include "igvm/guest.h"
+#include "formats/igvm/guest.h"
 #include "vm/guest_run.h"
 
 // No QEMU in Debian reads IGVM, so a test boot starts the kernel and the initrd of such a file by
 // themselves.
 
-namespace pack {
+namespace pack::vm {
 
 // Gives the boot the guest's command line and processors.
 void boot_like(const IgvmGuest& guest, GuestRun& run);
@@ -17,4 +17,4 @@ void boot_like(const IgvmGuest& guest, GuestRun& run);
 // are those that the image is for; there may be none.
 std::string what_was_not_run(const std::vector<IgvmGuest>& guests, const GuestRun& run);
 
-}  // namespace pack
+}  // namespace pack::vm

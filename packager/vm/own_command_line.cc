@@ -1,8 +1,8 @@
 #include "vm/own_command_line.h"
 
-#include "kernel/command_line.h"
+#include "formats/kernel/command_line.h"
 
-namespace pack {
+namespace pack::vm {
 namespace {
 
 // A kernel takes 2,047 bytes, and a test boot's own parameters come first.
@@ -30,4 +30,4 @@ OwnCommandLine::OwnCommandLine(const std::string& line) {
   }
 }
 
-}  // namespace pack
+}  // namespace pack::vm

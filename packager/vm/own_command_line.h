@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace pack {
+namespace pack::vm {
 
 // An image's own kernel command line, divided into what a test boot can use and what it cannot.
 struct OwnCommandLine {
@@ -14,4 +14,4 @@ struct OwnCommandLine {
   Strings left_out;
 };
 
-}  // namespace pack
+}  // namespace pack::vm

@@ -7,7 +7,7 @@
 #include "base/process.h"
 #include "vm/host_clock.h"
 
-namespace pack {
+namespace pack::vm {
 namespace {
 
 // Under nested virtualisation /dev/kvm can open and then run a hundred times slower than TCG.
@@ -112,4 +112,4 @@ MachineOutcome run_machine(const Machine& machine) {
   return outcome ? *outcome : attempt(machine, false).value_or(MachineOutcome());
 }
 
-}  // namespace pack
+}  // namespace pack::vm

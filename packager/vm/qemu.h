@@ -5,7 +5,7 @@
 #include "base/arch.h"
 #include "vm/guest_memory.h"
 
-namespace pack {
+namespace pack::vm {
 
 struct Machine {
   Arch arch;
@@ -29,4 +29,4 @@ struct MachineOutcome {
 // Runs a guest that has no devices but a serial port, until it reboots or its time is up.
 MachineOutcome run_machine(const Machine& machine);
 
-}  // namespace pack
+}  // namespace pack::vm

@@ -1,8 +1,8 @@
 #include "vm/result_pages.h"
 
-#include "guest/protocol.h"
+#include "vm/guest/protocol.h"
 
-namespace pack {
+namespace pack::vm {
 
 void ResultPages::collect(const GuestMemory& memory) {
   memory.for_each_page([&](std::string_view live) {
@@ -32,4 +32,4 @@ void ResultPages::take(std::string_view data) {
   unfinished_.erase(0, unfinished_.size() - rest.size());
 }
 
-}  // namespace pack
+}  // namespace pack::vm

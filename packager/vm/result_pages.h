@@ -5,7 +5,7 @@
 
 #include "vm/guest_memory.h"
 
-namespace pack {
+namespace pack::vm {
 
 // Reads what the init of a test boot leaves in RAM: named results, each in any number of parts.
 class ResultPages {
@@ -29,4 +29,4 @@ class ResultPages {
   std::string unfinished_;
 };
 
-}  // namespace pack
+}  // namespace pack::vm

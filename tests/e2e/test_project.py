@@ -1,27 +1,41 @@
 """The project's own promises about its structure and its manual."""
 
 import re
+from pathlib import Path
 
 from support import ROOT, pack
 
+PACKAGER = ROOT / "packager"
 
-def test_includes_go_one_way() -> None:
-    layers = re.findall(r"^pack_layer\((\w+)", (ROOT / "packager/CMakeLists.txt").read_text(), re.M)
-    layers.append("cli")
-    for rank, layer in enumerate(layers):
-        for source in (ROOT / "packager" / layer).iterdir():
-            text = source.read_text()
-            if layer == "vm":
-                text = text.replace('#include "guest/protocol.h"', "")
-            used = re.findall(r'^#include "(\w+)/', text, re.M)
-            assert set(used) <= set(layers[:rank + 1]), source
-            prints = re.search(r"[ (:](stdout|stderr|cout|cerr)\b", text)
-            assert layer == "cli" or not prints, source
+
+def declared_uses() -> dict[str, set[str]]:
+    calls = re.findall(r"^pack_group\((\w+)([^)]*)", (PACKAGER / "CMakeLists.txt").read_text(), re.M)
+    return {name: {*rest.partition("USES")[2].partition("LIBRARIES")[0].split()}
+            for name, rest in calls}
+
+
+def sources(group: str = "") -> dict[Path, str]:
+    return {path: path.read_text() for path in (PACKAGER / group).rglob("*")
+            if path.suffix in (".cc", ".h") and "guest" not in path.relative_to(PACKAGER).parts}
+
+
+def test_each_group_includes_the_groups_that_it_names_and_no_others() -> None:
+    uses = declared_uses()
+    assert {*uses, "cmake", "static"} == {path.name for path in PACKAGER.iterdir() if path.is_dir()}
+    for group, named in uses.items():
+        used = set()
+        for source, text in sources(group).items():
+            included = {*re.findall(r'^#include "(\w+)/', text, re.M)} - {group}
+            assert included <= named, source
+            used |= included | {*re.findall(r"\b(\w+)::", text)} & {*uses} - {group}
+            assert re.search(rf"^namespace pack::(inline )?{group} {{", text, re.M), source
+            assert group == "cli" or not re.search(r"[ (:](stdout|stderr|cout|cerr)\b", text), source
+        assert used == named, group
 
 
 def test_no_two_headers_define_one_type() -> None:
     """Neither the compiler nor the linker says so, but one would get the other's destructor."""
-    names = [name for header in (ROOT / "packager").rglob("*.h") for name in
+    names = [name for header in PACKAGER.rglob("*.h") for name in
              re.findall(r"^(?:struct|class|enum class) (\w+)[^;\n]*{", header.read_text(), re.M)]
     assert len(names) > 100
     assert sorted({name for name in names if names.count(name) > 1}) == []
@@ -42,3 +56,15 @@ def test_every_flag_is_in_the_manual() -> None:
         for short, long in re.findall(r"^  (?:(-\w),)?(--[\w-]+)", text, re.M):
             documented = f"`{short or long}" in manual or f" {long} " in manual
             assert documented or long == "--help", (command, long)
+
+
+def diagnostic_ids() -> set[str]:
+    text = "".join(sources().values())
+    calls = r"(?:(?<![\w.>])(?:fail|warn|note)(?:_at)?|add_error|DiagnosticId)\("
+    return {*re.findall(calls + r'[^;]*?"([a-z-]+[a-z])"[,)]', text),
+            *re.findall(r'{"([a-z-]+)",\s+Severity::', text)}
+
+
+def test_the_manual_lists_the_ids_of_diagnostics() -> None:
+    listed = (ROOT / "docs/diagnostics.md").read_text().partition("| Subject")[2]
+    assert {*re.findall(r"`([\w-]+)`", listed)} == diagnostic_ids()

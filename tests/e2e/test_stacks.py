@@ -9,7 +9,7 @@ import pytest
 from support import (ROOT, build, build_id, cc, listing, pack, parse_json, perf_stacks, read,
                      record, run, run_in_guest, sections, verify, write)
 
-GUEST = ROOT / "packager/guest"
+GUEST = ROOT / "packager/vm/guest"
 WORKLOAD = (GUEST / "demo/workload.c").read_text().replace("../alarm.h", str(GUEST / "alarm.h"))
 CHAIN = ["main", "serve", "handle_request"]
 

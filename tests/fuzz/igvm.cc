@@ -1,6 +1,6 @@
 #include "base/hash.h"
+#include "formats/igvm/file.h"
 #include "fuzz.h"
-#include "igvm/file.h"
 
 namespace pack {
 namespace {

@@ -1,7 +1,7 @@
-#include "archive/initrd.h"
+#include "formats/archive/initrd.h"
 
-#include "archive/writer.h"
 #include "base/parallel.h"
+#include "formats/archive/writer.h"
 #include "fuzz.h"
 
 void pack::fuzz(const Bytes& input) {

@@ -1,4 +1,4 @@
-#include "kernel/kallsyms.h"
+#include "formats/kernel/kallsyms.h"
 
 #include "fuzz.h"
 

@@ -1,6 +1,6 @@
 #include "fuzz.h"
-#include "kernel/capabilities.h"
-#include "kernel/fragment.h"
+#include "kconfig/capabilities.h"
+#include "kconfig/fragment.h"
 
 void pack::fuzz(const Bytes& input) {
   const KernelConfig config = KernelConfig::parse(input, "config");
@@ -8,8 +8,8 @@ void pack::fuzz(const Bytes& input) {
   require(again.text() == config.text(), "the text of a config reads back as itself");
   config.value("LOCALVERSION");
   for (const char* capability : {"sampling", "kernel-stacks", "syscall-tracing", "debug-info"}) {
-    require(judge(config, capability).support == judge(again, capability).support,
+    require(kconfig::judge(config, capability).support == kconfig::judge(again, capability).support,
             "the text of a config is judged as the config is");
-    plan_fragment(config, {capability});
+    kconfig::plan_fragment(config, {capability});
   }
 }

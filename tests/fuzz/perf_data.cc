@@ -1,6 +1,6 @@
 #include "base/parallel.h"
+#include "formats/perfdata/recording.h"
 #include "fuzz.h"
-#include "perfdata/recording.h"
 
 void pack::fuzz(const Bytes& input) {
   set_jobs(1);

@@ -1,12 +1,13 @@
-#include "manifest/rootfs_config.h"
+#include "assemble/manifest/rootfs_config.h"
 
+#include "formats/image/layering.h"
 #include "fuzz.h"
-#include "image/layering.h"
 
 void pack::fuzz(const Bytes& input) {
   const Variables variables({{"A", "x64"}, {"DIR", "some/dir"}, {"EMPTY", ""}}, nullptr);
   Tree tree;
-  for (const RootfsLine& line : parse_rootfs_config(input.view(), "list", variables)) {
+  for (const assemble::RootfsLine& line :
+       assemble::parse_rootfs_config(input.view(), "list", variables)) {
     require(!line.paths.empty(), "a line has a path");
     require(line.entry.mode <= 07777, "a mode has only permission bits");
     require(line.from.has_value() == line.entry.is_file(), "files, and only they, have a source");

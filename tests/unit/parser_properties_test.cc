@@ -5,13 +5,13 @@
 
 #include <random>
 
-#include "archive/initrd.h"
-#include "archive/writer.h"
-#include "image/layering.h"
-#include "kernel/config.h"
-#include "kernel/symbol_table.h"
-#include "manifest/rootfs_config.h"
-#include "symbols/layout.h"
+#include "assemble/manifest/rootfs_config.h"
+#include "formats/archive/initrd.h"
+#include "formats/archive/writer.h"
+#include "formats/image/layering.h"
+#include "formats/kernel/config.h"
+#include "formats/kernel/symbol_table.h"
+#include "symbols/bundle/layout.h"
 
 namespace pack {
 namespace {
@@ -59,7 +59,8 @@ TEST_P(ParserProperty, RootfsList) {
   }
   const auto parse = [&](const Bytes& input) {
     decltype(meant) found;
-    for (const RootfsLine& line : parse_rootfs_config(input.view(), "the-input", variables)) {
+    for (const assemble::RootfsLine& line :
+         assemble::parse_rootfs_config(input.view(), "the-input", variables)) {
       found.emplace_back(line.paths.at(0).str(), line.entry.mode, line.entry.uid);
     }
     return found;
@@ -102,21 +103,21 @@ TEST_P(ParserProperty, KernelSymbolsInAnyOrder) {
 }
 
 TEST_P(ParserProperty, BundleList) {
-  Listing meant;
+  symbols::Listing meant;
   for (int i = 0; i < 5; ++i) {
-    BundleItem& item = meant[fmt::format("{:040x}", below(UINT32_MAX))];
+    symbols::BundleItem& item = meant[fmt::format("{:040x}", below(UINT32_MAX))];
     item.name = one_of({"/a", "/\xC3\xA9 \"[{", "\\"});
-    item.holds = static_cast<Holds>(below(4));
+    item.holds = static_cast<symbols::Holds>(below(4));
     item.paths = Strings(below(3), item.name);
   }
-  const auto parse = [](const Bytes& input) { return parse_listing(input, "the-input"); };
-  const Listing found = parse(Bytes(listing_text(meant)));
+  const auto parse = [](const Bytes& input) { return symbols::parse_listing(input, "the-input"); };
+  const symbols::Listing found = parse(Bytes(symbols::listing_text(meant)));
   ASSERT_EQ(found.size(), meant.size());
   for (const auto& [key, item] : meant) {
-    const BundleItem& other = found.at(key);
+    const symbols::BundleItem& other = found.at(key);
     EXPECT_TRUE(other.name == item.name && other.holds == item.holds && other.paths == item.paths);
   }
-  EXPECT_GT(damage(listing_text(meant), parse), 0);
+  EXPECT_GT(damage(symbols::listing_text(meant), parse), 0);
 }
 
 TEST_P(ParserProperty, ADamagedInitrdIsStillATree) {

@@ -1,11 +1,11 @@
-#include "manifest/decode.h"
+#include "assemble/manifest/decode.h"
 
 #include <algorithm>
 
 #include "base/files.h"
 #include "base/log.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 struct ContentForm {
@@ -235,9 +235,9 @@ class Decoder {
   }
 
   // The source under `key`, with the `sha256` and `path` that stand beside it.
-  Source source_in(const Node& holder, std::string_view key) const {
+  fetch::Source source_in(const Node& holder, std::string_view key) const {
     const Node& node = holder.at(key);
-    Source source = Source::parse(node.text(), node.origin, variables_);
+    fetch::Source source = fetch::Source::parse(node.text(), node.origin, variables_);
     set_text(source.member, holder, "path");
     set(source.sha256, holder, "sha256", [](std::string_view typed) {
       std::string hash(typed);
@@ -254,18 +254,18 @@ class Decoder {
     return source;
   }
 
-  Source source(const Node& node) const {
+  fetch::Source source(const Node& node) const {
     return node.is_map() ? source_in(node, "from")
-                         : Source::parse(node.text(), node.origin, variables_);
+                         : fetch::Source::parse(node.text(), node.origin, variables_);
   }
 
-  std::optional<Source> optional_source(const Node& parent, std::string_view key) const {
+  std::optional<fetch::Source> optional_source(const Node& parent, std::string_view key) const {
     const Node* node = parent.find(key);
     return node != nullptr ? std::optional(source(*node)) : std::nullopt;
   }
 
-  std::vector<Source> sources(const Node& parent, std::string_view key) const {
-    std::vector<Source> found;
+  std::vector<fetch::Source> sources(const Node& parent, std::string_view key) const {
+    std::vector<fetch::Source> found;
     for (const Node& item : section(parent, key).children) found.push_back(source(item));
     return found;
   }
@@ -341,7 +341,7 @@ class Decoder {
   }
 
   void decode_apt(const Node& apt) {
-    AptSettings& settings = manifest_.apt;
+    fetch::AptSettings& settings = manifest_.apt;
     set_text(settings.suite, apt, "suite");
     set_text(settings.mirror, apt, "mirror");
     if (!settings.mirror.empty() && !contains(settings.mirror, ":")) {
@@ -355,8 +355,8 @@ class Decoder {
     }
   }
 
-  KernelSpec kernel_spec(const Node& kernel) const {
-    KernelSpec spec;
+  fetch::KernelSpec kernel_spec(const Node& kernel) const {
+    fetch::KernelSpec spec;
     spec.origin = kernel.origin;
     if (kernel.find("from") != nullptr) spec.from = source_in(kernel, "from");
     spec.image = optional_source(kernel, "image");
@@ -384,4 +384,4 @@ void decode_manifest(const Node& document, Manifest& manifest) {
   Decoder(manifest).decode(document);
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

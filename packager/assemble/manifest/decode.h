@@ -1,8 +1,8 @@
 #pragma once
 
-#include "manifest/manifest.h"
+#include "assemble/manifest/manifest.h"
 
-namespace pack {
+namespace pack::assemble {
 
 // Checks keys and kinds of value without expanding anything, so that a slip in a feature shows
 // even while the feature is off. Also puts values that have two forms into one, ready for `merge`.
@@ -11,4 +11,4 @@ void validate_manifest(Node& document);
 // Fills in `manifest` from a merged document. `manifest.variables` must be set.
 void decode_manifest(const Node& document, Manifest& manifest);
 
-}  // namespace pack
+}  // namespace pack::assemble

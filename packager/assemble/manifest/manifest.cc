@@ -1,12 +1,12 @@
-#include "manifest/manifest.h"
+#include "assemble/manifest/manifest.h"
 
 #include <algorithm>
 
+#include "assemble/manifest/decode.h"
 #include "base/files.h"
 #include "base/shipped.h"
-#include "manifest/decode.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 constexpr std::string_view kShippedFolder = "manifests/";
@@ -190,4 +190,4 @@ Manifest load_manifest(const std::string& file_or_name, const Strings& features,
   return manifest;
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

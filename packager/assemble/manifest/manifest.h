@@ -6,15 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "archive/codec.h"
 #include "base/arch.h"
-#include "checks/size_limits.h"
-#include "image/entry.h"
-#include "image/image_path.h"
-#include "manifest/variables.h"
-#include "sources/kernel_finder.h"
+#include "fetch/kernel_finder.h"
+#include "formats/archive/codec.h"
+#include "formats/image/entry.h"
+#include "formats/image/image_path.h"
+#include "formats/yaml/variables.h"
+#include "verify/checks/size_limits.h"
 
-namespace pack {
+namespace pack::assemble {
 
 // One item of `contents`.
 struct Content {
@@ -37,8 +37,8 @@ struct Content {
   Kind kind = Kind::file;
   Merge merge = Merge::layering;
   ImagePath path;
-  std::optional<Source> from;
-  std::optional<Source> debug;
+  std::optional<fetch::Source> from;
+  std::optional<fetch::Source> debug;
   // `debug: sibling`: take the .dbg or .debug file beside it, even if nothing proves the pair.
   bool trusts_sibling = false;
   std::optional<std::string> text;
@@ -52,7 +52,7 @@ struct Content {
 
 struct ToolSpec {
   // Nothing for `auto`.
-  std::optional<Source> source;
+  std::optional<fetch::Source> source;
   Origin origin;
 };
 
@@ -64,7 +64,7 @@ enum class IgvmMemory { automatic, fixed };
 struct IgvmSpec {
   IgvmMemory memory = IgvmMemory::automatic;
   std::string igvmfilegen;
-  std::optional<Source> manifest;
+  std::optional<fetch::Source> manifest;
   std::map<std::string, Located> resources;
 };
 
@@ -75,18 +75,18 @@ struct Manifest {
   Arch arch = host_arch();
   Strings features;
   Variables variables;
-  AptSettings apt;
-  std::vector<Source> sysroot;
-  std::optional<KernelSpec> kernel;
+  fetch::AptSettings apt;
+  std::vector<fetch::Source> sysroot;
+  std::optional<fetch::KernelSpec> kernel;
   std::optional<Located> init;
   std::vector<Content> contents;
   std::map<std::string, ToolSpec> tools;
   GuestSymbols guest_symbols = GuestSymbols::none;
   KernelSymbolLevel kernel_symbols = KernelSymbolLevel::names;
   // Build-id directories and debug packages.
-  std::vector<Source> symbol_search;
+  std::vector<fetch::Source> symbol_search;
   Compression compression;
-  SizeLimits limits;
+  verify::SizeLimits limits;
   IgvmSpec igvm;
   // Checks whose failures are only warnings.
   std::vector<Located> allowed_failures;
@@ -108,4 +108,4 @@ Manifest load_manifest(const std::string& file_or_name, const Strings& features 
                        const Definitions& definitions = {});
 Strings shipped_manifests();
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -1,11 +1,11 @@
-#include "manifest/rootfs_config.h"
+#include "assemble/manifest/rootfs_config.h"
 
 #include <algorithm>
 #include <array>
 
 #include "base/log.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 constexpr std::string_view kNameCharacters =
@@ -166,7 +166,7 @@ RootfsLine parse_entry(std::string_view text, const Origin& origin, const Variab
   line.entry.gid = parse_id(fields[form.mode_field + 2]);
   line.entry.origin = origin;
   if (form.type == EntryType::file) {
-    line.from = Source::parse(brace_variables(fields[2], variables), origin, variables);
+    line.from = fetch::Source::parse(brace_variables(fields[2], variables), origin, variables);
     for (size_t i = form.fields; i < fields.size(); ++i) line.paths.emplace_back(field(i));
   }
   return line;
@@ -205,9 +205,9 @@ std::vector<RootfsLine> parse_rootfs_config(std::string_view raw, const std::str
   if (guard_line != 0) {
     constexpr const char* kUnused = "this condition has no entry after it\n  remove it";
     if (!like_script) fail_at({file, guard_line}, "bad-rootfs-list", "{}", kUnused);
-    warn("bad-rootfs-list", "{}:{}: {}", file, guard_line, kUnused);
+    warn_at({file, guard_line}, "bad-rootfs-list", "{}", kUnused);
   }
   return entries;
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "manifest/manifest.h"
+#include "assemble/manifest/manifest.h"
 
-namespace pack {
+namespace pack::assemble {
 
 // One entry of a gen_init_cpio list.
 struct RootfsLine {
@@ -14,7 +14,7 @@ struct RootfsLine {
   std::vector<ImagePath> paths;
   Entry entry;
   // For a file.
-  std::optional<Source> from;
+  std::optional<fetch::Source> from;
 };
 
 // Takes OpenHCL's dialect too: ${VAR}, $VAR, and a `#[cfg(...)]` line that guards the next entry.
@@ -23,4 +23,4 @@ struct RootfsLine {
 std::vector<RootfsLine> parse_rootfs_config(std::string_view raw, const std::string& file,
                                             const Variables& variables, bool like_script = false);
 
-}  // namespace pack
+}  // namespace pack::assemble

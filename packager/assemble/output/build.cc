@@ -1,22 +1,22 @@
-#include "build/build.h"
+#include "assemble/output/build.h"
 
 #include <fcntl.h>
 
 #include <algorithm>
 
-#include "archive/extract.h"
-#include "archive/piece_cache.h"
-#include "archive/writer.h"
+#include "assemble/output/demands.h"
+#include "assemble/output/depfile.h"
+#include "assemble/output/sbom.h"
 #include "base/cache_space.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/output.h"
 #include "base/parallel.h"
-#include "build/demands.h"
-#include "build/depfile.h"
-#include "build/sbom.h"
+#include "formats/archive/extract.h"
+#include "formats/archive/piece_cache.h"
+#include "formats/archive/writer.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 constexpr const char* kSbomName = "sbom.spdx.json";
@@ -49,7 +49,7 @@ class Builder {
     }
 
     Output(options_.output, inputs_.paths())
-        .write({.marker = kRecordName,
+        .write({.marker = verify::kRecordName,
                 .own_paths = [&] { return previous_outputs(options_.output); },
                 .fill = std::bind_front(&Builder::write_outputs, this)});
     return std::move(result_);
@@ -62,7 +62,7 @@ class Builder {
   }
 
   void hide_own_outputs() {
-    SourceContext& context = session_.context();
+    fetch::SourceContext& context = session_.context();
     for (const fs::path& path : {options_.output, options_.depfile, context.lock.path()}) {
       if (path.empty()) continue;
       const fs::path canonical = (fs::weakly_canonical(fs::absolute(path)) / "").parent_path();
@@ -104,7 +104,7 @@ class Builder {
     };
     std::set<std::string> outputs;
     const auto write_bundle = [&] {
-      outputs = add_folder(kBundleName, result_.resolved.bundle.files());
+      outputs = add_folder(verify::kBundleName, result_.resolved.bundle.files());
     };
     parallel_for(2, [&](size_t i) { i == 0 ? write_and_check_image() : write_bundle(); });
     if (result_.ok()) {
@@ -151,31 +151,31 @@ class Builder {
   }
 
   void check(std::optional<uint64_t> image_size) {
-    Subject subject = subject_for(manifest_, result_.resolved, compression_.codec);
+    verify::Subject subject = subject_for(manifest_, result_.resolved, compression_.codec);
     subject.image_size = image_size;
     subject.is_initrd = options_.format == OutputFormat::cpio;
     if (igvm_) subject.igvm_guests = igvm_->guests();
-    result_.checks = run_checks(subject);
+    result_.checks = verify::run_checks(subject);
   }
 
   void write_companions(const fs::path& draft) {
     if (const Kernel* known = kernel()) {
       record_.has_kernel = known->image.has_value();
       record_.has_kernel_config = known->config.has_value();
-      if (known->image) write_file(draft / kKernelName, known->image->file);
-      if (known->config) write_file(draft / kKernelConfigName, known->config->text());
+      if (known->image) write_file(draft / verify::kKernelName, known->image->file);
+      if (known->config) write_file(draft / verify::kKernelConfigName, known->config->text());
     }
 
     if (igvm_) igvm_->write(draft, options_.output, record_.image_file);
   }
 
   void write_records(const fs::path& draft, std::set<std::string> outputs) const {
-    outputs.insert({kRecordName, kSbomName});
+    outputs.insert({verify::kRecordName, kSbomName});
     std::ranges::move(paths_under(draft), std::inserter(outputs, outputs.end()));
     const Strings listed(outputs.begin(), outputs.end());
     parallel_for(2, [&](size_t i) {
       if (i == 0) return write_file(draft / kSbomName, make_sbom(record_, inputs_, time_));
-      write_file(draft / kRecordName,
+      write_file(draft / verify::kRecordName,
                  record_to_json(record_, manifest_, result_.resolved, inputs_, listed).dump());
     });
   }
@@ -204,11 +204,11 @@ class Builder {
   Compression compression_;
   int64_t time_ = source_date_epoch();
   Session session_;
-  Inputs& inputs_;
+  fetch::Inputs& inputs_;
   std::optional<IgvmOutput> igvm_;
   std::optional<PieceCache> pieces_;
   BuildResult result_;
-  BuildRecord& record_ = result_.record;
+  verify::BuildRecord& record_ = result_.record;
 };
 
 }  // namespace
@@ -217,4 +217,4 @@ BuildResult build(const Manifest& manifest, const BuildOptions& options) {
   return Builder(manifest, options).build();
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

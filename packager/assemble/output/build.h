@@ -2,11 +2,11 @@
 
 #include <vector>
 
-#include "build/igvm_output.h"
-#include "build/record_writer.h"
-#include "build/session.h"
+#include "assemble/output/igvm_output.h"
+#include "assemble/output/record_writer.h"
+#include "assemble/output/session.h"
 
-namespace pack {
+namespace pack::assemble {
 
 enum class OutputFormat { cpio, tar, dir };
 
@@ -23,13 +23,13 @@ struct BuildOptions {
 
 struct BuildResult {
   Resolved resolved;
-  BuildRecord record;
-  std::vector<CheckResult> checks;
+  verify::BuildRecord record;
+  std::vector<verify::CheckResult> checks;
 
-  bool ok() const { return all_passed(checks); }
+  bool ok() const { return verify::all_passed(checks); }
 };
 
 // Resolves, writes and checks. If a check fails or anything throws, the output stays as it was.
 BuildResult build(const Manifest& manifest, const BuildOptions& options);
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -1,9 +1,9 @@
-#include "build/depfile.h"
+#include "assemble/output/depfile.h"
 
 #include "base/error.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 std::string escaped(const std::string& path) {
@@ -34,4 +34,4 @@ std::string make_depfile(const std::string& target, const std::set<std::string>&
   return rule + "\n" + empty_rules;
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

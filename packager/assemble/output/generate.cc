@@ -1,9 +1,9 @@
-#include "igvm/generate.h"
+#include "assemble/output/generate.h"
 
 #include "base/process.h"
-#include "igvm/file.h"
+#include "formats/igvm/file.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 constexpr const char* kWritten = "the file that igvmfilegen wrote";
@@ -67,4 +67,4 @@ size_t generate_igvm_file(const fs::path& igvmfilegen, const IgvmPlan& plan,
   return file.platforms().size();
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "igvm/plan.h"
+#include "formats/igvm/plan.h"
 
-namespace pack {
+namespace pack::assemble {
 
 // Fails with the cure if there is none. `program` is a name or a path; empty is the usual name.
 fs::path find_igvmfilegen(const std::string& program);
@@ -13,4 +13,4 @@ size_t generate_igvm_file(const fs::path& igvmfilegen, const IgvmPlan& plan,
                           const IgvmResources& resources, const Bytes& image,
                           const fs::path& output);
 
-}  // namespace pack
+}  // namespace pack::assemble

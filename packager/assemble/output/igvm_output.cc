@@ -1,11 +1,11 @@
-#include "build/igvm_output.h"
+#include "assemble/output/igvm_output.h"
 
+#include "assemble/output/generate.h"
 #include "base/log.h"
-#include "build/record.h"
-#include "igvm/generate.h"
-#include "igvm/start.h"
+#include "formats/igvm/start.h"
+#include "verify/record.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 // What stands in for a boot shim that is not known yet.
@@ -35,11 +35,12 @@ void require_same_kernel(const KernelImage& other, const std::string& name,
 
 // A bare name that is not in the current directory is looked for beside the manifest that it
 // replaces, which is where a checkout keeps its others.
-std::optional<Source> chosen_manifest(const Manifest& manifest, const std::string& override) {
+std::optional<fetch::Source> chosen_manifest(const Manifest& manifest,
+                                             const std::string& override) {
   if (override.empty()) return manifest.igvm.manifest;
   const fs::path beside =
-      fs::path(manifest.igvm.manifest.value_or(Source()).location).parent_path() / override;
-  return Source::parse_argument(
+      fs::path(manifest.igvm.manifest.value_or(fetch::Source()).location).parent_path() / override;
+  return fetch::Source::parse_argument(
       !is_present(override) && is_file(beside) ? beside.native() : override, "--override-manifest");
 }
 
@@ -74,13 +75,13 @@ void explain_no_default(Arch arch, const IgvmOptions& options) {
 }  // namespace
 
 std::optional<IgvmOutput> IgvmOutput::prepare(const Manifest& manifest, const IgvmOptions& options,
-                                              const Resolved& resolved, Sources& sources) {
-  const std::optional<Source> source = chosen_manifest(manifest, options.override_manifest);
+                                              const Resolved& resolved, fetch::Sources& sources) {
+  const std::optional<fetch::Source> source = chosen_manifest(manifest, options.override_manifest);
   if (!source && manifest.arch != Arch::x86_64) {
     explain_no_default(manifest.arch, options);
     return std::nullopt;
   }
-  const std::optional<FoundFile> file =
+  const std::optional<fetch::FoundFile> file =
       source ? std::optional(sources.file(*source)) : std::nullopt;
   IgvmOutput output(file
                         ? IgvmPlan::parse(file->entry.data, file->name, manifest.arch)
@@ -99,7 +100,7 @@ std::optional<IgvmOutput> IgvmOutput::prepare(const Manifest& manifest, const Ig
   load.with_perf_tools = manifest.with_perf_tools();
   if (resolved.kernel) output.kernel_ = &*resolved.kernel;
   if (resolved.kernel && resolved.kernel->image) {
-    output.take_kernel(*resolved.kernel->image, kKernelName);
+    output.take_kernel(*resolved.kernel->image, verify::kKernelName);
   }
   for (const auto& resource : manifest.igvm.resources) {
     blame(resource.second.origin, [&] {
@@ -123,7 +124,8 @@ void IgvmOutput::take_kernel(const KernelImage& image, const fs::path& file) {
   kernel_file_ = unpacked_kernel_.empty() ? file : kUnpackedKernel;
 }
 
-void IgvmOutput::take_resource(const std::string& name, const fs::path& path, Inputs& inputs) {
+void IgvmOutput::take_resource(const std::string& name, const fs::path& path,
+                               fetch::Inputs& inputs) {
   check_igvm_resource(name, path);
   if (has(plan_.image_resources(), name)) {
     fail("igvm-resource", "{} is the image that this build writes\n  leave it out", name);
@@ -243,4 +245,4 @@ void IgvmOutput::write(const fs::path& draft, const fs::path& destination,
   note("igvm-written", "{}: holds the image for {}", name, count_of(platforms, "platform"));
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -3,10 +3,10 @@
 #include <memory>
 #include <optional>
 
-#include "igvm/plan.h"
-#include "resolve/resolve.h"
+#include "assemble/passes/resolve.h"
+#include "formats/igvm/plan.h"
 
-namespace pack {
+namespace pack::assemble {
 
 struct IgvmOptions {
   std::string override_manifest;
@@ -20,7 +20,7 @@ class IgvmOutput {
   // Reads the igvmfilegen manifest and the resources, and says what is missing. Nothing if no
   // manifest is named and the architecture has no default one.
   static std::optional<IgvmOutput> prepare(const Manifest& manifest, const IgvmOptions& options,
-                                           const Resolved& resolved, Sources& sources);
+                                           const Resolved& resolved, fetch::Sources& sources);
 
   void fit_memory(uint64_t image_size);
   // Those that the checks are to judge: none, unless the user asked for IGVM.
@@ -34,7 +34,7 @@ class IgvmOutput {
       : plan_(std::move(plan)), manifest_(&manifest) {}
   bool is_asked_for() const { return is_named_ || !igvmfilegen_.empty(); }
   void take_kernel(const KernelImage& image, const fs::path& file);
-  void take_resource(const std::string& name, const fs::path& path, Inputs& inputs);
+  void take_resource(const std::string& name, const fs::path& path, fetch::Inputs& inputs);
   void report_missing_resources() const;
   void require_start(const Tree& tree) const;
   void advise() const;
@@ -58,4 +58,4 @@ class IgvmOutput {
   fs::path igvmfilegen_;
 };
 
-}  // namespace pack
+}  // namespace pack::assemble

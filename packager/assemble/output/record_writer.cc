@@ -1,15 +1,15 @@
-#include "build/record_writer.h"
+#include "assemble/output/record_writer.h"
 
 #include "base/hash.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 Json optional_size(std::optional<uint64_t> size) {
   return size ? Json(*size) : Json();
 }
 
-Json entries_to_json(const Resolved& resolved, const Inputs& inputs) {
+Json entries_to_json(const Resolved& resolved, const fetch::Inputs& inputs) {
   std::map<std::string, std::string> names;
   const auto place = [&](const Origin& origin) {
     if (origin.line == 0) return origin.file;
@@ -19,7 +19,7 @@ Json entries_to_json(const Resolved& resolved, const Inputs& inputs) {
   };
   Json entries = Json::array();
   for (const auto& [path, entry] : resolved.tree) {
-    Json json = entry_to_json(path, entry);
+    Json json = verify::entry_to_json(path, entry);
     if (entry.is_file()) json.set("sha256", sha256(entry.data));
     json.set("origin", place(entry.origin));
     if (!entry.reason.empty()) json.set("reason", entry.reason);
@@ -34,24 +34,25 @@ Json entries_to_json(const Resolved& resolved, const Inputs& inputs) {
 
 }  // namespace
 
-Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
-                    const Inputs& inputs, const Strings& outputs) {
+Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
+                    const Resolved& resolved, const fetch::Inputs& inputs, const Strings& outputs) {
   Json kernel;
   if (resolved.kernel) {
-    kernel = Json::object({{"image", record.has_kernel ? Json(kKernelName) : Json()},
-                           {"config", record.has_kernel_config ? Json(kKernelConfigName) : Json()},
-                           {"release", resolved.kernel->release},
-                           {"build_id", resolved.kernel->build_id},
-                           {"require", record.required_capabilities}});
+    kernel = Json::object(
+        {{"image", record.has_kernel ? Json(verify::kKernelName) : Json()},
+         {"config", record.has_kernel_config ? Json(verify::kKernelConfigName) : Json()},
+         {"release", resolved.kernel->release},
+         {"build_id", resolved.kernel->build_id},
+         {"require", record.required_capabilities}});
   }
   Json listed_inputs = Json::array();
-  for (const Remote& remote : inputs.remotes()) listed_inputs.push(to_json(remote));
+  for (const fetch::Remote& remote : inputs.remotes()) listed_inputs.push(fetch::to_json(remote));
   for (const auto& [name, data] : inputs.files()) {
     listed_inputs.push(Json::object(
         {{"source", name}, {"size", uint64_t{data.size()}}, {"sha256", sha256(data)}}));
   }
   return Json::object({
-      {"version", BuildRecord::kVersion},
+      {"version", verify::BuildRecord::kVersion},
       {"pack", pack_version()},
       {"name", record.name},
       {"manifest", inputs.name_of(manifest.file)},
@@ -75,7 +76,7 @@ Json record_to_json(const BuildRecord& record, const Manifest& manifest, const R
 }
 
 std::set<std::string> previous_outputs(const fs::path& directory) {
-  const fs::path file = directory / kRecordName;
+  const fs::path file = directory / verify::kRecordName;
   if (!is_file(file)) return {};
   try {
     const Json json = Json::parse(read_file(file).view(), file);
@@ -91,4 +92,4 @@ std::string pack_version() {
   return PACK_VERSION;
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

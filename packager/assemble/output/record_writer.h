@@ -1,16 +1,16 @@
 #pragma once
 
-#include "build/record.h"
-#include "resolve/resolve.h"
+#include "assemble/passes/resolve.h"
+#include "verify/record.h"
 
-namespace pack {
+namespace pack::assemble {
 
-Json record_to_json(const BuildRecord& record, const Manifest& manifest, const Resolved& resolved,
-                    const Inputs& inputs, const Strings& outputs);
+Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
+                    const Resolved& resolved, const fetch::Inputs& inputs, const Strings& outputs);
 
 // What the build that is in `directory` wrote there; nothing if there is none.
 std::set<std::string> previous_outputs(const fs::path& directory);
 
 std::string pack_version();
 
-}  // namespace pack
+}  // namespace pack::assemble

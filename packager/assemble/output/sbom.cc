@@ -1,11 +1,11 @@
-#include "build/sbom.h"
+#include "assemble/output/sbom.h"
 
 #include <array>
 #include <ctime>
 
 #include "base/hash.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 constexpr const char* kImageId = "SPDXRef-Image";
@@ -38,7 +38,7 @@ Json relationship(const char* from, const char* type, const std::string& to) {
       {{"spdxElementId", from}, {"relationshipType", type}, {"relatedSpdxElement", to}});
 }
 
-std::string package_url(const Remote& remote) {
+std::string package_url(const fetch::Remote& remote) {
   const auto escaped = [](const std::string& text) {
     return replace_all(replace_all(text, "+", "%2B"), ":", "%3A");
   };
@@ -55,7 +55,8 @@ std::string timestamp(time_t time) {
 
 }  // namespace
 
-std::string make_sbom(const BuildRecord& record, const Inputs& inputs, int64_t time) {
+std::string make_sbom(const verify::BuildRecord& record, const fetch::Inputs& inputs,
+                      int64_t time) {
   std::vector<Json> sources;
   Sha256 identity;
   Json relationships = list_of(relationship("SPDXRef-DOCUMENT", "DESCRIBES", kImageId));
@@ -64,7 +65,7 @@ std::string make_sbom(const BuildRecord& record, const Inputs& inputs, int64_t t
     relationships.push(relationship(kImageId, "GENERATED_FROM", id));
     return id;
   };
-  for (const Remote& remote : inputs.remotes()) {
+  for (const fetch::Remote& remote : inputs.remotes()) {
     Json json = package(next_id(), remote.package.empty() ? remote.source : remote.package,
                         remote.url.starts_with("http") ? remote.url : kUnknown, remote.sha256);
     if (!remote.package.empty()) {
@@ -102,4 +103,4 @@ std::string make_sbom(const BuildRecord& record, const Inputs& inputs, int64_t t
       .dump();
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

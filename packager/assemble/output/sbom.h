@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "build/record_writer.h"
+#include "assemble/output/record_writer.h"
 
-namespace pack {
+namespace pack::assemble {
 
 // An SPDX 2.3 document: the image, and each package, download and file that it was made from.
-std::string make_sbom(const BuildRecord& record, const Inputs& inputs, int64_t time);
+std::string make_sbom(const verify::BuildRecord& record, const fetch::Inputs& inputs, int64_t time);
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -1,8 +1,8 @@
-#include "build/session.h"
+#include "assemble/output/session.h"
 
 #include "base/shipped.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 bool is_shipped(const Manifest& manifest) {
@@ -13,9 +13,10 @@ bool is_shipped(const Manifest& manifest) {
 
 Session::Session(const Manifest& manifest, const FetchOptions& options)
     : context_{Cache(options.no_cache ? throwaway_cache_.emplace().path() : Cache::default_root()),
-               Inputs(is_shipped(manifest) ? "." : fs::path(manifest.file).parent_path()),
-               LockFile(options.lock_file.empty() ? default_lock_file(manifest) : options.lock_file,
-                        options.locked),
+               fetch::Inputs(is_shipped(manifest) ? "." : fs::path(manifest.file).parent_path()),
+               fetch::LockFile(
+                   options.lock_file.empty() ? default_lock_file(manifest) : options.lock_file,
+                   options.locked),
                options.offline},
       sources_(context_, manifest.arch, manifest.apt) {
   for (const std::string& file : manifest.files) {
@@ -42,4 +43,4 @@ int64_t source_date_epoch() {
   return static_cast<int64_t>(seconds);
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "sources/sources.h"
+#include "fetch/sources.h"
 
-namespace pack {
+namespace pack::assemble {
 
 struct FetchOptions {
   bool offline = false;
@@ -19,13 +19,13 @@ class Session {
  public:
   Session(const Manifest& manifest, const FetchOptions& options);
 
-  SourceContext& context() { return context_; }
-  Sources& sources() { return sources_; }
+  fetch::SourceContext& context() { return context_; }
+  fetch::Sources& sources() { return sources_; }
 
  private:
   std::optional<TempDir> throwaway_cache_;
-  SourceContext context_;
-  Sources sources_;
+  fetch::SourceContext context_;
+  fetch::Sources sources_;
 };
 
 // Empty for a shipped manifest, or one that is not a regular file.
@@ -34,4 +34,4 @@ fs::path default_lock_file(const Manifest& manifest);
 // $SOURCE_DATE_EPOCH, else 0.
 int64_t source_date_epoch();
 
-}  // namespace pack
+}  // namespace pack::assemble

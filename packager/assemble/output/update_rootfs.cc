@@ -1,14 +1,14 @@
-#include "build/update_rootfs.h"
+#include "assemble/output/update_rootfs.h"
 
-#include "archive/writer.h"
+#include "assemble/output/demands.h"
+#include "assemble/output/session.h"
+#include "assemble/passes/rootfs_list.h"
 #include "base/log.h"
 #include "base/output.h"
-#include "build/demands.h"
-#include "build/session.h"
-#include "resolve/rootfs_list.h"
-#include "symbols/store.h"
+#include "formats/archive/writer.h"
+#include "symbols/bundle/store.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 void add_contents(Manifest& manifest, Content::Kind kind, const Strings& paths,
@@ -17,7 +17,7 @@ void add_contents(Manifest& manifest, Content::Kind kind, const Strings& paths,
     Content& content = manifest.contents.emplace_back();
     content.kind = kind;
     content.merge = Content::Merge::kernel;
-    content.from = Source::parse_argument(path, flag);
+    content.from = fetch::Source::parse_argument(path, flag);
     content.origin = {flag + " " + path};
   }
 }
@@ -27,25 +27,25 @@ const char* kernel_file_name(Arch arch) {
 }
 
 // The script never looks at the kernel, and its package may hold modules alone.
-std::optional<KernelSpec> kernel_in_package(const UpdateRootfsOptions& options) {
-  const auto part = [&](const char* name) -> std::optional<Source> {
+std::optional<fetch::KernelSpec> kernel_in_package(const UpdateRootfsOptions& options) {
+  const auto part = [&](const char* name) -> std::optional<fetch::Source> {
     const fs::path path = fs::path(options.package_root) / name;
     if (!is_file(path)) return std::nullopt;
-    return Source::parse_argument(path, "--package-root");
+    return fetch::Source::parse_argument(path, "--package-root");
   };
-  KernelSpec kernel;
+  fetch::KernelSpec kernel;
   kernel.image = part(kernel_file_name(options.arch));
   kernel.config = part("kernel_config");
   if (!kernel.image && !kernel.config) return std::nullopt;
-  kernel.from = Source::parse_argument(options.package_root, "--package-root");
+  kernel.from = fetch::Source::parse_argument(options.package_root, "--package-root");
   return kernel;
 }
 
 // Where no symbols are wanted, the kernel only says what the modules must fit. So its names are
 // not read, and a part that cannot be read is no reason to refuse what the script takes.
-Kernel kernel_to_compare_with(const KernelSpec& spec, Sources& sources) {
+Kernel kernel_to_compare_with(const fetch::KernelSpec& spec, fetch::Sources& sources) {
   Kernel kernel;
-  const auto read = [&](const std::optional<Source>& source, const auto& take) {
+  const auto read = [&](const std::optional<fetch::Source>& source, const auto& take) {
     try {
       if (source) take(sources.raw(*source), source->str());
     } catch (const Error& error) {
@@ -88,7 +88,7 @@ Manifest manifest_for(const UpdateRootfsOptions& options, bool with_perf_tools) 
 
 }  // namespace
 
-std::vector<CheckResult> update_rootfs(const UpdateRootfsOptions& options) {
+std::vector<verify::CheckResult> update_rootfs(const UpdateRootfsOptions& options) {
   Manifest manifest = manifest_for(options, options.with_perf_tools);
   Session session(manifest, {});
   // Adding such a list is how flowey's --with-perf-tools reaches the script.
@@ -105,18 +105,18 @@ std::vector<CheckResult> update_rootfs(const UpdateRootfsOptions& options) {
   if (const auto kernel = manifest.needs_symbols ? std::nullopt : kernel_in_package(options)) {
     resolved.kernel = kernel_to_compare_with(*kernel, session.sources());
   }
-  Subject subject = subject_for(manifest, resolved, Codec::gzip);
+  verify::Subject subject = subject_for(manifest, resolved, Codec::gzip);
   if (!manifest.needs_symbols) subject.bundle = nullptr;
-  std::vector<CheckResult> checks = run_checks(subject);
-  if (!all_passed(checks)) return checks;
+  std::vector<verify::CheckResult> checks = verify::run_checks(subject);
+  if (!verify::all_passed(checks)) return checks;
 
-  const Inputs& inputs = session.context().inputs;
+  const fetch::Inputs& inputs = session.context().inputs;
   Output(options.output, inputs.paths()).write([&](const Sink& sink) {
     write_initrd(resolved.tree, manifest.compression, source_date_epoch(), sink);
-    if (!options.symbols.empty()) write_over(options.symbols, resolved.bundle);
+    if (!options.symbols.empty()) symbols::write_over(options.symbols, resolved.bundle);
     inputs.require_unchanged();
   });
   return checks;
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "checks/checks.h"
+#include "verify/checks/checks.h"
 
-namespace pack {
+namespace pack::assemble {
 
 // The arguments of OpenHCL's update-rootfs.py, and two of our own.
 struct UpdateRootfsOptions {
@@ -24,6 +24,6 @@ struct UpdateRootfsOptions {
 
 // Writes the image unless a check fails. The script checks nothing, so only what would keep
 // OpenHCL from starting, or perf from working, is a failure. The other checks warn.
-std::vector<CheckResult> update_rootfs(const UpdateRootfsOptions& options);
+std::vector<verify::CheckResult> update_rootfs(const UpdateRootfsOptions& options);
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -1,10 +1,10 @@
-#include "archive/file_kind.h"
+#include "assemble/passes/passes.h"
 #include "base/log.h"
-#include "image/layering.h"
-#include "resolve/passes.h"
-#include "sources/host_root.h"
+#include "fetch/host_root.h"
+#include "formats/archive/file_kind.h"
+#include "formats/image/layering.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 using Kind = Content::Kind;
@@ -17,9 +17,9 @@ Entry with_attributes(Entry entry, const Content& content) {
   return entry;
 }
 
-void add_tree(Draft& draft, const Content& content, const Source& from) {
+void add_tree(Draft& draft, const Content& content, const fetch::Source& from) {
   const Root root = draft.sources.root(from);
-  Tree layer = read_all(*root, ImagePath());
+  Tree layer = fetch::read_all(*root, ImagePath());
   for (auto& [path, entry] : layer) {
     entry.uid = content.uid.value_or(entry.uid);
     entry.gid = content.gid.value_or(entry.gid);
@@ -34,14 +34,14 @@ void add_tree(Draft& draft, const Content& content, const Source& from) {
 }
 
 // With no `from`, it is the file that the image has already, or else the sysroot's.
-FoundFile find_program_in_place(Draft& draft, const ImagePath& path) {
+fetch::FoundFile find_program_in_place(Draft& draft, const ImagePath& path) {
   if (const Entry* entry = draft.tree.follow(path.str()); entry != nullptr && entry->is_file()) {
     const Provenance* known = draft.provenance_of(*entry);
-    FoundFile found = known != nullptr ? known->found : FoundFile{{}, path.str()};
+    fetch::FoundFile found = known != nullptr ? known->found : fetch::FoundFile{{}, path.str()};
     found.entry = *entry;
     return found;
   }
-  FoundFile found;
+  fetch::FoundFile found;
   const bool exists = draft.sysroot->search([&](const Root& root) {
     const Walk at = root->walk(path.str());
     if (!at.found() || at.type != EntryType::file) return false;
@@ -64,8 +64,9 @@ Strings usual_places(const ImagePath& path) {
 }
 
 void add_program(Draft& draft, const Content& content) {
-  FoundFile file = content.from ? draft.sources.file(*content.from, usual_places(content.path))
-                                : find_program_in_place(draft, content.path);
+  fetch::FoundFile file = content.from
+                              ? draft.sources.file(*content.from, usual_places(content.path))
+                              : find_program_in_place(draft, content.path);
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
   if (has_elf_magic(file.entry.data) && (!elf || elf->is_truncated())) {
     fail("damaged-elf", "{} is cut short\n  copy or build it again", file.name);
@@ -89,12 +90,12 @@ void add_program(Draft& draft, const Content& content) {
   file.entry = with_attributes(file.entry, content);
 
   // A package knows where its libraries are.
-  std::shared_ptr<Sysroot> libraries = draft.sysroot;
-  if (content.from && content.from->kind == Source::Kind::apt) {
-    std::vector<Source> places = draft.manifest.sysroot;
+  std::shared_ptr<fetch::Sysroot> libraries = draft.sysroot;
+  if (content.from && content.from->kind == fetch::Source::Kind::apt) {
+    std::vector<fetch::Source> places = draft.manifest.sysroot;
     places.push_back(*content.from);
     places.back().member.clear();
-    libraries = std::make_shared<Sysroot>(draft.sources, places);
+    libraries = std::make_shared<fetch::Sysroot>(draft.sources, places);
   }
   const Walk at = draft.tree.walk(content.path.str());
   draft.add_file(!content.from && at.found() ? at.path : content.path,
@@ -102,15 +103,16 @@ void add_program(Draft& draft, const Content& content) {
 }
 
 void add_plain_file(Draft& draft, const Content& content) {
-  FoundFile file =
-      content.from ? draft.sources.file(*content.from)
-                   : FoundFile{Entry::file(Bytes(content.text.value_or(""))), content.path.str()};
+  fetch::FoundFile file =
+      content.from
+          ? draft.sources.file(*content.from)
+          : fetch::FoundFile{Entry::file(Bytes(content.text.value_or(""))), content.path.str()};
   file.entry = with_attributes(file.entry, content);
   draft.add_file(content.path, {file, content.debug, nullptr, false, content.trusts_sibling});
 }
 
 void add_content(Draft& draft, const Content& content) {
-  const Source from = content.from.value_or(Source());
+  const fetch::Source from = content.from.value_or(fetch::Source());
   const Walk at = draft.tree.walk(content.path.str(), false);
   if ((content.kind == Kind::file || content.kind == Kind::program) && at.found() &&
       draft.tree.has_children(at.path)) {
@@ -158,4 +160,4 @@ void add_contents(Draft& draft) {
   }
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

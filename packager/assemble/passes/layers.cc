@@ -1,15 +1,15 @@
 // An existing initrd as contents, by either of the two merge rules.
 
-#include "archive/initrd.h"
+#include "assemble/passes/passes.h"
 #include "base/log.h"
-#include "image/layering.h"
-#include "resolve/passes.h"
+#include "formats/archive/initrd.h"
+#include "formats/image/layering.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 // pack writes every header anew, so one that only newer kernels refuse does no harm.
-Tree unpack_whole(const FoundFile& file, Underneath underneath, Content::Merge merge) {
+Tree unpack_whole(const fetch::FoundFile& file, Underneath underneath, Content::Merge merge) {
   Initrd layer = read_initrd(file.entry.data, file.name, keep_all, {}, underneath);
   for (const UnpackProblem& problem : layer.problems) {
     if (problem.kind == UnpackProblem::Kind::stops || problem.kind == UnpackProblem::Kind::drops) {
@@ -26,14 +26,14 @@ Tree unpack_whole(const FoundFile& file, Underneath underneath, Content::Merge m
 }
 
 // A layer may count on the directories of what comes before it.
-void lay_over(Tree& tree, const FoundFile& file, const Content& content) {
+void lay_over(Tree& tree, const fetch::FoundFile& file, const Content& content) {
   lay_tree(tree, ImagePath(),
            unpack_whole(file, {&tree, Underneath::Use::directories}, content.merge),
            content.origin);
 }
 
 // The tree that the kernel makes of `before` with the layer appended to it.
-Tree unpacked_over(const Tree& before, const FoundFile& file, const Origin& origin) {
+Tree unpacked_over(const Tree& before, const fetch::FoundFile& file, const Origin& origin) {
   Tree tree = unpack_whole(file, {&before, Underneath::Use::everything}, Content::Merge::kernel);
   std::map<uint64_t, uint64_t> groups;
   for (auto& [path, entry] : tree) {
@@ -72,8 +72,8 @@ void warn_of_changed_links(const Tree& before, const Tree& after, const Origin& 
 
 }  // namespace
 
-void add_layer(Draft& draft, const Content& content, const Source& from) {
-  const FoundFile file = draft.sources.file(from);
+void add_layer(Draft& draft, const Content& content, const fetch::Source& from) {
+  const fetch::FoundFile file = draft.sources.file(from);
   if (content.merge == Content::Merge::layering) return lay_over(draft.tree, file, content);
   // Appending nothing changes nothing.
   if (file.entry.data.empty()) return;
@@ -95,4 +95,4 @@ void add_layer(Draft& draft, const Content& content, const Source& from) {
   draft.tree = std::move(merged);
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -1,12 +1,12 @@
+#include "assemble/passes/passes.h"
 #include "base/log.h"
-#include "elf/loader.h"
-#include "elf/search_paths.h"
-#include "elf/strip.h"
-#include "image/layering.h"
-#include "resolve/passes.h"
+#include "formats/elf/loader.h"
+#include "formats/elf/search_paths.h"
+#include "formats/elf/strip.h"
+#include "formats/image/layering.h"
 #include "tools/private_libraries.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 // Supplies what the loader misses, from where the loader would find it on the build's side, to
@@ -192,14 +192,15 @@ std::optional<std::string> share_libraries(Draft& draft, const ImagePath& path) 
   LibrarySupplier supplier(draft, path);
   Loader loader(draft.tree, [&](const MissingFile& missing) { return supplier.supply(missing); });
   const LoadResult result = loader.load(path);
-  std::optional<std::string> clash = library_clash(path, result, loader);
+  std::optional<std::string> clash = tools::library_clash(path, result, loader);
   for (const ImagePath& library : result.loaded) {
-    if (clash || before.find(library) != nullptr || !is_part_of_glibc(*loader.elf_at(library)))
+    if (clash || before.find(library) != nullptr ||
+        !tools::is_part_of_glibc(*loader.elf_at(library)))
       continue;
     const Provenance* source = draft.provenance_of(draft.tree.load(library));
     const std::optional<Bytes> its_libc =
         source->found.root->read((source->found.path.parent() / "libc.so.6").str());
-    if (its_libc) clash = glibc_clash(*its_libc, result, loader);
+    if (its_libc) clash = tools::glibc_clash(*its_libc, result, loader);
   }
   if (clash) draft.tree = std::move(before);
   return clash;
@@ -213,12 +214,12 @@ void bring_tool_libraries(Draft& draft, const ImagePath& path) {
   if (!clash) return;
 
   const Tree libraries = own_libraries(draft, path);
-  ImagePath home = ImagePath(kPrivateLibraries) / "lib";
+  ImagePath home = ImagePath(tools::kPrivateLibraries) / "lib";
   Strings preloaded;
   for (const auto& [name, entry] : libraries) {
     const std::optional<Bytes> there = draft.tree.read(home.str() + name.str());
     if (there && there != libraries.read(name.str())) {
-      home = ImagePath(kPrivateLibraries) / path.name() / "lib";
+      home = ImagePath(tools::kPrivateLibraries) / path.name() / "lib";
     }
     const std::optional<ElfFile> elf = ElfFile::open(entry.data);
     if (!elf || elf->linkage().runpath.empty()) continue;
@@ -237,7 +238,7 @@ void bring_tool_libraries(Draft& draft, const ImagePath& path) {
         level == GuestSymbols::none && !tool.keeps_names ? Strip::dwarf_and_names : Strip::dwarf,
         path.str());
   }
-  tool.found.entry.data = bind_to_directory(*program, home, preloaded);
+  tool.found.entry.data = tools::bind_to_directory(*program, home, preloaded);
   draft.add_file(path, tool);
 }
 
@@ -258,4 +259,4 @@ void follow_libraries(Draft& draft) {
   }
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

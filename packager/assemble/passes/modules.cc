@@ -1,12 +1,12 @@
-#include "kernel/modules.h"
+#include "formats/kernel/modules.h"
 
-#include "archive/decoder.h"
+#include "assemble/passes/passes.h"
 #include "base/log.h"
 #include "base/process.h"
-#include "image/layering.h"
-#include "resolve/passes.h"
+#include "formats/archive/decoder.h"
+#include "formats/image/layering.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 constexpr const char* kLoadList = "/etc/modules-load.d/pack.conf";
@@ -61,7 +61,7 @@ bool add_firmware_from(Draft& draft, const Root& root, const std::string& name,
   return false;
 }
 
-void add_firmware(Draft& draft, const Kernel& kernel, const KernelSpec& spec,
+void add_firmware(Draft& draft, const Kernel& kernel, const fetch::KernelSpec& spec,
                   const Module& module) {
   Strings missing;
   for (const std::string& name : module.info.firmware) {
@@ -69,7 +69,8 @@ void add_firmware(Draft& draft, const Kernel& kernel, const KernelSpec& spec,
       return add_firmware_from(draft, root, name, module);
     };
     bool found = draft.tree.read("/lib/firmware/" + name).has_value();
-    for (const Source& source : spec.firmware) found = found || search(draft.sources.root(source));
+    for (const fetch::Source& source : spec.firmware)
+      found = found || search(draft.sources.root(source));
     if (!found && !search(kernel.module_root) && !draft.sysroot->search_named(search)) {
       missing.push_back(name);
     }
@@ -85,7 +86,7 @@ void add_firmware(Draft& draft, const Kernel& kernel, const KernelSpec& spec,
 
 void add_modules(Draft& draft) {
   if (!draft.manifest.kernel || !draft.kernel || draft.manifest.kernel->modules.empty()) return;
-  const KernelSpec& spec = *draft.manifest.kernel;
+  const fetch::KernelSpec& spec = *draft.manifest.kernel;
   const Kernel& kernel = *draft.kernel;
   const Origin& origin = spec.modules[0].origin;
   if (!kernel.module_root) {
@@ -107,8 +108,8 @@ void add_modules(Draft& draft) {
                                  : all / fmt::format("{:0{}}", i, modules.size() > 1000 ? 5 : 3) /
                                        ImagePath(module.path).name();
       // Its debug file may lie near it.
-      FoundFile file{Entry::file(module.data, 0644, module.origin), module.path, kernel.module_root,
-                     kernel.module_directory / module.path};
+      fetch::FoundFile file{Entry::file(module.data, 0644, module.origin), module.path,
+                            kernel.module_root, kernel.module_directory / module.path};
       file.entry.reason = module.reason;
       draft.add_file(path, {file});
       add_firmware(draft, kernel, spec, module);
@@ -121,4 +122,4 @@ void add_modules(Draft& draft) {
   });
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

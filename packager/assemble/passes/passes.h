@@ -3,17 +3,17 @@
 #include <map>
 #include <memory>
 
-#include "resolve/resolve.h"
-#include "sources/sysroot.h"
+#include "assemble/passes/resolve.h"
+#include "fetch/sysroot.h"
 
-namespace pack {
+namespace pack::assemble {
 
 // What the passes need to remember about a file beyond its entry.
 struct Provenance {
-  FoundFile found;
-  std::optional<Source> debug{};
+  fetch::FoundFile found;
+  std::optional<fetch::Source> debug{};
   // Where its libraries come from. Null for a file that does not bring them.
-  std::shared_ptr<Sysroot> libraries{};
+  std::shared_ptr<fetch::Sysroot> libraries{};
   bool is_tool = false;
   bool trusts_sibling = false;
   // It reads its own symbol table, whatever `symbols.guest` says.
@@ -22,7 +22,7 @@ struct Provenance {
 
 // An image in the making.
 struct Draft : Resolved {
-  Draft(const Manifest& resolved_manifest, Sources& all_sources);
+  Draft(const Manifest& resolved_manifest, fetch::Sources& all_sources);
 
   // Lays `file.found.entry` into the tree, and remembers the rest.
   void add_file(const ImagePath& path, Provenance file);
@@ -33,8 +33,8 @@ struct Draft : Resolved {
   bool finds_init_in(const Tree& candidate) const;
 
   const Manifest& manifest;
-  Sources& sources;
-  std::shared_ptr<Sysroot> sysroot;
+  fetch::Sources& sources;
+  std::shared_ptr<fetch::Sysroot> sysroot;
   // The manifest's, and those that a rootfs list names.
   std::map<std::string, ToolSpec> tools = manifest.tools;
 
@@ -45,8 +45,8 @@ struct Draft : Resolved {
 
 void add_contents(Draft& draft);
 // Two kinds of contents, which `add_contents` hands on.
-void add_layer(Draft& draft, const Content& content, const Source& from);
-void add_rootfs_list(Draft& draft, const Content& content, const Source& from);
+void add_layer(Draft& draft, const Content& content, const fetch::Source& from);
+void add_rootfs_list(Draft& draft, const Content& content, const fetch::Source& from);
 // perf is among them; with --with-perf-tools this ends in a working perf or in an error.
 void add_tools(Draft& draft);
 void warn_if_taken(const Draft& draft, const ImagePath& path, const Origin& tool);
@@ -59,4 +59,4 @@ void split_symbols(Draft& draft);
 void add_kernel_symbols(Draft& draft);
 void write_index(Draft& draft);
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -1,18 +1,18 @@
 #include "tools/perf.h"
 
+#include "assemble/passes/passes.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "image/layering.h"
-#include "resolve/passes.h"
+#include "formats/image/layering.h"
 #include "tools/perf_build.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 constexpr const char* kPerfInKernelPackage = "tools/perf/bin/perf";
 
-FoundFile accepted(Draft& draft, FoundFile file) {
-  if (const auto defect = perf_defect(file.entry.data, draft.manifest.arch)) {
+fetch::FoundFile accepted(Draft& draft, fetch::FoundFile file) {
+  if (const auto defect = tools::perf_defect(file.entry.data, draft.manifest.arch)) {
     fail("bad-perf",
          "{} {}\n  a guest needs a static perf of its own architecture: `pack tools build perf` "
          "makes one, "
@@ -23,23 +23,24 @@ FoundFile accepted(Draft& draft, FoundFile file) {
 }
 
 // The lock file pins the binary as well as its source: another compiler gives other bytes.
-FoundFile cached_or_built(Draft& draft, const Source& source, bool any_cached_will_do) {
-  SourceContext& context = draft.sources.context();
+fetch::FoundFile cached_or_built(Draft& draft, const fetch::Source& source,
+                                 bool any_cached_will_do) {
+  fetch::SourceContext& context = draft.sources.context();
   const Arch arch = draft.manifest.arch;
-  Remote pin{.source = "tool:perf", .sha256 = "", .scope = to_string(arch)};
-  const std::optional<Remote> required = context.lock.required(pin.source, pin.scope);
-  std::optional<BuiltPerf> perf;
+  fetch::Remote pin{.source = "tool:perf", .sha256 = "", .scope = to_string(arch)};
+  const std::optional<fetch::Remote> required = context.lock.required(pin.source, pin.scope);
+  std::optional<tools::BuiltPerf> perf;
   if (required || any_cached_will_do) {
-    perf = cached_perf(context.cache, arch, required ? required->sha256 : "");
+    perf = tools::cached_perf(context.cache, arch, required ? required->sha256 : "");
   }
   const bool was_cached = perf.has_value();
   // The default source is that of the host's suite, which its compiler is known to build.
-  const AptSettings apt = any_cached_will_do ? AptSettings() : draft.manifest.apt;
-  if (!perf) perf = build_perf(source, arch, context, apt);
+  const fetch::AptSettings apt = any_cached_will_do ? fetch::AptSettings() : draft.manifest.apt;
+  if (!perf) perf = tools::build_perf(source, arch, context, apt);
 
   pin.sha256 = sha256(perf->binary);
   context.lock.record(pin);
-  for (const Remote& remote : perf->remotes) {
+  for (const fetch::Remote& remote : perf->remotes) {
     context.lock.record(remote);
     context.inputs.add_remote(remote);
   }
@@ -49,8 +50,8 @@ FoundFile cached_or_built(Draft& draft, const Source& source, bool any_cached_wi
   return accepted(draft, {Entry::file(perf->binary), "the perf built from " + perf->from});
 }
 
-bool is_kernel_source(Draft& draft, const Source& source) {
-  if (source.kind == Source::Kind::apt) return source.location.starts_with("linux-source");
+bool is_kernel_source(Draft& draft, const fetch::Source& source) {
+  if (source.kind == fetch::Source::Kind::apt) return source.location.starts_with("linux-source");
   if (!source.member.empty() || !draft.sources.has_members(source)) return false;
   const Root root = draft.sources.root(source);
   const std::string top = top_of(*root, {"tools"}).relative();
@@ -58,8 +59,9 @@ bool is_kernel_source(Draft& draft, const Source& source) {
          !root->walk(kPerfInKernelPackage).found();
 }
 
-FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
-  const auto take = [&](FoundFile file, const std::string& from, const std::string& recorded) {
+fetch::FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
+  const auto take = [&](fetch::FoundFile file, const std::string& from,
+                        const std::string& recorded) {
     file = accepted(draft, std::move(file));
     draft.perf_source = recorded;
     note("perf-source", "perf: from {}", from);
@@ -67,16 +69,17 @@ FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
   };
   if (spec.source) {
     if (is_kernel_source(draft, *spec.source)) return cached_or_built(draft, *spec.source, false);
-    const FoundFile file =
-        draft.sources.file(*spec.source, {kPerfPath, kPerfInKernelPackage, "bin/perf", "perf"});
+    const fetch::FoundFile file = draft.sources.file(
+        *spec.source, {tools::kPerfPath, kPerfInKernelPackage, "bin/perf", "perf"});
     return take(file, fmt::format("{} ({})", file.name, spec.origin.str()), "given as a tool");
   }
-  if (const Entry* entry = draft.tree.follow(kPerfPath); entry != nullptr && entry->is_file()) {
+  if (const Entry* entry = draft.tree.follow(tools::kPerfPath);
+      entry != nullptr && entry->is_file()) {
     const Provenance* known = draft.provenance_of(*entry);
-    FoundFile file = known != nullptr ? known->found : FoundFile{*entry, ""};
-    file.name = fmt::format("{}, which {} puts there,", kPerfPath, entry->origin.str());
+    fetch::FoundFile file = known != nullptr ? known->found : fetch::FoundFile{*entry, ""};
+    file.name = fmt::format("{}, which {} puts there,", tools::kPerfPath, entry->origin.str());
     // One that merely came along with a layer or a package was not chosen by anyone.
-    const std::optional<std::string> defect = perf_defect(entry->data, draft.manifest.arch);
+    const std::optional<std::string> defect = tools::perf_defect(entry->data, draft.manifest.arch);
     if (known != nullptr || !defect) {
       return take(file, "the manifest's contents, " + entry->origin.str(),
                   "the manifest's contents");
@@ -91,10 +94,10 @@ FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
       return take({package->load(at.path), name, package, at.path}, name, "the kernel package");
     }
   }
-  return cached_or_built(draft, Source::parse(kDefaultPerfSource, spec.origin), true);
+  return cached_or_built(draft, fetch::Source::parse(tools::kDefaultPerfSource, spec.origin), true);
 }
 
-void add_tool_file(Draft& draft, const char* path, FoundFile file, const Origin& origin) {
+void add_tool_file(Draft& draft, const char* path, fetch::FoundFile file, const Origin& origin) {
   file.entry = Entry::file(file.entry.data, 0755, origin);
   file.entry.reason = "the perf tools";
   draft.add_file(ImagePath(path), {file, std::nullopt, nullptr, true});
@@ -103,31 +106,31 @@ void add_tool_file(Draft& draft, const char* path, FoundFile file, const Origin&
 }  // namespace
 
 void add_perf(Draft& draft, const ToolSpec& spec) {
-  const FoundFile perf = choose_perf(draft, spec);
-  add_tool_file(draft, kPerfPath, perf, spec.origin);
+  const fetch::FoundFile perf = choose_perf(draft, spec);
+  add_tool_file(draft, tools::kPerfPath, perf, spec.origin);
   if (!draft.manifest.with_perf_tools() && !draft.tools.contains("trace")) return;
 
   // Run under the name `trace`, perf is `perf trace`.
-  if (perf_features(perf.entry.data).trace) {
-    const Entry* trace = draft.tree.follow(kTracePath);
-    if (trace != nullptr && perf_defect(trace->data, std::nullopt)) {
-      warn_if_taken(draft, ImagePath(kTracePath), spec.origin);
+  if (tools::perf_features(perf.entry.data).trace) {
+    const Entry* trace = draft.tree.follow(tools::kTracePath);
+    if (trace != nullptr && tools::perf_defect(trace->data, std::nullopt)) {
+      warn_if_taken(draft, ImagePath(tools::kTracePath), spec.origin);
     }
     Entry link = Entry::symlink("perf", spec.origin);
     link.reason = "the perf tools";
-    lay(draft.tree, ImagePath(kTracePath), link);
+    lay(draft.tree, ImagePath(tools::kTracePath), link);
   } else {
     warn("no-trace", "this perf has no `trace`, so {} is left out; it records all the same\n  {}",
-         kTracePath,
+         tools::kTracePath,
          draft.manifest.arch == Arch::riscv64
              ? "perf has no system-call table for riscv64 in 6.1 or 6.12"
              : "build it with libtraceevent, as `pack tools build perf` does");
   }
   if (draft.manifest.with_perf_tools()) {
-    add_tool_file(draft, kRecorderPath,
-                  draft.sources.file(Source::parse("pack:bin/pack-record", spec.origin)),
+    add_tool_file(draft, tools::kRecorderPath,
+                  draft.sources.file(fetch::Source::parse("pack:bin/pack-record", spec.origin)),
                   spec.origin);
   }
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

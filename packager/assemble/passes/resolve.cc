@@ -1,17 +1,17 @@
-#include "resolve/resolve.h"
+#include "assemble/passes/resolve.h"
 
-#include "image/layering.h"
-#include "resolve/passes.h"
-#include "symbols/index.h"
+#include "assemble/passes/passes.h"
+#include "formats/image/layering.h"
+#include "symbols/bundle/index.h"
 
-namespace pack {
+namespace pack::assemble {
 
-Draft::Draft(const Manifest& resolved_manifest, Sources& all_sources)
+Draft::Draft(const Manifest& resolved_manifest, fetch::Sources& all_sources)
     : manifest(resolved_manifest),
       sources(all_sources),
-      sysroot(std::make_shared<Sysroot>(sources, manifest.sysroot.empty()
-                                                     ? std::vector{Source::parse("/", {})}
-                                                     : manifest.sysroot)) {}
+      sysroot(std::make_shared<fetch::Sysroot>(
+          sources, manifest.sysroot.empty() ? std::vector{fetch::Source::parse("/", {})}
+                                            : manifest.sysroot)) {}
 
 void Draft::add_file(const ImagePath& path, Provenance file) {
   Entry& entry = file.found.entry;
@@ -37,15 +37,15 @@ bool Draft::finds_init_in(const Tree& candidate) const {
   return candidate.read(manifest.init ? manifest.init->text : "/init").has_value();
 }
 
-Resolved resolve(const Manifest& manifest, Sources& sources) {
+Resolved resolve(const Manifest& manifest, fetch::Sources& sources) {
   Draft draft(manifest, sources);
   add_contents(draft);
-  if (manifest.kernel) draft.kernel = load_kernel(*manifest.kernel, sources);
+  if (manifest.kernel) draft.kernel = fetch::load_kernel(*manifest.kernel, sources);
   add_tools(draft);
   follow_libraries(draft);
   add_modules(draft);
   // An index that came with a layer is about another image.
-  const bool has_index = manifest.with_perf_tools() || draft.tree.read(kIndexPath);
+  const bool has_index = manifest.with_perf_tools() || draft.tree.read(symbols::kIndexPath);
   if (manifest.needs_symbols || has_index) {
     split_symbols(draft);
     add_kernel_symbols(draft);
@@ -54,4 +54,4 @@ Resolved resolve(const Manifest& manifest, Sources& sources) {
   return std::move(static_cast<Resolved&>(draft));
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

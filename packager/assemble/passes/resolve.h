@@ -4,18 +4,18 @@
 #include <set>
 #include <string>
 
-#include "image/tree.h"
-#include "kernel/kernel.h"
-#include "manifest/manifest.h"
-#include "sources/sources.h"
-#include "symbols/bundle.h"
+#include "assemble/manifest/manifest.h"
+#include "fetch/sources.h"
+#include "formats/image/tree.h"
+#include "formats/kernel/kernel.h"
+#include "symbols/bundle/bundle.h"
 
-namespace pack {
+namespace pack::assemble {
 
 // What a manifest comes to.
 struct Resolved {
   Tree tree;
-  Bundle bundle;
+  symbols::Bundle bundle;
   std::optional<Kernel> kernel;
   // Where perf came from, in words; empty if there is none.
   std::string perf_source;
@@ -23,6 +23,6 @@ struct Resolved {
   std::set<ImagePath> tool_files;
 };
 
-Resolved resolve(const Manifest& manifest, Sources& sources);
+Resolved resolve(const Manifest& manifest, fetch::Sources& sources);
 
-}  // namespace pack
+}  // namespace pack::assemble

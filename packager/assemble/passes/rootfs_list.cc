@@ -1,23 +1,24 @@
-#include "resolve/rootfs_list.h"
+#include "assemble/passes/rootfs_list.h"
 
 #include <algorithm>
 
+#include "assemble/manifest/rootfs_config.h"
+#include "assemble/passes/passes.h"
 #include "base/log.h"
-#include "image/layering.h"
-#include "manifest/rootfs_config.h"
-#include "resolve/passes.h"
+#include "formats/image/layering.h"
 #include "tools/perf.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 std::vector<RootfsLine> read_list(const Manifest& manifest, const Content& content,
-                                  const Source& from, Sources& sources) {
+                                  const fetch::Source& from, fetch::Sources& sources) {
   std::vector<RootfsLine> lines =
       parse_rootfs_config(sources.file(from).entry.data.view(), from.str(), manifest.variables,
                           content.merge == Content::Merge::kernel);
   for (RootfsLine& line : lines) {
-    if (manifest.stands_in_for_script && line.from && line.from->kind == Source::Kind::path) {
+    if (manifest.stands_in_for_script && line.from &&
+        line.from->kind == fetch::Source::Kind::path) {
       line.from->location = line.from->typed;
     }
   }
@@ -29,22 +30,23 @@ bool is_place_of(const ImagePath& path, std::string_view tool_path) {
   return path.str() == tool_path || "/usr" + path.str() == tool_path;
 }
 
-bool names_perf(const RootfsLine& line, Sources& sources) {
+bool names_perf(const RootfsLine& line, fetch::Sources& sources) {
   if (!line.from) return false;
   const bool is_executable = (line.entry.mode & 0111) != 0;
   return std::ranges::any_of(line.paths, [&](const ImagePath& path) {
-    if (is_place_of(path, kPerfPath)) return true;
-    if (!is_place_of(path, kTracePath) && !(path.name() == "perf" && is_executable)) return false;
+    if (is_place_of(path, tools::kPerfPath)) return true;
+    if (!is_place_of(path, tools::kTracePath) && !(path.name() == "perf" && is_executable))
+      return false;
     // Another program may have such a name, and must not bring perf into a production image.
-    return !sources.exists(*line.from) || !why_not_perf(sources.file(*line.from).entry.data);
+    return !sources.exists(*line.from) || !tools::why_not_perf(sources.file(*line.from).entry.data);
   });
 }
 
 // OpenHCL's lists name a perf that its kernel package does not always have.
-bool is_left_to_tools(Draft& draft, const RootfsLine& line, const Source& from) {
+bool is_left_to_tools(Draft& draft, const RootfsLine& line, const fetch::Source& from) {
   const ImagePath& path = line.paths[0];
   if (!draft.manifest.with_perf_tools() ||
-      (!is_place_of(path, kPerfPath) && !is_place_of(path, kTracePath))) {
+      (!is_place_of(path, tools::kPerfPath) && !is_place_of(path, tools::kTracePath))) {
     return false;
   }
   const bool missing = !draft.sources.exists(from);
@@ -112,13 +114,13 @@ void add_line(Draft& draft, const Content& content, const RootfsLine& line) {
 
 }  // namespace
 
-void add_rootfs_list(Draft& draft, const Content& content, const Source& from) {
+void add_rootfs_list(Draft& draft, const Content& content, const fetch::Source& from) {
   for (const RootfsLine& line : read_list(draft.manifest, content, from, draft.sources)) {
     blame(line.entry.origin, [&] { add_line(draft, content, line); });
   }
 }
 
-bool a_rootfs_list_names_perf(const Manifest& manifest, Sources& sources) {
+bool a_rootfs_list_names_perf(const Manifest& manifest, fetch::Sources& sources) {
   return std::ranges::any_of(manifest.contents, [&](const Content& content) {
     return content.kind == Content::Kind::rootfs_config && content.from &&
            std::ranges::any_of(read_list(manifest, content, *content.from, sources),
@@ -126,4 +128,4 @@ bool a_rootfs_list_names_perf(const Manifest& manifest, Sources& sources) {
   });
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "sources/sources.h"
+#include "fetch/sources.h"
 
-namespace pack {
+namespace pack::assemble {
 
 // Whether one of the manifest's rootfs lists puts perf into the image.
-bool a_rootfs_list_names_perf(const Manifest& manifest, Sources& sources);
+bool a_rootfs_list_names_perf(const Manifest& manifest, fetch::Sources& sources);
 
-}  // namespace pack
+}  // namespace pack::assemble

@@ -1,19 +1,19 @@
-#include "archive/decoder.h"
+#include "assemble/passes/passes.h"
 #include "base/log.h"
 #include "base/parallel.h"
-#include "elf/join.h"
-#include "elf/strip.h"
-#include "elf/tree_files.h"
-#include "image/hard_links.h"
-#include "image/layering.h"
-#include "kernel/modules.h"
-#include "resolve/passes.h"
-#include "symbols/debug_file.h"
-#include "symbols/debuginfod.h"
-#include "symbols/index.h"
-#include "symbols/kernel_items.h"
+#include "formats/archive/decoder.h"
+#include "formats/elf/join.h"
+#include "formats/elf/strip.h"
+#include "formats/elf/tree_files.h"
+#include "formats/image/hard_links.h"
+#include "formats/image/layering.h"
+#include "formats/kernel/modules.h"
+#include "symbols/bundle/index.h"
+#include "symbols/find/debug_file.h"
+#include "symbols/find/debuginfod.h"
+#include "symbols/find/kernel_items.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 // One ELF file, with the names of all its hard links.
@@ -22,7 +22,7 @@ struct Split {
   Origin origin;
   ElfFile original;
   // All that is known of it.
-  BundleItem item;
+  symbols::BundleItem item;
   bool keeps_names = false;
   bool is_verbatim = false;
   std::string key{};
@@ -39,17 +39,17 @@ bool may_rewrite(const Split& file, Arch arch) {
 }
 
 Bytes guest_copy(const Split& file, GuestSymbols level) {
-  const Holds has_now = holds_of(file.original);
+  const symbols::Holds has_now = symbols::holds_of(file.original);
   const std::string& name = file.names[0].str();
   const ElfFile whole = *ElfFile::open(file.item.elf);
   if (file.keeps_names && level == GuestSymbols::none) level = GuestSymbols::names;
   switch (level) {
     case GuestSymbols::none:
-      return (has_now == Holds::code ? file.original
-                                     : strip(file.original, Strip::dwarf_and_names, name))
+      return (has_now == symbols::Holds::code ? file.original
+                                              : strip(file.original, Strip::dwarf_and_names, name))
           .data();
     case GuestSymbols::names:
-      if (has_now == Holds::names) return file.original.data();
+      if (has_now == symbols::Holds::names) return file.original.data();
       return (whole.has_dwarf() ? strip(whole, Strip::dwarf, name) : whole).data();
     case GuestSymbols::full:
       return whole.data();
@@ -59,12 +59,12 @@ Bytes guest_copy(const Split& file, GuestSymbols level) {
 }
 
 // What a server gave is pinned like any other download, so that --locked builds the same image.
-std::optional<Bytes> download_pinned(SourceContext& context, const std::string& id) {
+std::optional<Bytes> download_pinned(fetch::SourceContext& context, const std::string& id) {
   const std::string source = "debuginfod:" + id;
   if (context.lock.is_locked() && !context.lock.pins(source, "")) return std::nullopt;
-  const std::optional<Remote> pin = context.lock.required(source, "");
+  const std::optional<fetch::Remote> pin = context.lock.required(source, "");
   std::optional<Bytes> data = pin ? context.cache.find_content(pin->sha256) : std::nullopt;
-  if (!data && !context.offline) data = download_debug_file(id);
+  if (!data && !context.offline) data = symbols::download_debug_file(id);
   if (!data && pin) {
     fail("not-in-cache",
          "--locked: the debug file with build id {} is not in the cache\n  set DEBUGINFOD_URLS, or "
@@ -72,15 +72,15 @@ std::optional<Bytes> download_pinned(SourceContext& context, const std::string& 
          id);
   }
   if (!data) return std::nullopt;
-  const Remote remote{source, context.cache.store_content(*data)};
+  const fetch::Remote remote{source, context.cache.store_content(*data)};
   context.lock.record(remote);
   context.inputs.add_remote(remote);
   return data;
 }
 
-DebugPlaces debug_places(Draft& draft) {
-  DebugPlaces places;
-  for (const Source& source : draft.manifest.symbol_search) {
+symbols::DebugPlaces debug_places(Draft& draft) {
+  symbols::DebugPlaces places;
+  for (const fetch::Source& source : draft.manifest.symbol_search) {
     places.roots.push_back(draft.sources.root(source));
   }
   places.download = [&draft](const std::string& id) {
@@ -94,18 +94,19 @@ class DebugFiles {
  public:
   explicit DebugFiles(Draft& draft) : draft_(draft), places_(debug_places(draft)) {
     places_.sysroot = draft.sysroot.get();
-    if (takes_module_dwarf() && draft.kernel) modules_ = module_debug_files(*draft.kernel);
+    if (takes_module_dwarf() && draft.kernel) modules_ = symbols::module_debug_files(*draft.kernel);
     if (draft.kernel && draft.kernel->module_root) {
       packaged_ =
           packaged_module_debug_files(*draft.kernel->module_root, draft.kernel->module_directory);
     }
   }
 
-  BundleItem item_for(const ElfFile& file, const ImagePath& path, const Provenance& from) const {
-    if (!has_code(file)) return item_of(file, path.str());
-    const std::optional<FoundFile> debug =
+  symbols::BundleItem item_for(const ElfFile& file, const ImagePath& path,
+                               const Provenance& from) const {
+    if (!symbols::has_code(file)) return symbols::item_of(file, path.str());
+    const std::optional<fetch::FoundFile> debug =
         file.is_loadable() ? of_program(file, from) : of_module(file, path, from);
-    return item_with_debug_files(file, path.str(), from.found, debug, places_);
+    return symbols::item_with_debug_files(file, path.str(), from.found, debug, places_);
   }
 
  private:
@@ -113,20 +114,22 @@ class DebugFiles {
     return draft_.manifest.kernel_symbols == KernelSymbolLevel::full;
   }
 
-  std::optional<FoundFile> of_program(const ElfFile& program, const Provenance& from) const {
-    if (!from.debug) return find_debug_file(program, from.found, from.trusts_sibling, places_);
-    Strings members = build_id_paths(program.build_id());
+  std::optional<fetch::FoundFile> of_program(const ElfFile& program, const Provenance& from) const {
+    if (!from.debug)
+      return symbols::find_debug_file(program, from.found, from.trusts_sibling, places_);
+    Strings members = symbols::build_id_paths(program.build_id());
     members.push_back(program.debuglink() ? program.debuglink()->first
                                           : from.found.path.name() + ".debug");
-    const FoundFile named = draft_.sources.file(*from.debug, members);
-    blame(from.debug->origin, [&] { require_debug_file(program, from.found.name, named); });
+    const fetch::FoundFile named = draft_.sources.file(*from.debug, members);
+    blame(from.debug->origin,
+          [&] { symbols::require_debug_file(program, from.found.name, named); });
     return named;
   }
 
   // A module of that name need not be the package's own.
-  static std::optional<FoundFile> if_it_fits(const ElfFile& module, const Root& package,
-                                             const ImagePath& path) {
-    FoundFile file{package->load(path), path.str(), package, path};
+  static std::optional<fetch::FoundFile> if_it_fits(const ElfFile& module, const Root& package,
+                                                    const ImagePath& path) {
+    fetch::FoundFile file{package->load(path), path.str(), package, path};
     file.entry.data = decompress_if_needed(file.entry.data, file.name);
     const std::optional<ElfFile> debug = ElfFile::open(file.entry.data);
     return debug && !debug_mismatch(module, *debug) ? std::optional(file) : std::nullopt;
@@ -134,8 +137,8 @@ class DebugFiles {
 
   // What its own package keeps for it is always taken, since a module that was stripped with
   // --strip-unneeded has lost its static functions. Other places only add DWARF.
-  std::optional<FoundFile> of_module(const ElfFile& module, const ImagePath& path,
-                                     const Provenance& from) const {
+  std::optional<fetch::FoundFile> of_module(const ElfFile& module, const ImagePath& path,
+                                            const Provenance& from) const {
     if (module.has_dwarf() || module.build_id().empty()) return std::nullopt;
     const std::string own_name = ModuleInfo::read(module).value_or(ModuleInfo()).name;
     const std::string name = own_name.empty() ? module_name(path).value_or("") : own_name;
@@ -145,12 +148,12 @@ class DebugFiles {
     if (const auto it = modules_.find(name); it != modules_.end()) {
       if (auto file = if_it_fits(module, draft_.kernel->debug_package, it->second)) return file;
     }
-    return find_debug_file(module, from.found, false,
-                           takes_module_dwarf() ? places_ : DebugPlaces());
+    return symbols::find_debug_file(module, from.found, false,
+                                    takes_module_dwarf() ? places_ : symbols::DebugPlaces());
   }
 
   Draft& draft_;
-  DebugPlaces places_;
+  symbols::DebugPlaces places_;
   // By module name: the debug files in the kernel's debug package, and in its own.
   std::map<std::string, ImagePath> modules_;
   std::multimap<std::string, ImagePath> packaged_;
@@ -175,8 +178,9 @@ std::vector<Split> find_elf_files(Draft& draft) {
     // A file that came with a tree has its neighbours in the image. Nothing owns this pointer.
     const Provenance in_image{{entry, path.str(), Root(Root(), &draft.tree), path}};
     const Provenance& from = known != nullptr ? *known : in_image;
-    BundleItem item = blame(entry.origin, [&] { return debug_files.item_for(file, path, from); });
-    for (size_t i = 1; i < names.size() && has_code(file); ++i)
+    symbols::BundleItem item =
+        blame(entry.origin, [&] { return debug_files.item_for(file, path, from); });
+    for (size_t i = 1; i < names.size() && symbols::has_code(file); ++i)
       item.paths.push_back(names[i].str());
     files.push_back({names, entry.origin, std::move(file), std::move(item), from.keeps_names,
                      entry.is_verbatim});
@@ -191,12 +195,12 @@ void split_symbols(Draft& draft) {
   parallel_for(files.size(), [&](size_t i) {
     Split& file = files[i];
     blame(file.origin, [&] {
-      join_files(file.item);
+      symbols::join_files(file.item);
       if (may_rewrite(file, draft.manifest.arch)) {
         file.for_guest = guest_copy(file, draft.manifest.guest_symbols);
       }
-      file.key = bundle_key(file.original);
-      file.item = combine(file.key, {}, file.item);
+      file.key = symbols::bundle_key(file.original);
+      file.item = symbols::combine(file.key, {}, file.item);
     });
   });
   for (Split& file : files) {
@@ -208,10 +212,11 @@ void split_symbols(Draft& draft) {
 void add_kernel_symbols(Draft& draft) {
   if (!draft.kernel) return;
   const bool wants_dwarf = draft.manifest.kernel_symbols == KernelSymbolLevel::full;
-  draft.bundle.add(
-      kernel_items(*draft.kernel, wants_dwarf ? Holds::full : Holds::names, debug_places(draft)));
-  const BundleItem* item = draft.bundle.find(draft.kernel->build_id);
-  if (wants_dwarf && item != nullptr && item->holds == Holds::names) {
+  draft.bundle.add(symbols::kernel_items(*draft.kernel,
+                                         wants_dwarf ? symbols::Holds::full : symbols::Holds::names,
+                                         debug_places(draft)));
+  const symbols::BundleItem* item = draft.bundle.find(draft.kernel->build_id);
+  if (wants_dwarf && item != nullptr && item->holds == symbols::Holds::names) {
     warn("no-kernel-dwarf",
          "the bundle gets the kernel's names but not its DWARF, since none was found\n"
          "  set `kernel.debug` to a vmlinux with debug info, or to the kernel's -dbg package");
@@ -220,14 +225,14 @@ void add_kernel_symbols(Draft& draft) {
 
 void write_index(Draft& draft) {
   const auto holds = [&](const std::string& key) {
-    const BundleItem* item = draft.bundle.find(key);
-    return to_string(item != nullptr ? item->holds : Holds::nothing);
+    const symbols::BundleItem* item = draft.bundle.find(key);
+    return to_string(item != nullptr ? item->holds : symbols::Holds::nothing);
   };
-  DebuginfoIndex index;
+  symbols::DebuginfoIndex index;
   for (const auto& [path, entry] : draft.tree) {
     const std::optional<ElfFile> elf = ElfFile::open(entry.data);
     if (!elf || elf->is_truncated()) continue;
-    const std::string key = bundle_key(*elf);
+    const std::string key = symbols::bundle_key(*elf);
     index.files.push_back(
         {path.str(), elf->build_id(), key, holds(key), draft.tool_files.contains(path)});
   }
@@ -236,7 +241,7 @@ void write_index(Draft& draft) {
   }
   Entry entry = Entry::file(Bytes(index.text()), 0644, {"--with-perf-tools"});
   entry.reason = "the debuginfo index";
-  blame(entry.origin, [&] { lay(draft.tree, ImagePath(kIndexPath), entry); });
+  blame(entry.origin, [&] { lay(draft.tree, ImagePath(symbols::kIndexPath), entry); });
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

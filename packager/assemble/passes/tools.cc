@@ -1,25 +1,26 @@
+#include "assemble/passes/passes.h"
 #include "base/log.h"
-#include "image/layering.h"
-#include "resolve/passes.h"
+#include "formats/image/layering.h"
 #include "tools/catalogue.h"
 
-namespace pack {
+namespace pack::assemble {
 namespace {
 
 void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
-  const std::optional<CatalogueTool> known = find_tool(name);
+  const std::optional<tools::CatalogueTool> known = tools::find_tool(name);
   if (!known && (!spec.source || name.empty() || contains(name, "/"))) {
     fail("unknown-tool",
          "there is no tool `{}` in the catalogue{}\n  for a tool of your own, give its source",
-         name, suggest(name, catalogue_names()));
+         name, suggest(name, tools::catalogue_names()));
   }
-  const CatalogueTool tool = known.value_or(CatalogueTool());
-  const Source source = spec.source ? *spec.source : Source::parse(tool.source, spec.origin);
+  const tools::CatalogueTool tool = known.value_or(tools::CatalogueTool());
+  const fetch::Source source =
+      spec.source ? *spec.source : fetch::Source::parse(tool.source, spec.origin);
   Strings members;
   for (const char* directory : {"/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/", "/"}) {
     members.push_back(directory + name);
   }
-  FoundFile file = draft.sources.file(source, members);
+  fetch::FoundFile file = draft.sources.file(source, members);
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
   if (!elf || !elf->is_program() || elf->is_truncated() || elf->arch() != draft.manifest.arch) {
     fail("wrong-arch", "{} is not an ELF program for {}, so it cannot be the tool {}", file.name,
@@ -28,17 +29,17 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
   file.entry = Entry::file(file.entry.data, 0755, spec.origin);
   file.entry.reason = "the tool " + name;
 
-  Source package = source;
+  fetch::Source package = source;
   package.member.clear();
   const ImagePath path = ImagePath("/usr/bin") / name;
   warn_if_taken(draft, path, spec.origin);
-  draft.add_file(path,
-                 {.found = file,
-                  .libraries = source.kind == Source::Kind::apt
-                                   ? std::make_shared<Sysroot>(draft.sources, std::vector{package})
-                                   : draft.sysroot,
-                  .is_tool = true,
-                  .keeps_names = tool.keeps_names});
+  draft.add_file(path, {.found = file,
+                        .libraries = source.kind == fetch::Source::Kind::apt
+                                         ? std::make_shared<fetch::Sysroot>(draft.sources,
+                                                                            std::vector{package})
+                                         : draft.sysroot,
+                        .is_tool = true,
+                        .keeps_names = tool.keeps_names});
   for (const std::string& link : tool.links) {
     if (draft.tree.walk(link, false).found()) continue;
     Entry entry = Entry::symlink(path.str(), spec.origin);
@@ -76,4 +77,4 @@ void add_tools(Draft& draft) {
   blame(spec.origin, [&] { add_perf(draft, spec); });
 }
 
-}  // namespace pack
+}  // namespace pack::assemble

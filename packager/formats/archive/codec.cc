@@ -1,4 +1,4 @@
-#include "archive/codec.h"
+#include "formats/archive/codec.h"
 
 #include <dlfcn.h>
 #include <libdeflate.h>
@@ -11,12 +11,12 @@
 #include <array>
 #include <map>
 
-#include "archive/deflate_splice.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "formats/archive/deflate_splice.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using namespace std::string_view_literals;
@@ -252,4 +252,4 @@ void pad_for_appending(Codec codec, std::string& last_stream, uint64_t image_siz
   last_stream.append(align_up(terminated, codec == Codec::none ? 512 : 4) - image_size, '\0');
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // pack writes the first five, and reads all but lzo. The kernel reads all but lz4's frame format.
 enum class Codec { none, gzip, zstd, xz, lz4, bzip2, lzma, lzo, lz4_frame };
@@ -54,4 +54,4 @@ void pad_for_appending(Codec codec, std::string& last_stream, uint64_t image_siz
 constexpr uint32_t kLz4LegacyMagic = 0x184C2102;
 constexpr size_t kLz4LegacyBlock = 8 * kMiB;
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,4 +1,4 @@
-#include "archive/decoder.h"
+#include "formats/archive/decoder.h"
 
 #include <bzlib.h>
 #include <lz4.h>
@@ -15,7 +15,7 @@
 
 #include "base/files.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using namespace std::string_view_literals;
@@ -322,4 +322,4 @@ Bytes decompress_if_needed(const Bytes& input, const std::string& name) {
   }
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 
-#include "archive/codec.h"
 #include "base/bytes.h"
 #include "base/error.h"
+#include "formats/archive/codec.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // Compressed data that cannot be decoded. The message continues "the gzip stream ...".
 class DecodeError : public Error {
@@ -45,4 +45,4 @@ std::string first_decoded_piece(const Bytes& input);
 // Leaves data that is not compressed as it is. `name` is for errors.
 Bytes decompress_if_needed(const Bytes& input, const std::string& name);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,7 +1,7 @@
 // Nothing says where the last block of a stream starts or ends (RFC 1951), so this steps over every
 // code. It produces no output, which makes it several times as fast as inflating.
 
-#include "archive/deflate_splice.h"
+#include "formats/archive/deflate_splice.h"
 
 #include <algorithm>
 #include <array>
@@ -12,7 +12,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr unsigned kLongestCode = 15;
@@ -196,4 +196,4 @@ void leave_deflate_open(std::string& stream) {
   append_le(stream, uint32_t{0xFFFF0000});
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,4 +1,4 @@
-#include "archive/extract.h"
+#include "formats/archive/extract.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 #include <array>
 #include <map>
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 class Extractor {
@@ -122,4 +122,4 @@ Strings extract_tree(const Tree& tree, const fs::path& directory, int64_t mtime)
   return skipped;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

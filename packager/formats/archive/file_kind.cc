@@ -1,11 +1,11 @@
-#include "archive/file_kind.h"
+#include "formats/archive/file_kind.h"
 
 #include <array>
 
-#include "archive/newc.h"
 #include "base/text.h"
+#include "formats/archive/newc.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using namespace std::string_view_literals;
@@ -77,4 +77,4 @@ std::string describe_contents(std::string_view data) {
   return escapes <= (data.size() > start.size() ? 3 : 0) ? "text" : "unknown data";
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

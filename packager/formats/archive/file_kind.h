@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace pack {
+namespace pack::inline formats {
 
 // What data looks like, for telling users what they gave us: "a tar archive", "text".
 std::string describe_contents(std::string_view data);
@@ -13,4 +13,4 @@ bool is_tar(std::string_view data);
 bool is_deb(std::string_view data);
 bool is_zip(std::string_view data);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,14 +1,14 @@
-#include "archive/initrd.h"
-#include "archive/decoder.h"
+#include "formats/archive/initrd.h"
+#include "formats/archive/decoder.h"
 
 #include <sys/stat.h>
 
-#include "archive/file_kind.h"
-#include "archive/newc.h"
 #include "base/files.h"
-#include "image/hard_links.h"
+#include "formats/archive/file_kind.h"
+#include "formats/archive/newc.h"
+#include "formats/image/hard_links.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using Kind = UnpackProblem::Kind;
@@ -492,4 +492,4 @@ Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& 
   return Reader(image, name, keep, limits, underneath).read();
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

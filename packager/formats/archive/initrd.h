@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "archive/codec.h"
-#include "image/replay.h"
-#include "image/tree.h"
+#include "formats/archive/codec.h"
+#include "formats/image/replay.h"
+#include "formats/image/tree.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 struct Segment {
   uint64_t offset = 0;
@@ -75,4 +75,4 @@ inline bool keep_none(size_t /*member*/) {
 Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& keep = keep_all,
                    const ReadLimits& limits = {}, Underneath underneath = {});
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,4 +1,4 @@
-#include "archive/layout.h"
+#include "formats/archive/layout.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -7,10 +7,10 @@
 #include <map>
 #include <unordered_set>
 
-#include "archive/newc.h"
 #include "base/log.h"
+#include "formats/archive/newc.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 struct Item {
@@ -206,4 +206,4 @@ void visit_bytes(LaidEntries entries, uint64_t offset, uint64_t size,
   }
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "image/tree.h"
+#include "formats/image/tree.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 enum class ArchiveFormat { newc, tar };
 
@@ -38,4 +38,4 @@ uint64_t size_of(LaidEntries entries);
 void visit_bytes(LaidEntries entries, uint64_t offset, uint64_t size,
                  const std::function<void(std::string_view)>& visit);
 
-}  // namespace pack
+}  // namespace pack::inline formats

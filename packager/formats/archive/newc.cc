@@ -1,10 +1,10 @@
-#include "archive/newc.h"
+#include "formats/archive/newc.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr auto kFieldNames = std::to_array<std::string_view>(
@@ -54,4 +54,4 @@ bool is_early_microcode(std::string_view name) {
   return name.starts_with("kernel/x86/microcode/");
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

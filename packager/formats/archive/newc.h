@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <string_view>
 
-#include "image/replay.h"
+#include "formats/image/replay.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 constexpr size_t kNewcHeaderSize = 110;
 constexpr uint64_t kLargestNewcFile = UINT32_MAX;
@@ -30,4 +30,4 @@ uint32_t sum_of_bytes(std::string_view data);
 // Whether the kernel looks for this name among the early microcode.
 bool is_early_microcode(std::string_view name);
 
-}  // namespace pack
+}  // namespace pack::inline formats

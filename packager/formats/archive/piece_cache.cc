@@ -1,4 +1,4 @@
-#include "archive/piece_cache.h"
+#include "formats/archive/piece_cache.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // It is part of each key. Raise it when a file's layout changes, or how a part is framed.
@@ -102,4 +102,4 @@ void PieceCache::give_up(const Error& error) {
        message.substr(0, message.find('\n')));
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -5,12 +5,12 @@
 #include <optional>
 #include <string>
 
-#include "archive/codec.h"
-#include "archive/layout.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "formats/archive/codec.h"
+#include "formats/archive/layout.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // Compressed pieces from earlier builds, found by the hashes of what is in them. A
 // cache that is damaged, full or read-only costs time and nothing else. Any thread may use it.
@@ -37,4 +37,4 @@ class PieceCache {
   bool has_given_up_ = false;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

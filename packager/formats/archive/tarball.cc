@@ -1,16 +1,16 @@
-#include "archive/tarball.h"
+#include "formats/archive/tarball.h"
 
 #include <archive.h>
 #include <archive_entry.h>
 
 #include <clocale>
 
-#include "archive/decoder.h"
-#include "archive/file_kind.h"
 #include "base/files.h"
-#include "image/layering.h"
+#include "formats/archive/decoder.h"
+#include "formats/archive/file_kind.h"
+#include "formats/image/layering.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 class ArchiveReader {
@@ -197,4 +197,4 @@ ControlFields read_deb_control(const Bytes& deb, const std::string& name) {
   return parse_control(control->view());
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -5,11 +5,11 @@
 #include <string>
 
 #include "base/bytes.h"
-#include "image/tree.h"
+#include "formats/image/tree.h"
 
 // Tarballs, zip files and Debian packages, read through libarchive. `name` is for errors.
 
-namespace pack {
+namespace pack::inline formats {
 
 // Looks inside compression, but decodes only the first piece.
 bool is_archive(const Bytes& file);
@@ -29,4 +29,4 @@ using ControlFields = std::map<std::string, std::string>;
 ControlFields parse_control(std::string_view text);
 ControlFields read_deb_control(const Bytes& deb, const std::string& name);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,14 +1,14 @@
-#include "archive/writer.h"
+#include "formats/archive/writer.h"
 
 #include <chrono>
 
-#include "archive/layout.h"
-#include "archive/newc.h"
-#include "archive/piece_cache.h"
 #include "base/log.h"
 #include "base/parallel.h"
+#include "formats/archive/layout.h"
+#include "formats/archive/newc.h"
+#include "formats/archive/piece_cache.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // gzip and lz4 look back 64 KiB at most; the others gain from long pieces.
@@ -147,4 +147,4 @@ void write_tarball(const Tree& tree, const Compression& compression, int64_t mti
   write_archive(tree, ArchiveFormat::tar, compression, mtime, sink, cache);
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

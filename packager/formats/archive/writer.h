@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-#include "archive/codec.h"
-#include "image/tree.h"
+#include "formats/archive/codec.h"
+#include "formats/image/tree.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 class PieceCache;
 
@@ -21,4 +21,4 @@ void write_tarball(const Tree& tree, const Compression& compression, int64_t mti
 // Fails if the entry is one that newc cannot hold.
 void require_fit_for_newc(const ImagePath& path, const Entry& entry);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,9 +1,9 @@
 // The Arm Architecture Reference Manual for A-profile, chapter C4.
 
 #include "base/bytes.h"
-#include "code/instruction.h"
+#include "formats/code/instruction.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr unsigned kStack = special_registers(Arch::aarch64).stack;
@@ -89,4 +89,4 @@ Instruction decode_aarch64(std::string_view code, uint64_t address) {
   return instruction;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

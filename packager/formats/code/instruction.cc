@@ -1,10 +1,10 @@
-#include "code/instruction.h"
+#include "formats/code/instruction.h"
 
 #include <utility>
 
 #include "base/bytes.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // The slot that the jump at the start of `code` reads, if it has the shape that linkers give it.
@@ -75,4 +75,4 @@ std::vector<LinkageStub> linkage_stubs(Arch arch, std::string_view table, uint64
   return stubs;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -11,7 +11,7 @@
 // Just enough of each instruction set to follow a function's branches and what it does to the
 // stack. Registers go by their DWARF numbers.
 
-namespace pack {
+namespace pack::inline formats {
 
 struct SpecialRegisters {
   uint8_t stack;
@@ -96,4 +96,4 @@ constexpr int64_t sign_extended(uint64_t value, unsigned count) {
   return static_cast<int64_t>(value << (64 - count)) >> (64 - count);
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,9 +1,9 @@
 // The RISC-V Instruction Set Manual, volume 1: RV64I and the C extension.
 
 #include "base/bytes.h"
-#include "code/instruction.h"
+#include "formats/code/instruction.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr unsigned kStack = special_registers(Arch::riscv64).stack;
@@ -153,4 +153,4 @@ Instruction decode_riscv64(std::string_view code, uint64_t address) {
   return out;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,9 +1,9 @@
 // Intel's Software Developer's Manual, volume 2, chapter 2 and appendix A.
 
 #include "base/bytes.h"
-#include "code/instruction.h"
+#include "formats/code/instruction.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr unsigned kStack = special_registers(Arch::x86_64).stack;
@@ -204,4 +204,4 @@ Instruction decode_x86_64(std::string_view code, uint64_t address) {
   return instruction;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

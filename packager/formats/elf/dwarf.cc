@@ -1,4 +1,4 @@
-#include "elf/dwarf.h"
+#include "formats/elf/dwarf.h"
 
 #include <elfutils/libdw.h>
 #include <libdeflate.h>
@@ -8,9 +8,9 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "elf/layout.h"
+#include "formats/elf/layout.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr uint32_t kZstdSection = 2;
@@ -159,4 +159,4 @@ std::shared_ptr<Dwarf> open_dwarf(const Bytes& readable) {
   return {dwarf, [file](Dwarf* done) { dwarf_end(done); }};
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

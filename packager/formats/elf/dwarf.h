@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "elf/elf_file.h"
+#include "formats/elf/elf_file.h"
 
 struct Dwarf;
 
@@ -13,7 +13,7 @@ struct Dwarf;
 // sections in place, which a read-only mapping forbids; and it takes any file that lies at the path
 // of a dwz link. So it is shown a plain file that has just the sections that we chose.
 
-namespace pack {
+namespace pack::inline formats {
 
 // By full name: ".debug_info".
 using DwarfSections = std::map<std::string, Bytes>;
@@ -31,4 +31,4 @@ Strings sections_for_names(std::string_view suffix = "");
 // For one thread. Null if libdw finds no DWARF in it.
 std::shared_ptr<Dwarf> open_dwarf(const Bytes& readable);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,4 +1,4 @@
-#include "elf/elf_file.h"
+#include "formats/elf/elf_file.h"
 
 #include <gelf.h>
 
@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 struct ElfFile::Handle {
   std::once_flag opened;
@@ -167,4 +167,4 @@ std::vector<ElfRelocation> ElfFile::relocations(std::string_view name) const {
   return all;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

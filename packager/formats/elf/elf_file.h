@@ -10,9 +10,9 @@
 
 #include "base/arch.h"
 #include "base/bytes.h"
-#include "elf/headers.h"
+#include "formats/elf/headers.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 inline bool has_elf_magic(const Bytes& data) {
   return data.view().starts_with("\177ELF");
@@ -108,4 +108,4 @@ class ElfFile {
   std::shared_ptr<Handle> handle_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,4 +1,4 @@
-#include "elf/headers.h"
+#include "formats/elf/headers.h"
 
 #include <gelf.h>
 
@@ -10,7 +10,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using namespace std::string_view_literals;
@@ -251,4 +251,4 @@ std::string_view ElfHeaders::at_address(uint64_t address) const {
   return {};
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

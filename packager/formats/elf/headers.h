@@ -11,7 +11,7 @@
 
 struct Elf;
 
-namespace pack {
+namespace pack::inline formats {
 
 struct ElfSection {
   std::string name;
@@ -92,4 +92,4 @@ inline std::string_view part_of(std::string_view data, uint64_t offset,
 }
 std::string c_string(std::string_view data, uint64_t offset = 0);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -3,15 +3,15 @@
 // they are, the debug file's contents go after them, and the debug file's section table, to which
 // its symbols refer, becomes the table of the whole.
 
-#include "elf/join.h"
+#include "formats/elf/join.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "elf/section_table.h"
+#include "formats/elf/section_table.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 std::vector<Section> merge_tables(const ElfFile& program, const ElfFile& debug,
@@ -159,4 +159,4 @@ std::optional<std::string> debug_mismatch(const ElfFile& program, const ElfFile&
   return std::nullopt;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

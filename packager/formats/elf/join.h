@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "elf/elf_file.h"
+#include "formats/elf/elf_file.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // One file with the code of `program` and the symbols of `debug`. perf 6.1 misreads the pairs that
 // objcopy makes, but nothing misreads a whole file. `name` is for errors.
@@ -18,4 +18,4 @@ ElfFile join_mini_debug_info(const ElfFile& program, const ElfFile& mini);
 // Why `debug` does not belong to `program`; nothing if it does.
 std::optional<std::string> debug_mismatch(const ElfFile& program, const ElfFile& debug);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,6 +1,6 @@
-#include "elf/layout.h"
+#include "formats/elf/layout.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 std::vector<uint64_t> section_addresses(const ElfFile& file) {
   std::vector<uint64_t> addresses;
@@ -24,4 +24,4 @@ std::vector<uint64_t> section_addresses(const ElfFile& file) {
   return addresses;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

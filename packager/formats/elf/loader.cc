@@ -1,11 +1,11 @@
-#include "elf/loader.h"
+#include "formats/elf/loader.h"
 
 #include <algorithm>
 #include <deque>
 
-#include "elf/search_paths.h"
+#include "formats/elf/search_paths.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // musl's loader is its whole C library, and answers to all these names.
@@ -230,4 +230,4 @@ LoadResult Loader::load(const ImagePath& path) {
   return Process(*this, path, *program).start();
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

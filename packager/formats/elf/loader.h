@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "elf/elf_file.h"
-#include "image/file_system.h"
+#include "formats/elf/elf_file.h"
+#include "formats/image/file_system.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // One place that the loader searches.
 struct SearchDir {
@@ -75,4 +75,4 @@ class Loader {
   std::map<const ElfFile*, Strings> default_dirs_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,10 +1,10 @@
-#include "elf/search_paths.h"
+#include "formats/elf/search_paths.h"
 
 #include <fnmatch.h>
 
 #include <algorithm>
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using namespace std::string_view_literals;
@@ -120,4 +120,4 @@ Strings ld_conf_dirs(const FileSystem& root) {
   return dirs;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -4,12 +4,12 @@
 #include <string>
 
 #include "base/text.h"
-#include "elf/elf_file.h"
-#include "image/file_system.h"
+#include "formats/elf/elf_file.h"
+#include "formats/image/file_system.h"
 
 // Where dynamic loaders look for libraries, beyond what a program names itself.
 
-namespace pack {
+namespace pack::inline formats {
 
 // musl's loader, if the file is a program or library for musl.
 std::optional<std::string> musl_loader_of(const ElfFile& file);
@@ -27,4 +27,4 @@ std::multimap<std::string, std::string> read_ld_cache(const FileSystem& root);
 // The directories of /etc/ld.so.conf and of the files that it includes.
 Strings ld_conf_dirs(const FileSystem& root);
 
-}  // namespace pack
+}  // namespace pack::inline formats

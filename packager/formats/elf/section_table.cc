@@ -1,10 +1,10 @@
-#include "elf/section_table.h"
+#include "formats/elf/section_table.h"
 
 #include <algorithm>
 
 #include "base/files.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 template <typename Ehdr, typename Shdr>
@@ -81,4 +81,4 @@ std::optional<ElfFile> with_section_table(const ElfFile& file, const std::vector
   return result;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

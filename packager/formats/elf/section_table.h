@@ -6,11 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "elf/elf_file.h"
+#include "formats/elf/elf_file.h"
 
 // Gives a file more sections, or other contents for some, and moves nothing that it has.
 
-namespace pack {
+namespace pack::inline formats {
 
 struct Section {
   std::string name;
@@ -34,4 +34,4 @@ std::string_view bytes_of(const Struct& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,11 +1,11 @@
-#include "elf/split_units.h"
+#include "formats/elf/split_units.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr const char* kPackageIndex = ".debug_cu_index";
@@ -91,4 +91,4 @@ std::map<uint64_t, DwarfSections> units_in(const ElfFile& dwo_or_dwp) {
   return units;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

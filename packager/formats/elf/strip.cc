@@ -1,4 +1,4 @@
-#include "elf/strip.h"
+#include "formats/elf/strip.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <deque>
 
-#include "archive/decoder.h"
 #include "base/error.h"
 #include "base/process.h"
-#include "elf/section_table.h"
+#include "formats/archive/decoder.h"
+#include "formats/elf/section_table.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 bool is_debugging_data(const std::string& section) {
@@ -153,4 +153,4 @@ ElfFile without_mapping_symbols(const ElfFile& file) {
   return ElfFile::open(read_file(scratch / "file")).value_or(file);
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

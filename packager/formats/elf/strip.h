@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "elf/elf_file.h"
+#include "formats/elf/elf_file.h"
 
 // Rewrites ELF files through elfutils, and checks what it gives back. `name` is for
 // errors.
 
-namespace pack {
+namespace pack::inline formats {
 
 enum class Strip { dwarf, dwarf_and_names };
 
@@ -21,4 +21,4 @@ ElfFile without_mapping_symbols(const ElfFile& file);
 // elfutils before 0.189, and so the tools that are built on it, cannot read zstd sections.
 ElfFile without_zstd_sections(const ElfFile& file, const std::string& name);
 
-}  // namespace pack
+}  // namespace pack::inline formats

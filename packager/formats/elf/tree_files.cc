@@ -1,8 +1,8 @@
-#include "elf/tree_files.h"
+#include "formats/elf/tree_files.h"
 
 #include "base/parallel.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 std::map<ImagePath, ElfFile> open_elf_files(const Tree& tree, bool release) {
   std::vector<const Tree::Entries::value_type*> entries;
@@ -21,4 +21,4 @@ std::map<ImagePath, ElfFile> open_elf_files(const Tree& tree, bool release) {
   return files;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -2,12 +2,12 @@
 
 #include <map>
 
-#include "elf/elf_file.h"
-#include "image/tree.h"
+#include "formats/elf/elf_file.h"
+#include "formats/image/tree.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // The ELF files of a tree, opened on all cores. `release` is for data that will not be read soon.
 std::map<ImagePath, ElfFile> open_elf_files(const Tree& tree, bool release = false);
 
-}  // namespace pack
+}  // namespace pack::inline formats

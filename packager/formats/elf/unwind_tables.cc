@@ -1,4 +1,4 @@
-#include "elf/unwind_tables.h"
+#include "formats/elf/unwind_tables.h"
 
 #include <elfutils/libdw.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 bool has_contents(const ElfFile& file, std::string_view name) {
@@ -68,4 +68,4 @@ Strings unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols) {
   return obstacles;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,15 +1,15 @@
-#include "igvm/file.h"
+#include "formats/igvm/file.h"
 
 #include <algorithm>
 
-#include "archive/file_kind.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "igvm/firmware_dll.h"
+#include "formats/archive/file_kind.h"
+#include "formats/igvm/firmware_dll.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr uint32_t kSupportedPlatform = 0x1;
@@ -207,4 +207,4 @@ Bytes IgvmFile::initrd(const LoadedGuest& guest) const {
   return data;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

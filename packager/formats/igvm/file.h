@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "base/arch.h"
-#include "igvm/loaded_guest.h"
+#include "formats/igvm/loaded_guest.h"
 
 // Reads a finished IGVM file. The format is igvm_defs in microsoft/igvm.
 
-namespace pack {
+namespace pack::inline formats {
 
 // Also true of a firmware DLL, which holds one. `name` is for errors.
 bool is_igvm(const Bytes& file, const std::string& name);
@@ -47,4 +47,4 @@ class IgvmFile {
   std::vector<LoadedGuest> guests_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

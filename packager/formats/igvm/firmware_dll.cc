@@ -1,10 +1,10 @@
-#include "igvm/firmware_dll.h"
+#include "formats/igvm/firmware_dll.h"
 
 #include "base/error.h"
 
 // The offsets are those of Microsoft's "PE Format".
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using namespace std::string_view_literals;
@@ -62,4 +62,4 @@ std::optional<Bytes> firmware_in_dll(const Bytes& file, const std::string& name)
   return std::nullopt;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

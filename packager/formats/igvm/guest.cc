@@ -1,10 +1,10 @@
-#include "igvm/guest.h"
+#include "formats/igvm/guest.h"
 
 #include <algorithm>
 
-#include "kernel/command_line.h"
+#include "formats/kernel/command_line.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 std::string IgvmGuest::init() const {
   return parameter_value(command_line, "rdinit").value_or(is_openhcl() ? kOpenhclInit : "/init");
@@ -33,4 +33,4 @@ std::optional<bool> policy_allows_debugging(const std::string& isolation,
   return std::nullopt;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace pack {
+namespace pack::inline formats {
 
 constexpr const char* kConfidentialDebug = "OPENHCL_CONFIDENTIAL_DEBUG=1";
 constexpr const char* kOpenhclInit = "/underhill-init";
@@ -53,4 +53,4 @@ struct IgvmGuest {
 std::optional<bool> policy_allows_debugging(const std::string& isolation,
                                             std::optional<uint64_t> policy);
 
-}  // namespace pack
+}  // namespace pack::inline formats

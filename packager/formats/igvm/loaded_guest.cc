@@ -1,11 +1,11 @@
-#include "igvm/loaded_guest.h"
+#include "formats/igvm/loaded_guest.h"
 
 #include <algorithm>
 
-#include "archive/codec.h"
-#include "elf/headers.h"
+#include "formats/archive/codec.h"
+#include "formats/elf/headers.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // Offsets in Linux's boot_params: Documentation/arch/x86/boot.rst.
@@ -170,4 +170,4 @@ std::vector<LoadedGuest> find_guests(const IgvmPlatform& platform, const std::st
   return has_inner ? std::vector{outer, inner} : std::vector{outer};
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -3,13 +3,13 @@
 #include <optional>
 #include <vector>
 
-#include "igvm/guest.h"
-#include "igvm/platform.h"
-#include "kernel/image.h"
+#include "formats/igvm/guest.h"
+#include "formats/igvm/platform.h"
+#include "formats/kernel/image.h"
 
 // An IGVM file only lists pages and registers. This finds the Linux guests among them.
 
-namespace pack {
+namespace pack::inline formats {
 
 // A guest, and where its parts lie in the memory of a platform.
 struct LoadedGuest : IgvmGuest {
@@ -30,4 +30,4 @@ struct LoadedGuest : IgvmGuest {
 // OpenHCL and then its inner guest, or a Linux-direct guest, or none.
 std::vector<LoadedGuest> find_guests(const IgvmPlatform& platform, const std::string& isolation);
 
-}  // namespace pack
+}  // namespace pack::inline formats

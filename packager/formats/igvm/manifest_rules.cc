@@ -1,15 +1,15 @@
-#include "igvm/manifest_rules.h"
+#include "formats/igvm/manifest_rules.h"
 
 #include <algorithm>
 #include <map>
 
 #include "base/error.h"
-#include "igvm/manifest_shape.h"
-#include "igvm/platform.h"
+#include "formats/igvm/manifest_shape.h"
+#include "formats/igvm/platform.h"
 
 // The rules are those of vm/loader in microsoft/openvmm, where some end in a panic.
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr size_t kLongestOpenhclLine = 4092;
@@ -132,4 +132,4 @@ void check_manifest_rules(const Json& manifest, Arch arch, const std::string& fi
   }
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

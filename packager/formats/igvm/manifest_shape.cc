@@ -1,4 +1,4 @@
-#include "igvm/manifest_shape.h"
+#include "formats/igvm/manifest_shape.h"
 
 #include <algorithm>
 #include <map>
@@ -9,7 +9,7 @@
 
 // The tables follow vm/loader/igvmfilegen_config in microsoft/openvmm.
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 enum class Presence { required, may_be_absent, may_be_null };
@@ -194,4 +194,4 @@ std::string c_text(const Json& value) {
   return text;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

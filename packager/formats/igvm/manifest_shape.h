@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // Fails unless igvmfilegen can read the manifest: on a missing key, a wrong type, or a name that it
 // does not know. Warns of each key that it would ignore. `file` is for those messages.
@@ -17,4 +17,4 @@ Json chosen(const Json& choice, const std::string& name);
 // A Linux guest's command line is text, or a list of its bytes.
 std::string c_text(const Json& value);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,10 +1,10 @@
-#include "igvm/memory.h"
+#include "formats/igvm/memory.h"
 
 #include <set>
 
-#include "kernel/command_line.h"
+#include "formats/kernel/command_line.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // igvmfilegen wants a multiple of 2 MiB, below 4 GiB.
@@ -125,4 +125,4 @@ MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest) {
   return budget;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

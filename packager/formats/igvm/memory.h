@@ -4,12 +4,12 @@
 #include <string>
 
 #include "base/arch.h"
-#include "igvm/guest.h"
-#include "igvm/platform.h"
-#include "image/tree.h"
-#include "kernel/placement.h"
+#include "formats/igvm/guest.h"
+#include "formats/igvm/platform.h"
+#include "formats/image/tree.h"
+#include "formats/kernel/placement.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // What the files take in the guest, in whole pages.
 uint64_t resident_size(const Tree& tree);
@@ -47,4 +47,4 @@ struct MemoryBudget {
 // Fails if no amount of memory will do.
 MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,10 +1,10 @@
-#include "igvm/plan.h"
+#include "formats/igvm/plan.h"
 
 #include "base/log.h"
-#include "igvm/manifest_rules.h"
-#include "igvm/manifest_shape.h"
+#include "formats/igvm/manifest_rules.h"
+#include "formats/igvm/manifest_shape.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr uint64_t kLargePage = 2 * kMiB;
@@ -233,4 +233,4 @@ void check_igvm_resource(const std::string& name, const fs::path& path) {
     fail("igvm-resource", "the resource {} is {}, which does not exist", name, path.native());
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -7,9 +7,9 @@
 
 #include "base/files.h"
 #include "base/json.h"
-#include "igvm/memory.h"
+#include "formats/igvm/memory.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // An igvmfilegen manifest on its way into a build directory. Keys that pack does not know pass
 // through as they are.
@@ -53,4 +53,4 @@ std::string resources_text(const IgvmResources& resources);
 // Fails on a name that igvmfilegen would refuse, or on a file that is not there.
 void check_igvm_resource(const std::string& name, const fs::path& path);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,10 +1,10 @@
-#include "igvm/platform.h"
+#include "formats/igvm/platform.h"
 
 #include <algorithm>
 
 #include "base/files.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 Bytes IgvmPlatform::read(GuestRange range) const {
   Spool spool;
@@ -35,4 +35,4 @@ GuestRange IgvmPlatform::used_part(GuestRange range) const {
   return used;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

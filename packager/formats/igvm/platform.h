@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 constexpr uint64_t kPageSize = 4096;
 
@@ -44,4 +44,4 @@ struct IgvmPlatform {
   GuestRange used_part(GuestRange range) const;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,6 +1,6 @@
-#include "igvm/start.h"
+#include "formats/igvm/start.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // What a kernel needs in order to run under one kind of isolation.
@@ -66,4 +66,4 @@ std::vector<StartObstacle> start_obstacles(const IgvmGuest& guest, const Tree& t
   return found;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

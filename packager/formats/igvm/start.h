@@ -3,11 +3,11 @@
 #include <string>
 #include <vector>
 
-#include "igvm/guest.h"
-#include "image/tree.h"
-#include "kernel/kernel.h"
+#include "formats/igvm/guest.h"
+#include "formats/image/tree.h"
+#include "formats/kernel/kernel.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // Why a guest that igvmfilegen accepts would not start on its platform.
 struct StartObstacle {
@@ -21,4 +21,4 @@ struct StartObstacle {
 std::vector<StartObstacle> start_obstacles(const IgvmGuest& guest, const Tree& tree,
                                            const Kernel* kernel);
 
-}  // namespace pack
+}  // namespace pack::inline formats

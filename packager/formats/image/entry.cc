@@ -1,4 +1,4 @@
-#include "image/entry.h"
+#include "formats/image/entry.h"
 
 #include <sys/stat.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 struct TypeRow {
@@ -128,4 +128,4 @@ Entry parse_device(std::string_view type, std::string_view major, std::string_vi
   return entry;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -10,7 +10,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 enum class EntryType { file, dir, symlink, character, block, fifo, socket };
 
@@ -81,4 +81,4 @@ uint32_t parse_id(std::string_view text);
 // "c", "1", "3"
 Entry parse_device(std::string_view type, std::string_view major, std::string_view minor);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,6 +1,6 @@
-#include "image/file_system.h"
+#include "formats/image/file_system.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // `pending` is a stack, so the first name goes in last.
@@ -73,4 +73,4 @@ Strings FileSystem::list(std::string_view path) const {
   return at.found() && at.type == EntryType::dir ? names_in(at.path) : Strings();
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -6,10 +6,10 @@
 #include <string_view>
 
 #include "base/text.h"
-#include "image/entry.h"
-#include "image/image_path.h"
+#include "formats/image/entry.h"
+#include "formats/image/image_path.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // The kernel's limit on the symlinks that one path may pass through.
 constexpr unsigned kKernelLinkDepth = 40;
@@ -67,4 +67,4 @@ class FileSystem {
 
 using Root = std::shared_ptr<const FileSystem>;
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,6 +1,6 @@
-#include "image/hard_links.h"
+#include "formats/image/hard_links.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 std::map<uint64_t, Strings> hard_links_of(const Tree& tree) {
   std::map<uint64_t, Strings> names;
@@ -10,4 +10,4 @@ std::map<uint64_t, Strings> hard_links_of(const Tree& tree) {
   return names;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

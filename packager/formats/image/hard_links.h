@@ -5,9 +5,9 @@
 #include <string>
 #include <utility>
 
-#include "image/tree.h"
+#include "formats/image/tree.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // Lets a loop over names deal with each file once, however many hard links it has.
 class SeenFiles {
@@ -24,4 +24,4 @@ class SeenFiles {
 // The names of each file that has hard links, by its `link_group`.
 std::map<uint64_t, Strings> hard_links_of(const Tree& tree);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,4 +1,4 @@
-#include "image/image_path.h"
+#include "formats/image/image_path.h"
 
 #include <fnmatch.h>
 
@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using Names = std::span<const std::string_view>;
@@ -73,4 +73,4 @@ bool ImagePath::matches(const ImagePath& pattern) const {
   return !is_root() && match_names(split(text_, '/'), split(pattern.text_, '/'));
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

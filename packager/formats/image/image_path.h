@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace pack {
+namespace pack::inline formats {
 
 // An absolute path inside an image, with no empty, `.` or `..` parts. It is never a host path.
 // A parent sorts before its children.
@@ -39,4 +39,4 @@ class ImagePath {
   std::string text_ = "/";
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,8 +1,8 @@
-#include "image/layering.h"
+#include "formats/image/layering.h"
 
 #include <algorithm>
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 bool leads_to_directory(const Tree& tree, const ImagePath& path) {
@@ -112,4 +112,4 @@ size_t remove_matching(Tree& tree, const ImagePath& pattern) {
   return matches.size();
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

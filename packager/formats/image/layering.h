@@ -1,11 +1,11 @@
 #pragma once
 
-#include "image/tree.h"
+#include "formats/image/tree.h"
 
 // Layering is what a manifest means: parents are made, a path through a symlink follows it, and a
 // later entry replaces an earlier one without touching that one's other hard links.
 
-namespace pack {
+namespace pack::inline formats {
 
 // Makes `path`, which may have `..` in it, lead to a directory. Returns that one's real path.
 ImagePath ensure_directory(Tree& tree, std::string_view path, const Origin& origin);
@@ -21,4 +21,4 @@ void lay_tree(Tree& tree, const ImagePath& directory, const Tree& layer, const O
 // Removes what matches `pattern`, and returns the number of matches.
 size_t remove_matching(Tree& tree, const ImagePath& pattern);
 
-}  // namespace pack
+}  // namespace pack::inline formats

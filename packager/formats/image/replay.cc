@@ -1,10 +1,10 @@
-#include "image/replay.h"
+#include "formats/image/replay.h"
 
 #include <sys/stat.h>
 
 #include <algorithm>
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 std::string link_failure() {
@@ -252,4 +252,4 @@ Replay::Result Replay::finish() && {
   return result;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -7,9 +7,9 @@
 #include <tuple>
 #include <vector>
 
-#include "image/tree.h"
+#include "formats/image/tree.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // One member of a newc archive, as its header has it.
 struct Member {
@@ -99,4 +99,4 @@ inline const Origin kBuiltIntoKernel{"the kernel's built-in archive"};
 // Leaves what the archive itself brought, and the directories that hold it.
 void drop_built_in(Tree& tree);
 
-}  // namespace pack
+}  // namespace pack::inline formats

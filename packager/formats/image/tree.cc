@@ -1,8 +1,8 @@
-#include "image/tree.h"
+#include "formats/image/tree.h"
 
 #include <set>
 
-namespace pack {
+namespace pack::inline formats {
 
 const Entry* Tree::find(const ImagePath& path) const {
   const auto it = entries_.find(path);
@@ -86,4 +86,4 @@ Entry Tree::load(const ImagePath& path) const {
   return path.is_root() ? Entry::dir() : entries_.at(path);
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "image/file_system.h"
+#include "formats/image/file_system.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // A root filesystem in memory. The root itself is implied, and every entry's parent is a directory.
 // It only stores: layering.h and replay.h have the two rules by which entries get in.
@@ -45,4 +45,4 @@ class Tree final : public FileSystem {
   Entries entries_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,10 +1,10 @@
-#include "kernel/boot_files.h"
+#include "formats/kernel/boot_files.h"
 
-#include "archive/decoder.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/archive/decoder.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 std::string read_boot_file(const fs::path& file) {
   return decode_text(decompress_if_needed(read_file(file), file).view(), file);
@@ -35,4 +35,4 @@ std::vector<ListedModule> read_module_list(const fs::path& file) {
   return modules;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -8,7 +8,7 @@
 
 // Copies of /proc/kallsyms and /proc/modules, which hold for one boot.
 
-namespace pack {
+namespace pack::inline formats {
 
 struct ListedModule {
   std::string name;
@@ -24,4 +24,4 @@ std::vector<ListedModule> read_module_list(const fs::path& file);
 
 constexpr const char* kReadAsRoot = "read it as root in the guest, or take what pack-record saves";
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,8 +1,8 @@
-#include "kernel/command_line.h"
+#include "formats/kernel/command_line.h"
 
 #include <cctype>
 
-namespace pack {
+namespace pack::inline formats {
 
 Strings command_line_words(std::string_view line) {
   Strings found(1);
@@ -35,4 +35,4 @@ std::optional<std::string> parameter_value(std::string_view line, std::string_vi
   return value;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

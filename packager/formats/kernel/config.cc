@@ -1,13 +1,13 @@
-#include "kernel/config.h"
+#include "formats/kernel/config.h"
 
 #include <algorithm>
 
-#include "archive/decoder.h"
-#include "archive/file_kind.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "formats/archive/decoder.h"
+#include "formats/archive/file_kind.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr std::string_view kPrefix = "CONFIG_";
@@ -198,4 +198,4 @@ std::string KernelConfig::text() const {
   return (header_.empty() ? "" : header_ + "\n") + lines_;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -9,7 +9,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 enum class Support { no, unknown, module, yes };
 std::string to_string(Support support);
@@ -83,4 +83,4 @@ class KernelConfig {
   bool whole_ = false;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

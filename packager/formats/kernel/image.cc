@@ -1,13 +1,13 @@
-#include "kernel/image.h"
+#include "formats/kernel/image.h"
 
 #include <elf.h>
 
-#include "archive/decoder.h"
-#include "archive/file_kind.h"
 #include "base/hash.h"
-#include "elf/elf_file.h"
+#include "formats/archive/decoder.h"
+#include "formats/archive/file_kind.h"
+#include "formats/elf/elf_file.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using namespace std::string_view_literals;
@@ -172,4 +172,4 @@ KernelImage KernelImage::in_memory(const Bytes& contents, Arch arch) {
   return image;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

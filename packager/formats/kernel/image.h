@@ -7,7 +7,7 @@
 #include "base/arch.h"
 #include "base/bytes.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // What can be read out of a bootable kernel: a bzImage, an Image (plain, compressed or in an EFI
 // wrapper) or a vmlinux.
@@ -37,4 +37,4 @@ bool has_boot_header(const Bytes& file);
 // The compressed config that CONFIG_IKCONFIG puts into a kernel, or into configs.ko.
 Bytes find_built_in_config(const Bytes& contents);
 
-}  // namespace pack
+}  // namespace pack::inline formats

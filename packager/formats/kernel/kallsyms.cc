@@ -14,16 +14,16 @@
 // Nothing points at them. But a character that occurs in some name is its own token, so the tokens
 // hold "0\01\0...9\0"; the rest is found from there, and each table must confirm its neighbour.
 
-#include "kernel/kallsyms.h"
+#include "formats/kernel/kallsyms.h"
 
 #include <elf.h>
 
 #include <algorithm>
 #include <array>
 
-#include "kernel/link_address.h"
+#include "formats/kernel/link_address.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using namespace std::string_view_literals;
@@ -226,4 +226,4 @@ KallsymsTable decode_kallsyms(std::string_view kernel) {
   return {};
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -2,12 +2,12 @@
 
 #include <string_view>
 
-#include "kernel/symbol_table.h"
+#include "formats/kernel/symbol_table.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // Decodes the tables that CONFIG_KALLSYMS builds into a decompressed kernel, so that a stock kernel
 // needs no debug package. Empty if they are not there, or not in a layout that checks out.
 KallsymsTable decode_kallsyms(std::string_view kernel);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,9 +1,9 @@
-#include "kernel/kernel.h"
+#include "formats/kernel/kernel.h"
 
-#include "archive/decoder.h"
-#include "kernel/kallsyms.h"
+#include "formats/archive/decoder.h"
+#include "formats/kernel/kallsyms.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 Kernel kernel_of(const KernelImage& image) {
   Kernel kernel;
@@ -44,4 +44,4 @@ bool take_kernel_symbols(Kernel& kernel, const Bytes& file, const std::string& n
   return true;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

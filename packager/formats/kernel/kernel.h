@@ -3,12 +3,12 @@
 #include <optional>
 #include <string>
 
-#include "image/file_system.h"
-#include "kernel/config.h"
-#include "kernel/image.h"
-#include "kernel/symbol_table.h"
+#include "formats/image/file_system.h"
+#include "formats/kernel/config.h"
+#include "formats/kernel/image.h"
+#include "formats/kernel/symbol_table.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // What is known of the kernel that an image is for. Any part may be missing.
 struct Kernel {
@@ -38,4 +38,4 @@ Kernel kernel_of(const KernelImage& image);
 // Fails if they are another kernel's. `name` is for errors.
 bool take_kernel_symbols(Kernel& kernel, const Bytes& file, const std::string& name);
 
-}  // namespace pack
+}  // namespace pack::inline formats

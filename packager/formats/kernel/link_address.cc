@@ -3,15 +3,15 @@
 // multiple of 2 MiB, so each pointer fits only a few functions, and each fit votes for an address.
 // The true address gets a vote from every pointer to a function. Others get votes only by chance.
 
-#include "kernel/link_address.h"
+#include "formats/kernel/link_address.h"
 
 #include <algorithm>
 #include <map>
 #include <vector>
 
-#include "elf/elf_file.h"
+#include "formats/elf/elf_file.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr uint64_t kAlignment = 2 * kMiB;
@@ -65,4 +65,4 @@ std::optional<uint64_t> link_displacement(std::string_view kernel, size_t positi
   return std::nullopt;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

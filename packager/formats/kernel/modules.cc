@@ -1,13 +1,13 @@
-#include "kernel/modules.h"
+#include "formats/kernel/modules.h"
 
 #include <fnmatch.h>
 
 #include <algorithm>
 
-#include "archive/decoder.h"
 #include "base/parallel.h"
+#include "formats/archive/decoder.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // Dashes and underscores are alike, except inside the brackets of a pattern.
@@ -221,4 +221,4 @@ std::vector<Module> ModuleTree::closure(const std::vector<Located>& requests) {
   return ordered;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "base/text.h"
-#include "elf/elf_file.h"
-#include "image/file_system.h"
+#include "formats/elf/elf_file.h"
+#include "formats/image/file_system.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 enum class ModuleLayout {
   depmod,   // /lib/modules/RELEASE with modules.dep and its kin.
@@ -81,4 +81,4 @@ class ModuleTree {
   std::vector<Module> chosen_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,10 +1,10 @@
-#include "kernel/package_layout.h"
+#include "formats/kernel/package_layout.h"
 
 #include <fnmatch.h>
 
-#include "archive/tarball.h"
+#include "formats/archive/tarball.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 Strings image_places(Arch arch) {
   const std::string_view tree = arch == Arch::x86_64 ? "x86" : names_of(arch).kernel;
@@ -83,4 +83,4 @@ ImagePath top_of(const FileSystem& root) {
   return top_of(root, {"boot", "lib", "usr", "arch", "modules"});
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/arch.h"
-#include "image/file_system.h"
+#include "formats/image/file_system.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // Where packages, tarballs and build trees keep each part, best first. `*` is the release.
 Strings image_places(Arch arch);
@@ -21,4 +21,4 @@ std::vector<ImagePath> matches_of(const FileSystem& root, const std::string& pat
 // Tarballs often wrap everything in one folder.
 ImagePath top_of(const FileSystem& root);
 
-}  // namespace pack
+}  // namespace pack::inline formats

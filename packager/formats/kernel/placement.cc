@@ -1,4 +1,4 @@
-#include "kernel/placement.h"
+#include "formats/kernel/placement.h"
 
 #include <elf.h>
 
@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // No kernel comes near this, so a header that passes it is damaged.
@@ -73,4 +73,4 @@ Bytes Placement::flatten() const {
   return Bytes(std::move(memory));
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

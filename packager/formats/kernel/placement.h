@@ -5,7 +5,7 @@
 
 #include "base/bytes.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // Where a loader puts a kernel or a boot shim in physical memory.
 struct Placement {
@@ -31,4 +31,4 @@ struct Placement {
   Bytes flatten() const;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

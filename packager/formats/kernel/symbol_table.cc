@@ -1,11 +1,11 @@
-#include "kernel/symbol_table.h"
+#include "formats/kernel/symbol_table.h"
 
 #include <algorithm>
 #include <unordered_map>
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 bool marks_start(const KernelSymbol& symbol) {
@@ -199,4 +199,4 @@ std::optional<std::string> KallsymsTable::disagreement(const KallsymsTable& othe
   return last != symbols_.rend() ? last->name : "_stext";
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

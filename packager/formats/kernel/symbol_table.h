@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "elf/elf_file.h"
+#include "formats/elf/elf_file.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // One line of a System.map or of /proc/kallsyms.
 struct KernelSymbol {
@@ -83,4 +83,4 @@ class KallsymsTable {
   uint64_t init_end_ = 0;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

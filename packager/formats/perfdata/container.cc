@@ -1,12 +1,12 @@
-#include "perfdata/container.h"
+#include "formats/perfdata/container.h"
 
 #include <linux/perf_event.h>
 #include <zstd.h>
 
-#include "archive/file_kind.h"
 #include "base/error.h"
+#include "formats/archive/file_kind.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr uint64_t kPipeHeaderSize = 16;
@@ -189,4 +189,4 @@ void RecordStream::end_run(const std::string& damage) {
   partial_.clear();
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -12,7 +12,7 @@
 
 struct ZSTD_DCtx_s;
 
-namespace pack {
+namespace pack::inline formats {
 
 // The record types that perf adds to the kernel's.
 enum PerfOwnRecord : uint32_t {
@@ -112,4 +112,4 @@ class RecordStream {
   std::string damage_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,8 +1,8 @@
-#include "perfdata/deferred_chains.h"
+#include "formats/perfdata/deferred_chains.h"
 
 #include <algorithm>
 
-namespace pack {
+namespace pack::inline formats {
 
 void DeferredChains::add(Chain chain) {
   chain.addresses = *distinct_.emplace(chain.addresses).first;
@@ -27,4 +27,4 @@ const DeferredChains::Chain* DeferredChains::find(uint64_t cookie, uint32_t tid,
   return found;
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
-namespace pack {
+namespace pack::inline formats {
 
 // With `--call-graph fp,defer` the kernel reads a thread's user stack only on its way back to user
 // code, and writes it in a record of its own. All the samples of that stay in the kernel have the
@@ -38,4 +38,4 @@ class DeferredChains {
   std::unordered_set<std::string> distinct_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

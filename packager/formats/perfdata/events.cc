@@ -1,4 +1,4 @@
-#include "perfdata/events.h"
+#include "formats/perfdata/events.h"
 
 #include <linux/perf_event.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // Newer than the kernel headers that pack may be built with.
@@ -207,4 +207,4 @@ uint32_t Events::thread_of(const Record& record) const {
   return static_cast<uint32_t>(stamped_field(record, PERF_SAMPLE_TID) >> 32);
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "perfdata/container.h"
+#include "formats/perfdata/container.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // Whose code an address belongs to.
 enum class Domain : uint8_t { user, kernel, guest_user, guest_kernel, hypervisor };
@@ -107,4 +107,4 @@ class Events {
   bool have_times_ = true;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

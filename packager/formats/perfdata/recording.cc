@@ -1,4 +1,4 @@
-#include "perfdata/recording.h"
+#include "formats/perfdata/recording.h"
 
 #include <linux/perf_event.h>
 #include <sys/mman.h>
@@ -7,12 +7,12 @@
 #include <mutex>
 #include <set>
 
-#include "archive/decoder.h"
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "formats/archive/decoder.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 enum Feature : uint64_t { kBuildIds = 2, kHostName = 3, kRelease = 4, kArch = 6, kEventNames = 12 };
@@ -389,4 +389,4 @@ std::string module_name_of(std::string_view path) {
   return replace_all(name, "-", "_");
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

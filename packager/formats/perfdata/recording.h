@@ -7,11 +7,11 @@
 
 #include "base/arch.h"
 #include "base/files.h"
-#include "perfdata/deferred_chains.h"
-#include "perfdata/events.h"
-#include "perfdata/timeline.h"
+#include "formats/perfdata/deferred_chains.h"
+#include "formats/perfdata/events.h"
+#include "formats/perfdata/timeline.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // A file of which some process mapped code.
 struct RecordedFile {
@@ -77,4 +77,4 @@ struct Recording {
 // "virtio_blk" for "[virtio_blk]" and for "/lib/modules/.../virtio-blk.ko.xz"; else empty.
 std::string module_name_of(std::string_view path);
 
-}  // namespace pack
+}  // namespace pack::inline formats

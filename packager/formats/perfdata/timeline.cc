@@ -1,8 +1,8 @@
-#include "perfdata/timeline.h"
+#include "formats/perfdata/timeline.h"
 
 #include <algorithm>
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // The last value that was set for `id` by `time`.
@@ -81,4 +81,4 @@ const std::string* Timeline::thread_name(uint32_t tid, uint64_t time) const {
   return value_at(names_, tid, time);
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

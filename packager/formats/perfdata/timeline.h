@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace pack {
+namespace pack::inline formats {
 
 // Code that a process mapped.
 struct Mapping {
@@ -64,4 +64,4 @@ class Timeline {
   History<std::string> names_;
 };
 
-}  // namespace pack
+}  // namespace pack::inline formats

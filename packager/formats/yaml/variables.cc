@@ -1,11 +1,11 @@
-#include "manifest/variables.h"
+#include "formats/yaml/variables.h"
 
 #include <cstdlib>
 
 #include "base/files.h"
 #include "base/shipped.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr size_t kLongestValue = 64 * kKiB;
@@ -131,4 +131,4 @@ std::string path_from(const Origin& origin, const std::string& path) {
          fs::path(joined.native().substr(kShippedPrefix.size())).lexically_normal().native();
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "manifest/yaml.h"
+#include "formats/yaml/yaml.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 using Definitions = std::map<std::string, std::string>;
 
@@ -39,4 +39,4 @@ class Variables {
 // `path` as seen from the file at `origin`. Absolute and `pack:` paths stay as they are.
 std::string path_from(const Origin& origin, const std::string& path);
 
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,4 +1,4 @@
-#include "manifest/yaml.h"
+#include "formats/yaml/yaml.h"
 
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -10,7 +10,7 @@
 
 #include "base/shipped.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using Kind = Node::Kind;
@@ -290,4 +290,4 @@ void merge(Node& base, const Node& over) {
   }
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats

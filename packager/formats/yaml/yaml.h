@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 // A YAML value that knows where it was written. Scalars are always text: `no`, `1.10` and `0644`
 // mean what the key that holds them says.
@@ -47,4 +47,4 @@ Node parse_shipped_yaml(const std::string& path);
 // Maps merge by key, lists are appended, and anything else is replaced.
 void merge(Node& base, const Node& over);
 
-}  // namespace pack
+}  // namespace pack::inline formats

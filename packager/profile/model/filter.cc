@@ -1,11 +1,11 @@
-#include "report/filter.h"
+#include "profile/model/filter.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/log.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 using Ranges = std::vector<std::pair<uint64_t, uint64_t>>;
@@ -123,4 +123,4 @@ bool Filter::takes(const Sample& sample, std::string_view thread_name) const {
          (thread_names_.empty() || has(thread_names_, thread_name));
 }
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/text.h"
-#include "perfdata/recording.h"
+#include "formats/perfdata/recording.h"
 
-namespace pack {
+namespace pack::profile {
 
 // As typed. What is empty lets all through.
 struct FilterOptions {
@@ -39,4 +39,4 @@ class Filter {
   Strings thread_names_;
 };
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace pack {
+namespace pack::profile {
 
 // Of a string, or of a vector of numbers.
 size_t hash_of_items(const auto& items) {
@@ -34,4 +34,4 @@ class Interner {
   std::unordered_map<size_t, uint32_t> indexes_;
 };
 
-}  // namespace pack
+}  // namespace pack::profile

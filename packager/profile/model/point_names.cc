@@ -1,12 +1,12 @@
-#include "report/point_names.h"
+#include "profile/model/point_names.h"
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "names/demangle.h"
-#include "names/jit_map.h"
-#include "report/interner.h"
+#include "profile/model/interner.h"
+#include "symbols/lookup/demangle.h"
+#include "symbols/lookup/jit_map.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 // Each reader of DWARF must list the units again, which a few addresses do not repay.
@@ -29,11 +29,11 @@ struct Question {
   FrameKind kind;
   std::string object;
   // Who knows more about it, if anyone.
-  const Binary* binary = nullptr;
+  const symbols::Binary* binary = nullptr;
   uint64_t address = 0;
   // The name of its function, where that does not come from `binary`.
   std::string function{};
-  Places answer{Place()};
+  symbols::Places answer{symbols::Place()};
 };
 
 class Namer {
@@ -102,7 +102,7 @@ class Namer {
     }
   }
 
-  const std::optional<JitMap>& jit_map(uint32_t pid) {
+  const std::optional<symbols::JitMap>& jit_map(uint32_t pid) {
     const auto [known, is_new] = jit_maps_.try_emplace(pid);
     for (const fs::path& folder : sources_.jit_folders) {
       const fs::path file = folder / fmt::format("perf-{}.map", pid);
@@ -113,7 +113,7 @@ class Namer {
 
   void ask_about_generated(const CodePoint& point, uint32_t mapped_by, PointName& name) {
     const std::string file = fmt::format("perf-{}.map", point.pid);
-    JitMap::Match match;
+    symbols::JitMap::Match match;
     // A child has its parent's code until it compiles its own.
     for (const uint32_t pid : {point.pid, mapped_by}) {
       if (match.name.empty() && !match.is_ambiguous && jit_map(pid))
@@ -131,9 +131,9 @@ class Namer {
     }
   }
 
-  const KernelNames& kernel_names(Domain domain) {
+  const symbols::KernelNames& kernel_names(Domain domain) {
     const bool is_guest = domain == Domain::guest_kernel;
-    std::optional<KernelNames>& names = is_guest ? guest_names_ : kernel_names_;
+    std::optional<symbols::KernelNames>& names = is_guest ? guest_names_ : kernel_names_;
     if (names) return *names;
     std::vector<uint64_t> sampled;
     for (const CodePoint& point : points_) {
@@ -158,17 +158,17 @@ class Namer {
                             recording_.kernel.generated[point.file].name});
       return;
     }
-    const KernelNames& names = kernel_names(point.domain);
-    const auto ask = [&](const KernelNames::Location& location, Profile::Stack& frames) {
+    const symbols::KernelNames& names = kernel_names(point.domain);
+    const auto ask = [&](const symbols::KernelNames::Location& location, Profile::Stack& frames) {
       const std::string part = location.module.empty() ? "kernel" : location.module;
       questions_.push_back({&frames, kind, fmt::format("[{}{}]", is_guest ? "guest " : "", part),
                             sources_.with_inlined ? location.binary : nullptr, location.address,
-                            demangle(location.symbol, false)});
+                            symbols::demangle(location.symbol, false)});
       if (is_guest && location.symbol.empty() && location.module.empty()) {
         questions_.back().function = "[unknown]";
       }
     };
-    KernelNames::Location location = names.locate(point.address);
+    symbols::KernelNames::Location location = names.locate(point.address);
     // The kernel starts a new thread with a return to the first byte of these.
     if (point.is_return && !location.symbol.starts_with("ret_from_")) {
       if (location.is_first_byte) ask(location, name.if_interrupted);
@@ -181,7 +181,7 @@ class Namer {
   }
 
   void consult_binaries() {
-    std::map<const Binary*, std::vector<Question*>> by_binary;
+    std::map<const symbols::Binary*, std::vector<Question*>> by_binary;
     for (Question& question : questions_) {
       if (question.binary != nullptr) by_binary[question.binary].push_back(&question);
     }
@@ -195,8 +195,8 @@ class Namer {
     parallel_for(shares.size(), [&](size_t share) {
       std::vector<uint64_t> addresses;
       for (const Question* question : shares[share]) addresses.push_back(question->address);
-      std::vector<Places> answers = shares[share][0]->binary->describe(
-          addresses, sources_.with_inlined ? Detail::inlined : Detail::symbols);
+      std::vector<symbols::Places> answers = shares[share][0]->binary->describe(
+          addresses, sources_.with_inlined ? symbols::Detail::inlined : symbols::Detail::symbols);
       for (size_t i = 0; i < answers.size(); ++i) shares[share][i]->answer = std::move(answers[i]);
     });
   }
@@ -209,7 +209,7 @@ class Namer {
       std::string& called = places.back().function;
       if (!function.empty()) called = function;
       if (called.empty()) called = object.starts_with('[') ? object : "[" + object + "]";
-      for (const Place& place : places) {
+      for (const symbols::Place& place : places) {
         if (place.function.empty()) continue;
         const Profile::Frame frame{
             functions.index_of({place.function, object, kind}, hash_of_items(place.function)),
@@ -224,9 +224,9 @@ class Namer {
   const NameSources& sources_;
   SymbolFinder& finder_;
   SymbolFinder guest_finder_;
-  std::optional<KernelNames> kernel_names_;
-  std::optional<KernelNames> guest_names_;
-  std::map<uint32_t, std::optional<JitMap>> jit_maps_;
+  std::optional<symbols::KernelNames> kernel_names_;
+  std::optional<symbols::KernelNames> guest_names_;
+  std::map<uint32_t, std::optional<symbols::JitMap>> jit_maps_;
   std::vector<Question> questions_;
   std::vector<PointName> names_;
 };
@@ -239,4 +239,4 @@ std::vector<PointName> name_points(const std::vector<CodePoint>& points, const R
   return Namer(points, recording, sources, finder).name(profile);
 }
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -3,10 +3,10 @@
 #include <optional>
 #include <vector>
 
-#include "report/raw_samples.h"
-#include "report/report.h"
+#include "profile/model/raw_samples.h"
+#include "profile/model/report.h"
 
-namespace pack {
+namespace pack::profile {
 
 struct PointName {
   // Innermost first; more than one where functions are inlined.
@@ -19,7 +19,7 @@ struct PointName {
   // It is the part of an exec or an exit in which the process has no user stack.
   bool leaves_program = false;
   // Set if it has no name.
-  std::optional<Lack> lack;
+  std::optional<symbols::Lack> lack;
 };
 
 // One for each point. Their frames, functions and files are added to `profile`.
@@ -27,4 +27,4 @@ std::vector<PointName> name_points(const std::vector<CodePoint>& points, const R
                                    const NameSources& sources, SymbolFinder& finder,
                                    Profile& profile);
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace pack {
+namespace pack::profile {
 
 enum class FrameKind : uint8_t { thread, user, kernel, guest_user, guest_kernel, hypervisor };
 
@@ -82,4 +82,4 @@ struct Profile {
   uint64_t duration_ns() const { return has_times ? samples.back().time - samples[0].time : 0; }
 };
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -1,11 +1,11 @@
-#include "report/raw_samples.h"
+#include "profile/model/raw_samples.h"
 
 #include <numeric>
 
 #include "base/parallel.h"
-#include "report/interner.h"
+#include "profile/model/interner.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 std::string_view thread_name(const Timeline& timeline, const Sample& sample) {
@@ -21,12 +21,12 @@ class Tally {
   Tally(const Recording& recording, SymbolFinder& finder)
       : recording_(recording),
         unwinder_(recording, [&finder](size_t file) { return finder.guide_of(file); }) {
-    std::vector<RangeMap<size_t>::Range> parts;
+    std::vector<symbols::RangeMap<size_t>::Range> parts;
     parts.reserve(recording.kernel.generated.size());
     for (const RecordedKernel::Part& part : recording.kernel.generated) {
       parts.push_back({part.start, part.end, parts.size()});
     }
-    generated_ = RangeMap<size_t>(std::move(parts));
+    generated_ = symbols::RangeMap<size_t>(std::move(parts));
   }
 
   void add(const Sample& sample, std::string_view thread) {
@@ -97,7 +97,7 @@ class Tally {
 
   const Recording& recording_;
   Unwinder unwinder_;
-  RangeMap<size_t> generated_;
+  symbols::RangeMap<size_t> generated_;
   std::vector<std::optional<uint32_t>> point_of_site_;
   Interner<CodePoint> points_{seen.points};
   Interner<RawStack> stacks_{seen.stacks};
@@ -166,4 +166,4 @@ RawSamples gather_samples(const Recording& recording, const Filter& filter, Symb
   return all;
 }
 
-}  // namespace pack
+}  // namespace pack::profile

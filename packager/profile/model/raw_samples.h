@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "report/filter.h"
-#include "report/profile.h"
-#include "report/symbol_finder.h"
-#include "unwind/unwinder.h"
+#include "profile/model/filter.h"
+#include "profile/model/profile.h"
+#include "profile/model/symbol_finder.h"
+#include "profile/unwind/unwinder.h"
 
-namespace pack {
+namespace pack::profile {
 
 // A place in some code that a stack passes through.
 struct CodePoint {
@@ -15,7 +15,7 @@ struct CodePoint {
   // Of user code: among the recording's files. Of kernel code: among its generated parts.
   size_t file = Site::kNoFile;
   // Null unless it is user code whose file is at hand.
-  const Binary* binary = nullptr;
+  const symbols::Binary* binary = nullptr;
   uint64_t address = 0;
   // Of kernel code only. User code's `address` has been moved into the call already.
   bool is_return = false;
@@ -48,4 +48,4 @@ struct RawSamples {
 // Unwinds on every core.
 RawSamples gather_samples(const Recording& recording, const Filter& filter, SymbolFinder& finder);
 
-}  // namespace pack
+}  // namespace pack::profile

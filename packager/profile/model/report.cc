@@ -1,13 +1,13 @@
-#include "report/report.h"
+#include "profile/model/report.h"
 
 #include <sys/utsname.h>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "report/interner.h"
-#include "report/point_names.h"
+#include "profile/model/interner.h"
+#include "profile/model/point_names.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 bool was_made_here(const Recording& recording) {
@@ -17,8 +17,8 @@ bool was_made_here(const Recording& recording) {
 }
 
 // `last` is the point that the gap comes after.
-Lack lack_of_callers(Gap gap, const CodePoint& last, const PointName& name,
-                     const Recording& recording, const Event& event) {
+symbols::Lack lack_of_callers(Gap gap, const CodePoint& last, const PointName& name,
+                              const Recording& recording, const Event& event) {
   const char* const use_fp =
       "compile with -fno-omit-frame-pointer, and record with `--call-graph fp`";
   switch (gap) {
@@ -73,7 +73,7 @@ Lack lack_of_callers(Gap gap, const CodePoint& last, const PointName& name,
 struct NamedStack {
   Profile::Stack frames;
   // Why the innermost frame that has no name has none. Those outside of `main` do not count.
-  const Lack* unnamed = nullptr;
+  const symbols::Lack* unnamed = nullptr;
   bool has_user_stack = true;
 };
 
@@ -107,7 +107,7 @@ void add_stacks(const RawSamples& raw, const std::vector<PointName>& names,
   Interner stacks(profile.stacks);
   std::vector<uint32_t> indexes;
   Quality& quality = profile.quality;
-  std::map<Lack, uint64_t> lacks;
+  std::map<symbols::Lack, uint64_t> lacks;
   for (const RawStack& stack : raw.stacks) {
     const uint64_t samples = counts[indexes.size()];
     const auto [frames, unnamed, has_user_stack] = name_stack(stack, raw.points, names);
@@ -177,4 +177,4 @@ Profile make_profile(const Recording& recording, const NameSources& sources,
   return profile;
 }
 
-}  // namespace pack
+}  // namespace pack::profile

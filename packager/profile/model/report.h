@@ -2,11 +2,11 @@
 
 #include <vector>
 
-#include "names/kernel_names.h"
-#include "report/filter.h"
-#include "report/profile.h"
+#include "profile/model/filter.h"
+#include "profile/model/profile.h"
+#include "symbols/lookup/kernel_names.h"
 
-namespace pack {
+namespace pack::profile {
 
 // What lies beside a recording has its name and one of these endings.
 constexpr const char* kKallsymsEnding = ".kallsyms";
@@ -15,12 +15,12 @@ constexpr const char* kJitFolderEnding = ".jit";
 
 // Where names may come from.
 struct NameSources {
-  std::vector<const Bundle*> bundles{};
+  std::vector<const symbols::Bundle*> bundles{};
   // This host's files, where their build ids match.
   bool use_host = false;
-  BootFiles boot{};
-  std::vector<const Bundle*> guest_bundles{};
-  BootFiles guest_boot{};
+  symbols::BootFiles boot{};
+  std::vector<const symbols::Bundle*> guest_bundles{};
+  symbols::BootFiles guest_boot{};
   // The folders that may hold perf-PID.map files.
   std::vector<fs::path> jit_folders{};
   bool with_inlined = true;
@@ -32,4 +32,4 @@ struct NameSources {
 Profile make_profile(const Recording& recording, const NameSources& sources,
                      const FilterOptions& filter);
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -1,4 +1,4 @@
-#include "report/summary.h"
+#include "profile/model/summary.h"
 
 #include <fmt/core.h>
 
@@ -6,9 +6,9 @@
 #include <array>
 
 #include "base/text.h"
-#include "report/interner.h"
+#include "profile/model/interner.h"
 
-namespace pack {
+namespace pack::profile {
 
 std::string to_string(FrameKind kind) {
   constexpr std::array kNames{"thread",     "user",         "kernel",
@@ -105,4 +105,4 @@ std::vector<CallNode> Summary::call_tree() const {
   return nodes;
 }
 
-}  // namespace pack
+}  // namespace pack::profile

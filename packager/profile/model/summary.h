@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "report/profile.h"
+#include "profile/model/profile.h"
 
-namespace pack {
+namespace pack::profile {
 
 std::string to_string(FrameKind kind);
 // From 0 to 100; 0 of nothing is 0.
@@ -58,4 +58,4 @@ struct Summary {
   Counts total;
 };
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -1,16 +1,16 @@
-#include "report/symbol_finder.h"
+#include "profile/model/symbol_finder.h"
 
 #include "base/error.h"
 #include "base/log.h"
-#include "symbols/host_files.h"
+#include "symbols/find/host_files.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
-using What = SymbolNeed::What;
+using What = symbols::SymbolNeed::What;
 
 // Of two copies of one build, one may have the code and the other the symbols.
-void take_best_of(std::optional<BundleItem>& best, BundleItem other) {
+void take_best_of(std::optional<symbols::BundleItem>& best, symbols::BundleItem other) {
   if (!other.damage.empty()) warn("damaged-bundle", "{}: {}", other.name, other.damage);
   if (!best) {
     best = std::move(other);
@@ -22,54 +22,56 @@ void take_best_of(std::optional<BundleItem>& best, BundleItem other) {
   for (const Bytes& data : {best->elf, best->debug, other.elf}) {
     if (const std::optional<ElfFile> file = ElfFile::open(data)) files.push_back(*file);
   }
-  take_best_files(*best, files);
+  symbols::take_best_files(*best, files);
 }
 
-bool is_enough(const BundleItem& item, What what) {
+bool is_enough(const symbols::BundleItem& item, What what) {
   const bool is_unwound = what == What::file || what == What::vdso;
-  return (what == What::vdso || item.holds >= Holds::names) && (!is_unwound || item.has_code());
+  return (what == What::vdso || item.holds >= symbols::Holds::names) &&
+         (!is_unwound || item.has_code());
 }
 
 }  // namespace
 
-SymbolFinder::SymbolFinder(const Recording& recording, std::vector<const Bundle*> bundles,
+SymbolFinder::SymbolFinder(const Recording& recording, std::vector<const symbols::Bundle*> bundles,
                            bool use_host)
     : recording_(recording),
       bundles_(std::move(bundles)),
       use_host_(use_host),
       slots_(recording.files.size()) {}
 
-const Binary* SymbolFinder::by_id(const SymbolNeed& need, const std::string& id) {
+const symbols::Binary* SymbolFinder::by_id(const symbols::SymbolNeed& need, const std::string& id) {
   const std::scoped_lock lock(mutex_);
   const auto [known, is_new] = binaries_.try_emplace(id);
   if (is_new) {
-    std::optional<BundleItem> best;
-    for (const Bundle* bundle : bundles_) {
-      if (const BundleItem* item = bundle->find(id)) take_best_of(best, *item);
+    std::optional<symbols::BundleItem> best;
+    for (const symbols::Bundle* bundle : bundles_) {
+      if (const symbols::BundleItem* item = bundle->find(id)) take_best_of(best, *item);
     }
     if (use_host_ && !(best && is_enough(*best, need.what))) {
-      const Holds wanted = need.what == What::file ? Holds::full : Holds::names;
-      if (auto item = find_on_host(need.kind(), need.name, id, wanted)) {
+      const symbols::Holds wanted =
+          need.what == What::file ? symbols::Holds::full : symbols::Holds::names;
+      if (auto item = symbols::find_on_host(need.kind(), need.name, id, wanted)) {
         take_best_of(best, std::move(*item));
       }
     }
     // A kernel with no names still leads to its vDSO and its modules.
-    if (best && (!best->elf.empty() || best->kind == BundleItem::Kind::kernel)) {
+    if (best && (!best->elf.empty() || best->kind == symbols::BundleItem::Kind::kernel)) {
       known->second.emplace(*best);
     }
   }
   return known->second ? &*known->second : nullptr;
 }
 
-Strings SymbolFinder::keys_of(const SymbolNeed& need) const {
+Strings SymbolFinder::keys_of(const symbols::SymbolNeed& need) const {
   Strings keys;
-  for (const Bundle* bundle : bundles_) {
-    for (const std::string& key : keys_for(need, *bundle)) add_once(keys, key);
+  for (const symbols::Bundle* bundle : bundles_) {
+    for (const std::string& key : symbols::keys_for(need, *bundle)) add_once(keys, key);
   }
   return keys;
 }
 
-const Binary* SymbolFinder::only_match(const SymbolNeed& need) {
+const symbols::Binary* SymbolFinder::only_match(const symbols::SymbolNeed& need) {
   const Strings keys = need.build_id.empty() ? keys_of(need) : Strings{need.build_id};
   return keys.size() == 1 ? by_id(need, keys[0]) : nullptr;
 }
@@ -82,10 +84,10 @@ bool SymbolFinder::is_of_other_build() const {
   });
 }
 
-const Binary* SymbolFinder::by_path(const RecordedFile& file) {
-  const SymbolNeed need{What::file, file.path, ""};
+const symbols::Binary* SymbolFinder::by_path(const RecordedFile& file) {
+  const symbols::SymbolNeed need{What::file, file.path, ""};
   if (keys_of(need).empty()) return nullptr;
-  const Binary* binary = only_match(need);
+  const symbols::Binary* binary = only_match(need);
   const bool fits = binary != nullptr && !is_of_other_build() &&
                     binary->could_be_mapped_as(file.mapped_offset, file.mapped_size);
   warn("matched-by-name", "{} has no build id for {}, {}", recording_.name, file.path,
@@ -103,21 +105,22 @@ const CodeGuide* SymbolFinder::guide_of(size_t file) {
     const RecordedFile& recorded = recording_.files[file];
     if (recorded.anonymous_in) return;
     const std::scoped_lock lock(mutex_);
-    SymbolNeed need = recorded.path == "[vdso]"
-                          ? vdso_need(recording_, recorded)
-                          : SymbolNeed{What::file, recorded.path, recorded.build_id};
-    if (use_host_) need.build_id = certain_id(need);
+    symbols::SymbolNeed need =
+        recorded.path == "[vdso]"
+            ? symbols::vdso_need(recording_, recorded)
+            : symbols::SymbolNeed{What::file, recorded.path, recorded.build_id};
+    if (use_host_) need.build_id = symbols::certain_id(need);
     // The vDSO comes with the kernel.
     if (need.what == What::vdso && need.build_id.empty() && kernel() != nullptr) {
       need.build_id = kernel()->item().vdso;
     }
-    const Binary* binary = need.build_id.empty() ? by_path(recorded) : only_match(need);
+    const symbols::Binary* binary = need.build_id.empty() ? by_path(recorded) : only_match(need);
     if (binary != nullptr && !binary->files().empty()) slot.guide.emplace(*binary);
   });
   return slot.guide ? &*slot.guide : nullptr;
 }
 
-const Binary* SymbolFinder::kernel() {
+const symbols::Binary* SymbolFinder::kernel() {
   const std::scoped_lock lock(mutex_);
   if (kernel_) return *kernel_;
   const RecordedKernel& recorded = recording_.kernel;
@@ -125,7 +128,7 @@ const Binary* SymbolFinder::kernel() {
   if (*kernel_ == nullptr || !recorded.build_id.empty()) return *kernel_;
   // Its modules and its vDSO are matched through it, so one of another size must go now.
   const bool must_fit = recorded.reference_address != 0 || recorded.release.empty();
-  if (must_fit && !KernelNames(recorded, false, *kernel_, {}, nullptr, {}).has_names()) {
+  if (must_fit && !symbols::KernelNames(recorded, false, *kernel_, {}, nullptr, {}).has_names()) {
     return kernel_.emplace(nullptr);
   }
   warn("matched-by-name", "{} has no build id for the kernel, so it is taken to be the bundle's {}",
@@ -133,13 +136,13 @@ const Binary* SymbolFinder::kernel() {
   return *kernel_;
 }
 
-const Binary* SymbolFinder::guest_kernel(const BootFiles& boot) {
-  const SymbolNeed need{What::guest_kernel, "", ""};
+const symbols::Binary* SymbolFinder::guest_kernel(const symbols::BootFiles& boot) {
+  const symbols::SymbolNeed need{What::guest_kernel, "", ""};
   Strings keys = keys_of(need);
   if (keys.size() > 1) {
     const KallsymsTable booted(boot.kallsyms);
     std::erase_if(keys, [&](const std::string& key) {
-      const Binary* candidate = by_id(need, key);
+      const symbols::Binary* candidate = by_id(need, key);
       return candidate == nullptr ||
              !KallsymsTable(candidate->item().kallsyms).is_same_kernel(booted);
     });
@@ -148,7 +151,7 @@ const Binary* SymbolFinder::guest_kernel(const BootFiles& boot) {
 }
 
 // A module is built with its kernel, so without a build id its name and that release will do.
-const Binary* SymbolFinder::module(const std::string& name, const std::string& build_id) {
+const symbols::Binary* SymbolFinder::module(const std::string& name, const std::string& build_id) {
   const std::scoped_lock lock(mutex_);
   const auto [known, is_new] = modules_.try_emplace(name + " " + build_id);
   if (is_new && (!build_id.empty() || kernel() != nullptr)) {
@@ -158,4 +161,4 @@ const Binary* SymbolFinder::module(const std::string& name, const std::string& b
   return known->second;
 }
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "report/formats.h"
+#include "profile/render/formats.h"
 
-namespace pack {
+namespace pack::profile {
 
 std::string folded_stacks(const Summary& summary) {
   Strings names;
@@ -30,4 +30,4 @@ std::string folded_stacks(const Summary& summary) {
   return text;
 }
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "report/summary.h"
+#include "profile/model/summary.h"
 
-namespace pack {
+namespace pack::profile {
 
 // The `top` hottest functions, and the hottest stack.
 std::string text_report(const Summary& summary, size_t top);
@@ -18,4 +18,4 @@ std::string html_flame_graph(const Summary& summary);
 // A comparison holds the earlier samples as pprof's own -diff_base does.
 std::string pprof_profile(const Summary& summary);
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -3,12 +3,12 @@
 #include "base/json.h"
 #include "base/shipped.h"
 #include "base/text.h"
-#include "report/formats.h"
+#include "profile/render/formats.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
-// flamegraph/page.js describes it, as `Data`.
+// page/page.js describes it, as `Data`.
 std::string data_of(const Summary& summary) {
   Json frames = Json::array();
   for (const Summary::Function& function : summary.functions) {
@@ -29,7 +29,7 @@ std::string data_of(const Summary& summary) {
 }
 
 std::string_view part(const std::string& name) {
-  return find_shipped("packager/flamegraph/" + name)->view();
+  return find_shipped("packager/profile/render/page/" + name)->view();
 }
 
 }  // namespace
@@ -41,4 +41,4 @@ std::string html_flame_graph(const Summary& summary) {
   return replace_all(page, "/* data */", data_of(summary));
 }
 
-}  // namespace pack
+}  // namespace pack::profile

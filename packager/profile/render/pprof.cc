@@ -2,12 +2,12 @@
 
 #include <protozero/pbf_writer.hpp>
 
-#include "archive/codec.h"
 #include "base/text.h"
-#include "report/formats.h"
-#include "report/interner.h"
+#include "formats/archive/codec.h"
+#include "profile/model/interner.h"
+#include "profile/render/formats.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 using protozero::pbf_writer;
@@ -104,4 +104,4 @@ std::string pprof_profile(const Summary& summary) {
   return Encoder(summary).encode();
 }
 
-}  // namespace pack
+}  // namespace pack::profile

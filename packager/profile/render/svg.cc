@@ -6,9 +6,9 @@
 
 #include "base/text.h"
 #include "base/xml.h"
-#include "report/formats.h"
+#include "profile/render/formats.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 constexpr double kWidth = 1200;
@@ -24,7 +24,7 @@ struct Box {
   double width;
 };
 
-// By FrameKind. flamegraph/page.css has the same.
+// By FrameKind. page/page.css has the same.
 constexpr std::array kColours{"#c9ced6", "#f6b35e", "#7dbdf0", "#d5b0f2", "#86d6a2", "#e3dd7a"};
 
 std::string colour_of_change(double change, double largest) {
@@ -132,4 +132,4 @@ std::string svg_flame_graph(const Summary& summary) {
   return Drawing(summary).svg();
 }
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/text.h"
-#include "report/formats.h"
+#include "profile/render/formats.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 constexpr size_t kWidestName = 60;
@@ -149,4 +149,4 @@ std::string quality_report(const Profile& profile) {
   return text;
 }
 
-}  // namespace pack
+}  // namespace pack::profile

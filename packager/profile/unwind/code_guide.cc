@@ -1,8 +1,8 @@
-#include "unwind/code_guide.h"
+#include "profile/unwind/code_guide.h"
 
-#include "unwind/fixed_rules.h"
+#include "profile/unwind/fixed_rules.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 constexpr auto kRoots = std::to_array<std::string_view>(
@@ -23,7 +23,7 @@ std::string_view code_before(const ElfFile& code, uint64_t address) {
 
 }  // namespace
 
-CodeGuide::CodeGuide(const Binary& binary) : binary_(binary) {
+CodeGuide::CodeGuide(const symbols::Binary& binary) : binary_(binary) {
   if (binary.files().empty() || !binary.files().back().arch()) return;
   code_ = binary.code();
   tables_.emplace(*binary.files().back().arch(), binary.files());
@@ -44,7 +44,7 @@ CodeFacts CodeGuide::facts_at(uint64_t address, bool is_return) const {
 
   // The first function of a coroutine returns to the very start of one that ends it.
   if (!facts.can_be_returned_to) facts.address = address;
-  const Function* function = binary_.functions().find(facts.address);
+  const symbols::Function* function = binary_.functions().find(facts.address);
   if (function != nullptr) {
     const std::string_view name =
         function->value.symbol.substr(0, function->value.symbol.find('@'));
@@ -75,7 +75,7 @@ CodeFacts CodeGuide::facts_at(uint64_t address, bool is_return) const {
 }
 
 const StackUse& CodeGuide::stack_use(uint64_t start) const {
-  const Function* function = binary_.functions().find(start);
+  const symbols::Function* function = binary_.functions().find(start);
   const bool is_known = function != nullptr && function->start == start;
   const std::scoped_lock lock(mutex_);
   return stack_uses_
@@ -92,4 +92,4 @@ bool CodeGuide::can_lead(uint64_t callee, std::optional<uint64_t> address) const
   return use.may_leave() || (address && use.reaches(*address));
 }
 
-}  // namespace pack
+}  // namespace pack::profile

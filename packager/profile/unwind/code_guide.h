@@ -4,11 +4,11 @@
 #include <mutex>
 #include <optional>
 
-#include "names/binary.h"
-#include "unwind/stack_use.h"
-#include "unwind/tables.h"
+#include "profile/unwind/stack_use.h"
+#include "profile/unwind/tables.h"
+#include "symbols/lookup/binary.h"
 
-namespace pack {
+namespace pack::profile {
 
 // What the unwinder needs to know of one place in the code.
 struct CodeFacts {
@@ -28,9 +28,9 @@ struct CodeFacts {
 // Answers the unwinder's questions about one file. Any thread may ask; each keeps the answers.
 class CodeGuide {
  public:
-  explicit CodeGuide(const Binary& binary);
+  explicit CodeGuide(const symbols::Binary& binary);
 
-  const Binary& binary() const { return binary_; }
+  const symbols::Binary& binary() const { return binary_; }
   CodeFacts facts_at(uint64_t address, bool is_return) const;
   // The rule that the instructions imply, if a call to `start` can lead to `address`.
   std::optional<FrameRule> inferred_rule(uint64_t start, uint64_t address) const;
@@ -40,7 +40,7 @@ class CodeGuide {
  private:
   const StackUse& stack_use(uint64_t start) const;
 
-  const Binary& binary_;
+  const symbols::Binary& binary_;
   // Null unless pack can read its instructions.
   const ElfFile* code_ = nullptr;
   mutable std::mutex mutex_;
@@ -48,4 +48,4 @@ class CodeGuide {
   mutable std::map<uint64_t, StackUse> stack_uses_;
 };
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -1,8 +1,8 @@
-#include "unwind/fixed_rules.h"
+#include "profile/unwind/fixed_rules.h"
 
-#include "code/instruction.h"
+#include "formats/code/instruction.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 using namespace std::string_view_literals;
@@ -59,4 +59,4 @@ FrameRule frame_pointer_rule(Arch arch) {
   return rule;
 }
 
-}  // namespace pack
+}  // namespace pack::profile

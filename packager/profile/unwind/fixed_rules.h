@@ -2,12 +2,12 @@
 
 #include <optional>
 
-#include "elf/elf_file.h"
-#include "unwind/frame_rule.h"
+#include "formats/elf/elf_file.h"
+#include "profile/unwind/frame_rule.h"
 
 // The frames whose layout is set by the kernel or the ABI.
 
-namespace pack {
+namespace pack::profile {
 
 // If `address` is in the code that a signal handler returns to: the rule for the frame that the
 // kernel built. Only glibc on x86 has a table for it.
@@ -15,4 +15,4 @@ std::optional<FrameRule> signal_frame_at(const ElfFile& code, uint64_t address);
 
 FrameRule frame_pointer_rule(Arch arch);
 
-}  // namespace pack
+}  // namespace pack::profile

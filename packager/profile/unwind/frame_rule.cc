@@ -1,11 +1,11 @@
-#include "unwind/frame_rule.h"
+#include "profile/unwind/frame_rule.h"
 
 #include <dwarf.h>
 
 #include "base/bytes.h"
-#include "code/instruction.h"
+#include "formats/code/instruction.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 constexpr unsigned kPc = 254;
@@ -153,4 +153,4 @@ Step apply(const FrameRule& rule, Arch arch, const Registers& registers, const S
   return step;
 }
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -8,7 +8,7 @@
 
 #include "base/arch.h"
 
-namespace pack {
+namespace pack::profile {
 
 // A thread's registers by DWARF number, as far as they are known.
 class Registers {
@@ -81,4 +81,4 @@ struct Step {
 };
 Step apply(const FrameRule& rule, Arch arch, const Registers& registers, const StackCopy& stack);
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -1,9 +1,9 @@
-#include "unwind/stack_use.h"
+#include "profile/unwind/stack_use.h"
 
 #include <algorithm>
 #include <deque>
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 constexpr size_t kMostInstructions = 50'000;
@@ -153,4 +153,4 @@ std::optional<FrameRule> StackUse::rule_at(uint64_t address) const {
   return rule;
 }
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -3,11 +3,11 @@
 #include <map>
 #include <optional>
 
-#include "code/instruction.h"
-#include "elf/elf_file.h"
-#include "unwind/frame_rule.h"
+#include "formats/code/instruction.h"
+#include "formats/elf/elf_file.h"
+#include "profile/unwind/frame_rule.h"
 
-namespace pack {
+namespace pack::profile {
 
 // What a function has done to the stack by each of its instructions, for code without unwind
 // tables. It is found by following every path from the function's start, tail calls included.
@@ -49,4 +49,4 @@ class StackUse {
   bool is_incomplete_ = false;
 };
 
-}  // namespace pack
+}  // namespace pack::profile

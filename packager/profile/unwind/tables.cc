@@ -1,4 +1,4 @@
-#include "unwind/tables.h"
+#include "profile/unwind/tables.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -7,10 +7,10 @@
 #include <span>
 
 #include "base/error.h"
-#include "code/instruction.h"
-#include "elf/dwarf.h"
+#include "formats/code/instruction.h"
+#include "formats/elf/dwarf.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 // libdw gives every rule as an expression. Nearly all are a register plus a number.
@@ -100,4 +100,4 @@ std::optional<FrameRule> UnwindTables::rule_at(uint64_t address) {
   return rule ? rule : rule_in(debug_frame(), arch_, address);
 }
 
-}  // namespace pack
+}  // namespace pack::profile

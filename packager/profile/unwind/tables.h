@@ -4,13 +4,13 @@
 #include <optional>
 #include <vector>
 
-#include "elf/elf_file.h"
-#include "unwind/frame_rule.h"
+#include "formats/elf/elf_file.h"
+#include "profile/unwind/frame_rule.h"
 
 struct Dwarf;
 struct Dwarf_CFI_s;
 
-namespace pack {
+namespace pack::profile {
 
 // The call-frame information in .eh_frame and .debug_frame. For one thread at a time.
 class UnwindTables {
@@ -29,4 +29,4 @@ class UnwindTables {
   std::optional<std::shared_ptr<Dwarf>> debug_frame_;
 };
 
-}  // namespace pack
+}  // namespace pack::profile

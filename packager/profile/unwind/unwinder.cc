@@ -1,8 +1,8 @@
-#include "unwind/unwinder.h"
+#include "profile/unwind/unwinder.h"
 
-#include "unwind/fixed_rules.h"
+#include "profile/unwind/fixed_rules.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 // A copy of the stack holds at most 64 KiB, and a frame takes 8 bytes or more.
@@ -239,4 +239,4 @@ std::optional<Unwinder::Frame> Unwinder::scan_for_caller(const Frame& frame) {
   return caller;
 }
 
-}  // namespace pack
+}  // namespace pack::profile

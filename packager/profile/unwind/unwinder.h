@@ -5,10 +5,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "perfdata/recording.h"
-#include "unwind/code_guide.h"
+#include "formats/perfdata/recording.h"
+#include "profile/unwind/code_guide.h"
 
-namespace pack {
+namespace pack::profile {
 
 // A place in a process's code that some stack has passed through.
 struct Site {
@@ -109,4 +109,4 @@ class Unwinder {
   UserStack stack_;
 };
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -1,13 +1,13 @@
-#include "symbols/bundle.h"
+#include "symbols/bundle/bundle.h"
 
 #include <mutex>
 
-#include "archive/file_kind.h"
 #include "base/error.h"
 #include "base/parallel.h"
-#include "symbols/bundle_reader.h"
+#include "formats/archive/file_kind.h"
+#include "symbols/bundle/bundle_reader.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 std::recursive_mutex reading;
@@ -114,4 +114,4 @@ Items at_level(const Items& items, Holds programs, Holds kernels) {
   return result;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "base/file_list.h"
-#include "symbols/item.h"
+#include "symbols/bundle/item.h"
 
-namespace pack {
+namespace pack::symbols {
 
 class BundleReader;
 
@@ -45,4 +45,4 @@ Items with_alternates(Items items);
 // Programs are cut down to `programs` and kernels to `kernels`, each `names` or `full`.
 Items at_level(const Items& items, Holds programs, Holds kernels);
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,11 +1,11 @@
-#include "symbols/bundle_reader.h"
+#include "symbols/bundle/bundle_reader.h"
 
-#include "archive/tarball.h"
 #include "base/log.h"
-#include "kernel/symbol_table.h"
-#include "sources/host_root.h"
+#include "fetch/host_root.h"
+#include "formats/archive/tarball.h"
+#include "formats/kernel/symbol_table.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 using Kind = BundleItem::Kind;
@@ -143,13 +143,13 @@ class ItemReader {
 template <typename Read>
 auto BundleReader::with_root(Read read) const {
   if (archive_) return read(*archive_);
-  Inputs unrecorded(directory_);
-  return read(HostRoot(directory_, unrecorded));
+  fetch::Inputs unrecorded(directory_);
+  return read(fetch::HostRoot(directory_, unrecorded));
 }
 
 std::optional<fs::path> bundle_folder(const fs::path& directory) {
-  Inputs unrecorded(directory);
-  const std::optional<std::string> top = bundle_in(HostRoot(directory, unrecorded), "");
+  fetch::Inputs unrecorded(directory);
+  const std::optional<std::string> top = bundle_in(fetch::HostRoot(directory, unrecorded), "");
   if (!top) return std::nullopt;
   return top->empty() ? directory : directory / top->substr(1);
 }
@@ -231,4 +231,4 @@ std::optional<BundleItem> BundleReader::load(const std::string& key) const {
   return item;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

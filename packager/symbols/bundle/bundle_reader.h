@@ -5,10 +5,10 @@
 #include <set>
 #include <string>
 
-#include "image/tree.h"
-#include "symbols/layout.h"
+#include "formats/image/tree.h"
+#include "symbols/bundle/layout.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // Reads a stored bundle, one item at a time and on any thread. The files are the truth, so perf's
 // own cache, which has no list, reads too. No link is followed out of the bundle.
@@ -43,4 +43,4 @@ class BundleReader {
 // The folder of a directory that holds a bundle: the directory itself, or a build's symbols/.
 std::optional<fs::path> bundle_folder(const fs::path& directory);
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,4 +1,4 @@
-#include "symbols/bundle_writer.h"
+#include "symbols/bundle/bundle_writer.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 Fd make_and_lock(const fs::path& directory) {
@@ -176,4 +176,4 @@ int64_t last_added(const fs::path& directory, const std::string& key) {
   return latest;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

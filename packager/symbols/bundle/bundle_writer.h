@@ -3,9 +3,9 @@
 #include <set>
 #include <string>
 
-#include "symbols/bundle_reader.h"
+#include "symbols/bundle/bundle_reader.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // Changes a bundle directory that others may be reading or waiting to change. Every file appears
 // whole or not at all, and before any link to it, so a writer that is killed leaves a sound bundle.
@@ -43,4 +43,4 @@ class BundleWriter {
 // When the key was last written, even if to no effect, in seconds since 1970.
 int64_t last_added(const fs::path& directory, const std::string& key);
 
-}  // namespace pack
+}  // namespace pack::symbols

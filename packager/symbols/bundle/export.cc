@@ -1,16 +1,16 @@
-#include "symbols/export.h"
+#include "symbols/bundle/export.h"
 
 #include <zstd.h>
 
 #include <algorithm>
 
-#include "archive/codec.h"
-#include "archive/layout.h"
 #include "base/error.h"
 #include "base/output.h"
 #include "base/parallel.h"
+#include "formats/archive/codec.h"
+#include "formats/archive/layout.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 constexpr int kLevel = 3;
@@ -78,4 +78,4 @@ uint64_t export_bundle(const Bundle& bundle, const fs::path& file, int64_t time)
   return size;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,8 +1,8 @@
-#include "symbols/index.h"
+#include "symbols/bundle/index.h"
 
 #include "base/json.h"
 
-namespace pack {
+namespace pack::symbols {
 
 DebuginfoIndex DebuginfoIndex::parse(const Bytes& text) {
   const Json json = Json::parse_versioned(text.view(), kIndexPath, kVersion);
@@ -36,4 +36,4 @@ std::string DebuginfoIndex::text() const {
   return Json::object({{"version", kVersion}, {"kernel", of_kernel}, {"files", listed}}).dump();
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 
-namespace pack {
+namespace pack::symbols {
 
 constexpr const char* kIndexPath = "/usr/share/pack/debuginfo-index.json";
 
@@ -36,4 +36,4 @@ struct DebuginfoIndex {
   std::string text() const;
 };
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,4 +1,4 @@
-#include "symbols/item.h"
+#include "symbols/bundle/item.h"
 
 #include <elf.h>
 
@@ -8,13 +8,13 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "elf/join.h"
-#include "elf/split_units.h"
-#include "elf/strip.h"
-#include "kernel/symbol_table.h"
-#include "symbols/mini_debug_info.h"
+#include "formats/elf/join.h"
+#include "formats/elf/split_units.h"
+#include "formats/elf/strip.h"
+#include "formats/kernel/symbol_table.h"
+#include "symbols/find/mini_debug_info.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 using Kind = BundleItem::Kind;
@@ -197,7 +197,7 @@ bool is_content_key(std::string_view key) {
 
 bool BundleItem::has_code() const {
   const std::optional<ElfFile> file = ElfFile::open(elf);
-  return file && pack::has_code(*file);
+  return file && symbols::has_code(*file);
 }
 
 BundleItem item_of(const ElfFile& file, const std::string& name) {
@@ -284,4 +284,4 @@ BundleItem names_only(BundleItem item) {
   return item;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "elf/elf_file.h"
+#include "formats/elf/elf_file.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // How much is known about a file.
 enum class Holds {
@@ -84,4 +84,4 @@ BundleItem combine(const std::string& key, const BundleItem& known, const Bundle
 // The item without its DWARF.
 BundleItem names_only(BundleItem item);
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,4 +1,4 @@
-#include "symbols/kernel_stand_in.h"
+#include "symbols/bundle/kernel_stand_in.h"
 
 #include <elf.h>
 
@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "base/text.h"
-#include "elf/section_table.h"
-#include "kernel/symbol_table.h"
+#include "formats/elf/section_table.h"
+#include "formats/kernel/symbol_table.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 using namespace std::string_view_literals;
@@ -122,4 +122,4 @@ Bytes kernel_stand_in(const std::string& build_id, std::string_view kallsyms) {
   return Bytes(std::move(file));
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

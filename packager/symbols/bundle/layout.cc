@@ -1,15 +1,15 @@
-#include "symbols/layout.h"
+#include "symbols/bundle/layout.h"
 
 #include <algorithm>
 #include <set>
 
 #include "base/error.h"
 #include "base/json.h"
-#include "elf/split_units.h"
-#include "image/image_path.h"
-#include "symbols/kernel_stand_in.h"
+#include "formats/elf/split_units.h"
+#include "formats/image/image_path.h"
+#include "symbols/bundle/kernel_stand_in.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 using Kind = BundleItem::Kind;
@@ -190,4 +190,4 @@ FileList links_by_path(const Listing& listing) {
   return list;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

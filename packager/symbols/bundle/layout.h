@@ -4,11 +4,11 @@
 #include <string>
 
 #include "base/file_list.h"
-#include "symbols/item.h"
+#include "symbols/bundle/item.h"
 
 // Where things lie in a bundle, and the format of its list. docs/symbols.md has the table.
 
-namespace pack {
+namespace pack::symbols {
 
 constexpr unsigned kBundleVersion = 1;
 constexpr const char* kBundleList = "bundle.json";
@@ -34,4 +34,4 @@ std::string listing_text(const Listing& listing);
 // had leads to neither.
 FileList links_by_path(const Listing& listing);
 
-}  // namespace pack
+}  // namespace pack::symbols

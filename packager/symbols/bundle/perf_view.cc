@@ -1,8 +1,8 @@
-#include "symbols/perf_view.h"
+#include "symbols/bundle/perf_view.h"
 
-#include "symbols/layout.h"
+#include "symbols/bundle/layout.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 // Empty unless perf is to be led to that folder for this item.
@@ -41,4 +41,4 @@ void write_perf_view(const Bundle& bundle, const fs::path& directory, const fs::
   }
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

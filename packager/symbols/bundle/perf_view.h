@@ -1,8 +1,8 @@
 #pragma once
 
-#include "symbols/bundle.h"
+#include "symbols/bundle/bundle.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // perf's own cache, and a bundle that an earlier pack wrote, lack the file from which perf 7 takes
 // a kernel's names. The bundle may be read-only, or large. So perf gets a view of it: a directory
@@ -12,4 +12,4 @@ bool needs_perf_view(const Bundle& bundle, const fs::path& directory);
 // `directory` is where the bundle lies, and is absolute.
 void write_perf_view(const Bundle& bundle, const fs::path& directory, const fs::path& view);
 
-}  // namespace pack
+}  // namespace pack::symbols

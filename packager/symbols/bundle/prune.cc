@@ -1,15 +1,15 @@
-#include "symbols/prune.h"
+#include "symbols/bundle/prune.h"
 
 #include <ctime>
 #include <functional>
 
 #include "base/error.h"
-#include "symbols/bundle_writer.h"
-#include "symbols/export.h"
-#include "symbols/needs.h"
-#include "symbols/store.h"
+#include "symbols/bundle/bundle_writer.h"
+#include "symbols/bundle/export.h"
+#include "symbols/bundle/store.h"
+#include "symbols/find/needs.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 using Keys = std::set<std::string>;
@@ -112,4 +112,4 @@ Pruned prune(const fs::path& path, const PruneOptions& options) {
   return account_of(bundle, kept);
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

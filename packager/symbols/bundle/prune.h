@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "symbols/bundle.h"
+#include "symbols/bundle/bundle.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // With `keep` or `older_than`, an item goes unless one of them speaks for it. With neither, only
 // what is of no use goes.
@@ -27,4 +27,4 @@ struct Pruned {
 // A damaged item that stays is rewritten from what is left of it.
 Pruned prune(const fs::path& path, const PruneOptions& options);
 
-}  // namespace pack
+}  // namespace pack::symbols

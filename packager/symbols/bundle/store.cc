@@ -1,16 +1,16 @@
-#include "symbols/store.h"
+#include "symbols/bundle/store.h"
 
 #include <algorithm>
 
-#include "archive/decoder.h"
-#include "archive/file_kind.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parallel.h"
-#include "symbols/bundle_writer.h"
-#include "symbols/export.h"
+#include "formats/archive/decoder.h"
+#include "formats/archive/file_kind.h"
+#include "symbols/bundle/bundle_writer.h"
+#include "symbols/bundle/export.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 struct Update {
@@ -141,4 +141,4 @@ void write_over(const fs::path& directory, const Bundle& bundle) {
   writer.write_listing(bundle.items());
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "symbols/bundle.h"
+#include "symbols/bundle/bundle.h"
 
-namespace pack {
+namespace pack::symbols {
 
 struct Stored {
   // Where it went: for a build directory, its symbols/.
@@ -31,4 +31,4 @@ Stored store_in_directory(const fs::path& directory, const Items& items);
 // Makes the directory list just this bundle, whose files replace any of the same keys.
 void write_over(const fs::path& directory, const Bundle& bundle);
 
-}  // namespace pack
+}  // namespace pack::symbols

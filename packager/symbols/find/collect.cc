@@ -1,10 +1,10 @@
-#include "symbols/collect.h"
+#include "symbols/find/collect.h"
 
 #include "base/error.h"
 #include "base/log.h"
-#include "symbols/host_files.h"
+#include "symbols/find/host_files.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 using Kind = BundleItem::Kind;
@@ -109,4 +109,4 @@ Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle
   return collected;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "symbols/needs.h"
+#include "symbols/find/needs.h"
 
-namespace pack {
+namespace pack::symbols {
 
 struct Collected {
   struct Row {
@@ -22,4 +22,4 @@ struct Collected {
 Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle>& bundles,
                   Holds programs, Holds kernels);
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,34 +1,34 @@
-#include "symbols/debug_file.h"
+#include "symbols/find/debug_file.h"
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "elf/join.h"
-#include "kernel/modules.h"
-#include "symbols/layout.h"
-#include "symbols/split_dwarf.h"
+#include "formats/elf/join.h"
+#include "formats/kernel/modules.h"
+#include "symbols/bundle/layout.h"
+#include "symbols/find/split_dwarf.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
-std::optional<FoundFile> file_in(const Root& root, const std::string& path) {
+std::optional<fetch::FoundFile> file_in(const Root& root, const std::string& path) {
   const Walk at = root ? root->walk(path) : Walk();
   if (!root || !at.found() || at.type != EntryType::file) return std::nullopt;
-  return FoundFile{root->load(at.path), path, root, at.path};
+  return fetch::FoundFile{root->load(at.path), path, root, at.path};
 }
 
 // Why it is not this program's; nothing if it is.
-std::optional<std::string> objection(const ElfFile& program, const FoundFile& file) {
+std::optional<std::string> objection(const ElfFile& program, const fetch::FoundFile& file) {
   const std::optional<ElfFile> debug = ElfFile::open(file.entry.data);
   return debug ? debug_mismatch(program, *debug) : "it is not an ELF file";
 }
 
-bool is_debug_only(const FoundFile& file) {
+bool is_debug_only(const fetch::FoundFile& file) {
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
   return elf && !has_code(*elf);
 }
 
 // With no build id, no debuglink and no code to compare, a stale file can look right.
-bool is_unproven(const ElfFile& program, const FoundFile& debug) {
+bool is_unproven(const ElfFile& program, const fetch::FoundFile& debug) {
   return program.build_id().empty() && !program.debuglink() && is_debug_only(debug);
 }
 
@@ -43,15 +43,16 @@ bool is_unproven(const ElfFile& program, const FoundFile& debug) {
 // A mismatch counts only if no later candidate is the right one.
 class Candidates {
  public:
-  Candidates(const ElfFile& program, const FoundFile& found) : program_(program), found_(found) {}
+  Candidates(const ElfFile& program, const fetch::FoundFile& found)
+      : program_(program), found_(found) {}
 
-  std::optional<FoundFile> linked() {
+  std::optional<fetch::FoundFile> linked() {
     const auto link = program_.debuglink();
     if (!link) return std::nullopt;
     const std::string directory = found_.path.parent().str();
     for (const std::string& folder :
          {directory, directory + "/.debug", "/usr/lib/debug" + directory}) {
-      std::optional<FoundFile> file = untried(folder + "/" + link->first);
+      std::optional<fetch::FoundFile> file = untried(folder + "/" + link->first);
       if (!file) continue;
       std::optional<std::string> why = objection(program_, *file);
       if (!why && crc32(file->entry.data) != link->second) {
@@ -65,9 +66,9 @@ class Candidates {
     return std::nullopt;
   }
 
-  std::optional<FoundFile> sibling(bool is_trusted) {
+  std::optional<fetch::FoundFile> sibling(bool is_trusted) {
     for (const char* ending : {".dbg", ".debug"}) {
-      std::optional<FoundFile> file = untried(found_.path.str() + ending);
+      std::optional<fetch::FoundFile> file = untried(found_.path.str() + ending);
       if (!file) continue;
       if (const std::optional<std::string> why = objection(program_, *file)) {
         // A program that has names of its own may have outlived an old split.
@@ -86,12 +87,13 @@ class Candidates {
   }
 
   // For a module at TOP/PATH.ko, that is TOP/debug-files/PATH.ko.dbg.
-  std::optional<FoundFile> in_kernel_package() {
+  std::optional<fetch::FoundFile> in_kernel_package() {
     if (!program_.is_relocatable()) return std::nullopt;
     std::string below = ".dbg";
     for (ImagePath top = found_.path; !top.is_root(); top = top.parent()) {
       below.insert(0, "/" + top.name());
-      std::optional<FoundFile> file = untried((top.parent() / kModuleDebugFolder).str() + below);
+      std::optional<fetch::FoundFile> file =
+          untried((top.parent() / kModuleDebugFolder).str() + below);
       if (!file) continue;
       const std::optional<std::string> why = objection(program_, *file);
       if (!why && !is_unproven(program_, *file)) return file;
@@ -100,10 +102,10 @@ class Candidates {
     return std::nullopt;
   }
 
-  std::optional<FoundFile> by_build_id(const DebugPlaces& places) {
+  std::optional<fetch::FoundFile> by_build_id(const DebugPlaces& places) {
     const std::string& id = program_.build_id();
     if (id.empty()) return std::nullopt;
-    std::optional<FoundFile> file = file_in(found_.root, build_id_paths(id)[0]);
+    std::optional<fetch::FoundFile> file = file_in(found_.root, build_id_paths(id)[0]);
     if (!file) file = find_by_build_id(id, places);
     const std::optional<std::string> why = file ? objection(program_, *file) : std::nullopt;
     if (!why) return file;
@@ -126,8 +128,8 @@ class Candidates {
     bool is_fatal;
   };
 
-  std::optional<FoundFile> untried(const std::string& path) {
-    std::optional<FoundFile> file = file_in(found_.root, path);
+  std::optional<fetch::FoundFile> untried(const std::string& path) {
+    std::optional<fetch::FoundFile> file = file_in(found_.root, path);
     // A debuglink often has the program's own name.
     if (!file || file->path == found_.path || !tried_.insert(file->path).second)
       return std::nullopt;
@@ -135,25 +137,26 @@ class Candidates {
     return file;
   }
 
-  void refuse(const FoundFile& file, const std::string& why, bool is_fatal) {
+  void refuse(const fetch::FoundFile& file, const std::string& why, bool is_fatal) {
     if (!refused_ || (is_fatal && !refused_->is_fatal)) refused_ = {file.name, why, is_fatal};
   }
 
   const ElfFile& program_;
-  const FoundFile& found_;
+  const fetch::FoundFile& found_;
   std::set<ImagePath> tried_;
   std::optional<Refusal> refused_;
 };
 
-Bytes find_alternate(const ElfFile& dwarf, const FoundFile& found, const DebugPlaces& places) {
+Bytes find_alternate(const ElfFile& dwarf, const fetch::FoundFile& found,
+                     const DebugPlaces& places) {
   const auto link = dwarf.debugaltlink();
   if (!link || !is_build_id(link->second)) return {};
   const auto& [path, id] = *link;
-  const auto matches = [&id = id](const std::optional<FoundFile>& file) {
+  const auto matches = [&id = id](const std::optional<fetch::FoundFile>& file) {
     const std::optional<ElfFile> elf = ElfFile::open(file ? file->entry.data : Bytes());
     return elf && !elf->is_truncated() && elf->build_id() == id;
   };
-  const std::optional<FoundFile> linked =
+  const std::optional<fetch::FoundFile> linked =
       file_in(found.root, path.starts_with('/') ? path : found.path.parent().str() + "/" + path);
   if (matches(linked)) return linked->entry.data;
   DebugPlaces everywhere = places;
@@ -181,10 +184,10 @@ Strings build_id_paths(const std::string& id) {
           "/" + debuginfod_path(id, "debuginfo")};
 }
 
-std::optional<FoundFile> find_by_build_id(const std::string& id, const DebugPlaces& places) {
+std::optional<fetch::FoundFile> find_by_build_id(const std::string& id, const DebugPlaces& places) {
   const Strings paths = build_id_paths(id);
   if (paths.empty()) return std::nullopt;
-  std::optional<FoundFile> file;
+  std::optional<fetch::FoundFile> file;
   for (const Root& root : places.roots) {
     for (const std::string& path : paths) {
       if (!file) file = file_in(root, path);
@@ -197,10 +200,11 @@ std::optional<FoundFile> find_by_build_id(const std::string& id, const DebugPlac
   if (file || !places.download) return file;
   const std::optional<Bytes> data = places.download(id);
   if (!data) return std::nullopt;
-  return FoundFile{Entry::file(*data, 0644), "what a debuginfod server has for " + id};
+  return fetch::FoundFile{Entry::file(*data, 0644), "what a debuginfod server has for " + id};
 }
 
-void require_debug_file(const ElfFile& program, const std::string& name, const FoundFile& named) {
+void require_debug_file(const ElfFile& program, const std::string& name,
+                        const fetch::FoundFile& named) {
   if (const auto why = objection(program, named)) reject(named.name, name, *why);
   if (!is_unproven(program, named)) return;
   warn("unproven-debug-file",
@@ -209,11 +213,12 @@ void require_debug_file(const ElfFile& program, const std::string& name, const F
        named.name, name);
 }
 
-std::optional<FoundFile> find_debug_file(const ElfFile& program, const FoundFile& found,
-                                         bool trusts_sibling, const DebugPlaces& places) {
+std::optional<fetch::FoundFile> find_debug_file(const ElfFile& program,
+                                                const fetch::FoundFile& found, bool trusts_sibling,
+                                                const DebugPlaces& places) {
   if (program.has_dwarf()) return std::nullopt;
   Candidates candidates(program, found);
-  std::optional<FoundFile> file = candidates.linked();
+  std::optional<fetch::FoundFile> file = candidates.linked();
   if (!file) file = candidates.sibling(trusts_sibling);
   if (!file) file = candidates.in_kernel_package();
   if (!file) file = candidates.by_build_id(places);
@@ -222,7 +227,8 @@ std::optional<FoundFile> find_debug_file(const ElfFile& program, const FoundFile
 }
 
 BundleItem item_with_debug_files(const ElfFile& program, const std::string& name,
-                                 const FoundFile& found, const std::optional<FoundFile>& debug,
+                                 const fetch::FoundFile& found,
+                                 const std::optional<fetch::FoundFile>& debug,
                                  const DebugPlaces& places) {
   BundleItem item = item_of(program, name);
   const std::optional<ElfFile> symbols = ElfFile::open(debug ? debug->entry.data : Bytes());
@@ -236,4 +242,4 @@ BundleItem item_with_debug_files(const ElfFile& program, const std::string& name
   return item;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

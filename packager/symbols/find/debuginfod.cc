@@ -1,4 +1,4 @@
-#include "symbols/debuginfod.h"
+#include "symbols/find/debuginfod.h"
 
 #include <mutex>
 
@@ -15,7 +15,7 @@
 #include <system_error>
 #endif
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 #ifdef PACK_DEBUGINFOD
@@ -91,4 +91,4 @@ std::optional<Bytes> download_executable(const std::string& build_id) {
   return has_servers() ? ask(build_id, true) : std::nullopt;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

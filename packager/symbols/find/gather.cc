@@ -1,20 +1,20 @@
-#include "symbols/gather.h"
+#include "symbols/find/gather.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include "archive/decoder.h"
-#include "archive/file_kind.h"
 #include "base/log.h"
-#include "elf/join.h"
-#include "kernel/modules.h"
-#include "symbols/bundle.h"
-#include "symbols/debuginfod.h"
-#include "symbols/kernel_items.h"
+#include "formats/archive/decoder.h"
+#include "formats/archive/file_kind.h"
+#include "formats/elf/join.h"
+#include "formats/kernel/modules.h"
+#include "symbols/bundle/bundle.h"
+#include "symbols/find/debuginfod.h"
+#include "symbols/find/kernel_items.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 bool is_named_like_a_kernel(const ImagePath& path) {
@@ -40,17 +40,19 @@ bool is_text(const Bytes& data) {
 
 class Gatherer {
  public:
-  Gatherer(const GatherOptions& options, Sources& sources) : options_(options), sources_(sources) {
-    for (const Source& source : options.search) places_.roots.push_back(sources.root(source));
-    places_.roots.push_back(sources.root(Source::parse("/", {})));
+  Gatherer(const GatherOptions& options, fetch::Sources& sources)
+      : options_(options), sources_(sources) {
+    for (const fetch::Source& source : options.search)
+      places_.roots.push_back(sources.root(source));
+    places_.roots.push_back(sources.root(fetch::Source::parse("/", {})));
     if (!sources.context().offline) places_.download = download_debug_file;
   }
 
   Items gather() && {
-    for (const Source& source : options_.files) take(source);
+    for (const fetch::Source& source : options_.files) take(source);
     if (!options_.path.empty()) rename_the_program();
     for (const Program& program : programs_) add_program(program);
-    for (const FoundFile& file : loose_) {
+    for (const fetch::FoundFile& file : loose_) {
       fail("debug-file-alone",
            "{} has no build id, and belongs to none of the other files\n  add it with its program",
            file.name);
@@ -62,15 +64,15 @@ class Gatherer {
  private:
   struct Program {
     ElfFile elf;
-    FoundFile found;
+    fetch::FoundFile found;
     std::string path;
     Strings hard_links{};
   };
 
-  void take(const Source& requested) {
-    const Source source = sources_.follow_metapackage(requested, "linux-image-");
+  void take(const fetch::Source& requested) {
+    const fetch::Source source = sources_.follow_metapackage(requested, "linux-image-");
     if (!sources_.has_members(source)) return take_file(sources_.file(source));
-    const bool is_local = source.kind == Source::Kind::path;
+    const bool is_local = source.kind == fetch::Source::Kind::path;
     const bool is_folder = is_local && is_dir(source.location);
     if (is_folder || (is_local && !is_deb(sources_.raw(source).view()))) {
       if (const std::optional<Bundle> bundle = Bundle::try_open(source.location)) {
@@ -89,15 +91,15 @@ class Gatherer {
          source.str());
   }
 
-  void take_all(const Source& source, const Root& root, const ImagePath& folder) {
-    const bool is_on_host = source.kind == Source::Kind::path && is_dir(source.location);
+  void take_all(const fetch::Source& source, const Root& root, const ImagePath& folder) {
+    const bool is_on_host = source.kind == fetch::Source::Kind::path && is_dir(source.location);
     for (const std::string& name : root->names_in(folder)) {
       const ImagePath path = folder / name;
       const EntryType type =
           root->node_at(path).value_or(FileSystem::Node{EntryType::fifo, ""}).type;
       if (type == EntryType::dir) take_all(source, root, path);
       if (type != EntryType::file || name.ends_with(".o")) continue;
-      Source file = source;
+      fetch::Source file = source;
       file.location = fs::path(source.location) / path.relative();
       // A build tree has too many files to map them all.
       if (is_on_host && !module_name(path) && !is_named_like_a_kernel(path) &&
@@ -112,8 +114,9 @@ class Gatherer {
       }
       const size_t number = programs_.size();
       // The DWARF of a build tree names host paths.
-      take_member(is_on_host ? sources_.file(file)
-                             : FoundFile{entry, fmt::format("{} in {}", path.str(), source.str()),
+      take_member(is_on_host
+                      ? sources_.file(file)
+                      : fetch::FoundFile{entry, fmt::format("{} in {}", path.str(), source.str()),
                                          root, path},
                   path);
       if (entry.link_group != 0 && programs_.size() > number) {
@@ -122,7 +125,7 @@ class Gatherer {
     }
   }
 
-  void take_member(FoundFile found, const ImagePath& path) {
+  void take_member(fetch::FoundFile found, const ImagePath& path) {
     if (module_name(path)) found.entry.data = decompress_if_needed(found.entry.data, found.name);
     const std::optional<ElfFile> elf = ElfFile::open(found.entry.data);
     if (!elf && is_named_like_a_kernel(path)) {
@@ -135,7 +138,7 @@ class Gatherer {
     if (elf && (!elf->build_id().empty() || elf->is_loadable())) take_elf(*elf, found, path.str());
   }
 
-  void take_file(FoundFile found) {
+  void take_file(fetch::FoundFile found) {
     const Bytes packed = found.entry.data;
     found.entry.data = decompress_if_needed(packed, found.name);
     const std::optional<ElfFile> elf = ElfFile::open(found.entry.data);
@@ -154,7 +157,7 @@ class Gatherer {
     }
   }
 
-  [[noreturn]] static void refuse(const FoundFile& found) {
+  [[noreturn]] static void refuse(const fetch::FoundFile& found) {
     fail("no-symbols",
          "{} has no symbols that pack can take: it looks like {}\n  give a whole ELF file, a "
          "kernel, "
@@ -162,14 +165,14 @@ class Gatherer {
          found.name, describe_contents(found.entry.data.view()));
   }
 
-  void take_elf(const ElfFile& elf, const FoundFile& found, const std::string& path) {
+  void take_elf(const ElfFile& elf, const fetch::FoundFile& found, const std::string& path) {
     if (elf.is_truncated())
       fail("damaged-elf", "{} is cut short\n  copy or build it again", found.name);
     if (is_kernel(elf)) return take_kernel(found);
     programs_.push_back({elf, found, path});
   }
 
-  void take_kernel(const FoundFile& found) {
+  void take_kernel(const fetch::FoundFile& found) {
     Kernel kernel = kernel_in(found.entry.data, found.name);
     const ImagePath folder = found.path.parent();
     const bool is_with_modules = folder.name() == kernel.release;
@@ -207,19 +210,19 @@ class Gatherer {
   }
 
   // One that has no build id to bring the two together.
-  std::optional<FoundFile> take_loose_debug_file(const Program& program) {
-    const auto it = std::ranges::find_if(loose_, [&](const FoundFile& file) {
+  std::optional<fetch::FoundFile> take_loose_debug_file(const Program& program) {
+    const auto it = std::ranges::find_if(loose_, [&](const fetch::FoundFile& file) {
       return !debug_mismatch(program.elf, *ElfFile::open(file.entry.data));
     });
     if (it == loose_.end()) return std::nullopt;
-    const FoundFile file = *it;
+    const fetch::FoundFile file = *it;
     loose_.erase(it);
     require_debug_file(program.elf, program.found.name, file);
     return file;
   }
 
   void add_program(const Program& program) {
-    std::optional<FoundFile> debug = take_loose_debug_file(program);
+    std::optional<fetch::FoundFile> debug = take_loose_debug_file(program);
     // A stripped module still has a symbol table, but not the names of its static functions.
     const bool has_enough =
         item_of(program.elf, "").holds >= options_.level && !program.elf.is_relocatable();
@@ -231,7 +234,7 @@ class Gatherer {
     if (!item.paths.empty()) {
       item.paths.insert(item.paths.end(), program.hard_links.begin(), program.hard_links.end());
     }
-    std::erase_if(loose_, [&](const FoundFile& file) {
+    std::erase_if(loose_, [&](const fetch::FoundFile& file) {
       return is_split_dwarf(*ElfFile::open(file.entry.data)) &&
              std::ranges::find(item.split, file.entry.data) != item.split.end();
     });
@@ -244,7 +247,7 @@ class Gatherer {
     items_.push_back({bundle_key(program.elf), std::move(item)});
   }
 
-  void add_list(const FoundFile& list) {
+  void add_list(const fetch::FoundFile& list) {
     const std::string text = decode_text(list.entry.data.view(), list.name);
     if (KallsymsTable::parse(text).empty()) refuse(list);
     if (!contains(text, "_etext"))
@@ -268,7 +271,7 @@ class Gatherer {
       }
       kernels_.emplace_back(lists_[0].name, Kernel()).second.build_id = options_.build_id;
     }
-    for (const FoundFile& list : lists_) add_list(list);
+    for (const fetch::FoundFile& list : lists_) add_list(list);
     for (const auto& [name, kernel] : kernels_) {
       Items items = kernel_items(kernel, options_.level, places_);
       if (kernel.build_id.empty()) {
@@ -286,23 +289,23 @@ class Gatherer {
   }
 
   const GatherOptions& options_;
-  Sources& sources_;
+  fetch::Sources& sources_;
   DebugPlaces places_;
   std::vector<Program> programs_;
   // Places in `programs_`, for the hard links of the source that is being taken.
   std::map<uint64_t, size_t> program_of_link_group_;
   // Debug files with no build id.
-  std::vector<FoundFile> loose_;
+  std::vector<fetch::FoundFile> loose_;
   std::vector<std::pair<std::string, Kernel>> kernels_;
   // System.map files and kallsyms dumps.
-  std::vector<FoundFile> lists_;
+  std::vector<fetch::FoundFile> lists_;
   Items items_;
 };
 
 }  // namespace
 
-Items gather(const GatherOptions& options, Sources& sources) {
+Items gather(const GatherOptions& options, fetch::Sources& sources) {
   return Gatherer(options, sources).gather();
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "sources/sources.h"
-#include "symbols/item.h"
+#include "fetch/sources.h"
+#include "symbols/bundle/item.h"
 
-namespace pack {
+namespace pack::symbols {
 
 struct GatherOptions {
   // Programs, libraries, modules, debug files, kernels and their lists of names; bundles; and
   // directories, tarballs and packages, all of whose ELF files and kernels are taken.
-  std::vector<Source> files;
+  std::vector<fetch::Source> files;
   // Where debug files are sought, besides beside their programs.
-  std::vector<Source> search;
+  std::vector<fetch::Source> search;
   // What the one file is called in the guest.
   std::string path;
   // Of the kernel whose System.map or kallsyms comes without it.
@@ -19,6 +19,6 @@ struct GatherOptions {
 };
 
 // What `pack symbols add` is to store.
-Items gather(const GatherOptions& options, Sources& sources);
+Items gather(const GatherOptions& options, fetch::Sources& sources);
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,14 +1,14 @@
-#include "symbols/guest_files.h"
+#include "symbols/find/guest_files.h"
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "kernel/boot_files.h"
-#include "kernel/symbol_table.h"
-#include "symbols/needs.h"
+#include "formats/kernel/boot_files.h"
+#include "formats/kernel/symbol_table.h"
+#include "symbols/find/needs.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 struct LoadedModule {
@@ -183,4 +183,4 @@ GuestFiles guest_files(const Bundle& bundle, const GuestBoot& boot) {
   return files;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "symbols/bundle.h"
+#include "symbols/bundle/bundle.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // What is known of one boot of a guest.
 struct GuestBoot {
@@ -31,4 +31,4 @@ std::optional<std::string> pick_kernel(const Bundle& bundle, const std::string& 
 // Fails where the addresses cannot be known, or the files are not of one boot of this kernel.
 GuestFiles guest_files(const Bundle& bundle, const GuestBoot& boot);
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,15 +1,15 @@
-#include "symbols/host_files.h"
+#include "symbols/find/host_files.h"
 
-#include "archive/decoder.h"
 #include "base/log.h"
-#include "kernel/modules.h"
-#include "sources/host_root.h"
-#include "symbols/bundle_reader.h"
-#include "symbols/debuginfod.h"
-#include "symbols/kernel_items.h"
-#include "symbols/running_kernel.h"
+#include "fetch/host_root.h"
+#include "formats/archive/decoder.h"
+#include "formats/kernel/modules.h"
+#include "symbols/bundle/bundle_reader.h"
+#include "symbols/find/debuginfod.h"
+#include "symbols/find/kernel_items.h"
+#include "symbols/find/running_kernel.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 using Kind = BundleItem::Kind;
@@ -80,7 +80,7 @@ class HostSearch {
     const fs::path path = is_module ? path_of_module(name_) : fs::path(name_);
     Bytes data = kind == Kind::vdso ? running_vdso() : read_if_readable(path);
     if (is_module || contains(name_, ".ko.")) data = decompress_if_needed(data, path);
-    FoundFile found{{}, name_};
+    fetch::FoundFile found{{}, name_};
     std::optional<ElfFile> program = with_id(data, id_);
     if (program && kind == Kind::file)
       found = {{}, path, root_, ImagePath(fs::canonical(path).native())};
@@ -126,10 +126,10 @@ class HostSearch {
 
   // Nobody named these files, so a stale one is not used but does not stop the work.
   BundleItem with_debug_files(const ElfFile& program, const std::string& name,
-                              const FoundFile& found) const {
+                              const fetch::FoundFile& found) const {
     BundleItem item = item_of(program, name);
     try {
-      const std::optional<FoundFile> debug =
+      const std::optional<fetch::FoundFile> debug =
           item.holds < wanted_ ? find_debug_file(program, found, false, places_) : std::nullopt;
       if (debug) take_best_files(item, {program, *ElfFile::open(debug->entry.data)});
       if (wanted_ == Holds::full)
@@ -143,8 +143,8 @@ class HostSearch {
   std::string name_;
   std::string id_;
   Holds wanted_;
-  Inputs unrecorded_{"/"};
-  Root root_ = std::make_shared<HostRoot>("/", unrecorded_);
+  fetch::Inputs unrecorded_{"/"};
+  Root root_ = std::make_shared<fetch::HostRoot>("/", unrecorded_);
   DebugPlaces places_{{root_}, nullptr, download_debug_file};
 };
 
@@ -166,4 +166,4 @@ fs::path perf_cache_directory() {
   return fs::path(environment("HOME").value_or(".")) / ".debug";
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "symbols/bundle.h"
+#include "symbols/bundle/bundle.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // This host's copy of something that a recording names, with its debug files, but only if it has
 // that build id. `name` is a file's path, a module's name, or a kernel's release. It is sought at
@@ -17,4 +17,4 @@ std::optional<BundleItem> find_on_host(BundleItem::Kind kind, const std::string&
 // Where perf looks when it is not told: ~/.debug, or ./.debug with HOME unset.
 fs::path perf_cache_directory();
 
-}  // namespace pack
+}  // namespace pack::symbols

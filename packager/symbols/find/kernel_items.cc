@@ -1,9 +1,9 @@
-#include "symbols/kernel_items.h"
+#include "symbols/find/kernel_items.h"
 
-#include "kernel/modules.h"
-#include "kernel/package_layout.h"
+#include "formats/kernel/modules.h"
+#include "formats/kernel/package_layout.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 std::optional<bool> has_kaslr(const std::optional<KernelConfig>& config) {
@@ -84,7 +84,7 @@ Items kernel_items(Kernel kernel, Holds level, const DebugPlaces& places) {
   }
   const bool has_dwarf = kernel.debug && kernel.debug->has_dwarf();
   if (kernel.symbols.empty() || (level == Holds::full && !has_dwarf)) {
-    if (const std::optional<FoundFile> file = find_by_build_id(kernel.build_id, places)) {
+    if (const std::optional<fetch::FoundFile> file = find_by_build_id(kernel.build_id, places)) {
       take_kernel_symbols(kernel, file->entry.data, file->name);
     }
   }
@@ -107,4 +107,4 @@ Items kernel_items(Kernel kernel, Holds level, const DebugPlaces& places) {
   return items;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

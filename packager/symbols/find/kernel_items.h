@@ -1,9 +1,9 @@
 #pragma once
 
-#include "kernel/kernel.h"
-#include "symbols/debug_file.h"
+#include "formats/kernel/kernel.h"
+#include "symbols/find/debug_file.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // All that a vmlinux, a debug file of one, or a kernel image says of itself.
 Kernel kernel_in(const Bytes& file, const std::string& name);
@@ -16,4 +16,4 @@ Items kernel_items(Kernel kernel, Holds level, const DebugPlaces& places);
 // The debug files of the modules in the kernel's debug package, by module name.
 std::map<std::string, ImagePath> module_debug_files(const Kernel& kernel);
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,8 +1,8 @@
-#include "symbols/mini_debug_info.h"
+#include "symbols/find/mini_debug_info.h"
 
-#include "archive/decoder.h"
+#include "formats/archive/decoder.h"
 
-namespace pack {
+namespace pack::symbols {
 
 std::optional<ElfFile> mini_debug_info(const ElfFile& file) {
   const ElfSection* packed = file.section(".gnu_debugdata");
@@ -22,4 +22,4 @@ std::optional<ElfFile> mini_debug_info(const ElfFile& file) {
   return same_layout ? inner : std::nullopt;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

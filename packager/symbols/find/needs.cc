@@ -1,13 +1,13 @@
-#include "symbols/needs.h"
+#include "symbols/find/needs.h"
 
 #include <algorithm>
 #include <set>
 
 #include "base/parallel.h"
-#include "kernel/modules.h"
-#include "symbols/running_kernel.h"
+#include "formats/kernel/modules.h"
+#include "symbols/find/running_kernel.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 using What = SymbolNeed::What;
@@ -149,4 +149,4 @@ Strings keys_for(const SymbolNeed& need, const Bundle& bundle) {
   return keys;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

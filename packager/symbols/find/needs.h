@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "perfdata/recording.h"
-#include "symbols/bundle.h"
+#include "formats/perfdata/recording.h"
+#include "symbols/bundle/bundle.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // Something whose symbols a recording's stacks may need.
 struct SymbolNeed {
@@ -40,4 +40,4 @@ std::vector<SymbolNeed> needs_of(const Recording& recording);
 // The keys in `bundle` that could be meant: by build id, or for want of one by path or name.
 Strings keys_for(const SymbolNeed& need, const Bundle& bundle);
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,4 +1,4 @@
-#include "symbols/running_kernel.h"
+#include "symbols/find/running_kernel.h"
 
 #include <elf.h>
 #include <sys/auxv.h>
@@ -10,9 +10,9 @@
 #include <ctime>
 
 #include "base/hash.h"
-#include "elf/elf_file.h"
+#include "formats/elf/elf_file.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 using namespace std::string_view_literals;
@@ -85,4 +85,4 @@ bool is_of_this_boot(const Recording& recording) {
   return file_age < uptime && std::abs(uptime - last_sample - file_age) < kLeeway;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -3,9 +3,9 @@
 #include <string>
 
 #include "base/bytes.h"
-#include "perfdata/recording.h"
+#include "formats/perfdata/recording.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // What the kernel that pack runs on says of itself. A build id is empty if there is none.
 std::string running_release();
@@ -16,4 +16,4 @@ std::string running_vdso_id();
 // Whether the recording was made on this host since it last started. False if that cannot be told.
 bool is_of_this_boot(const Recording& recording);
 
-}  // namespace pack
+}  // namespace pack::symbols

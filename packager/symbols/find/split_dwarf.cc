@@ -1,11 +1,11 @@
-#include "symbols/split_dwarf.h"
+#include "symbols/find/split_dwarf.h"
 
 #include <algorithm>
 
 #include "base/log.h"
-#include "elf/split_units.h"
+#include "formats/elf/split_units.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 class SplitSearch {
@@ -19,7 +19,7 @@ class SplitSearch {
   const std::vector<Bytes>& files() const { return files_; }
 
   // Takes the file if it has units that are lacking. Returns whether it has another build's.
-  bool try_file(const FoundFile& neighbour, const std::string& path) {
+  bool try_file(const fetch::FoundFile& neighbour, const std::string& path) {
     const std::optional<Bytes> data = neighbour.root ? neighbour.root->read(path) : std::nullopt;
     if (!data) return false;
     const std::optional<ElfFile> file = ElfFile::open(*data);
@@ -40,7 +40,7 @@ class SplitSearch {
   std::vector<Bytes> files_;
 };
 
-Strings places_of(const SplitUnit& unit, const FoundFile& neighbour) {
+Strings places_of(const SplitUnit& unit, const fetch::FoundFile& neighbour) {
   const fs::path folder = neighbour.path.parent().str();
   return {folder / unit.comp_dir / unit.name, folder / unit.name,
           folder / fs::path(unit.name).filename()};
@@ -49,20 +49,20 @@ Strings places_of(const SplitUnit& unit, const FoundFile& neighbour) {
 }  // namespace
 
 std::vector<Bytes> find_split_files(const ElfFile& dwarf,
-                                    const std::vector<FoundFile>& neighbours) {
+                                    const std::vector<fetch::FoundFile>& neighbours) {
   const std::vector<SplitUnit> units =
       blame({neighbours[0].name}, [&] { return split_units(dwarf); });
   if (units.empty()) return {};
   SplitSearch search(units);
   std::string stale_package;
-  for (const FoundFile& neighbour : neighbours) {
+  for (const fetch::FoundFile& neighbour : neighbours) {
     const std::string path = neighbour.path.str() + ".dwp";
     if (search.files().empty() && search.try_file(neighbour, path)) stale_package = path;
   }
   Strings missing;
   for (const SplitUnit& unit : units) {
     std::string stale = stale_package;
-    for (const FoundFile& neighbour : neighbours) {
+    for (const fetch::FoundFile& neighbour : neighbours) {
       for (const std::string& path : places_of(unit, neighbour)) {
         if (search.lacks(unit) && search.try_file(neighbour, path)) stale = path;
       }
@@ -87,4 +87,4 @@ std::vector<Bytes> find_split_files(const ElfFile& dwarf,
   return search.files();
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

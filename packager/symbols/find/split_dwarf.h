@@ -2,14 +2,15 @@
 
 #include <vector>
 
-#include "elf/elf_file.h"
-#include "sources/sources.h"
+#include "fetch/sources.h"
+#include "formats/elf/elf_file.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // The .dwp package and the .dwo files that hold the split units of `dwarf`. They are sought beside
 // each of `neighbours`, the first of which is the program, and where the compiler left them. A
 // stale one is an error; a missing one, a warning.
-std::vector<Bytes> find_split_files(const ElfFile& dwarf, const std::vector<FoundFile>& neighbours);
+std::vector<Bytes> find_split_files(const ElfFile& dwarf,
+                                    const std::vector<fetch::FoundFile>& neighbours);
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,4 +1,4 @@
-#include "names/binary.h"
+#include "symbols/lookup/binary.h"
 
 #include <gelf.h>
 
@@ -6,10 +6,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "names/demangle.h"
-#include "symbols/mini_debug_info.h"
+#include "symbols/find/mini_debug_info.h"
+#include "symbols/lookup/demangle.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 std::vector<ElfSegment> segments_in_memory(const ElfFile& file) {
@@ -134,4 +134,4 @@ std::vector<Places> Binary::describe(std::span<const uint64_t> addresses, Detail
   return all;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "names/functions.h"
-#include "names/source_reader.h"
-#include "symbols/bundle.h"
+#include "symbols/bundle/bundle.h"
+#include "symbols/lookup/functions.h"
+#include "symbols/lookup/source_reader.h"
 
-namespace pack {
+namespace pack::symbols {
 
 struct Place {
   // Empty if it has no name.
@@ -68,4 +68,4 @@ class Binary {
   mutable std::optional<DebugInfo> debug_info_;
 };
 
-}  // namespace pack
+}  // namespace pack::symbols

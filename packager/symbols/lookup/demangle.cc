@@ -1,4 +1,4 @@
-#include "names/demangle.h"
+#include "symbols/lookup/demangle.h"
 
 // libiberty would declare basename again, in a way that C++ refuses.
 #define HAVE_DECL_BASENAME 1
@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-namespace pack {
+namespace pack::symbols {
 
 std::string demangle(std::string_view symbol, bool with_parameters) {
   if (!symbol.starts_with("_Z") && !symbol.starts_with("_R")) return std::string(symbol);
@@ -18,4 +18,4 @@ std::string demangle(std::string_view symbol, bool with_parameters) {
   return name ? name.get() : std::string(symbol);
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,11 +1,11 @@
-#include "names/functions.h"
+#include "symbols/lookup/functions.h"
 
 #include <tuple>
 
-#include "elf/layout.h"
-#include "names/stubs.h"
+#include "formats/elf/layout.h"
+#include "symbols/lookup/stubs.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 struct Candidate {
@@ -82,4 +82,4 @@ Functions functions_of(const std::vector<ElfFile>& files, const ElfFile* code) {
   return Functions(std::move(functions));
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -3,10 +3,10 @@
 #include <string_view>
 #include <vector>
 
-#include "elf/elf_file.h"
-#include "names/range_map.h"
+#include "formats/elf/elf_file.h"
+#include "symbols/lookup/range_map.h"
 
-namespace pack {
+namespace pack::symbols {
 
 struct FunctionName {
   // As the linker spells it. It points into the file that it came from.
@@ -21,4 +21,4 @@ using Function = Functions::Range;
 // with the instructions, if there is one. Code that no symbol covers gets no name.
 Functions functions_of(const std::vector<ElfFile>& files, const ElfFile* code);
 
-}  // namespace pack
+}  // namespace pack::symbols

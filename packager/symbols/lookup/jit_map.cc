@@ -1,8 +1,8 @@
-#include "names/jit_map.h"
+#include "symbols/lookup/jit_map.h"
 
 #include "base/text.h"
 
-namespace pack {
+namespace pack::symbols {
 
 JitMap::JitMap(std::string_view text) {
   std::vector<RangeMap<std::string>::Range> ranges;
@@ -32,4 +32,4 @@ JitMap::Match JitMap::find(uint64_t address) const {
   return match;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

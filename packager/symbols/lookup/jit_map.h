@@ -3,9 +3,9 @@
 #include <string>
 
 #include "base/bytes.h"
-#include "names/range_map.h"
+#include "symbols/lookup/range_map.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // The perf-PID.map in which a JIT compiler lists its code: a start, a size and a name on each line.
 class JitMap {
@@ -23,4 +23,4 @@ class JitMap {
   RangeMap<std::string> functions_;
 };
 
-}  // namespace pack
+}  // namespace pack::symbols

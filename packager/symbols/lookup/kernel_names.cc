@@ -1,10 +1,10 @@
-#include "names/kernel_names.h"
+#include "symbols/lookup/kernel_names.h"
 
 #include "base/error.h"
 #include "base/log.h"
-#include "kernel/symbol_table.h"
+#include "formats/kernel/symbol_table.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 constexpr uint64_t kLargestKernel = 256 * kMiB;
@@ -201,4 +201,4 @@ Lack KernelNames::lack_at(const Location& unnamed) const {
            fmt::format("if it is a module, pass that boot's {0}kallsyms and {0}modules", flag)});
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

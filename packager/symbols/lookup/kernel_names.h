@@ -5,13 +5,13 @@
 #include <span>
 #include <string>
 
-#include "kernel/boot_files.h"
-#include "kernel/symbol_table.h"
-#include "names/binary.h"
-#include "names/range_map.h"
-#include "perfdata/recording.h"
+#include "formats/kernel/boot_files.h"
+#include "formats/kernel/symbol_table.h"
+#include "formats/perfdata/recording.h"
+#include "symbols/lookup/binary.h"
+#include "symbols/lookup/range_map.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // Why something has no name or no caller, and what to do about it.
 struct Lack {
@@ -84,4 +84,4 @@ class KernelNames {
   std::optional<Lack> lack_;
 };
 
-}  // namespace pack
+}  // namespace pack::symbols

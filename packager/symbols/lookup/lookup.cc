@@ -1,10 +1,10 @@
-#include "names/lookup.h"
+#include "symbols/lookup/lookup.h"
 
 #include "base/error.h"
-#include "kernel/symbol_table.h"
-#include "names/demangle.h"
+#include "formats/kernel/symbol_table.h"
+#include "symbols/lookup/demangle.h"
 
-namespace pack {
+namespace pack::symbols {
 
 const BundleItem& item_called(const Bundle& bundle, const std::string& typed) {
   std::string id = typed;
@@ -44,4 +44,4 @@ std::vector<Places> look_up(const BundleItem& item, std::span<const uint64_t> ad
   return all;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace pack {
+namespace pack::symbols {
 
 // Values by address. Ranges may nest; of those that hold an address, the last to start is found.
 template <typename Value>
@@ -51,4 +51,4 @@ class RangeMap {
   std::vector<uint64_t> reach_;
 };
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,13 +1,13 @@
-#include "names/source_reader.h"
+#include "symbols/lookup/source_reader.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
 #include "base/error.h"
-#include "elf/layout.h"
-#include "elf/split_units.h"
+#include "formats/elf/layout.h"
+#include "formats/elf/split_units.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 // Real programs stay far below this; a damaged file must not overflow the stack.
@@ -246,4 +246,4 @@ std::vector<SourcePlace> SourceReader::places_at(uint64_t address) {
   return unit != nullptr ? unit->value->places_at(address) : std::vector<SourcePlace>();
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

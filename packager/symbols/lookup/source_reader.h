@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "elf/dwarf.h"
-#include "names/range_map.h"
+#include "formats/elf/dwarf.h"
+#include "symbols/lookup/range_map.h"
 
-namespace pack {
+namespace pack::symbols {
 
 // The DWARF of one build, made ready once for any number of readers.
 struct DebugInfo {
@@ -53,4 +53,4 @@ class SourceReader {
   RangeMap<Unit*> by_address_;
 };
 
-}  // namespace pack
+}  // namespace pack::symbols

@@ -1,10 +1,10 @@
-#include "names/stubs.h"
+#include "symbols/lookup/stubs.h"
 
 #include <map>
 
-#include "code/instruction.h"
+#include "formats/code/instruction.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 // The function that the loader puts into each slot of the offset table.
@@ -88,4 +88,4 @@ std::vector<Function> reached_by_stubs(const ElfFile& code, const Functions& nam
   return functions;
 }
 
-}  // namespace pack
+}  // namespace pack::symbols

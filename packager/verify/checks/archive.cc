@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
-#include "checks/context.h"
-#include "image/hard_links.h"
+#include "formats/image/hard_links.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 std::vector<std::string_view> loaded_sections(const ElfFile& file) {
@@ -183,4 +183,4 @@ CheckResult check_permissions(Context& context) {
   return findings.or_pass("nothing is setuid or world-writable");
 }
 
-}  // namespace pack
+}  // namespace pack::verify

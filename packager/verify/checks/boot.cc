@@ -1,14 +1,14 @@
 // A real kernel unpacks the image. This boot is all that ever runs anything from it.
 
 #include "base/log.h"
-#include "checks/context.h"
+#include "verify/checks/context.h"
 #include "vm/igvm_boot.h"
 #include "vm/own_command_line.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
-void compare_trees(const Context& context, const GuestResult& guest, Findings& findings) {
+void compare_trees(const Context& context, const vm::GuestResult& guest, Findings& findings) {
   const char* const cure = "this kernel unpacks the image differently from what `pack ls` shows";
   for (const auto& [path, entry] : context.tree) {
     const auto seen = guest.listing.find(path.str());
@@ -21,7 +21,7 @@ void compare_trees(const Context& context, const GuestResult& guest, Findings& f
     Strings changes = differences(entry, seen->second.entry);
     std::erase(changes, "content");
     if (entry.size() != seen->second.entry.size() ||
-        (entry.unread_size == 0 && guest_checksum(entry.data) != seen->second.checksum)) {
+        (entry.unread_size == 0 && vm::guest_checksum(entry.data) != seen->second.checksum)) {
       changes.emplace_back("content");
     }
     if (!changes.empty() && entry.origin != kBuiltIntoKernel) {
@@ -32,7 +32,7 @@ void compare_trees(const Context& context, const GuestResult& guest, Findings& f
 }
 
 // `which` starts each finding.
-void judge_boot(const Context& context, const GuestRun& run, const GuestResult& guest,
+void judge_boot(const Context& context, const vm::GuestRun& run, const vm::GuestResult& guest,
                 const std::string& which, Findings& findings) {
   if (!guest.finished) {
     return findings.fail(
@@ -54,16 +54,16 @@ void judge_boot(const Context& context, const GuestRun& run, const GuestResult& 
 }
 
 // The platforms of one file share an image, but each may have a command line of its own.
-void boot_other_platforms(const Context& context, GuestRun run, Findings& findings) {
-  Strings tried{OwnCommandLine(run.command_line).kept};
+void boot_other_platforms(const Context& context, vm::GuestRun run, Findings& findings) {
+  Strings tried{vm::OwnCommandLine(run.command_line).kept};
   for (const IgvmGuest& guest : context.subject.igvm_guests) {
-    const std::string line = OwnCommandLine(guest.command_line).kept;
+    const std::string line = vm::OwnCommandLine(guest.command_line).kept;
     if (has(tried, line)) continue;
     tried.push_back(line);
-    boot_like(guest, run);
+    vm::boot_like(guest, run);
     note("booting", "booting it again, with the command line for isolation {}", guest.isolation);
-    judge_boot(context, run, run_guest(run), fmt::format("with isolation {}, ", guest.isolation),
-               findings);
+    judge_boot(context, run, vm::run_guest(run),
+               fmt::format("with isolation {}, ", guest.isolation), findings);
   }
 }
 
@@ -77,19 +77,19 @@ CheckResult check_boot(Context& context) {
          "--boot needs a kernel\n  pass --kernel FILE, or name one under `kernel` in the manifest");
   }
   const KernelImage& kernel = *subject.kernel->image;
-  GuestRun run;
-  run.kernel = BootKernel::of(kernel, subject.kernel_entry_offset);
+  vm::GuestRun run;
+  run.kernel = vm::BootKernel::of(kernel, subject.kernel_entry_offset);
   const bool is_igvm_file = subject.kernel_in_igvm_file != nullptr;
-  if (is_igvm_file) boot_like(subject.igvm_guests.at(0), run);
+  if (is_igvm_file) vm::boot_like(subject.igvm_guests.at(0), run);
   run.initrd = subject.image;
-  run.memory = memory_to_boot(subject.image, context.tree);
+  run.memory = vm::memory_to_boot(subject.image, context.tree);
   run.timeout_seconds = subject.boot->timeout_seconds;
   run.lists_tree = true;
-  const GuestRun unpacking_only = run;
+  const vm::GuestRun unpacking_only = run;
   add_probe_recording(context, run);
   add_tool_trials(context, run);
   note("booting", "booting kernel {} in QEMU", kernel.release);
-  const GuestResult& guest = context.guest.emplace(run_guest(run));
+  const vm::GuestResult& guest = context.guest.emplace(vm::run_guest(run));
 
   Findings findings;
   judge_boot(context, run, guest, "", findings);
@@ -98,8 +98,8 @@ CheckResult check_boot(Context& context) {
       fmt::format("kernel {} unpacked all {} as listed, under {}", kernel.release,
                   count_of(context.tree.size(), "entry", "entries"), guest.accelerator));
   result.summary +=
-      (result.summary.empty() ? "" : "\n") + what_was_not_run(subject.igvm_guests, run);
+      (result.summary.empty() ? "" : "\n") + vm::what_was_not_run(subject.igvm_guests, run);
   return result;
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -5,46 +5,49 @@
 #include <set>
 
 #include "base/process.h"
-#include "checks/context.h"
-#include "report/report.h"
-#include "report/summary.h"
+#include "profile/model/report.h"
+#include "profile/model/summary.h"
 #include "tools/perf.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 constexpr size_t kFewestSamples = 20;
 
 bool should_record(const Context& context) {
-  return context.subject.perf != PerfExpectation::absent && context.tree.read(kPerfPath);
+  return context.subject.perf != PerfExpectation::absent && context.tree.read(tools::kPerfPath);
 }
 
 // An image that another tool made has neither our probe nor, as a rule, a bundle.
-Bundle stand_ins(const Context& context, Arch arch) {
+symbols::Bundle stand_ins(const Context& context, Arch arch) {
   const Subject& subject = context.subject;
-  const std::optional<Bytes> recorder = context.tree.read(kRecorderPath);
-  Bundle bundle;
+  const std::optional<Bytes> recorder = context.tree.read(tools::kRecorderPath);
+  symbols::Bundle bundle;
   if (subject.bundle != nullptr && recorder) return bundle;
-  for (const Bytes& probe : {guest_program(arch), recorder.value_or(Bytes())}) {
+  for (const Bytes& probe : {vm::guest_program(arch), recorder.value_or(Bytes())}) {
     if (const std::optional<ElfFile> elf = ElfFile::open(probe)) {
-      bundle.add(bundle_key(*elf), {BundleItem::Kind::file, recorder ? kRecorderPath : GUEST_INIT,
-                                    holds_of(*elf), probe});
+      bundle.add(symbols::bundle_key(*elf),
+                 {symbols::BundleItem::Kind::file, recorder ? tools::kRecorderPath : GUEST_INIT,
+                  symbols::holds_of(*elf), probe});
     }
   }
   const Kernel& kernel = *subject.kernel;
   if (subject.bundle == nullptr && !kernel.build_id.empty()) {
-    bundle.add(
-        kernel.build_id,
-        {BundleItem::Kind::kernel, kernel.release, Holds::names, {}, Bytes(kernel.symbols.text())});
+    bundle.add(kernel.build_id, {symbols::BundleItem::Kind::kernel,
+                                 kernel.release,
+                                 symbols::Holds::names,
+                                 {},
+                                 Bytes(kernel.symbols.text())});
   }
   return bundle;
 }
 
 // Each kernel name is compared with what the running kernel itself calls that address.
-void compare_kernel_names(const Recording& recording, const NameSources& sources,
+void compare_kernel_names(const Recording& recording, const profile::NameSources& sources,
                           const KallsymsTable& truth, Findings& findings) {
-  const BundleItem* item = nullptr;
-  for (const Bundle* bundle : sources.bundles) {
+  const symbols::BundleItem* item = nullptr;
+  for (const symbols::Bundle* bundle : sources.bundles) {
     if (item == nullptr) item = bundle->find(recording.kernel.build_id);
   }
   if (item == nullptr) return;
@@ -54,9 +57,10 @@ void compare_kernel_names(const Recording& recording, const NameSources& sources
       if (domain == Domain::kernel) addresses.insert(address);
     });
   });
-  const Binary kernel(*item);
-  const KernelNames names(recording.kernel, false, &kernel, {},
-                          [](const std::string&, const std::string&) { return nullptr; }, {});
+  const symbols::Binary kernel(*item);
+  const symbols::KernelNames names(recording.kernel, false, &kernel, {},
+                                   [](const std::string&, const std::string&) { return nullptr; },
+                                   {});
   for (const uint64_t address : addresses) {
     const std::string_view ours = names.locate(address).symbol;
     const Strings theirs = truth.names_at(address);
@@ -75,8 +79,8 @@ struct ProbeSamples {
   std::string hottest_in_kernel;
 };
 
-ProbeSamples count_samples(const Profile& profile) {
-  const Summary summary(profile);
+ProbeSamples count_samples(const profile::Profile& profile) {
+  const profile::Summary summary(profile);
   ProbeSamples found;
   uint64_t most = 0;
   const auto name_of = [&](uint32_t frame) {
@@ -96,7 +100,8 @@ ProbeSamples count_samples(const Profile& profile) {
     if (at == stack.end()) continue;
     found.whole += counts.samples;
     const auto is_named_in_kernel = [&](uint32_t frame) {
-      return summary.functions[frame].kind == FrameKind::kernel && !name_of(frame).starts_with('[');
+      return summary.functions[frame].kind == profile::FrameKind::kernel &&
+             !name_of(frame).starts_with('[');
     };
     if (std::ranges::count_if(stack, is_named_in_kernel) < 2) continue;
     found.with_kernel += counts.samples;
@@ -127,28 +132,31 @@ CheckResult judge(const ProbeSamples& found, Findings& findings) {
                   whole, in_probe, with_kernel, hottest));
 }
 
-CheckResult judge_recording(const Context& context, GuestResult& guest) {
+CheckResult judge_recording(const Context& context, vm::GuestResult& guest) {
   const Recording recording =
       Recording::read(Bytes(guest.files[GUEST_RECORDING]), "the probe's recording");
-  const Bundle extra =
+  const symbols::Bundle extra =
       stand_ins(context, context.subject.kernel->image->arch.value_or(host_arch()));
-  NameSources sources{.bundles = {&extra}, .with_inlined = false};
+  profile::NameSources sources{.bundles = {&extra}, .with_inlined = false};
   if (context.subject.bundle != nullptr) sources.bundles.push_back(context.subject.bundle);
   Findings findings;
   compare_kernel_names(
       recording, sources,
-      KallsymsTable::parse(guest.files[fmt::format("{}{}", GUEST_RECORDING, kKallsymsEnding)]),
+      KallsymsTable::parse(
+          guest.files[fmt::format("{}{}", GUEST_RECORDING, profile::kKallsymsEnding)]),
       findings);
   const bool has_samples = recording.first_time <= recording.last_time;
-  return judge(has_samples ? count_samples(make_profile(recording, sources, {})) : ProbeSamples(),
-               findings);
+  return judge(
+      has_samples ? count_samples(profile::make_profile(recording, sources, {})) : ProbeSamples(),
+      findings);
 }
 
 }  // namespace
 
-void add_probe_recording(const Context& context, GuestRun& run) {
+void add_probe_recording(const Context& context, vm::GuestRun& run) {
   if (!should_record(context)) return;
-  const std::string recorder = context.tree.read(kRecorderPath) ? kRecorderPath : GUEST_RECORDER;
+  const std::string recorder =
+      context.tree.read(tools::kRecorderPath) ? tools::kRecorderPath : GUEST_RECORDER;
 
   run.command = {recorder, "-o", GUEST_RECORDING, "--", recorder, "--probe"};
   run.wanted.push_back(fmt::format("{}*", GUEST_RECORDING));
@@ -162,7 +170,7 @@ CheckResult check_boot_stacks(Context& context) {
   if (!should_record(context) && !context.subject.boot->must_record) {
     return skipped("the image has no perf to record with");
   }
-  GuestResult& guest = *context.guest;
+  vm::GuestResult& guest = *context.guest;
   if (!guest.finished) return skipped("the guest did not finish");
   Findings findings;
   const char* const cure = "see the checks `perf` and `kernel-config`";
@@ -184,4 +192,4 @@ CheckResult check_boot_stacks(Context& context) {
   return findings.or_pass("");
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -1,11 +1,11 @@
-#include "checks/checks.h"
+#include "verify/checks/checks.h"
 
 #include <algorithm>
 #include <array>
 
-#include "checks/context.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 struct Check {
@@ -106,4 +106,4 @@ void require_waivable(const std::string& id) {
   if (!has(ids, id)) fail("unknown-check", "there is no check `{}`{}", id, suggest(id, ids));
 }
 
-}  // namespace pack
+}  // namespace pack::verify

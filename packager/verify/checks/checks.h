@@ -6,14 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "archive/initrd.h"
 #include "base/json.h"
-#include "checks/size_limits.h"
-#include "igvm/guest.h"
-#include "kernel/kernel.h"
-#include "symbols/bundle.h"
+#include "formats/archive/initrd.h"
+#include "formats/igvm/guest.h"
+#include "formats/kernel/kernel.h"
+#include "symbols/bundle/bundle.h"
+#include "verify/checks/size_limits.h"
 
-namespace pack {
+namespace pack::verify {
 
 enum class PerfExpectation { either, present, absent };
 
@@ -55,7 +55,7 @@ struct Subject {
   PerfExpectation perf = PerfExpectation::either;
   const Kernel* kernel = nullptr;
   Strings required_capabilities;
-  const Bundle* bundle = nullptr;
+  const symbols::Bundle* bundle = nullptr;
   fs::path bundle_directory;
   std::set<ImagePath> tool_files;
   std::vector<Expectation> expectations;
@@ -97,4 +97,4 @@ Json checks_to_json(const std::vector<CheckResult>& checks, bool ok);
 // Fails on an unknown id, and on a check that is the whole point of a flag.
 void require_waivable(const std::string& id);
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -1,13 +1,13 @@
-#include "checks/context.h"
+#include "verify/checks/context.h"
 
 #include <algorithm>
 
-#include "elf/tree_files.h"
-#include "image/hard_links.h"
-#include "kernel/capabilities.h"
-#include "kernel/fragment.h"
+#include "formats/elf/tree_files.h"
+#include "formats/image/hard_links.h"
+#include "kconfig/capabilities.h"
+#include "kconfig/fragment.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 std::optional<Arch> commonest_arch(const std::map<ImagePath, ElfFile>& files) {
@@ -55,8 +55,8 @@ Context::Context(const Subject& checked)
   if (kernel != nullptr) kernel_config = kernel->config;
   if (kernel_config) kernel_config->assume(arch.value_or(host_arch()));
   try {
-    if (const std::optional<Bytes> text = tree.read(kIndexPath)) {
-      index = DebuginfoIndex::parse(*text);
+    if (const std::optional<Bytes> text = tree.read(symbols::kIndexPath)) {
+      index = symbols::DebuginfoIndex::parse(*text);
     }
   } catch (const Error& error) {
     index_error = error.what();
@@ -75,11 +75,11 @@ bool Context::is_native(const ElfFile& file) const {
 
 std::optional<Support> Context::kernel_support(const std::string& capability) const {
   if (!kernel_config) return std::nullopt;
-  return judge(*kernel_config, capability).support;
+  return kconfig::judge(*kernel_config, capability).support;
 }
 
 std::string Context::how_to_enable(const std::string& capability) const {
-  return kernel_config ? pack::how_to_enable(*kernel_config, capability) : "";
+  return kernel_config ? kconfig::how_to_enable(*kernel_config, capability) : "";
 }
 
 std::string Context::placed_by(const ImagePath& path) const {
@@ -111,4 +111,4 @@ std::optional<std::string> script_interpreter(const Entry& entry) {
   return std::string(line.substr(0, line.find_first_of(std::string_view(" \t\n\0", 4))));
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -4,14 +4,14 @@
 #include <optional>
 #include <string>
 
-#include "checks/checks.h"
-#include "elf/loader.h"
-#include "symbols/index.h"
+#include "formats/elf/loader.h"
+#include "symbols/bundle/index.h"
+#include "verify/checks/checks.h"
 #include "vm/guest_run.h"
 
 // What the families of checks share. checks.cc has the table.
 
-namespace pack {
+namespace pack::verify {
 
 // Collects what one check finds. The gravest finding decides its status.
 class Findings {
@@ -54,9 +54,9 @@ class Context {
   std::optional<Arch> arch;
   // For that architecture, where it names none.
   std::optional<KernelConfig> kernel_config;
-  std::optional<DebuginfoIndex> index;
+  std::optional<symbols::DebuginfoIndex> index;
   std::string index_error;
-  std::optional<GuestResult> guest;
+  std::optional<vm::GuestResult> guest;
 
  private:
   Loader loader_;
@@ -97,11 +97,11 @@ CheckResult check_kernel_symbols(Context& context);
 CheckResult check_igvm(Context& context);
 
 CheckResult check_boot(Context& context);
-void add_probe_recording(const Context& context, GuestRun& run);
+void add_probe_recording(const Context& context, vm::GuestRun& run);
 CheckResult check_boot_stacks(Context& context);
 
 // Gives the test boot the work that check_boot_tools judges.
-void add_tool_trials(const Context& context, GuestRun& run);
+void add_tool_trials(const Context& context, vm::GuestRun& run);
 CheckResult check_boot_tools(Context& context);
 
-}  // namespace pack
+}  // namespace pack::verify

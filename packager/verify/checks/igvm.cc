@@ -1,10 +1,10 @@
 // Will the IGVM guest start and have room, and can anyone start perf in it?
 
-#include "checks/context.h"
-#include "igvm/memory.h"
-#include "igvm/start.h"
+#include "formats/igvm/memory.h"
+#include "formats/igvm/start.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 void judge_debugging(const IgvmGuest& guest, PerfExpectation perf, Findings& findings) {
@@ -80,4 +80,4 @@ CheckResult check_igvm(Context& context) {
   return findings.or_pass(join(shown, "; "));
 }
 
-}  // namespace pack
+}  // namespace pack::verify

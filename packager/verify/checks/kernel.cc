@@ -1,16 +1,16 @@
 // Can the kernel do what the image asks of it?
 
-#include "checks/context.h"
-#include "kernel/capabilities.h"
+#include "kconfig/capabilities.h"
 #include "tools/catalogue.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 void judge_capability(Context& context, const std::string& capability, Status gravity,
                       const std::string& user, Findings& findings) {
   if (!context.kernel_config) return;
-  const Verdict verdict = judge(*context.kernel_config, capability);
+  const kconfig::Verdict verdict = kconfig::judge(*context.kernel_config, capability);
   if (verdict.support == Support::no) {
     findings.add(gravity, fmt::format("the kernel lacks {}{}: {}", capability, user, verdict.loses),
                  context.how_to_enable(capability) +
@@ -39,7 +39,7 @@ CheckResult check_kernel_config(Context& context) {
     return findings.or_pass("");
   }
 
-  Strings required = must_profile ? expand_capability("profiling") : Strings();
+  Strings required = must_profile ? kconfig::expand_capability("profiling") : Strings();
   for (const std::string& capability : subject.required_capabilities) {
     add_once(required, capability);
   }
@@ -47,7 +47,7 @@ CheckResult check_kernel_config(Context& context) {
     judge_capability(context, capability, Status::fail, "", findings);
   }
   Strings judged = required;
-  for (const auto& [tool, path] : find_installed_tools(context.tree)) {
+  for (const auto& [tool, path] : tools::find_installed_tools(context.tree)) {
     for (const std::string& capability : tool.needs) {
       if (has(required, capability)) continue;
       judge_capability(context, capability, Status::warn,
@@ -63,4 +63,4 @@ CheckResult check_kernel_config(Context& context) {
                                            : "the kernel has " + join(required, ", "));
 }
 
-}  // namespace pack
+}  // namespace pack::verify

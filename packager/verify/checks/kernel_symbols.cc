@@ -1,13 +1,14 @@
 // Will the kernel's frames have names, and the right ones?
 
-#include "checks/context.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 
 CheckResult check_kernel_symbols(Context& context) {
   const Subject& subject = context.subject;
-  const DebuginfoIndex::KernelEntry indexed =
-      context.index.value_or(DebuginfoIndex()).kernel.value_or(DebuginfoIndex::KernelEntry());
+  const symbols::DebuginfoIndex::KernelEntry indexed =
+      context.index.value_or(symbols::DebuginfoIndex())
+          .kernel.value_or(symbols::DebuginfoIndex::KernelEntry());
   const Kernel none;
   const Kernel& kernel = subject.kernel != nullptr ? *subject.kernel : none;
   const std::string& id = kernel.build_id.empty() ? indexed.build_id : kernel.build_id;
@@ -23,11 +24,11 @@ CheckResult check_kernel_symbols(Context& context) {
     return skipped("no kernel image is known");
   }
 
-  const BundleItem* item = subject.bundle->find(id);
+  const symbols::BundleItem* item = subject.bundle->find(id);
   const KallsymsTable names = KallsymsTable::parse(item != nullptr ? item->kallsyms.view() : "");
   bool holds_another = false;
   for (const auto& [key, other] : subject.bundle->items()) {
-    holds_another = holds_another || (other.kind == BundleItem::Kind::kernel && key != id);
+    holds_another = holds_another || (other.kind == symbols::BundleItem::Kind::kernel && key != id);
   }
   const bool should_have_names =
       !id.empty() && (holds_another || !kernel.symbols.empty() ||
@@ -58,4 +59,4 @@ CheckResult check_kernel_symbols(Context& context) {
                                       item != nullptr ? item->name : ""));
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "checks/context.h"
-#include "elf/search_paths.h"
-#include "image/hard_links.h"
+#include "formats/elf/search_paths.h"
+#include "formats/image/hard_links.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 bool is_runnable_program(const Context& context, const ImagePath& path, const ElfFile& file) {
@@ -157,4 +157,4 @@ CheckResult check_links(Context& context) {
       fmt::format("of {}, none that is needed dangles", count_of(links, "symlink")));
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -1,15 +1,15 @@
 // Will the modules load?
 
-#include "kernel/modules.h"
+#include "formats/kernel/modules.h"
 
 #include <algorithm>
 
-#include "archive/decoder.h"
 #include "base/parallel.h"
-#include "checks/context.h"
-#include "image/hard_links.h"
+#include "formats/archive/decoder.h"
+#include "formats/image/hard_links.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 constexpr const char* kOwnKernel = "take the modules from the kernel that will boot";
@@ -227,4 +227,4 @@ CheckResult check_modules(Context& context) {
   return ModuleJudge(context).judge();
 }
 
-}  // namespace pack
+}  // namespace pack::verify

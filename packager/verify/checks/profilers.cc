@@ -1,27 +1,29 @@
 // Is perf there when it should be, and only then?
 
 #include "base/parallel.h"
-#include "checks/context.h"
 #include "tools/catalogue.h"
 #include "tools/perf.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 constexpr const char* kRebuild = "build the image with --with-perf-tools";
 
 void check_trace(const Context& context, const Bytes& perf, Findings& findings) {
-  if (!context.tree.walk(kTracePath, false).found()) return;
-  const Entry* trace = context.tree.follow(kTracePath);
+  if (!context.tree.walk(tools::kTracePath, false).found()) return;
+  const Entry* trace = context.tree.follow(tools::kTracePath);
   if (trace == nullptr || !trace->is_executable()) {
-    findings.fail(fmt::format("{} is not an executable file", kTracePath),
+    findings.fail(fmt::format("{} is not an executable file", tools::kTracePath),
                   "make it a link to perf");
-  } else if (const auto defect =
-                 trace->data == perf ? std::nullopt : perf_defect(trace->data, context.arch)) {
-    findings.fail(fmt::format("{} {}", kTracePath, *defect), "make it a link to perf");
-  } else if (!perf_features(trace->data).trace) {
-    findings.fail(fmt::format("{} is there, but that perf was built without `trace`", kTracePath),
-                  "build perf with libtraceevent, as `pack tools build perf` does, or remove it");
+  } else if (const auto defect = trace->data == perf
+                                     ? std::nullopt
+                                     : tools::perf_defect(trace->data, context.arch)) {
+    findings.fail(fmt::format("{} {}", tools::kTracePath, *defect), "make it a link to perf");
+  } else if (!tools::perf_features(trace->data).trace) {
+    findings.fail(
+        fmt::format("{} is there, but that perf was built without `trace`", tools::kTracePath),
+        "build perf with libtraceevent, as `pack tools build perf` does, or remove it");
   }
 }
 
@@ -32,23 +34,23 @@ CheckResult check_perf(Context& context) {
     return skipped("not asked for: --with-perf-tools");
   }
   Findings findings;
-  const Entry* perf = context.tree.follow(kPerfPath);
+  const Entry* perf = context.tree.follow(tools::kPerfPath);
   if (perf == nullptr || !perf->is_file()) {
-    findings.fail(
-        fmt::format("there is no perf in the image: {}", context.tree.walk(kPerfPath).obstacle()),
-        kRebuild);
+    findings.fail(fmt::format("there is no perf in the image: {}",
+                              context.tree.walk(tools::kPerfPath).obstacle()),
+                  kRebuild);
     return findings.or_pass("");
   }
-  if (const auto defect = perf_defect(perf->data, context.arch)) {
-    findings.fail(fmt::format("{} {}", kPerfPath, *defect), kRebuild);
+  if (const auto defect = tools::perf_defect(perf->data, context.arch)) {
+    findings.fail(fmt::format("{} {}", tools::kPerfPath, *defect), kRebuild);
   }
   if (!perf->is_executable()) {
-    findings.fail(fmt::format("{} is not executable", kPerfPath), "give it mode 0755");
+    findings.fail(fmt::format("{} is not executable", tools::kPerfPath), "give it mode 0755");
   }
   check_trace(context, perf->data, findings);
-  return findings.or_pass(fmt::format("{} is a static perf for {}{}", kPerfPath,
+  return findings.or_pass(fmt::format("{} is a static perf for {}{}", tools::kPerfPath,
                                       to_string(context.arch.value_or(host_arch())),
-                                      context.tree.read(kTracePath) ? ", with trace" : ""));
+                                      context.tree.read(tools::kTracePath) ? ", with trace" : ""));
 }
 
 CheckResult check_no_profiler(Context& context) {
@@ -61,7 +63,7 @@ CheckResult check_no_profiler(Context& context) {
   const size_t visible = files.size() - initrd->hidden.size();
   std::vector<std::string> tools(files.size());
   parallel_for(files.size(),
-               [&](size_t i) { tools[i] = recognise_tool(files[i].data).value_or(""); });
+               [&](size_t i) { tools[i] = tools::recognise_tool(files[i].data).value_or(""); });
 
   Findings findings;
   for (size_t i = 0; i < files.size(); ++i) {
@@ -84,4 +86,4 @@ CheckResult check_no_profiler(Context& context) {
       fmt::format("no profiler, tracer or debugger among {}", count_of(files.size(), "file")));
 }
 
-}  // namespace pack
+}  // namespace pack::verify

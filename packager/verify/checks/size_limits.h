@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <optional>
 
-namespace pack {
+namespace pack::verify {
 
 struct SizeLimits {
   std::optional<uint64_t> image;
   std::optional<uint64_t> unpacked;
 };
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -1,10 +1,10 @@
 // Will the kernel get to a running init?
 
-#include "archive/file_kind.h"
-#include "checks/context.h"
-#include "image/hard_links.h"
+#include "formats/archive/file_kind.h"
+#include "formats/image/hard_links.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 // The kernel's limit on scripts that are interpreted by scripts.
@@ -256,4 +256,4 @@ CheckResult check_console(Context& context) {
   return findings.or_pass("/dev/console is a character device");
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -1,18 +1,18 @@
 // Will the stacks be whole, and will their names be right?
 
-#include "checks/context.h"
-#include "elf/unwind_tables.h"
-#include "image/hard_links.h"
+#include "formats/elf/unwind_tables.h"
+#include "formats/image/hard_links.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 constexpr const char* kSameBuild = "use the image and the bundle of one build";
 // Neither perf nor the kernel records a longer one.
 constexpr size_t kLongestBuildId = size_t{2} * 20;
 
-const std::vector<DebuginfoIndex::File>& indexed_files(const Context& context) {
-  static const std::vector<DebuginfoIndex::File> none;
+const std::vector<symbols::DebuginfoIndex::File>& indexed_files(const Context& context) {
+  static const std::vector<symbols::DebuginfoIndex::File> none;
   return context.index ? context.index->files : none;
 }
 
@@ -28,8 +28,9 @@ std::string count_elf_files(const Context& context) {
 
 void judge_unwinding(Context& context, const ImagePath& path, const ElfFile& file,
                      Findings& findings) {
-  const Bundle* bundle = context.subject.bundle;
-  const BundleItem* item = bundle != nullptr ? bundle->find(bundle_key(file)) : nullptr;
+  const symbols::Bundle* bundle = context.subject.bundle;
+  const symbols::BundleItem* item =
+      bundle != nullptr ? bundle->find(symbols::bundle_key(file)) : nullptr;
   const ElfFile whole = ElfFile::open(item != nullptr ? item->elf : Bytes()).value_or(file);
   const std::string shown = path.str() + context.placed_by(path);
   for (const std::string& obstacle : unwinding_obstacles(file, whole)) {
@@ -39,7 +40,7 @@ void judge_unwinding(Context& context, const ImagePath& path, const ElfFile& fil
   if (file.build_id().empty() || file.build_id().size() > kLongestBuildId) {
     findings.warn(shown + " has no build id that perf can use, so perf cannot find its symbols",
                   "link it with -Wl,--build-id");
-  } else if (item != nullptr && item->holds < Holds::names && file.is_program() &&
+  } else if (item != nullptr && item->holds < symbols::Holds::names && file.is_program() &&
              context.subject.perf == PerfExpectation::present) {
     findings.warn(
         shown + " is stripped and no debug file was found, so its frames will have no names",
@@ -52,7 +53,7 @@ void judge_unwinding(Context& context, const ImagePath& path, const ElfFile& fil
 CheckResult check_unwind(Context& context) {
   std::set<std::string> tools;
   for (const ImagePath& path : context.subject.tool_files) tools.insert(path.str());
-  for (const DebuginfoIndex::File& file : indexed_files(context)) {
+  for (const symbols::DebuginfoIndex::File& file : indexed_files(context)) {
     if (file.is_tool) tools.insert(file.path);
   }
   Findings findings;
@@ -86,7 +87,7 @@ CheckResult check_index(Context& context) {
       "the image was changed after it was built: add such files through the manifest";
   std::set<ImagePath> listed;
   SeenFiles seen;
-  for (const DebuginfoIndex::File& file : context.index->files) {
+  for (const symbols::DebuginfoIndex::File& file : context.index->files) {
     const Walk at = context.tree.walk(file.path);
     const auto elf = at.found() ? context.elf_files.find(at.path) : context.elf_files.end();
     listed.insert(at.path);
@@ -94,9 +95,10 @@ CheckResult check_index(Context& context) {
       findings.fail(fmt::format("the index lists {}, which is no ELF file of the image", file.path),
                     cure);
     } else if (seen.is_new(*context.tree.find(at.path), file.key + " " + file.build_id) &&
-               (elf->second.build_id() != file.build_id || bundle_key(elf->second) != file.key)) {
+               (elf->second.build_id() != file.build_id ||
+                symbols::bundle_key(elf->second) != file.key)) {
       findings.fail(fmt::format("{}{} has build id {}, but the index says {}", file.path,
-                                context.placed_by(at.path), bundle_key(elf->second),
+                                context.placed_by(at.path), symbols::bundle_key(elf->second),
                                 file.build_id.empty() ? file.key : file.build_id),
                     cure);
     }
@@ -111,17 +113,18 @@ CheckResult check_index(Context& context) {
 }
 
 CheckResult check_bundle(Context& context) {
-  const Bundle* bundle = context.subject.bundle;
+  const symbols::Bundle* bundle = context.subject.bundle;
   if (bundle == nullptr) return skipped("no bundle is known: --symbols");
   std::map<std::string, std::string> promised;
-  for (const DebuginfoIndex::File& file : indexed_files(context)) promised[file.key] = file.holds;
+  for (const symbols::DebuginfoIndex::File& file : indexed_files(context))
+    promised[file.key] = file.holds;
 
   Findings findings;
   SeenFiles seen;
   for (const auto& [path, file] : context.elf_files) {
     if (file.is_truncated() || !seen.is_new(*context.tree.find(path))) continue;
-    const std::string key = bundle_key(file);
-    const BundleItem* item = bundle->find(key);
+    const std::string key = symbols::bundle_key(file);
+    const symbols::BundleItem* item = bundle->find(key);
     const std::optional<ElfFile> copy = ElfFile::open(item != nullptr ? item->elf : Bytes());
     if (item != nullptr && !item->damage.empty()) {
       findings.fail(
@@ -134,8 +137,8 @@ CheckResult check_bundle(Context& context) {
       findings.fail(fmt::format("what the bundle holds for {} lacks its code, or is another file",
                                 path.str()),
                     kSameBuild);
-    } else if ((promised[key] == "full" && item->holds < Holds::full) ||
-               (promised[key] == "names" && item->holds < Holds::names)) {
+    } else if ((promised[key] == "full" && item->holds < symbols::Holds::full) ||
+               (promised[key] == "names" && item->holds < symbols::Holds::names)) {
       findings.fail(fmt::format("the index promises `{}` for {}, but the bundle holds `{}`",
                                 promised[key], path.str(), to_string(item->holds)),
                     kSameBuild);
@@ -144,4 +147,4 @@ CheckResult check_bundle(Context& context) {
   return findings.or_pass(fmt::format("the bundle holds all {}", count_elf_files(context)));
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/process.h"
-#include "checks/context.h"
 #include "tools/catalogue.h"
+#include "verify/checks/context.h"
 
-namespace pack {
+namespace pack::verify {
 namespace {
 
 std::string fill_in(const std::string& text) {
@@ -14,11 +14,11 @@ std::string fill_in(const std::string& text) {
 }
 
 // Returns what went wrong, continuing the tool's name. `next` moves past the trial's commands.
-std::optional<std::string> judge_trial(const ToolTrial& trial,
-                                       std::vector<TrialResult>::const_iterator& next) {
+std::optional<std::string> judge_trial(const tools::ToolTrial& trial,
+                                       std::vector<vm::TrialResult>::const_iterator& next) {
   std::optional<std::string> fault;
   for (size_t i = 0; i < trial.commands.size(); ++i) {
-    const TrialResult& result = *next++;
+    const vm::TrialResult& result = *next++;
     if (fault) continue;
     if (result.status != 0) {
       fault = result.timed_out ? "did not finish in time"
@@ -33,9 +33,9 @@ std::optional<std::string> judge_trial(const ToolTrial& trial,
 
 }  // namespace
 
-void add_tool_trials(const Context& context, GuestRun& run) {
-  for (const InstalledTool& installed : find_installed_tools(context.tree)) {
-    const ToolTrial& trial = installed.tool.trial;
+void add_tool_trials(const Context& context, vm::GuestRun& run) {
+  for (const tools::InstalledTool& installed : tools::find_installed_tools(context.tree)) {
+    const tools::ToolTrial& trial = installed.tool.trial;
     for (Strings command : trial.commands) {
       std::ranges::transform(command, command.begin(), fill_in);
       command[0] = installed.path;
@@ -47,14 +47,14 @@ void add_tool_trials(const Context& context, GuestRun& run) {
 
 CheckResult check_boot_tools(Context& context) {
   if (!context.guest) return skipped("not asked for: --boot");
-  const GuestResult& guest = *context.guest;
+  const vm::GuestResult& guest = *context.guest;
   if (!guest.finished) return skipped("the guest did not finish");
   if (guest.trials.empty()) return skipped("the image has no other tool of the catalogue");
 
   Findings findings;
   Strings successes;
   auto next = guest.trials.cbegin();
-  for (const auto& [tool, path] : find_installed_tools(context.tree)) {
+  for (const auto& [tool, path] : tools::find_installed_tools(context.tree)) {
     if (tool.trial.commands.empty()) continue;
     const std::optional<std::string> fault = judge_trial(tool.trial, next);
     const bool unsupported = (!tool.trial.sign.empty() && !guest.files.contains(tool.trial.sign)) ||
@@ -75,4 +75,4 @@ CheckResult check_boot_tools(Context& context) {
   return findings.or_pass(join(successes, "; "));
 }
 
-}  // namespace pack
+}  // namespace pack::verify

@@ -9,7 +9,7 @@
 #include "base/process.h"
 #include "base/text.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 using namespace std::string_view_literals;
@@ -97,4 +97,4 @@ TEST(Cache, TakesADamagedEntryForAnAbsentOne) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline base

@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "base/parallel.h"
 
-namespace pack {
+namespace pack::inline base {
 namespace {
 
 TEST(Parallel, NestedLoopsFinishAndKeepTheirOrder) {
@@ -96,4 +96,4 @@ TEST(Json, OnlyRealNestingCountsTowardTheLimit) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline base

@@ -1,16 +1,16 @@
-#include "report/formats.h"
+#include "profile/render/formats.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <protozero/pbf_reader.hpp>
 
-#include "archive/decoder.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "report/interner.h"
+#include "formats/archive/decoder.h"
+#include "profile/model/interner.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 enum : uint32_t { kMain, kParseAt20, kParseAt21, kPeek, kRead };
@@ -239,4 +239,4 @@ TEST_F(Formats, TheAccountRoundsNeitherToAllNorToNone) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::profile

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace pack {
+namespace pack::profile {
 
 // A stack has parts that the address sanitizer lets nobody read.
 [[gnu::noinline, gnu::no_sanitize_address]] void own_leaf([[maybe_unused]] Snapshot& snapshot) {
@@ -41,4 +41,4 @@ void own_outer(Snapshot& first, Snapshot& second) {
   own_inlined(second, __LINE__);
 }
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -5,7 +5,7 @@
 
 // Code for the tests to sample. It alone is compiled with DWARF.
 
-namespace pack {
+namespace pack::profile {
 
 // What the kernel would take for a sample.
 struct Snapshot {
@@ -21,4 +21,4 @@ struct Snapshot {
 // Calls `own_inlined`, which calls `own_leaf`: once for each snapshot, on two lines.
 void own_outer(Snapshot& first, Snapshot& second);
 
-}  // namespace pack
+}  // namespace pack::profile

@@ -4,12 +4,12 @@
 #include <gtest/gtest.h>
 #include <link.h>
 
-#include "../perfdata/recording_writer.h"
+#include "../formats/perfdata/recording_writer.h"
 #include "base/hash.h"
-#include "report/formats.h"
-#include "report/report.h"
+#include "profile/model/report.h"
+#include "profile/render/formats.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 Mapping code_of_this_program() {
@@ -33,7 +33,8 @@ class OwnCode : public testing::Test {
   void SetUp() override {
     own_outer(snapshots_[0], snapshots_[1]);
     if (snapshots_[0].stack.empty()) GTEST_SKIP() << "own_code.cc reads only x86_64's registers";
-    bundle_.add(to_hex(kId), item_of(*ElfFile::open(read_file("/proc/self/exe")), "/bin/tests"));
+    bundle_.add(to_hex(kId),
+                symbols::item_of(*ElfFile::open(read_file("/proc/self/exe")), "/bin/tests"));
   }
 
   Profile profile_with(const NameSources& sources, uint32_t copy_size = 32768,
@@ -61,7 +62,7 @@ class OwnCode : public testing::Test {
 
   static constexpr const char* kId = "this program";
   std::array<Snapshot, 2> snapshots_;
-  Bundle bundle_;
+  symbols::Bundle bundle_;
 };
 
 // Innermost first.
@@ -83,29 +84,31 @@ TEST_F(OwnCode, IsUnwoundToMainWithTheFileAndLineOfEachCall) {
   for (const size_t i : {0U, 1U}) {
     const Strings callers = callers_in(profile, i);
     ASSERT_GE(callers.size(), 5U);
-    EXPECT_TRUE(callers[0].starts_with("pack::own_leaf own_code.cc:")) << callers[0];
+    EXPECT_TRUE(callers[0].starts_with("pack::profile::own_leaf own_code.cc:")) << callers[0];
     EXPECT_EQ(callers[1],
               fmt::format("own_inlined (inlined) own_code.cc:{}", snapshots_[i].inlined_line));
-    EXPECT_EQ(callers[2], fmt::format("pack::own_outer own_code.cc:{}", snapshots_[i].outer_line));
+    EXPECT_EQ(callers[2],
+              fmt::format("pack::profile::own_outer own_code.cc:{}", snapshots_[i].outer_line));
     EXPECT_TRUE(callers.back().starts_with("main ")) << callers.back();
   }
   EXPECT_EQ(profile.quality.unwound_and_named, 2U);
 
   EXPECT_EQ(profile.stacks.size(), 2U);
   const std::string folded = folded_stacks(Summary(profile));
-  EXPECT_TRUE(folded.ends_with(";pack::own_outer;own_inlined;pack::own_leaf 2\n")) << folded;
+  EXPECT_TRUE(folded.ends_with(";pack::profile::own_outer;own_inlined;pack::profile::own_leaf 2\n"))
+      << folded;
 }
 
 TEST_F(OwnCode, WithoutInlinedFunctionsOnlyTheSymbolsAreRead) {
   const Profile profile = profile_with({.bundles = {&bundle_}, .with_inlined = false});
   Strings callers = callers_in(profile, 0);
   callers.resize(2);
-  EXPECT_EQ(callers, (Strings{"pack::own_leaf :0", "pack::own_outer :0"}));
+  EXPECT_EQ(callers, (Strings{"pack::profile::own_leaf :0", "pack::profile::own_outer :0"}));
 }
 
 TEST_F(OwnCode, ACopyThatIsTooSmallEndsTheStackAndIsTheCause) {
   const Profile profile = profile_with({.bundles = {&bundle_}, .with_inlined = false}, 64);
-  EXPECT_EQ(callers_in(profile, 0), Strings{"pack::own_leaf :0"});
+  EXPECT_EQ(callers_in(profile, 0), Strings{"pack::profile::own_leaf :0"});
   EXPECT_EQ(quality_report(profile),
             "0 of 2 samples (0.0%) are fully unwound and named.\n"
             " 100.0%  the stack copy of 64 bytes is too small\n"
@@ -120,4 +123,4 @@ TEST_F(OwnCode, AnotherBuildAtTheSamePathGivesNoName) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::profile

@@ -1,13 +1,13 @@
-#include "report/report.h"
+#include "profile/model/report.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "../perfdata/recording_writer.h"
+#include "../formats/perfdata/recording_writer.h"
 #include "base/parallel.h"
-#include "report/formats.h"
+#include "profile/render/formats.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 constexpr uint64_t kSecond = 1'000'000'000;
@@ -34,7 +34,7 @@ class Report : public testing::Test {
   }
 
   Profile profile(const FilterOptions& filter = {}) const {
-    const BootFiles boot{"kallsyms", Bytes::borrow(kKallsyms)};
+    const symbols::BootFiles boot{"kallsyms", Bytes::borrow(kKallsyms)};
     return make_profile(writer_.read(),
                         {.boot = boot, .guest_boot = boot, .jit_folders = {folder_.path()}},
                         filter);
@@ -213,4 +213,4 @@ TEST_F(Filters, MistakesAreNamed) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::profile

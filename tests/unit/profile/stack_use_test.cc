@@ -1,12 +1,12 @@
-#include "unwind/stack_use.h"
+#include "profile/unwind/stack_use.h"
 
 #include <gtest/gtest.h>
 
 #include "base/files.h"
-#include "names/functions.h"
-#include "unwind/tables.h"
+#include "profile/unwind/tables.h"
+#include "symbols/lookup/functions.h"
 
-namespace pack {
+namespace pack::profile {
 namespace {
 
 struct Agreement {
@@ -23,9 +23,9 @@ bool is_same(const Recipe& a, const Recipe& b) {
 Agreement compare_with_tables(const ElfFile& file) {
   const Arch arch = *file.arch();
   UnwindTables tables(arch, {file});
-  const Functions functions = functions_of({file}, nullptr);
+  const symbols::Functions functions = symbols::functions_of({file}, nullptr);
   Agreement result;
-  for (const Function& function : functions.ranges()) {
+  for (const symbols::Function& function : functions.ranges()) {
     const StackUse use(file, function.start, function.end);
     for (uint64_t at = function.start; at < function.end;) {
       const Instruction instruction = decode(arch, file.at_address(at), at);
@@ -65,4 +65,4 @@ INSTANTIATE_TEST_SUITE_P(StackUse, RealLibrary,
                                          "/usr/riscv64-linux-gnu/lib/libc.so.6"));
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::profile

@@ -1,10 +1,10 @@
-#include "kernel/symbol_table.h"
+#include "formats/kernel/symbol_table.h"
 
 #include <gtest/gtest.h>
 
-#include "names/jit_map.h"
+#include "symbols/lookup/jit_map.h"
 
-namespace pack {
+namespace pack::symbols {
 namespace {
 
 constexpr std::string_view kList = R"(0000000000000000 A fixed_percpu_data
@@ -63,4 +63,4 @@ TEST(JitMap, MemoryThatWasUsedTwiceHasNoName) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::symbols

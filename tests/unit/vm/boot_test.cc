@@ -2,11 +2,11 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "kernel/command_line.h"
+#include "formats/kernel/command_line.h"
 #include "vm/boot_kernel.h"
 #include "vm/own_command_line.h"
 
-namespace pack {
+namespace pack::vm {
 namespace {
 
 TEST(CommandLine, IsReadAsTheKernelReadsIt) {
@@ -68,4 +68,4 @@ TEST(BootKernel, MovesDownWhenMemoryIsShort) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::vm

@@ -2,7 +2,7 @@
 "use strict";
 
 /**
- * What report/html.cc writes. A frame is its name, its file, its kind, and "inlined" or "". Each
+ * What ../html.cc writes. A frame is its name, its file, its kind, and "inlined" or "". Each
  * node is four numbers: frame, depth, own samples, and own samples before. It precedes its callees.
  * @typedef {{headline: string, quality: string, isComparison: boolean, frames: string[][],
  *            nodes: number[]}} Data

@@ -5,14 +5,14 @@
 #include <random>
 #include <set>
 
-#include "archive/initrd.h"
-#include "archive/piece_cache.h"
-#include "archive/writer.h"
 #include "base/cache_space.h"
 #include "base/parallel.h"
-#include "image/layering.h"
+#include "formats/archive/initrd.h"
+#include "formats/archive/piece_cache.h"
+#include "formats/archive/writer.h"
+#include "formats/image/layering.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 // Stretches of noise, runs, few letters and repeats, so that deflate uses every kind of block.
@@ -187,4 +187,4 @@ TEST(PieceCache, NeverChangesTheBytes) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline formats

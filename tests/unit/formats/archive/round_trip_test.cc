@@ -1,12 +1,12 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include "archive/initrd.h"
-#include "archive/writer.h"
 #include "base/parallel.h"
-#include "image/layering.h"
+#include "formats/archive/initrd.h"
+#include "formats/archive/writer.h"
+#include "formats/image/layering.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 uint32_t below(uint32_t limit) {
@@ -83,4 +83,4 @@ TEST(RoundTrip, ReplayingWhatWasWrittenGivesBackTheTree) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline formats

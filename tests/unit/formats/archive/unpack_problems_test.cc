@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 
-#include "archive/initrd.h"
+#include "formats/archive/initrd.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using Kind = UnpackProblem::Kind;
@@ -83,4 +83,4 @@ TEST(UnpackProblems, EveryHeaderFieldMustBeEightHexadecimalDigits) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,10 +1,10 @@
-#include "igvm/plan.h"
+#include "formats/igvm/plan.h"
 
 #include <gtest/gtest.h>
 
-#include "igvm/start.h"
+#include "formats/igvm/start.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 const std::string kSnpSettings =
@@ -185,4 +185,4 @@ TEST(IgvmStart, NeedsTheInitThatTheGuestWillRun) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,8 +1,8 @@
-#include "image/layering.h"
+#include "formats/image/layering.h"
 
 #include <gtest/gtest.h>
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 std::string dump(const Tree& tree) {
@@ -74,4 +74,4 @@ TEST(Differences, CountExtendedAttributesOnlyWhereBothSidesCanHoldThem) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline formats

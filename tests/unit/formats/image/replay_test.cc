@@ -1,11 +1,11 @@
-#include "image/replay.h"
+#include "formats/image/replay.h"
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 
-#include "image/layering.h"
+#include "formats/image/layering.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 const Member kLibLink{.name = "lib", .mode = S_IFLNK | 0777, .target = "usr/lib"};
@@ -51,4 +51,4 @@ TEST(ReplayOverATree, BorrowedDirectoriesGiveWayToASymlinkButTheArchivesOwnDoNot
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include "kernel/symbol_table.h"
+#include "formats/kernel/symbol_table.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 TEST(FuzzFinding, ATableWithARepeatedNameAgreesWithItself) {
@@ -26,4 +26,4 @@ TEST(FuzzFinding, ANameCannotAddALineToTheTable) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,11 +1,11 @@
-#include "kernel/kallsyms.h"
+#include "formats/kernel/kallsyms.h"
 
 #include <elf.h>
 #include <gtest/gtest.h>
 
 #include "base/error.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 constexpr size_t kFunctions = 1500;
@@ -116,4 +116,4 @@ TEST(Kallsyms, OffsetsFromABaseAreNotTakenForThoseOfLinux7) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,11 +1,11 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "kernel/fragment.h"
-#include "kernel/kconfig_expression.h"
-#include "kernel/symbol_table.h"
+#include "formats/kernel/symbol_table.h"
+#include "kconfig/fragment.h"
+#include "kconfig/kconfig_expression.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 KernelConfig config_of(std::string text, bool whole) {
@@ -36,7 +36,7 @@ TEST(Capabilities, KernelStacksDependOnTheArchitecture) {
   const auto cure = [](Arch arch) {
     KernelConfig guessing = config_of("CONFIG_UNWINDER_GUESS=y", true);
     guessing.assume(arch);
-    return plan_fragment(guessing, {"kernel-stacks"}).assignments();
+    return kconfig::plan_fragment(guessing, {"kernel-stacks"}).assignments();
   };
   EXPECT_EQ(cure(Arch::x86_64), (Strings{"CONFIG_UNWINDER_ORC=y", "CONFIG_UNWINDER_GUESS=n"}));
   EXPECT_EQ(cure(Arch::aarch64), Strings());
@@ -44,14 +44,14 @@ TEST(Capabilities, KernelStacksDependOnTheArchitecture) {
 }
 
 TEST(Capabilities, TheCureHasTheOptionsThatItDependsOn) {
-  EXPECT_EQ(how_to_enable(config_of("CONFIG_A=y", false), "syscall-tracing"),
+  EXPECT_EQ(kconfig::how_to_enable(config_of("CONFIG_A=y", false), "syscall-tracing"),
             "set CONFIG_FTRACE=y CONFIG_FTRACE_SYSCALLS=y");
 }
 
-TEST(KconfigExpression, FollowsTheLanguage) {
+TEST(kconfig::KconfigExpression, FollowsTheLanguage) {
   const KernelConfig config = config_of("CONFIG_Y=y\nCONFIG_M=m\nCONFIG_VERSION=99", true);
   const auto value = [&](const char* text) {
-    return KconfigExpression(kconfig_tokens(text)).evaluate(config);
+    return kconfig::KconfigExpression(kconfig::kconfig_tokens(text)).evaluate(config);
   };
   EXPECT_EQ(value("Y || N && N"), Support::yes);
   EXPECT_EQ(value("(Y || N) && (N)"), Support::no);
@@ -87,4 +87,4 @@ TEST(KallsymsTable, AgreementAllowsForKaslrOnly) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline formats

@@ -1,13 +1,13 @@
-#include "perfdata/recording.h"
+#include "formats/perfdata/recording.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "archive/codec.h"
 #include "base/text.h"
+#include "formats/archive/codec.h"
 #include "recording_writer.h"
 
-namespace pack {
+namespace pack::inline formats {
 namespace {
 
 using Numbers = std::vector<uint64_t>;
@@ -234,4 +234,4 @@ TEST(Timeline, AChildHasWhatItsParentHadUntilItsExec) {
 }
 
 }  // namespace
-}  // namespace pack
+}  // namespace pack::inline formats

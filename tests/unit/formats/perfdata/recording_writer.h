@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "perfdata/recording.h"
+#include "formats/perfdata/recording.h"
 
-namespace pack {
+namespace pack::inline formats {
 
 constexpr uint64_t kUsualFields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                                   PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD |
@@ -163,4 +163,4 @@ std::string error_of(const auto& work) {
   return "";
 }
 
-}  // namespace pack
+}  // namespace pack::inline formats
