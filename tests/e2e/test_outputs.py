@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, Optional
 
 import pytest
-from support import (PACK, build, cc, listing, manifest, pack, read, record, run, sections, snapshot,
-                     static_program, write)
+from support import (PACK, build, cc, listing, manifest, pack, read, record, run, sections,
+                     snapshot, static_program, write)
 
 
 def project(folder: str) -> Path:
