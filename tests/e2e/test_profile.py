@@ -60,7 +60,7 @@ def test_what_goes_wrong_in_the_guest_is_named(demo: Path) -> None:
                                    "workload", status=2).stderr
     assert "stopped before it was done" in pack("profile", demo, "-o", "result", "--", "sh", "-c",
                                                 "echo c > /proc/sysrq-trigger", status=2).stderr
-    assert not list(Path("result").iterdir())
+    assert not Path("result").exists()
 
 
 @pytest.mark.parametrize("words, message", [
