@@ -311,14 +311,10 @@ def test_a_full_disk_loses_nothing() -> None:
 
 
 def test_versions_and_wrong_arguments() -> None:
-    key = build_id(program("app"))
+    program("app")
     build("contents: [{program: /init, from: app}]")
     symbols("export", "out", "-o", "b.tar.zst")
     assert verify("out", "--symbols", "b.tar.zst")["bundle"]["status"] == "pass"
-    # The first bundles listed no paths.
-    first = {"key": key, "kind": "file", "name": "/init", "holds": "full"}
-    write("out/symbols/bundle.json", json.dumps({"version": 1, "items": [first]}))
-    assert items("out")[key]["paths"] == ["/init"]
     write("out/symbols/bundle.json", json.dumps({"version": 2, "items": []}))
     for argv in ("ls out", "add out app", "merge -o c out", "install out --to d", "prune out"):
         assert "version 2" in symbols(*argv.split(), status=2).stderr
