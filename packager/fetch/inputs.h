@@ -66,7 +66,7 @@ class Inputs {
   struct File {
     Bytes data;
     // From before it was read.
-    struct stat status;
+    struct stat status {};
   };
 
   fs::path current_ = fs::current_path();

@@ -29,7 +29,8 @@ void require_in_image(const Tree& tree, const std::string& program) {
 
 Strings recorder_command(const GuestRecordingOptions& options) {
   // Only this recorder is sure to know every flag.
-  Strings command{GUEST_RECORDER, "-o", GUEST_RECORDING, "-X", "--sample-cpu"};
+  Strings command{std::string(GUEST_RECORDER), "-o", std::string(GUEST_RECORDING), "-X",
+                  "--sample-cpu"};
   for (const auto& [flag, value] :
        {std::pair("-e", options.event), {"-F", options.frequency}, {"-g", options.call_graph}}) {
     if (!value.empty()) command.insert(command.end(), {flag, value});

@@ -158,7 +158,7 @@ void add_probe_recording(const Context& context, vm::GuestRun& run) {
   const std::string recorder =
       context.tree.read(tools::kRecorderPath) ? tools::kRecorderPath : GUEST_RECORDER;
 
-  run.command = {recorder, "-o", GUEST_RECORDING, "--", recorder, "--probe"};
+  run.command = {recorder, "-o", std::string(GUEST_RECORDING), "--", recorder, "--probe"};
   run.wanted.push_back(fmt::format("{}*", GUEST_RECORDING));
 }
 
