@@ -92,7 +92,8 @@ void drain(pollfd& source, std::string& into) {
 
 }  // namespace
 
-std::optional<fs::path> find_program(const std::string& name) {
+std::function<std::optional<fs::path>(const std::string&)> find_program =
+    [](const std::string& name) -> std::optional<fs::path> {
   const auto runnable = [](const fs::path& p) { return is_file(p) && !access(p.c_str(), X_OK); };
   if (contains(name, "/")) {
     return runnable(name) ? std::optional(fs::absolute(name)) : std::nullopt;
@@ -104,7 +105,7 @@ std::optional<fs::path> find_program(const std::string& name) {
     if (runnable(candidate)) return fs::absolute(candidate);
   }
   return std::nullopt;
-}
+};
 
 fs::path require_program(const std::string& name, const std::string& package) {
   if (auto program = find_program(name)) return *program;
@@ -112,7 +113,7 @@ fs::path require_program(const std::string& name, const std::string& package) {
        package.empty() ? "" : ": on Debian, `apt-get install " + package + "`");
 }
 
-Outcome run(const Command& command) {
+std::function<Outcome(const Command&)> run_program = [](const Command& command) {
   Pipe output;
   Pipe errors;
   const pid_t child = spawn(command, output.write_end.get(), errors.write_end.get());
@@ -145,10 +146,10 @@ Outcome run(const Command& command) {
   }
   outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   return outcome;
-}
+};
 
 std::string run_or_fail(const Command& command) {
-  Outcome outcome = run(command);
+  Outcome outcome = run_program(command);
   if (outcome.status != 0) {
     fail("program-failed", "{} failed with status {}{}", command.argv[0], outcome.status,
          quote_tail(outcome.errors.empty() ? outcome.output : outcome.errors, 8));

@@ -32,11 +32,12 @@ struct Outcome {
   std::string errors;
 };
 
-std::optional<fs::path> find_program(const std::string& name);
+// These two are variables, so that a unit test can stand in for the host's programs.
+extern std::function<std::optional<fs::path>(const std::string& name)> find_program;
+extern std::function<Outcome(const Command&)> run_program;
+
 // Fails with the package to install.
 fs::path require_program(const std::string& name, const std::string& package);
-
-Outcome run(const Command& command);
 // Gives the standard output; an exit status other than 0 is an error that quotes the program.
 std::string run_or_fail(const Command& command);
 

@@ -24,7 +24,7 @@ struct Finding {
 std::string find_library(const std::string& name) {
   if (!find_program("gcc")) return "";
   // gcc prints the bare name of what it does not find.
-  const fs::path path(trim(run({.argv = {"gcc", "-print-file-name=" + name}}).output));
+  const fs::path path(trim(run_program({.argv = {"gcc", "-print-file-name=" + name}}).output));
   return path.is_absolute() ? path.lexically_normal() : "";
 }
 

@@ -159,7 +159,7 @@ bool Apt::refresh() {
   if (offline_ || std::exchange(refreshed_, true)) return false;
   const Fd lock = lock_exclusively(state_, "using apt");
   note("updating", "updating the package lists for {}", scope_);
-  const Outcome outcome = run(command("apt-get", {"update"}));
+  const Outcome outcome = run_program(command("apt-get", {"update"}));
   if (outcome.status == 0) {
     write_file(state_ / "updated", "");
   } else {
@@ -179,8 +179,8 @@ void Apt::require_lists() {
 std::optional<ControlFields> Apt::show(const std::string& request) {
   require_lists();
   const Fd lock = lock_exclusively(state_, "using apt");
-  ControlFields fields =
-      parse_control(run(command("apt-cache", {"show", "--no-all-versions", request})).output);
+  ControlFields fields = parse_control(
+      run_program(command("apt-cache", {"show", "--no-all-versions", request})).output);
   // apt takes a name that it does not know for a regular expression.
   if (fields["Package"] != request.substr(0, request.find('='))) return std::nullopt;
   return fields;
@@ -198,7 +198,8 @@ Remote Apt::resolve(const std::string& request) {
       fail("no-package", "apt has no {} for {}\n  it has version {}", request, scope_,
            (*newest)["Version"]);
     }
-    const Strings names = words(run(command("apt-cache", {"pkgnames", name.substr(0, 2)})).output);
+    const Strings names =
+        words(run_program(command("apt-cache", {"pkgnames", name.substr(0, 2)})).output);
     fail("no-package", "apt has no package {} for {}{}\n  {}", name, scope_,
          did_you_mean(name, names),
          offline_ ? "build once without --offline"
@@ -216,7 +217,7 @@ Remote Apt::resolve(const std::string& request) {
                 .architecture = fields["Architecture"]};
   Command locate = command("apt-get", {"download", "--print-uris", name + "=" + remote.version});
   locate.directory = state_;
-  const Strings located = words(run(locate).output);
+  const Strings located = words(run_program(locate).output);
   if (!located.empty()) remote.url = without_credentials(replace_all(located[0], "'", ""));
   return remote;
 }
@@ -239,7 +240,7 @@ std::optional<Bytes> Apt::download(const Remote& package) {
       }
       return true;
     };
-    const Outcome outcome = run(get);
+    const Outcome outcome = run_program(get);
     const Strings files = list_directory(scratch.path());
     if (outcome.status == 0 && files.size() == 1) return read_file(scratch / files[0]);
     if (refreshed_)

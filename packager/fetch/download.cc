@@ -112,7 +112,7 @@ bool is_loopback_url(const std::string& url) {
   return false;
 }
 
-Bytes download(const std::string& url) {
+std::function<Bytes(const std::string&)> download = [](const std::string& url) -> Bytes {
   const std::string shown = without_credentials(url);
   if (!url.starts_with("https://") && !is_loopback_url(url)) {
     fail("bad-source",
@@ -137,6 +137,6 @@ Bytes download(const std::string& url) {
     std::this_thread::sleep_for(std::chrono::milliseconds(250 << attempt));
   }
 #endif
-}
+};
 
 }  // namespace pack::fetch

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "base/bytes.h"
@@ -7,8 +8,8 @@
 namespace pack::fetch {
 
 // Fetches an https:// URL, or an http:// one on this machine. Shows progress, retries what may
-// pass, and honours the proxy variables and SSL_CERT_FILE.
-Bytes download(const std::string& url);
+// pass, and honours the proxy variables and SSL_CERT_FILE. A unit test may replace it.
+extern std::function<Bytes(const std::string& url)> download;
 
 // The URL without its user name and password, for messages and records.
 std::string without_credentials(const std::string& url);

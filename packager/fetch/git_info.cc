@@ -7,9 +7,9 @@
 namespace pack::fetch {
 
 Bytes git_info(const fs::path& checkout, Inputs& inputs) {
-  const Outcome git = run({.argv = {"git", "-C", checkout, "rev-parse", "HEAD", "--abbrev-ref",
-                                    "HEAD", "--absolute-git-dir"},
-                           .package = "git"});
+  const Outcome git = run_program({.argv = {"git", "-C", checkout, "rev-parse", "HEAD",
+                                            "--abbrev-ref", "HEAD", "--absolute-git-dir"},
+                                   .package = "git"});
   std::vector<std::string_view> lines = split(git.output, '\n');
   if (git.status != 0 || lines.size() < 3) {
     warn("no-revision", "git has no revision for {}, so the build information says `unknown`{}",

@@ -102,7 +102,7 @@ Bytes KernelTree::settle(const KernelConfig& config) const {
   for (const char* name : {"KCONFIG_AUTOCONFIG", "KCONFIG_AUTOHEADER", "KCONFIG_RUSTCCFG"}) {
     make.environment.push_back(fmt::format("{}={}.made/{}", name, draft.native(), name));
   }
-  const Outcome outcome = run(make);
+  const Outcome outcome = run_program(make);
   if (outcome.status != 0) {
     fail("program-failed", "`make olddefconfig` failed in {}; {} is as it was{}", source_.native(),
          config_file_.native(), quote_tail(outcome.errors, 8));

@@ -31,8 +31,8 @@ std::optional<fs::path> fill_elfutils_gap(const std::string& compiler,
                                           const std::string& link_flags, const fs::path& folder) {
   write_file(folder / "probe.c", kProbe);
   const Outcome probe =
-      run({.argv = words(fmt::format("{} probe.c -o probe {} -lelf", compiler, link_flags)),
-           .directory = folder});
+      run_program({.argv = words(fmt::format("{} probe.c -o probe {} -lelf", compiler, link_flags)),
+                   .directory = folder});
   if (!contains(probe.errors, "eu_search_tree_init")) return std::nullopt;
   write_file(folder / "search.c", kSearchFunctions);
   run_or_fail({.argv = {compiler, "-O2", "-c", "search.c"}, .directory = folder});

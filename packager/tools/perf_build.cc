@@ -185,7 +185,7 @@ Bytes compile(const fetch::Source& source, Arch arch, fetch::Sources& sources) {
   };
   note("building-perf", "building a static perf for {} from {}; this takes a minute or two, once",
        to_string(arch), source.str());
-  const Outcome outcome = run(make);
+  const Outcome outcome = run_program(make);
   if (outcome.status != 0) report_failure(outcome, arch, sources.context().cache);
   return read_file(work / "linux/tools/perf/perf");
 }

@@ -129,7 +129,7 @@ uint64_t memory_to_boot(const Bytes& initrd, const Tree& tree) {
   return 512 * kMiB + 2 * initrd.size() + 5 * (tree.file_bytes() + 4 * kKiB * tree.size()) / 2;
 }
 
-GuestResult run_guest(const GuestRun& run) {
+std::function<GuestResult(const GuestRun&)> run_guest = [](const GuestRun& run) {
   std::random_device random;
   const std::string key = fmt::format("{:08x}{:08x}", random(), random());
   const TempDir scratch;
@@ -176,6 +176,6 @@ GuestResult run_guest(const GuestRun& run) {
     if (name.starts_with('/')) result.files[name] = std::move(data);
   }
   return result;
-}
+};
 
 }  // namespace pack::vm

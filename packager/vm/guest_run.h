@@ -77,7 +77,8 @@ struct GuestResult {
   std::optional<std::string> unpacking_error() const;
 };
 
-GuestResult run_guest(const GuestRun& run);
+// A variable, so that a unit test can stand in for QEMU and the guest.
+extern std::function<GuestResult(const GuestRun&)> run_guest;
 // Enough to unpack an image, which holds `tree`, and to run a small program.
 uint64_t memory_to_boot(const Bytes& initrd, const Tree& tree);
 

@@ -49,7 +49,7 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
                                      ? fmt::format("{0},sockets={0}", machine.cpus)
                                      : std::to_string(machine.cpus);
   bool stalled = false;
-  const Outcome outcome = run(
+  const Outcome outcome = run_program(
       {.argv = {"qemu-system-" + to_string(machine.arch),
                 "-nodefaults",
                 "-no-user-config",

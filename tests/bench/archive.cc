@@ -10,7 +10,7 @@ int main(int argc, char** argv) {
   if (argc != 3) return 2;
   pack::fetch::Inputs inputs(".");
   const pack::Tree tree =
-      fetch::read_all(pack::fetch::HostRoot(argv[1], inputs), pack::ImagePath());
+      pack::fetch::read_all(pack::fetch::HostRoot(argv[1], inputs), pack::ImagePath());
   const pack::Fd file = pack::open_file(argv[2], O_WRONLY | O_CREAT | O_TRUNC);
   write_initrd(tree, {pack::Codec::none}, 0,
                [&](std::string_view data) { pack::write_all(file.get(), data, argv[2]); });

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "assemble/manifest/manifest.h"
 #include "fetch/sources.h"
 
 namespace pack::assemble {

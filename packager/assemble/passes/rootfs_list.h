@@ -1,5 +1,6 @@
 #pragma once
 
+#include "assemble/manifest/manifest.h"
 #include "fetch/sources.h"
 
 namespace pack::assemble {

@@ -52,8 +52,7 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
 
 void warn_if_taken(const Draft& draft, const ImagePath& path, const Origin& tool) {
   if (const Entry* entry = draft.tree.follow(path.str())) {
-    warn("replaced", "{}: this tool replaces {}, from {}", tool.str(), path.str(),
-         entry->origin.str());
+    warn_at(tool, "replaced", "this tool replaces {}, from {}", path.str(), entry->origin.str());
   }
 }
 

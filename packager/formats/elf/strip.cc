@@ -126,7 +126,8 @@ ElfFile strip(const ElfFile& file, Strip what, const std::string& name) {
     }
   }
   // eu-strip can exit with 0 and write nothing of use, so its result is compared with its input.
-  const Outcome outcome = run({.argv = argv, .package = "elfutils", .directory = scratch.path()});
+  const Outcome outcome =
+      run_program({.argv = argv, .package = "elfutils", .directory = scratch.path()});
   if (outcome.status == 0 && is_file(scratch / "out")) {
     const std::optional<ElfFile> result = ElfFile::open(read_file(scratch / "out"));
     if (result && !result->is_truncated() && result->build_id() == file.build_id() &&

@@ -124,7 +124,8 @@ void IgvmFile::read_header(uint32_t type, std::string_view body) {
       damaged("a page lies past the end of the file");
     }
     platform.pages[address] = offset_or_size == 0 ? "" : file_.view().substr(offset_or_size, size);
-    if (platform.name == "tdx" && address == kTdxResetPage) platform.registers.emplace();
+    if (platform.name == "tdx" && address == kTdxResetPage)
+      platform.registers = IgvmPlatform::Registers();
   }
 }
 

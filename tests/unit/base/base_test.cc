@@ -80,11 +80,11 @@ TEST(Parallel, ConsumesInOrderAndReportsTheFirstError) {
 
 TEST(Process, ArgumentsStayTextAndWatchersCanKill) {
   EXPECT_EQ(run_or_fail({.argv = {"printf", "%s", "$HOME; `x` *"}}), "$HOME; `x` *");
-  const Outcome outcome =
-      run({.argv = {"sleep", "100"}, .watch = [](std::string_view, double) { return false; }});
+  const Outcome outcome = run_program(
+      {.argv = {"sleep", "100"}, .watch = [](std::string_view, double) { return false; }});
   EXPECT_TRUE(outcome.killed_by_watch);
   EXPECT_EQ(outcome.status, 128 + 9);
-  EXPECT_THROW(run({.argv = {"no-such-program"}}), Error);
+  EXPECT_THROW(run_program({.argv = {"no-such-program"}}), Error);
 }
 
 TEST(Cache, TakesADamagedEntryForAnAbsentOne) {

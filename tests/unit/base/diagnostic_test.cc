@@ -2,19 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include "base/error.h"
+#include "support/diagnostics.h"
 
 namespace pack::inline base {
 namespace {
-
-Diagnostic thrown_by(const auto& work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    return error.diagnostic();
-  }
-  return {};
-}
 
 TEST(Diagnostic, TakesTheIndentedLinesAtTheEndForTheCure) {
   const std::string message = "make failed\n  | no rule\n  install gcc\n  or name a perf";
@@ -33,7 +24,7 @@ TEST(Diagnostic, LosesNothingOfAMessageWithNoCure) {
 }
 
 TEST(Diagnostic, KeepsItsIdAndTheInnermostPlace) {
-  const Diagnostic found = thrown_by([] {
+  const Diagnostic found = test::thrown_by([] {
     blame({"outer", 1}, [] { blame({"inner", 2}, [] { fail("test", "cause\n  cure"); }); });
   });
   EXPECT_EQ(found.id, "test");

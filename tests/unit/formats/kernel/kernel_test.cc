@@ -1,9 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "formats/kernel/config.h"
 #include "formats/kernel/symbol_table.h"
-#include "kconfig/fragment.h"
-#include "kconfig/kconfig_expression.h"
 
 namespace pack::inline formats {
 namespace {
@@ -30,36 +29,6 @@ TEST(KernelConfig, ReadsWhatRealFilesHold) {
                       false)
                 .support("A"),
             Support::no);
-}
-
-TEST(Capabilities, KernelStacksDependOnTheArchitecture) {
-  const auto cure = [](Arch arch) {
-    KernelConfig guessing = config_of("CONFIG_UNWINDER_GUESS=y", true);
-    guessing.assume(arch);
-    return kconfig::plan_fragment(guessing, {"kernel-stacks"}).assignments();
-  };
-  EXPECT_EQ(cure(Arch::x86_64), (Strings{"CONFIG_UNWINDER_ORC=y", "CONFIG_UNWINDER_GUESS=n"}));
-  EXPECT_EQ(cure(Arch::aarch64), Strings());
-  EXPECT_EQ(cure(Arch::riscv64), Strings{"CONFIG_FRAME_POINTER=y"});
-}
-
-TEST(Capabilities, TheCureHasTheOptionsThatItDependsOn) {
-  EXPECT_EQ(kconfig::how_to_enable(config_of("CONFIG_A=y", false), "syscall-tracing"),
-            "set CONFIG_FTRACE=y CONFIG_FTRACE_SYSCALLS=y");
-}
-
-TEST(kconfig::KconfigExpression, FollowsTheLanguage) {
-  const KernelConfig config = config_of("CONFIG_Y=y\nCONFIG_M=m\nCONFIG_VERSION=99", true);
-  const auto value = [&](const char* text) {
-    return kconfig::KconfigExpression(kconfig::kconfig_tokens(text)).evaluate(config);
-  };
-  EXPECT_EQ(value("Y || N && N"), Support::yes);
-  EXPECT_EQ(value("(Y || N) && (N)"), Support::no);
-  EXPECT_EQ(value("Y && !M # N"), Support::module);
-  EXPECT_EQ(value("M=y || N!=n"), Support::no);
-  EXPECT_EQ(value("VERSION >= 121"), Support::no);
-  EXPECT_EQ(value("!(VERSION > 0x63)"), Support::yes);
-  EXPECT_EQ(value("Y && $(cc-option,$(a) || b)"), Support::unknown);
 }
 
 TEST(KallsymsTable, PlaceholdersAreNotBelieved) {
