@@ -8,10 +8,6 @@ add_executable(unit-tests ${sources})
 target_include_directories(unit-tests PRIVATE unit)
 target_compile_options(unit-tests PRIVATE -O0)
 target_link_libraries(unit-tests PRIVATE pack_assemble GTest::gtest_main GTest::gmock rapidcheck)
-# Every object is linked, so that code which no test calls still counts in the coverage.
-foreach(group base formats fetch kconfig tools symbols profile verify assemble)
-  target_link_libraries(unit-tests PRIVATE $<TARGET_OBJECTS:pack_${group}>)
-endforeach()
 target_precompile_headers(unit-tests PRIVATE <filesystem> <fmt/core.h> <gmock/gmock.h>
                           <gtest/gtest.h>)
 # The tests look up lines in this one.

@@ -13,19 +13,33 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PACK = Path(os.environ.get("PACK", ROOT / "build/pack"))
 SHARED = ROOT.parent / "shared/data"
+SANITIZED = "PACK_SANITIZED" in os.environ
 BUILT_IN = {"/dev", "/dev/console", "/root"}
 
 Word = Union[str, Path]
 Result = subprocess.CompletedProcess[str]
 
 
+def leave_to_plain_build(reason: str) -> None:
+    """The run under sanitizers repeats the plain one, less the tests that call this."""
+    if SANITIZED:
+        pytest.skip(reason)
+
+
+def boots(argv: Sequence[Word]) -> bool:
+    return ("--boot" in argv or argv[:2] == (PACK, "profile") or
+            any(str(word).startswith("qemu-system-") for word in argv))
+
+
 def run(*argv: Word, status: Optional[int] = 0, env: Optional[dict[str, str]] = None,
         **options: Any) -> Result:
     """Runs a program, and asserts its exit status unless that is None."""
+    if boots(argv):
+        leave_to_plain_build("boots a guest")
     result = subprocess.run([str(word) for word in argv], capture_output=True, text=True,
                             errors="replace", stdin=subprocess.DEVNULL, timeout=1500,
                             env={**os.environ, **(env or {})}, **options)
-    assert status in (None, result.returncode), \
+    assert status in (None, result.returncode) and "Sanitizer: " not in result.stderr, \
         f"{argv} gave {result.returncode}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"
     return result
 
