@@ -1,20 +1,13 @@
 #include "profile/model/report.h"
 
-#include <sys/utsname.h>
-
 #include "base/error.h"
 #include "base/log.h"
 #include "profile/model/interner.h"
 #include "profile/model/point_names.h"
+#include "symbols/find/running_kernel.h"
 
 namespace pack::profile {
 namespace {
-
-bool was_made_here(const Recording& recording) {
-  utsname host{};
-  return uname(&host) == 0 && recording.host_name == host.nodename &&
-         recording.kernel.release == host.release;
-}
 
 // `last` is the point that the gap comes after.
 symbols::Lack lack_of_callers(Gap gap, const CodePoint& last, const PointName& name,
@@ -146,7 +139,7 @@ void NameSources::add_files_beside(const fs::path& path, const Recording& record
   }
   jit_folders.emplace_back(path.native() + kJitFolderEnding);
   jit_folders.push_back(fs::absolute(path).parent_path());
-  if (use_host && was_made_here(recording)) jit_folders.emplace_back("/tmp");
+  if (use_host && symbols::is_of_this_host(recording)) jit_folders.emplace_back("/tmp");
 }
 
 Profile make_profile(const Recording& recording, const NameSources& sources,

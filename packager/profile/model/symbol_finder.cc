@@ -18,10 +18,8 @@ void take_best_of(std::optional<symbols::BundleItem>& best, symbols::BundleItem 
   }
   if (other.holds > best->holds) std::swap(*best, other);
   if (best->vdso.empty()) best->vdso = other.vdso;
-  std::vector<ElfFile> files;
-  for (const Bytes& data : {best->elf, best->debug, other.elf}) {
-    if (const std::optional<ElfFile> file = ElfFile::open(data)) files.push_back(*file);
-  }
+  std::vector<ElfFile> files = best->files();
+  if (const std::optional<ElfFile> file = ElfFile::open(other.elf)) files.push_back(*file);
   symbols::take_best_files(*best, files);
 }
 

@@ -139,17 +139,14 @@ class ItemReader {
 
 }  // namespace
 
-// A HostRoot keeps all that it has read, so each use gets its own.
-template <typename Read>
-auto BundleReader::with_root(Read read) const {
-  if (archive_) return read(*archive_);
-  fetch::Inputs unrecorded(directory_);
-  return read(fetch::HostRoot(directory_, unrecorded));
+Root unrecorded_root(const fs::path& directory) {
+  const auto inputs = std::make_shared<fetch::Inputs>(directory);
+  return {new fetch::HostRoot(directory, *inputs),
+          [inputs](const FileSystem* root) { delete root; }};
 }
 
 std::optional<fs::path> bundle_folder(const fs::path& directory) {
-  fetch::Inputs unrecorded(directory);
-  const std::optional<std::string> top = bundle_in(fetch::HostRoot(directory, unrecorded), "");
+  const std::optional<std::string> top = bundle_in(*unrecorded_root(directory), "");
   if (!top) return std::nullopt;
   return top->empty() ? directory : directory / top->substr(1);
 }
@@ -172,54 +169,48 @@ std::optional<BundleReader> BundleReader::open(const fs::path& path) {
   if (!top && names.size() == 1) top = bundle_in(tree, "/" + names[0]);
   if (!top) return std::nullopt;
   if (!top->empty()) tree = tree.subtree(tree.walk(*top).path);
-  return BundleReader(std::make_shared<const Tree>(std::move(tree)), path);
+  return BundleReader(path, std::make_shared<const Tree>(std::move(tree)));
 }
 
-BundleReader::BundleReader(fs::path directory)
-    : directory_(std::move(directory)), name_(directory_) {
-  read_listing();
+BundleReader::BundleReader(fs::path path, Root archive)
+    : path_(std::move(path)), archive_(std::move(archive)) {
+  if (const auto text = root()->read(kBundleList))
+    listing_ = parse_listing(*text, path_ / kBundleList);
 }
 
-BundleReader::BundleReader(std::shared_ptr<const Tree> archive, std::string name)
-    : archive_(std::move(archive)), name_(std::move(name)) {
-  read_listing();
-}
-
-void BundleReader::read_listing() {
-  const auto text = with_root([](const FileSystem& root) { return root.read(kBundleList); });
-  if (text) listing_ = parse_listing(*text, fs::path(name_) / kBundleList);
+// Each use gets its own, so that files are let go and threads share nothing.
+Root BundleReader::root() const {
+  return archive_ ? archive_ : unrecorded_root(path_);
 }
 
 std::set<std::string> BundleReader::keys() const {
-  return with_root([&](const FileSystem& root) {
-    std::set<std::string> keys;
-    for (const auto& [key, item] : listing_) keys.insert(key);
-    for (const std::string& start : root.list(".build-id")) {
-      for (const std::string& rest : root.list(".build-id/" + start)) {
-        keys.insert(start + rest.substr(0, rest.find('.')));
-      }
+  const Root files = root();
+  std::set<std::string> keys;
+  for (const auto& [key, item] : listing_) keys.insert(key);
+  for (const std::string& start : files->list(".build-id")) {
+    for (const std::string& rest : files->list(".build-id/" + start)) {
+      keys.insert(start + rest.substr(0, rest.find('.')));
     }
-    for (const char* folder : {"objects", "buildid", "[kernel.kallsyms]", "[vdso]"}) {
-      for (const std::string& name : root.list(folder)) keys.insert(name);
-    }
-    std::erase_if(keys, [](const auto& key) { return !is_build_id(key) && !is_content_key(key); });
-    return keys;
-  });
+  }
+  for (const char* folder : {"objects", "buildid", "[kernel.kallsyms]", "[vdso]"}) {
+    for (const std::string& name : files->list(folder)) keys.insert(name);
+  }
+  std::erase_if(keys, [](const auto& key) { return !is_build_id(key) && !is_content_key(key); });
+  return keys;
 }
 
 std::optional<BundleItem> BundleReader::load(const std::string& key) const {
   if (!is_build_id(key) && !is_content_key(key)) return std::nullopt;
   const auto read = [&](const std::string& wanted) {
     const auto known = listing_.find(wanted);
-    return with_root([&](const FileSystem& root) {
-      return ItemReader(root, wanted, known != listing_.end() ? &known->second : nullptr).read();
-    });
+    return ItemReader(*root(), wanted, known != listing_.end() ? &known->second : nullptr).read();
   };
   BundleItem item = read(key);
   if (!listing_.contains(key)) {
     // A cache is expected to go stale.
     if (!item.damage.empty())
-      warn("damaged-bundle", "{}: {}, and is not used", name_, std::exchange(item.damage, ""));
+      warn("damaged-bundle", "{}: {}, and is not used", path_.native(),
+           std::exchange(item.damage, ""));
     if (item.holds == Holds::nothing) return std::nullopt;
   }
   const std::optional<ElfFile> dwarf =

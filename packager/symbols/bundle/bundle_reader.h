@@ -1,11 +1,10 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 
-#include "formats/image/tree.h"
+#include "formats/image/file_system.h"
 #include "symbols/bundle/layout.h"
 
 namespace pack::symbols {
@@ -17,11 +16,9 @@ class BundleReader {
   // A bundle directory, a build directory, a cache of perf's, or a tarball of one of these.
   // Nothing if `path` is something else.
   static std::optional<BundleReader> open(const fs::path& path);
-  // The directory itself, whatever it holds so far.
-  explicit BundleReader(fs::path directory);
+  // The directory itself, whatever it holds so far; or the tarball that holds `archive`.
+  explicit BundleReader(fs::path path, Root archive = nullptr);
 
-  // Empty for a tarball.
-  const fs::path& directory() const { return directory_; }
   const Listing& listing() const { return listing_; }
   // Of all that is listed or linked.
   std::set<std::string> keys() const;
@@ -29,16 +26,15 @@ class BundleReader {
   std::optional<BundleItem> load(const std::string& key) const;
 
  private:
-  BundleReader(std::shared_ptr<const Tree> archive, std::string name);
-  void read_listing();
-  template <typename Read>
-  auto with_root(Read read) const;
+  Root root() const;
 
-  fs::path directory_;
-  std::shared_ptr<const Tree> archive_;
-  std::string name_;
+  fs::path path_;
+  Root archive_;
   Listing listing_;
 };
+
+// A directory of this host that is no build's input. It keeps all that it has read.
+Root unrecorded_root(const fs::path& directory);
 
 // The folder of a directory that holds a bundle: the directory itself, or a build's symbols/.
 std::optional<fs::path> bundle_folder(const fs::path& directory);

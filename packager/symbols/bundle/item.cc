@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -49,14 +50,6 @@ bool is_richer(const ElfFile& a, const ElfFile& b) {
   return &a != &b && rank(a) > rank(b);
 }
 
-std::vector<ElfFile> files_of(const BundleItem& item) {
-  std::vector<ElfFile> files;
-  for (const Bytes& data : {item.elf, item.debug}) {
-    if (std::optional<ElfFile> file = ElfFile::open(data)) files.push_back(std::move(*file));
-  }
-  return files;
-}
-
 // A linker's build id does not cover the symbol table, so renaming a function can keep it.
 bool names_conflict(const ElfFile& a, const ElfFile& b) {
   const auto same = [&](const char* name) { return contents(a, name) == contents(b, name); };
@@ -83,8 +76,8 @@ bool code_differs(const ElfFile& a, const ElfFile& b) {
 void require_one_program(const std::string& key, const BundleItem& known, const BundleItem& other) {
   // A kernel patches its own code and that of its vDSO.
   if (known.kind != Kind::file || other.kind != Kind::file) return;
-  for (const ElfFile& a : files_of(known)) {
-    for (const ElfFile& b : files_of(other)) {
+  for (const ElfFile& a : known.files()) {
+    for (const ElfFile& b : other.files()) {
       if (!code_differs(a, b) && !names_conflict(a, b)) continue;
       fail("build-id-clash",
            "{} and {} differ but have one build id, {}, so one would get the other's names\n"
@@ -96,11 +89,10 @@ void require_one_program(const std::string& key, const BundleItem& known, const 
 
 void take_better_kallsyms(const std::string& key, BundleItem& item, const BundleItem& other) {
   if (other.kallsyms.empty()) return;
-  if (item.kallsyms.empty() || item.kallsyms == other.kallsyms) {
-    if (item.kallsyms.empty()) item.kallsyms = other.kallsyms;
-    item.has_link_addresses = item.has_link_addresses || other.has_link_addresses;
-    return;
-  }
+  const bool moves = other.has_link_addresses && !item.has_link_addresses;
+  if (moves) item.has_link_addresses = true;
+  if (item.kallsyms.empty()) item.kallsyms = other.kallsyms;
+  if (item.kallsyms == other.kallsyms) return;
   const KallsymsTable ours = KallsymsTable::parse(item.kallsyms.view());
   const KallsymsTable theirs = KallsymsTable::parse(other.kallsyms.view());
   const bool keeps_ours = ours.size() >= theirs.size();
@@ -111,8 +103,6 @@ void take_better_kallsyms(const std::string& key, BundleItem& item, const Bundle
          "kernel: use the vmlinux or the image itself",
          key, *function);
   }
-  const bool moves = other.has_link_addresses && !item.has_link_addresses;
-  item.has_link_addresses = item.has_link_addresses || other.has_link_addresses;
   if (keeps_ours && !moves) return;
   item.kallsyms = Bytes(richer.moved_to((moves ? theirs : ours).text_start()).text());
 }
@@ -138,29 +128,11 @@ void make_readable(BundleItem& item) {
 }  // namespace
 
 std::string to_string(Holds holds) {
-  switch (holds) {
-    case Holds::code:
-      return "code";
-    case Holds::names:
-      return "names";
-    case Holds::full:
-      return "full";
-    default:
-      return "nothing";
-  }
+  return std::array{"nothing", "code", "names", "full"}.at(static_cast<size_t>(holds));
 }
 
 std::string to_string(Kind kind) {
-  switch (kind) {
-    case Kind::kernel:
-      return "kernel";
-    case Kind::vdso:
-      return "vdso";
-    case Kind::alternate:
-      return "alternate";
-    default:
-      return "file";
-  }
+  return std::array{"file", "kernel", "vdso", "alternate"}.at(static_cast<size_t>(kind));
 }
 
 Holds holds_of(const ElfFile& file) {
@@ -193,6 +165,19 @@ bool is_build_id(std::string_view key) {
 
 bool is_content_key(std::string_view key) {
   return key.starts_with(kContentKey) && is_build_id(key.substr(kContentKey.size()));
+}
+
+std::optional<ElfFile> open_with_id(const Bytes& data, const std::string& id) {
+  std::optional<ElfFile> file = ElfFile::open(data);
+  return file && !file->is_truncated() && file->build_id() == id ? file : std::nullopt;
+}
+
+std::vector<ElfFile> BundleItem::files() const {
+  std::vector<ElfFile> opened;
+  for (const Bytes& data : {elf, debug}) {
+    if (std::optional<ElfFile> file = ElfFile::open(data)) opened.push_back(std::move(*file));
+  }
+  return opened;
 }
 
 bool BundleItem::has_code() const {
@@ -262,8 +247,8 @@ BundleItem combine(const std::string& key, const BundleItem& known, const Bundle
     item.split = other.split;
   }
   take_better_kallsyms(key, item, other);
-  std::vector<ElfFile> files = files_of(known);
-  for (ElfFile& file : files_of(other)) files.push_back(std::move(file));
+  std::vector<ElfFile> files = known.files();
+  for (ElfFile& file : other.files()) files.push_back(std::move(file));
   take_best_files(item, files);
   make_readable(item);
   return item;
@@ -272,7 +257,7 @@ BundleItem combine(const std::string& key, const BundleItem& known, const Bundle
 BundleItem names_only(BundleItem item) {
   if (item.holds != Holds::full) return item;
   std::vector<ElfFile> files;
-  for (const ElfFile& file : item.kind == Kind::kernel ? std::vector<ElfFile>() : files_of(item)) {
+  for (const ElfFile& file : item.kind == Kind::kernel ? std::vector<ElfFile>() : item.files()) {
     const bool can_shrink = file.has_dwarf() && !is_keyed_by_bytes(file);
     files.push_back(can_shrink ? strip(file, Strip::dwarf, item.name) : file);
     // A stripped module has a symbol table too, but its static functions are in its debug file.

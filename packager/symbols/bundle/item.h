@@ -25,6 +25,8 @@ bool is_kernel(const ElfFile& file);
 std::string bundle_key(const ElfFile& file);
 bool is_build_id(std::string_view key);
 bool is_content_key(std::string_view key);
+// Nothing unless it is a whole ELF file with this build id.
+std::optional<ElfFile> open_with_id(const Bytes& data, const std::string& id);
 
 struct BundleItem {
   // An `alternate` is a dwz file, which holds the DWARF that several files share.
@@ -53,6 +55,8 @@ struct BundleItem {
   // What is wrong with the stored copy. Files that are not this item's are left out.
   std::string damage{};
 
+  // `elf` and then `debug`, if it has them.
+  std::vector<ElfFile> files() const;
   // The one of `elf` and `debug` that has the symbols.
   std::optional<ElfFile> symbol_file() const { return ElfFile::open(debug.empty() ? elf : debug); }
   bool has_code() const;

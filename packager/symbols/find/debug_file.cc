@@ -109,8 +109,7 @@ class Candidates {
     if (!file) file = find_by_build_id(id, places);
     const std::optional<std::string> why = file ? objection(program_, *file) : std::nullopt;
     if (!why) return file;
-    const std::optional<ElfFile> elf = ElfFile::open(file->entry.data);
-    refuse(*file, *why, !elf || elf->is_truncated() || elf->build_id() != id);
+    refuse(*file, *why, !open_with_id(file->entry.data, id));
     return std::nullopt;
   }
 
@@ -153,8 +152,7 @@ Bytes find_alternate(const ElfFile& dwarf, const fetch::FoundFile& found,
   if (!link || !is_build_id(link->second)) return {};
   const auto& [path, id] = *link;
   const auto matches = [&id = id](const std::optional<fetch::FoundFile>& file) {
-    const std::optional<ElfFile> elf = ElfFile::open(file ? file->entry.data : Bytes());
-    return elf && !elf->is_truncated() && elf->build_id() == id;
+    return file && open_with_id(file->entry.data, id);
   };
   const std::optional<fetch::FoundFile> linked =
       file_in(found.root, path.starts_with('/') ? path : found.path.parent().str() + "/" + path);

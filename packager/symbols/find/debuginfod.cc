@@ -69,8 +69,7 @@ std::optional<Bytes> ask(const std::string& /*id*/, bool /*wants_executable*/) {
   std::call_once(once, [] {
     warn("debuginfod",
          "DEBUGINFOD_URLS is not used: this pack was built without libdebuginfod\n  fetch files "
-         "with "
-         "debuginfod-find, and add them with `pack symbols add`");
+         "with debuginfod-find, and add them with `pack symbols add`");
   });
   return std::nullopt;
 }

@@ -15,9 +15,7 @@ std::optional<bool> has_kaslr(const std::optional<KernelConfig>& config) {
 BundleItem vdso_item(const ElfFile& vdso, const Kernel& kernel, DebugPlaces places) {
   std::vector<ElfFile> files{vdso};
   const auto take = [&](const Bytes& data) {
-    const std::optional<ElfFile> file = ElfFile::open(data);
-    if (file && !file->is_truncated() && file->build_id() == vdso.build_id())
-      files.push_back(*file);
+    if (const auto file = open_with_id(data, vdso.build_id())) files.push_back(*file);
   };
   for (const Root& root : {kernel.debug_package, kernel.package}) {
     if (!root) continue;
@@ -88,14 +86,10 @@ Items kernel_items(Kernel kernel, Holds level, const DebugPlaces& places) {
       take_kernel_symbols(kernel, file->entry.data, file->name);
     }
   }
-  if (kernel.symbols.empty()) {
-    items.push_back({kernel.build_id, item});
-    return items;
-  }
   item.kallsyms = Bytes(kernel.symbols.text());
-  item.has_link_addresses = kernel.has_link_addresses;
+  item.has_link_addresses = !kernel.symbols.empty() && kernel.has_link_addresses;
   std::vector<ElfFile> files;
-  if (level == Holds::full) {
+  if (level == Holds::full && !kernel.symbols.empty()) {
     if (kernel.debug) files.push_back(*kernel.debug);
     // perf needs the code beside the DWARF, and a vmlinux.dbg has none.
     if (const auto code = ElfFile::open(kernel.image ? kernel.image->contents : Bytes())) {

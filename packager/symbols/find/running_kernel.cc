@@ -2,32 +2,18 @@
 
 #include <elf.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include <cmath>
+#include <chrono>
 #include <ctime>
 
 #include "base/hash.h"
 #include "formats/elf/elf_file.h"
 
 namespace pack::symbols {
-namespace {
 
-using namespace std::string_view_literals;
-
-double seconds_of(const timespec& time) {
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
-
-double seconds_on(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return seconds_of(now);
-}
-
-}  // namespace
+using namespace std::literals;
 
 std::string running_release() {
   utsname names{};
@@ -64,25 +50,26 @@ std::string running_vdso_id() {
   return vdso ? vdso->build_id() : "";
 }
 
+bool is_of_this_host(const Recording& recording) {
+  utsname host{};
+  return uname(&host) == 0 && recording.host_name == host.nodename &&
+         recording.kernel.release == host.release;
+}
+
 // The names of host and release are not enough, since a kernel that is built again keeps them. But
 // samples count their time from the boot. So if this boot made them, the last one is as old as the
 // file, but for the time that perf took to finish it.
 bool is_of_this_boot(const Recording& recording) {
-  constexpr double kLeeway = 60;
-  utsname host{};
-  if (uname(&host) != 0 || recording.host_name != host.nodename ||
-      recording.kernel.release != host.release) {
+  if (!is_of_this_host(recording) || !recording.events.have_times() || !is_file(recording.name)) {
     return false;
   }
-  struct stat status {};
-  if (!recording.events.have_times() || stat(recording.name.c_str(), &status) != 0 ||
-      !S_ISREG(status.st_mode)) {
-    return false;
-  }
-  const double file_age = seconds_on(CLOCK_REALTIME) - seconds_of(status.st_mtim);
-  const double last_sample = static_cast<double>(recording.last_time) / 1e9;
-  const double uptime = seconds_on(CLOCK_MONOTONIC_RAW);
-  return file_age < uptime && std::abs(uptime - last_sample - file_age) < kLeeway;
+  using Seconds = std::chrono::duration<double>;
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+  const Seconds uptime = now.tv_sec * 1s + now.tv_nsec * 1ns;
+  const Seconds file_age = std::chrono::file_clock::now() - fs::last_write_time(recording.name);
+  const Seconds last_sample = recording.last_time * 1ns;
+  return file_age < uptime && std::chrono::abs(uptime - last_sample - file_age) < 60s;
 }
 
 }  // namespace pack::symbols

@@ -13,6 +13,8 @@ std::string running_build_id();
 Bytes running_vdso();
 std::string running_vdso_id();
 
+// Whether the recording has this host's name and its kernel's release.
+bool is_of_this_host(const Recording& recording);
 // Whether the recording was made on this host since it last started. False if that cannot be told.
 bool is_of_this_boot(const Recording& recording);
 

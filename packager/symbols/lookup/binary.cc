@@ -25,10 +25,8 @@ std::vector<ElfSegment> segments_in_memory(const ElfFile& file) {
 
 }  // namespace
 
-Binary::Binary(const BundleItem& item) : item_(item) {
-  for (const Bytes& data : {item.debug, item.elf}) {
-    if (const std::optional<ElfFile> file = ElfFile::open(data)) files_.push_back(*file);
-  }
+Binary::Binary(const BundleItem& item) : item_(item), files_(item.files()) {
+  std::ranges::reverse(files_);
   if (files_.empty()) return;
   if (!has_symbol_table()) {
     if (const auto mini = mini_debug_info(files_.back())) files_.insert(files_.begin(), *mini);
