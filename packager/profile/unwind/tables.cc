@@ -7,8 +7,10 @@
 #include <span>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "formats/code/instruction.h"
 #include "formats/elf/dwarf.h"
+#include "symbols/bundle/item.h"
 
 namespace pack::profile {
 namespace {
@@ -87,8 +89,9 @@ Dwarf_CFI* UnwindTables::debug_frame() {
         continue;
       try {
         *debug_frame_ = open_dwarf(readable_dwarf(file, {".debug_frame"}));
-      } catch (const Error&) {
-        // The code's own instructions still tell.
+      } catch (const Error& error) {
+        warn("damaged-elf", "the unwind tables of {} are not used, so callers are inferred: {}",
+             symbols::bundle_key(file), error.what());
       }
     }
   }

@@ -139,8 +139,7 @@ class Gatherer {
   }
 
   void take_file(fetch::FoundFile found) {
-    const Bytes packed = found.entry.data;
-    found.entry.data = decompress_if_needed(packed, found.name);
+    found.entry.data = decompress_if_needed(found.entry.data, found.name);
     const std::optional<ElfFile> elf = ElfFile::open(found.entry.data);
     if (elf && !elf->is_truncated() && !has_code(*elf) && elf->build_id().empty()) {
       loose_.push_back(found);
@@ -151,8 +150,11 @@ class Gatherer {
     } else {
       try {
         take_kernel(found);
-      } catch (const Error&) {
-        refuse(found);
+      } catch (const Error& error) {
+        // What is wrong with a real kernel has a message of its own.
+        if (error.diagnostic().id == "not-a-kernel" || has_elf_magic(found.entry.data))
+          refuse(found);
+        throw;
       }
     }
   }
@@ -160,8 +162,7 @@ class Gatherer {
   [[noreturn]] static void refuse(const fetch::FoundFile& found) {
     fail("no-symbols",
          "{} has no symbols that pack can take: it looks like {}\n  give a whole ELF file, a "
-         "kernel, "
-         "its real System.map, or a kallsyms that root has read",
+         "kernel, its real System.map, or a kallsyms that root has read",
          found.name, describe_contents(found.entry.data.view()));
   }
 
@@ -259,8 +260,7 @@ class Gatherer {
 
     fail("no-kernel-names",
          "{} does not say which kernel its names are of\n  add it with that kernel's image alone, "
-         "or "
-         "give the kernel's --build-id",
+         "or give the kernel's --build-id",
          list.name);
   }
 

@@ -1,7 +1,6 @@
 #include "symbols/find/host_files.h"
 
 #include "base/log.h"
-#include "fetch/host_root.h"
 #include "formats/archive/decoder.h"
 #include "formats/kernel/modules.h"
 #include "symbols/bundle/bundle_reader.h"
@@ -14,13 +13,20 @@ namespace {
 
 using Kind = BundleItem::Kind;
 
-// A recording's paths are another machine's, so whatever is here may be unreadable or absent.
-Bytes read_if_readable(const fs::path& path) {
+// Nobody named these files, so one that is unreadable or stale does not stop the work.
+void go_on_if_it_fails(const std::string& name, const std::function<void()>& work) {
   try {
-    return is_file(path) ? read_file(path) : Bytes();
-  } catch (const Error&) {
-    return {};
+    work();
+  } catch (const Error& error) {
+    warn("file-not-used", "this host's {} is not used: {}", name, error.what());
   }
+}
+
+// A recording's paths are another machine's, so they may be absent here.
+Bytes read_if_readable(const fs::path& path) {
+  Bytes data;
+  if (is_file(path)) go_on_if_it_fails(path, [&] { data = read_file(path); });
+  return data;
 }
 
 fs::path path_of_module(const std::string& name) {
@@ -38,11 +44,6 @@ std::optional<BundleItem> in_perf_cache(const std::string& id) {
       is_dir(perf_cache_directory()) ? BundleReader::open(perf_cache_directory()) : std::nullopt;
   std::optional<BundleItem> item = cache ? cache->load(id) : std::nullopt;
   return item && item->holds != Holds::nothing ? item : std::nullopt;
-}
-
-std::optional<ElfFile> with_id(const Bytes& data, const std::string& id) {
-  std::optional<ElfFile> file = ElfFile::open(data);
-  return file && !file->is_truncated() && file->build_id() == id ? file : std::nullopt;
 }
 
 class HostSearch {
@@ -64,7 +65,8 @@ class HostSearch {
           "/lib/modules/*/build/vmlinux", "/boot/vmlinux-*", "/boot/vmlinuz-*",
           "/lib/modules/*/vmlinuz"}) {
       if (kernel.debug || (!kernel.symbols.empty() && wanted_ != Holds::full)) break;
-      if (auto found = kernel_at(replace_all(pattern, "*", release))) kernel = std::move(*found);
+      const std::string path = replace_all(pattern, "*", release);
+      go_on_if_it_fails(path, [&] { take_kernel_at(path, kernel); });
     }
     if (kernel.release.empty()) kernel.release = release;
     kernel.image.reset();
@@ -81,7 +83,7 @@ class HostSearch {
     Bytes data = kind == Kind::vdso ? running_vdso() : read_if_readable(path);
     if (is_module || contains(name_, ".ko.")) data = decompress_if_needed(data, path);
     fetch::FoundFile found{{}, name_};
-    std::optional<ElfFile> program = with_id(data, id_);
+    std::optional<ElfFile> program = open_with_id(data, id_);
     if (program && kind == Kind::file)
       found = {{}, path, root_, ImagePath(fs::canonical(path).native())};
 
@@ -92,11 +94,11 @@ class HostSearch {
       return cached;
     }
     if (!program && has_cached_code) program = ElfFile::open(cached->elf);
-    if (!program) program = with_id(download_executable(id_).value_or(Bytes()), id_);
+    if (!program) program = open_with_id(download_executable(id_).value_or(Bytes()), id_);
     if (!program && cached) program = cached->symbol_file();
     if (!program) {
       found = find_by_build_id(id_, places_).value_or(found);
-      program = with_id(found.entry.data, id_);
+      program = open_with_id(found.entry.data, id_);
     }
     if (!program) return std::nullopt;
 
@@ -112,39 +114,30 @@ class HostSearch {
   }
 
  private:
-  std::optional<Kernel> kernel_at(const std::string& path) const {
+  void take_kernel_at(const std::string& path, Kernel& kernel) const {
     const Bytes data = read_if_readable(path);
-    if (data.empty() || (has_elf_magic(data) && !with_id(data, id_))) return std::nullopt;
-    try {
-      Kernel kernel = kernel_in(data, path);
-      if (kernel.build_id == id_ && !kernel.symbols.empty()) return kernel;
-    } catch (const Error&) {
-      // A kernel that pack cannot read is as good as none.
-    }
-    return std::nullopt;
+    if (data.empty() || (has_elf_magic(data) && !open_with_id(data, id_))) return;
+    Kernel found = kernel_in(data, path);
+    if (found.build_id == id_ && !found.symbols.empty()) kernel = std::move(found);
   }
 
-  // Nobody named these files, so a stale one is not used but does not stop the work.
   BundleItem with_debug_files(const ElfFile& program, const std::string& name,
                               const fetch::FoundFile& found) const {
     BundleItem item = item_of(program, name);
-    try {
+    go_on_if_it_fails("debug file for " + name, [&] {
       const std::optional<fetch::FoundFile> debug =
           item.holds < wanted_ ? find_debug_file(program, found, false, places_) : std::nullopt;
       if (debug) take_best_files(item, {program, *ElfFile::open(debug->entry.data)});
       if (wanted_ == Holds::full)
         item = item_with_debug_files(program, name, found, debug, places_);
-    } catch (const Error& error) {
-      warn("file-not-used", "{}", error.what());
-    }
+    });
     return item;
   }
 
   std::string name_;
   std::string id_;
   Holds wanted_;
-  fetch::Inputs unrecorded_{"/"};
-  Root root_ = std::make_shared<fetch::HostRoot>("/", unrecorded_);
+  Root root_ = unrecorded_root("/");
   DebugPlaces places_{{root_}, nullptr, download_debug_file};
 };
 
@@ -154,12 +147,10 @@ std::optional<BundleItem> find_on_host(Kind kind, const std::string& name,
                                        const std::string& build_id, Holds wanted) {
   if (!is_build_id(build_id)) return std::nullopt;
   HostSearch search(name, build_id, wanted);
-  try {
-    return kind == Kind::kernel ? search.kernel() : search.file(kind);
-  } catch (const Error& error) {
-    warn("file-not-used", "this host's copy of {} is not used: {}", name, error.what());
-    return std::nullopt;
-  }
+  std::optional<BundleItem> item;
+  go_on_if_it_fails("copy of " + name,
+                    [&] { item = kind == Kind::kernel ? search.kernel() : search.file(kind); });
+  return item;
 }
 
 fs::path perf_cache_directory() {

@@ -12,7 +12,7 @@ namespace pack::symbols {
 // that path, in /usr/lib/debug, in the running kernel, in perf's cache and on the servers of
 // $DEBUGINFOD_URLS, until a copy holds what is `wanted`.
 std::optional<BundleItem> find_on_host(BundleItem::Kind kind, const std::string& name,
-                                       const std::string& build_id, Holds wanted = Holds::full);
+                                       const std::string& build_id, Holds wanted);
 
 // Where perf looks when it is not told: ~/.debug, or ./.debug with HOME unset.
 fs::path perf_cache_directory();
