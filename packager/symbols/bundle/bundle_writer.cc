@@ -143,10 +143,21 @@ bool BundleWriter::write(const std::string& key, const BundleItem& item,
 
 void BundleWriter::write_listing(const Listing& listing) {
   const FileList links = links_by_path(listing);
-  for (const ListedFile& link : links_by_path(before_.listing())) {
+  const FileList old_links = links_by_path(before_.listing());
+  for (const ListedFile& link : old_links) {
     if (!lists(links, link.path)) erase(link.path);
   }
-  for (const ListedFile& link : links) put(link);
+  for (const ListedFile& link : links) {
+    // A writer that was killed may have left a link that the list lacks.
+    const fs::path path = directory_ / link.path;
+    if (!lists(old_links, link.path) && is_present(path) && !fs::is_symlink(path)) {
+      fail("foreign-file",
+           "{} was not written by pack, and this would replace it\n  move it away, or use another "
+           "bundle",
+           path.native());
+    }
+    put(link);
+  }
   put({kBundleList, Bytes(listing_text(listing))});
 }
 

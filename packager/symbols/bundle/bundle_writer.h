@@ -9,7 +9,8 @@ namespace pack::symbols {
 
 // Changes a bundle directory that others may be reading or waiting to change. Every file appears
 // whole or not at all, and before any link to it, so a writer that is killed leaves a sound bundle.
-// Nothing is written through a symlink.
+// Nothing is written through a symlink. What lies under the name of a key counts as pack's own; any
+// other file is replaced only if the list accounts for it.
 class BundleWriter {
  public:
   // Makes the directory if need be, and holds its lock.
@@ -31,7 +32,6 @@ class BundleWriter {
  private:
   bool put(const ListedFile& file);
   void make_parents(const std::string& path) const;
-
   void erase(const std::string& path) const;
 
   fs::path directory_;

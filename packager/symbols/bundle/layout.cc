@@ -130,9 +130,10 @@ FileList files_of(const std::string& key, const BundleItem& item) {
 }
 
 Listing parse_listing(const Bytes& text, const std::string& name) {
+  const Json items = Json::parse_versioned(text.view(), name, kBundleVersion)["items"];
+  if (items.is_null()) fail("bad-json", "{} has no `items`, so pack did not write it", name);
   Listing listing;
-  for (const Json& json :
-       Json::parse_versioned(text.view(), name, kBundleVersion)["items"].items()) {
+  for (const Json& json : items.items()) {
     const std::string key = json["key"].text();
     if (!is_build_id(key) && !is_content_key(key)) {
       fail("damaged-bundle", "{}: `{}` is not a build id\n  build the bundle again", name, key);
