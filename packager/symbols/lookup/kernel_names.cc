@@ -1,3 +1,19 @@
+// How a kernel's addresses get their names.
+//
+// A list of symbols names any address, whether or not it is the right list. So each step asks for
+// evidence, and without it gives no name, but a `Lack` that says why.
+//
+// There may be two lists. That of the build is of the right kernel, but KASLR has moved the code
+// by some slide since. That of a boot also has the modules, but nothing says which kernel or boot
+// it is of. It is dropped if it disagrees with the build's, or with the size that was recorded.
+//
+// perf records where one symbol lay, and its distance from a list's address is the slide. With
+// no such record, as for every guest, the slide is taken to be 0 for the list of a boot, and for
+// that of a build which cannot move. The samples must then bear that out: see `explains`.
+//
+// Modules move by themselves. A list names them only if it needs no slide and has them where the
+// recording does. Otherwise the module's own file does, counting from where it was loaded.
+
 #include "symbols/lookup/kernel_names.h"
 
 #include "base/error.h"
