@@ -16,7 +16,6 @@ struct Arguments {
   std::string build_id;
   std::string arch;
   bool offline = false;
-  bool json = false;
 };
 
 std::string parse_build_id(std::string text) {
@@ -43,8 +42,7 @@ int run_add(const Arguments& arguments) {
                                arguments.offline};
   fetch::Sources sources(context, parse_arch_flag(arguments.arch).value_or(host_arch()));
   print_stored(symbols::store(arguments.bundle, symbols::gather(options, sources),
-                              assemble::source_date_epoch()),
-               arguments.json);
+                              assemble::source_date_epoch()));
   return kExitOk;
 }
 
@@ -64,7 +62,7 @@ Subcommand add_command() {
                "ID"},
               {"--arch", &a->arch, "For packages; default the host's", "ARCH"},
               {"--offline", &a->offline, "Never touch the network"},
-              json_flag(&a->json),
+              json_flag(),
           },
           [a] { return run_add(*a); }};
 }

@@ -1,10 +1,8 @@
-#include <algorithm>
 #include <set>
 
 #include "assemble/output/session.h"
 #include "cli/console.h"
 #include "cli/symbols_common.h"
-#include "symbols/bundle/bundle_reader.h"
 #include "symbols/find/collect.h"
 
 namespace pack::cli {
@@ -16,7 +14,6 @@ struct Arguments {
   std::string output;
   std::string level;
   bool strict = false;
-  bool json = false;
 };
 
 std::vector<symbols::SymbolNeed> needs_of_all(const Strings& paths) {
@@ -53,33 +50,22 @@ int run_collect(const Arguments& arguments) {
   const symbols::Stored stored =
       symbols::store(arguments.output, collected.items, assemble::source_date_epoch());
 
-  Json items = Json::array();
-  for (const symbols::KeyedItem& keyed : stored.items) {
-    arguments.json ? items.push(to_json(keyed)) : print_item(keyed);
-  }
+  const Json items = list_items(stored.items);
   Json missing = Json::array();
   bool is_complete = true;
-  for (const auto& [need, key, problem] : collected.rows) {
+  for (const auto& [need, key, cause, cure] : collected.rows) {
     if (!key.empty()) continue;
     is_complete = false;
-    warn("missing-symbols", "{} is missing: {}", need.str(), problem);
+    warn("missing-symbols", "{} is missing: {}\n  {}", need.str(), cause, cure);
     missing.push(Json::object({{"name", need.name},
                                {"kind", to_string(need.kind())},
-                               {"build_id", need.build_id.empty() ? Json() : Json(need.build_id)},
-                               {"reason", problem.substr(0, problem.find('\n'))}}));
-    if (arguments.json) continue;
+                               {"build_id", text_or_null(need.build_id)},
+                               {"reason", cause}}));
+    if (console().wants_json) continue;
     print("{:40}  {:18}  {}\n", need.build_id.empty() ? "-" : need.build_id, "missing",
           printable(need.str()));
   }
-  if (arguments.json) {
-    Json json = stored_json(stored);
-    json.set("ok", is_complete);
-    json.set("items", items);
-    json.set("missing", missing);
-    console().set_result(json);
-  } else {
-    print_stored(stored, false);
-  }
+  print_stored(stored, Json::object({{"ok", is_complete}, {"items", items}, {"missing", missing}}));
   return is_complete || !arguments.strict ? kExitOk : kExitCheckFailed;
 }
 
@@ -95,7 +81,7 @@ Subcommand collect_command() {
           {"--symbols", &a->bundles, "A bundle to look in before this host. Repeatable", "BUNDLE"},
           level_flag(&a->level, "full for programs and names for the kernel"),
           {"--strict", &a->strict, "Exit with 1 if anything is missing"},
-          json_flag(&a->json),
+          json_flag(),
       },
       [a] { return run_collect(*a); }};
 }

@@ -30,6 +30,30 @@ void warn_of_gaps(const symbols::Stored& stored) {
   }
 }
 
+Json to_json(const std::string& key, const symbols::BundleItem& item) {
+  Json json = Json::object({{"key", key},
+                            {"build_id", symbols::is_build_id(key) ? Json(key) : Json()},
+                            {"kind", to_string(item.kind)},
+                            {"name", item.name},
+                            {"paths", item.paths},
+                            {"holds", to_string(item.holds)},
+                            {"has_code", item.has_code()},
+                            {"size", size_of(item)}});
+  if (item.kind == symbols::BundleItem::Kind::kernel)
+    json.set("kaslr", item.kaslr ? Json(*item.kaslr) : Json());
+  if (!item.damage.empty()) json.set("damage", item.damage);
+  return json;
+}
+
+void print_item(const std::string& key, const symbols::BundleItem& item) {
+  std::string remark;
+  if (item.kind == symbols::BundleItem::Kind::file && !item.has_code()) remark = " (no code)";
+  if (!item.damage.empty()) remark = " (damaged: " + item.damage + ")";
+  print("{:40}  {:7} {:>10}  {}{}\n", key, to_string(item.holds), human_size(size_of(item)),
+        item.kind == symbols::BundleItem::Kind::kernel ? "kernel " : "",
+        printable((item.paths.empty() ? item.name : join_some(item.paths, 3)) + remark));
+}
+
 }  // namespace
 
 symbols::Holds parse_level(const std::string& text, symbols::Holds usual) {
@@ -45,8 +69,8 @@ Parameter level_flag(std::string* value, const std::string& usual) {
   return {"--level", value, "`full`, or `names` to leave out DWARF; default " + usual, "LEVEL"};
 }
 
-Parameter json_flag(bool* value) {
-  return {"--json", value, "Print one JSON object"};
+Parameter json_flag() {
+  return {"--json", &console().wants_json, "Print one JSON object"};
 }
 
 void require_output(const std::string& output, std::string_view what) {
@@ -59,45 +83,31 @@ uint64_t size_of(const symbols::BundleItem& item) {
   return size;
 }
 
-Json to_json(const symbols::KeyedItem& keyed) {
-  const auto& [key, item] = keyed;
-  Json json = Json::object({{"key", key},
-                            {"build_id", symbols::is_build_id(key) ? Json(key) : Json()},
-                            {"kind", to_string(item.kind)},
-                            {"name", item.name},
-                            {"paths", item.paths},
-                            {"holds", to_string(item.holds)},
-                            {"has_code", item.has_code()},
-                            {"size", size_of(item)}});
-  if (item.kind == symbols::BundleItem::Kind::kernel)
-    json.set("kaslr", item.kaslr ? Json(*item.kaslr) : Json());
-  if (!item.damage.empty()) json.set("damage", item.damage);
-  return json;
+Json text_or_null(const std::string& text) {
+  return text.empty() ? Json() : Json(text);
 }
 
-void print_item(const symbols::KeyedItem& keyed) {
-  const auto& [key, item] = keyed;
-  std::string remark;
-  if (item.kind == symbols::BundleItem::Kind::file && !item.has_code()) remark = " (no code)";
-  if (!item.damage.empty()) remark = " (damaged: " + item.damage + ")";
-  print("{:40}  {:7} {:>10}  {}{}\n", key, to_string(item.holds), human_size(size_of(item)),
-        item.kind == symbols::BundleItem::Kind::kernel ? "kernel " : "",
-        printable((item.paths.empty() ? item.name : join_some(item.paths, 3)) + remark));
+Json list_items(const symbols::Items& items) {
+  Json listed = Json::array();
+  for (const auto& [key, item] : items) {
+    console().wants_json ? listed.push(to_json(key, item)) : print_item(key, item);
+  }
+  return listed;
 }
 
-Json stored_json(const symbols::Stored& stored) {
+void print_result(const Json& json, const std::string& text) {
+  console().wants_json ? console().set_result(json) : print_raw(text);
+}
+
+void print_stored(const symbols::Stored& stored, Json json) {
   warn_of_gaps(stored);
-  return Json::object({{"bundle", stored.path.native()},
-                       {"added", stored.added},
-                       {"improved", stored.improved},
-                       {"unchanged", stored.unchanged}});
-}
-
-void print_stored(const symbols::Stored& stored, bool as_json) {
-  const Json counts = stored_json(stored);
-  if (as_json) return console().set_result(counts);
-  print("{}: {} added, {} improved, {} already there\n", printable(stored.path.native()),
-        stored.added, stored.improved, stored.unchanged);
+  json.set("bundle", stored.path.native());
+  json.set("added", stored.added);
+  json.set("improved", stored.improved);
+  json.set("unchanged", stored.unchanged);
+  print_result(json, fmt::format("{}: {} added, {} improved, {} already there\n",
+                                 printable(stored.path.native()), stored.added, stored.improved,
+                                 stored.unchanged));
 }
 
 }  // namespace pack::cli

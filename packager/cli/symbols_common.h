@@ -13,16 +13,18 @@ namespace pack::cli {
 // `names` or `full`; `usual` where the flag was not given.
 symbols::Holds parse_level(const std::string& text, symbols::Holds usual);
 Parameter level_flag(std::string* value, const std::string& usual);
-Parameter json_flag(bool* value);
+Parameter json_flag();
 // Fails for a command that was given no -o.
 void require_output(const std::string& output, std::string_view what);
 
 uint64_t size_of(const symbols::BundleItem& item);
-Json to_json(const symbols::KeyedItem& keyed);
-void print_item(const symbols::KeyedItem& keyed);
+Json text_or_null(const std::string& text);
+// Prints a line for each; with --json, returns them instead.
+Json list_items(const symbols::Items& items);
 
-// Warns of the items that will not give names, and returns the counts.
-Json stored_json(const symbols::Stored& stored);
-void print_stored(const symbols::Stored& stored, bool as_json);
+// Gives whichever was asked for.
+void print_result(const Json& json, const std::string& text);
+// Also warns of the items that will not give names. `json` is the rest of the result.
+void print_stored(const symbols::Stored& stored, Json json = Json::object());
 
 }  // namespace pack::cli

@@ -15,7 +15,6 @@ struct Arguments {
   std::string output;
   std::string level;
   std::string jobs;
-  bool json = false;
 };
 
 symbols::Items items_to_copy(const Arguments& arguments) {
@@ -32,8 +31,7 @@ symbols::Items items_to_copy(const Arguments& arguments) {
 int run_merge(const Arguments& arguments) {
   require_output(arguments.output, "a directory or a .tar.zst");
   print_stored(
-      symbols::store(arguments.output, items_to_copy(arguments), assemble::source_date_epoch()),
-      arguments.json);
+      symbols::store(arguments.output, items_to_copy(arguments), assemble::source_date_epoch()));
   return kExitOk;
 }
 
@@ -47,14 +45,12 @@ int run_export(const Arguments& arguments) {
     return kExitOk;
   }
   const uint64_t size =
-      symbols::export_bundle(bundle, arguments.output, assemble::source_date_epoch());
-  if (arguments.json) {
-    console().set_result(Json::object(
-        {{"bundle", arguments.output}, {"items", bundle.items().size()}, {"size", size}}));
-  } else {
-    print("{}: {}, {}\n", printable(arguments.output), count_of(bundle.items().size(), "item"),
-          human_size(size));
-  }
+      symbols::export_bundle(bundle, arguments.output, assemble::source_date_epoch(),
+                             {arguments.bundles.begin(), arguments.bundles.end()});
+  const size_t count = bundle.items().size();
+  print_result(Json::object({{"bundle", arguments.output}, {"items", count}, {"size", size}}),
+               fmt::format("{}: {}, {}\n", printable(arguments.output), count_of(count, "item"),
+                           human_size(size)));
   return kExitOk;
 }
 
@@ -69,49 +65,40 @@ int run_install(const Arguments& arguments) {
   std::erase_if(items, [running = symbols::running_build_id()](const symbols::KeyedItem& keyed) {
     return keyed.key == running && keyed.item.holds == symbols::Holds::nothing;
   });
-  print_stored(symbols::store_in_directory(target, items), arguments.json);
+  print_stored(symbols::store_in_directory(target, items));
   return kExitOk;
 }
 
-Subcommand describe(Subcommand command, Parameter output, int (*run)(const Arguments&)) {
+Subcommand describe(const char* name, const char* summary, const char* example, Parameter output,
+                    int (*run)(const Arguments&)) {
   const auto a = std::make_shared<Arguments>();
   output.value = &a->output;
-  command.parameters = {
+  const std::vector<Parameter> parameters{
       {"BUNDLE", &a->bundles, "Bundles, build directories, `perf archive` files or perf's cache"},
       output,
       level_flag(&a->level, "full"),
       {"-j,--jobs", &a->jobs, "How many cores to use; default all", "N"},
-      json_flag(&a->json)};
-  command.run = [a, run] { return run(*a); };
-  return command;
+      json_flag()};
+  return {name, summary, example, parameters, [a, run] { return run(*a); }};
 }
 
 Subcommand merge_command() {
-  return describe({"symbols merge",
-                   "Merge bundles: each build id once, and the richer copy wins",
-                   "pack symbols merge -o fleet out/demo perf.data.tar.bz2",
-                   {},
-                   {}},
+  return describe("symbols merge", "Merge bundles: each build id once, and the richer copy wins",
+                  "pack symbols merge -o fleet out/demo perf.data.tar.bz2",
                   {"-o,--output", {}, "A directory or a .tar.zst; what it has stays", "BUNDLE"},
                   run_merge);
 }
 
 Subcommand export_command() {
-  return describe({"symbols export",
-                   "Write a bundle as one reproducible .tar.zst",
-                   "pack symbols export out/demo --level names -o demo.tar.zst",
-                   {},
-                   {}},
+  return describe("symbols export", "Write a bundle as one reproducible .tar.zst",
+                  "pack symbols export out/demo --level names -o demo.tar.zst",
                   {"-o,--output", {}, "The file to write, or - for standard output", "FILE"},
                   run_export);
 }
 
 Subcommand install_command() {
-  return describe({"symbols install",
-                   "Put a bundle where perf finds it with no flags",
-                   "pack symbols install demo.tar.zst",
-                   {},
-                   {}},
+  return describe("symbols install", "Put a bundle where perf finds it with no flags",
+                  "pack symbols install demo.tar.zst",
                   {"--to", {}, "Default: perf's cache, ~/.debug", "DIR"}, run_install);
 }
 

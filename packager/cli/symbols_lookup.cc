@@ -1,6 +1,5 @@
-#include "base/json.h"
-#include "cli/command.h"
 #include "cli/console.h"
+#include "cli/symbols_common.h"
 #include "symbols/lookup/lookup.h"
 
 namespace pack::cli {
@@ -10,7 +9,6 @@ struct Arguments {
   std::string bundle;
   std::string id;
   Strings addresses;
-  bool json = false;
 };
 
 uint64_t parse_address(std::string_view text) {
@@ -20,11 +18,10 @@ uint64_t parse_address(std::string_view text) {
 }
 
 Json json_of(uint64_t address, const symbols::Places& places) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json frames = Json::array();
   for (const symbols::Place& place : places) {
-    frames.push(Json::object({{"function", or_null(place.function)},
-                              {"file", or_null(place.file)},
+    frames.push(Json::object({{"function", text_or_null(place.function)},
+                              {"file", text_or_null(place.file)},
                               {"line", place.line == 0 ? Json() : Json(place.line)},
                               {"inlined", &place != &places.back()}}));
   }
@@ -55,9 +52,10 @@ int run_lookup(const Arguments& arguments) {
   for (size_t i = 0; i < found.size(); ++i) {
     is_complete = is_complete && !found[i].back().function.empty();
     all.push(json_of(addresses[i], found[i]));
-    if (!arguments.json) print_places(addresses[i], found[i]);
+    if (!console().wants_json) print_places(addresses[i], found[i]);
   }
-  if (arguments.json) console().set_result(Json::object({{"ok", is_complete}, {"addresses", all}}));
+  if (console().wants_json)
+    console().set_result(Json::object({{"ok", is_complete}, {"addresses", all}}));
   if (is_complete) return kExitOk;
   note("missing-symbols",
        "{} has no name for some of these\n  an address counts as in the file itself, as nm prints "
@@ -75,7 +73,7 @@ Subcommand lookup_command() {
               {"BUNDLE", &a->bundle, "A bundle directory or an exported one"},
               {"ID", &a->id, "A build id or its start, a path in the image, or `kernel`"},
               {"ADDRESS", &a->addresses, "In hexadecimal, as nm prints them"},
-              {"--json", &a->json, "Print the result as JSON"},
+              json_flag(),
           },
           [a] { return run_lookup(*a); }};
 }

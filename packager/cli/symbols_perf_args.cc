@@ -2,6 +2,7 @@
 
 #include "base/cache.h"
 #include "base/hash.h"
+#include "base/output.h"
 #include "cli/console.h"
 #include "cli/symbols_common.h"
 #include "symbols/bundle/bundle_reader.h"
@@ -14,13 +15,9 @@ namespace {
 struct Arguments {
   std::string bundle;
   bool guest = false;
-  std::string kallsyms;
-  std::string modules;
-  std::string kernel;
-  bool no_kaslr = false;
+  symbols::GuestBoot boot;
   bool by_path = false;
   std::string output;
-  bool json = false;
 };
 
 // Named after what it is made from, so that flags which were printed earlier stay right.
@@ -40,11 +37,12 @@ fs::path directory_of(const Arguments& arguments, const symbols::Bundle& bundle)
 }
 
 Strings guest_flags(const Arguments& arguments, const symbols::Bundle& bundle) {
-  const symbols::GuestFiles files = symbols::guest_files(
-      bundle, {arguments.kallsyms, arguments.modules, arguments.kernel, arguments.no_kaslr});
+  const symbols::GuestFiles files = symbols::guest_files(bundle, arguments.boot);
   const fs::path folder = folder_for(arguments, sha256(files.kallsyms + files.modules));
-  replace_file(folder / "guest-kallsyms", files.kallsyms);
-  replace_file(folder / "guest-modules", files.modules);
+  const std::vector<fs::path> inputs{arguments.boot.kallsyms, arguments.boot.modules};
+  const Output modules(folder / "guest-modules", inputs);
+  Output(folder / "guest-kallsyms", inputs).write(files.kallsyms);
+  modules.write(files.modules);
   Strings flags{"--guestkallsyms", folder / "guest-kallsyms", "--guestmodules",
                 folder / "guest-modules"};
   if (files.vmlinux) {
@@ -64,10 +62,10 @@ Strings by_path_flags(const Arguments& arguments, const symbols::Bundle& bundle)
          arguments.bundle);
   }
   Strings flags{"--symfs", directory / "symfs"};
-  if (const std::optional<std::string> key = symbols::pick_kernel(bundle, arguments.kernel)) {
+  if (const std::optional<std::string> key = symbols::pick_kernel(bundle, arguments.boot.kernel)) {
     const symbols::BundleItem* kernel = bundle.find(*key);
     const fs::path file = folder_for(arguments, sha256(kernel->kallsyms)) / "host-kallsyms";
-    replace_file(file, kernel->kallsyms.view());
+    Output(file, {}).write(kernel->kallsyms.view());
     flags.insert(flags.end(), {"--kallsyms", file});
   }
   return flags;
@@ -103,8 +101,8 @@ std::string for_shell(const std::string& word) {
 }
 
 int run_perf_args(const Arguments& arguments) {
-  const bool has_boot =
-      !arguments.kallsyms.empty() || !arguments.modules.empty() || arguments.no_kaslr;
+  const bool has_boot = !arguments.boot.kallsyms.empty() || !arguments.boot.modules.empty() ||
+                        arguments.boot.had_no_kaslr;
   if (arguments.guest ? arguments.by_path : has_boot) {
     fail(
         "usage",
@@ -115,36 +113,33 @@ int run_perf_args(const Arguments& arguments) {
   Strings flags = (arguments.guest     ? guest_flags
                    : arguments.by_path ? by_path_flags
                                        : host_flags)(arguments, bundle);
-  if (arguments.json) {
-    console().set_result(Json::object({{"args", flags}}));
-    return kExitOk;
-  }
+  const Json json = Json::object({{"args", flags}});
   for (std::string& flag : flags) flag = for_shell(flag);
-  print("{}\n", join(flags, " "));
+  print_result(json, join(flags, " ") + "\n");
   return kExitOk;
 }
 
 Subcommand perf_args_command() {
   const auto a = std::make_shared<Arguments>();
-  return {
-      "symbols perf-args",
-      "Print the flags with which perf, or perf kvm, takes its names from a bundle",
-      "pack symbols perf-args out/demo --guest --kallsyms boot.kallsyms --modules boot.modules",
-      {
-          {"BUNDLE", &a->bundle, "A bundle, a build directory or a `perf archive`"},
-          {"--guest", &a->guest, "For `perf kvm`, which samples a guest from its host"},
-          {"--kallsyms,--guest-kallsyms", &a->kallsyms, "The guest's /proc/kallsyms, of that boot",
-           "FILE"},
-          {"--modules,--guest-modules", &a->modules, "The guest's /proc/modules, of that boot",
-           "FILE"},
-          {"--no-kaslr", &a->no_kaslr, "The guest was booted with `nokaslr`"},
-          {"--by-path", &a->by_path, "For `perf report` on programs that have no build id"},
-          {"--kernel", &a->kernel, "Which of the bundle's kernels: a build id or a release", "ID"},
-          {"-o,--output", &a->output, "Where the files behind the flags go; default the cache",
-           "DIR"},
-          json_flag(&a->json),
-      },
-      [a] { return run_perf_args(*a); }};
+  return {"symbols perf-args",
+          "Print the flags with which perf, or perf kvm, takes its names from a bundle",
+          "pack symbols perf-args out/demo --guest --kallsyms boot.kallsyms --modules boot.modules",
+          {
+              {"BUNDLE", &a->bundle, "A bundle, a build directory or a `perf archive`"},
+              {"--guest", &a->guest, "For `perf kvm`, which samples a guest from its host"},
+              {"--kallsyms,--guest-kallsyms", &a->boot.kallsyms,
+               "The guest's /proc/kallsyms, of that boot", "FILE"},
+              {"--modules,--guest-modules", &a->boot.modules,
+               "The guest's /proc/modules, of that boot", "FILE"},
+              {"--no-kaslr", &a->boot.had_no_kaslr, "The guest was booted with `nokaslr`"},
+              {"--by-path", &a->by_path, "For `perf report` on programs that have no build id"},
+              {"--kernel", &a->boot.kernel,
+               "Which of the bundle's kernels: a build id or a release", "ID"},
+              {"-o,--output", &a->output, "Where the files behind the flags go; default the cache",
+               "DIR"},
+              json_flag(),
+          },
+          [a] { return run_perf_args(*a); }};
 }
 
 const Registration kPerfArgs(perf_args_command);

@@ -10,7 +10,6 @@ struct Arguments {
   std::string bundle;
   symbols::PruneOptions options;
   std::string older_than;
-  bool json = false;
 };
 
 uint64_t parse_age(const std::string& text) {
@@ -28,19 +27,12 @@ int run_prune(const Arguments& arguments) {
   if (!arguments.older_than.empty()) options.older_than = parse_age(arguments.older_than);
   options.time = assemble::source_date_epoch();
   const symbols::Pruned pruned = symbols::prune(arguments.bundle, options);
-  Json removed = Json::array();
   uint64_t size = 0;
-  for (const symbols::KeyedItem& keyed : pruned.removed) {
-    arguments.json ? removed.push(to_json(keyed)) : print_item(keyed);
-    size += size_of(keyed.item);
-  }
-  if (arguments.json) {
-    console().set_result(Json::object({{"removed", removed}, {"kept", pruned.kept}}));
-  } else {
-    print("{}: {} {}, {}; {} kept\n", printable(arguments.bundle),
-          options.dry_run ? "would remove" : "removed", count_of(pruned.removed.size(), "item"),
-          human_size(size), pruned.kept);
-  }
+  for (const symbols::KeyedItem& keyed : pruned.removed) size += size_of(keyed.item);
+  print_result(Json::object({{"removed", list_items(pruned.removed)}, {"kept", pruned.kept}}),
+               fmt::format("{}: {} {}, {}; {} kept\n", printable(arguments.bundle),
+                           options.dry_run ? "would remove" : "removed",
+                           count_of(pruned.removed.size(), "item"), human_size(size), pruned.kept));
   return kExitOk;
 }
 
@@ -55,7 +47,7 @@ Subcommand prune_command() {
                "Keep what a recording needs, what a bundle has, or a build id. Repeatable", "WHAT"},
               {"--older-than", &a->older_than, "Keep what was added since: 12h, 30d, 8w", "AGE"},
               {"--dry-run", &a->options.dry_run, "Only list what would go"},
-              json_flag(&a->json),
+              json_flag(),
           },
           [a] { return run_prune(*a); }};
 }

@@ -1,53 +1,13 @@
 #include "symbols/bundle/export.h"
 
-#include <zstd.h>
-
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/output.h"
 #include "base/parallel.h"
-#include "formats/archive/codec.h"
+#include "formats/archive/decoder.h"
 #include "formats/archive/layout.h"
+#include "symbols/bundle/layout.h"
 
 namespace pack::symbols {
-namespace {
-
-constexpr int kLevel = 3;
-// Each worker holds a few jobs' worth of memory. The output is the same for any number of them.
-constexpr unsigned kMostWorkers = 8;
-constexpr int kJobSize = 8 * kMiB;
-
-class ZstdStream {
- public:
-  explicit ZstdStream(Sink sink) : sink_(std::move(sink)) {
-    if (!zstd_) throw std::bad_alloc();
-    ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_compressionLevel, kLevel);
-    ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_checksumFlag, 1);
-    ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_nbWorkers,
-                           static_cast<int>(std::min(jobs(), kMostWorkers)));
-    ZSTD_CCtx_setParameter(zstd_.get(), ZSTD_c_jobSize, kJobSize);
-  }
-
-  void write(std::string_view data, ZSTD_EndDirective what = ZSTD_e_continue) {
-    ZSTD_inBuffer in{data.data(), data.size(), 0};
-    size_t pending = 0;
-    do {
-      ZSTD_outBuffer out{buffer_.data(), buffer_.size(), 0};
-      pending = ZSTD_compressStream2(zstd_.get(), &out, &in, what);
-      if (ZSTD_isError(pending) != 0)
-        fail("compression-failed", "cannot compress the bundle: {}", ZSTD_getErrorName(pending));
-      sink_({buffer_.data(), out.pos});
-    } while (in.pos < in.size || (what == ZSTD_e_end && pending > 0));
-  }
-
- private:
-  Sink sink_;
-  std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> zstd_{ZSTD_createCCtx(), ZSTD_freeCCtx};
-  std::string buffer_ = std::string(kMiB, '\0');
-};
-
-}  // namespace
 
 void export_bundle(const Bundle& bundle, int64_t time, const Sink& sink) {
   std::vector<std::pair<ImagePath, Entry>> entries;
@@ -55,19 +15,31 @@ void export_bundle(const Bundle& bundle, int64_t time, const Sink& sink) {
     entries.emplace_back(file.path,
                          file.link.empty() ? Entry::file(file.data) : Entry::symlink(file.link));
   }
-  ZstdStream out(sink);
-  visit_bytes(lay_out(entries, ArchiveFormat::tar, time), 0, UINT64_MAX,
-              [&](std::string_view data) { out.write(data); });
-  out.write("", ZSTD_e_end);
+  // A frame of zstd is what one core compresses at a time.
+  constexpr uint64_t kFrame = 8 * kMiB;
+  const std::vector<LaidEntry> tar = lay_out(entries, ArchiveFormat::tar, time);
+  Strings frames(align_up(size_of(tar), kFrame) / kFrame);
+  const auto make_frame = [&](size_t i) {
+    std::string plain;
+    plain.reserve(kFrame);
+    visit_bytes(tar, i * kFrame, kFrame, [&](std::string_view data) { plain += data; });
+    frames[i] = compress({Codec::zstd, 3}, plain);
+  };
+  parallel_in_order(frames.size(), make_frame,
+                    [&](size_t i) { sink(std::exchange(frames[i], {})); });
 }
 
-uint64_t export_bundle(const Bundle& bundle, const fs::path& file, int64_t time) {
+bool is_exported_bundle(const Bytes& file) {
+  return detect_codec(file.view()) == Codec::zstd &&
+         first_decoded_piece(file).starts_with(std::string(kBundleList) + '\0');
+}
+
+uint64_t export_bundle(const Bundle& bundle, const fs::path& file, int64_t time,
+                       const std::vector<fs::path>& inputs) {
   if (is_dir(file))
     fail("foreign-file", "{} is a directory\n  name the .tar.zst file to write", file.native());
-  // An export may replace the one that it was read from.
-  const Output output(file, {});
-  output.require_own("exported bundle",
-                     [](const Bytes& old) { return detect_codec(old.view()) == Codec::zstd; });
+  const Output output(file, inputs);
+  output.require_own("exported bundle", is_exported_bundle);
   uint64_t size = 0;
   output.write([&](const Sink& sink) {
     export_bundle(bundle, time, [&](std::string_view data) {

@@ -1,7 +1,6 @@
 #include "symbols/bundle/prune.h"
 
 #include <ctime>
-#include <functional>
 
 #include "base/error.h"
 #include "symbols/bundle/bundle_writer.h"
@@ -41,9 +40,13 @@ Keys keys_to_keep(const Strings& reasons, const Bundle& bundle) {
   return keys;
 }
 
-// What stays keeps its dwz file and its vDSO.
-Keys survivors(const Bundle& bundle, const PruneOptions& options,
-               const std::function<bool(const std::string&)>& is_recent) {
+// What stays keeps its dwz file and its vDSO. `folder` tells the ages.
+Keys survivors(const Bundle& bundle, const PruneOptions& options, const fs::path& folder) {
+  const auto now = static_cast<uint64_t>(std::time(nullptr));
+  const auto is_recent = [&](const std::string& key) {
+    return options.older_than &&
+           static_cast<uint64_t>(last_added(folder, key)) + *options.older_than > now;
+  };
   const Keys named = keys_to_keep(options.keep, bundle);
   const bool keeps_all = options.keep.empty() && !options.older_than;
   Keys keys;
@@ -77,10 +80,10 @@ Pruned prune_export(const fs::path& file, const PruneOptions& options) {
   }
   const Fd lock = lock_exclusively(fs::absolute(file).parent_path(), "changing " + file.native());
   const Bundle bundle = Bundle::open(file);
-  const Keys kept = survivors(bundle, options, [](const std::string&) { return false; });
+  const Keys kept = survivors(bundle, options, {});
   Bundle rest;
   for (const std::string& key : kept) rest.add(key, *bundle.find(key));
-  if (!options.dry_run) export_bundle(rest, file, options.time);
+  if (!options.dry_run) export_bundle(rest, file, options.time, {});
   return account_of(bundle, kept);
 }
 
@@ -92,11 +95,7 @@ Pruned prune(const fs::path& path, const PruneOptions& options) {
   std::optional<BundleWriter> writer;
   if (folder && !options.dry_run) writer.emplace(*folder);
   const Bundle bundle = Bundle::open(path);
-  const auto now = static_cast<uint64_t>(std::time(nullptr));
-  const Keys kept = survivors(bundle, options, [&](const std::string& key) {
-    return options.older_than &&
-           static_cast<uint64_t>(last_added(*folder, key)) + *options.older_than > now;
-  });
+  const Keys kept = survivors(bundle, options, folder.value_or(""));
   if (!writer) return account_of(bundle, kept);
 
   Listing listing = writer->before().listing();

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parallel.h"
-#include "formats/archive/decoder.h"
 #include "formats/archive/file_kind.h"
 #include "symbols/bundle/bundle_writer.h"
 #include "symbols/bundle/export.h"
@@ -62,19 +61,17 @@ Stored store_in_export(const fs::path& file, const Items& items, int64_t time) {
   const bool exists = is_file(file) && fs::file_size(file) > 0;
   Bundle bundle;
   if (exists) bundle.add(Bundle::open(file).sound_items());
-  const std::string listing = listing_text(bundle.items());
+  const FileList before = bundle.files();
   std::vector<Update> updates = plan_updates(items, [&](const std::string& key) {
     const BundleItem* item = bundle.find(key);
     return item != nullptr ? std::optional(*item) : std::nullopt;
   });
-  bool changed = !exists;
   for (Update& update : updates) {
-    update.changed = !update.old || !same_files(files_of(update.key, *update.old),
-                                                files_of(update.key, update.item));
-    changed = changed || update.changed;
+    update.changed = update.old && !same_files(files_of(update.key, *update.old),
+                                               files_of(update.key, update.item));
     bundle.add(update.key, update.item);
   }
-  if (changed || listing != listing_text(bundle.items())) export_bundle(bundle, file, time);
+  if (!exists || !same_files(before, bundle.files())) export_bundle(bundle, file, time, {});
   return account_of(file, updates);
 }
 
@@ -83,10 +80,7 @@ Stored store_in_export(const fs::path& file, const Items& items, int64_t time) {
 bool is_export(const fs::path& path) {
   if (!is_file(path)) return !is_present(path) && path.native().ends_with(".tar.zst");
   const Bytes file = read_file(path);
-  // Any other tarball may hold more than a bundle, which writing it again would lose.
-  const bool is_ours = detect_codec(file.view()) == Codec::zstd &&
-                       first_decoded_piece(file).starts_with(std::string(kBundleList) + '\0');
-  if (file.empty() || is_ours) return true;
+  if (file.empty() || is_exported_bundle(file)) return true;
   fail(
       "foreign-file",
       "{} is not a bundle that pack can change: it looks like {}\n  name a directory or a .tar.zst "

@@ -22,19 +22,16 @@ Collected::Row identify(const SymbolNeed& need, const std::vector<Bundle>& bundl
   if (keys.size() == 1) return {need, keys[0]};
   if (keys.size() > 1) {
     return {need, "",
-            fmt::format("the recording has no build id for it, and it could be any of {}\n  give "
-                        "--symbols only the bundle of the image that was recorded",
-                        join_some(keys, 2))};
+            "the recording has no build id for it, and it could be any of " + join_some(keys, 2),
+            "give --symbols only the bundle of the image that was recorded"};
   }
   if (need.what == SymbolNeed::What::vdso) {
-    return {need, "",
-            "the recording has no build id for it, and its kernel is not at hand\n  name a bundle "
-            "that has the kernel's image with --symbols, or record with --no-buildid-mmap"};
+    return {need, "", "the recording has no build id for it, and its kernel is not at hand",
+            "name a bundle that has the kernel's image with --symbols, or record with "
+            "--no-buildid-mmap"};
   }
-  return {need, "",
-          fmt::format("the recording has no build id for it, and no bundle has it by name\n  name "
-                      "its image's bundle with --symbols, or {}",
-                      kRecordIds)};
+  return {need, "", "the recording has no build id for it, and no bundle has it by name",
+          fmt::format("name its image's bundle with --symbols, or {}", kRecordIds)};
 }
 
 // Adds the copies that there are, and returns whether there are any.
@@ -88,10 +85,8 @@ Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle
     Collected::Row row = identify(need, bundles);
     const Holds wanted = need.kind() == Kind::kernel ? kernels : programs;
     if (!row.key.empty() && !take_copies(row, bundles, wanted, collected.items)) {
-      row = {need, "",
-             fmt::format("neither a bundle nor this host has build id {}\n  name its image's "
-                         "bundle with --symbols, or set DEBUGINFOD_URLS",
-                         row.key)};
+      row = {need, "", "neither a bundle nor this host has build id " + row.key,
+             "name its image's bundle with --symbols, or set DEBUGINFOD_URLS"};
     }
     if (!row.key.empty() && need.build_id.empty() && need.what != SymbolNeed::What::vdso) {
       by_name.push_back(need.str());

@@ -9,8 +9,9 @@ struct Collected {
     SymbolNeed need;
     // Empty if it is missing.
     std::string key{};
-    // Then the cause, and on a second line the cure.
-    std::string problem{};
+    // Then why, and what to do.
+    std::string cause{};
+    std::string cure{};
   };
 
   std::vector<Row> rows;

@@ -44,7 +44,7 @@ std::string guest_kernel(const Bundle& bundle, const GuestBoot& boot, const Kall
   fail("wrong-kernel",
        "{} is cut short, or not of a kernel in the bundle: they disagree on where {} is\n  use the "
        "bundle of the image that the guest runs",
-       boot.kallsyms.native(), *function);
+       boot.kallsyms, *function);
 }
 
 Modules modules_listed_in(const fs::path& file) {
@@ -73,7 +73,7 @@ void take_module_symbols(Modules& modules, std::string_view kallsyms, const Gues
                module.symbols.back().address - listed->second.start >= listed->second.size) {
       fail("wrong-kernel",
            "{} and {} disagree on where module {} is\n  copy both from one boot, at one time",
-           boot.kallsyms.native(), boot.modules.native(), name);
+           boot.kallsyms, boot.modules, name);
     } else {
       listed->second.symbols = std::move(module.symbols);
     }
@@ -151,7 +151,7 @@ GuestFiles guest_files(const Bundle& bundle, const GuestBoot& boot) {
   if (!boot.kallsyms.empty() && booted.empty()) {
     fail("no-kernel-addresses",
          "{} has no kernel addresses: it is all zeros, or no copy of /proc/kallsyms\n  {}",
-         boot.kallsyms.native(), kReadAsRoot);
+         boot.kallsyms, kReadAsRoot);
   }
   const std::string key = guest_kernel(bundle, boot, booted);
   const BundleItem& kernel = *bundle.find(key);

@@ -10,8 +10,8 @@ namespace pack::symbols {
 // What is known of one boot of a guest.
 struct GuestBoot {
   // Copies of its /proc/kallsyms and /proc/modules; either may be absent.
-  fs::path kallsyms;
-  fs::path modules;
+  std::string kallsyms;
+  std::string modules;
   // A build id or a release, where the bundle has several kernels.
   std::string kernel;
   bool had_no_kaslr = false;
