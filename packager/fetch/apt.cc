@@ -108,13 +108,10 @@ Apt::Apt(const AptSettings& settings, Arch arch, const Cache& cache, bool offlin
   const std::string identity =
       join({architecture, own_sources ? sources : host_sources(), keyring}, "\n");
   state_ = cache.folder("apt/" + sha256(identity).substr(0, 16));
-  options_ = {"-c", state_ / "apt.conf",
-              "-o", "APT::Architecture=" + architecture,
-              "-o", "APT::Architectures::=" + architecture,
-              "-o", "Dir::State::Lists=" + (state_ / "lists").native(),
-              "-o", "Dir::Cache=" + state_.native()};
+  options_ = {"APT::Architecture=" + architecture, "APT::Architectures::=" + architecture,
+              "Dir::State::Lists=" + (state_ / "lists").native(), "Dir::Cache=" + state_.native()};
   // apt's sandbox user cannot enter root's cache.
-  if (geteuid() == 0) options_.insert(options_.end(), {"-o", "APT::Sandbox::User=root"});
+  if (geteuid() == 0) options_.emplace_back("APT::Sandbox::User=root");
   write_configuration(sources, keyring);
 }
 
@@ -128,29 +125,25 @@ void Apt::write_configuration(const std::string& sources, const std::string& key
   };
   write(state_ / "apt.conf", kConfiguration);
   const auto use_only = [&](const std::string& file_option, const std::string& parts_option,
-                            const fs::path& part) {
-    options_.insert(options_.end(),
-                    {"-o", "Dir::Etc::" + file_option + "=/dev/null", "-o",
-                     "Dir::Etc::" + parts_option + "=" + part.parent_path().native()});
+                            const fs::path& parts) {
+    options_.push_back("Dir::Etc::" + file_option + "=/dev/null");
+    options_.push_back("Dir::Etc::" + parts_option + "=" + parts.native());
   };
   if (!sources.empty()) {
-    const fs::path file = state_ / "sources/pack.sources";
-    write(file, sources);
-    use_only("SourceList", "SourceParts", file);
-    options_.insert(options_.end(), {"-o", "Dir::Etc::Preferences=/dev/null", "-o",
-                                     "Dir::Etc::PreferencesParts=/dev/null"});
+    write(state_ / "sources/pack.sources", sources);
+    use_only("SourceList", "SourceParts", state_ / "sources");
+    use_only("Preferences", "PreferencesParts", "/dev/null");
   }
   if (!keyring.empty()) {
-    const fs::path file =
-        state_ / "keys" / (keyring.starts_with("-----") ? "pack.asc" : "pack.gpg");
-    write(file, keyring);
-    use_only("Trusted", "TrustedParts", file);
+    write(state_ / "keys" / (keyring.starts_with("-----") ? "pack.asc" : "pack.gpg"), keyring);
+    use_only("Trusted", "TrustedParts", state_ / "keys");
   }
 }
 
 Command Apt::command(const std::string& program, const Strings& arguments) const {
-  Command command{.argv = {program, "-q"}, .package = "apt"};
-  command.argv.insert(command.argv.end(), options_.begin(), options_.end());
+  Command command{.argv = {program, "-q", "-c", state_ / "apt.conf"}, .package = "apt"};
+  for (const std::string& option : options_)
+    command.argv.insert(command.argv.end(), {"-o", option});
   command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
   return command;
 }
@@ -170,14 +163,10 @@ bool Apt::refresh() {
   return true;
 }
 
-void Apt::require_lists() {
+std::optional<ControlFields> Apt::show(const std::string& request) {
   std::error_code error;
   const auto updated = fs::last_write_time(state_ / "updated", error);
   if (error || is_local_ || fs::file_time_type::clock::now() - updated > kListsStayFresh) refresh();
-}
-
-std::optional<ControlFields> Apt::show(const std::string& request) {
-  require_lists();
   const Fd lock = lock_exclusively(state_, "using apt");
   ControlFields fields = parse_control(
       run_program(command("apt-cache", {"show", "--no-all-versions", request})).output);
@@ -247,19 +236,6 @@ std::optional<Bytes> Apt::download(const Remote& package) {
       fail("apt-failed", "apt cannot download {}{}", request, quote_tail(outcome.errors, 4));
   } while (refresh());
   return std::nullopt;
-}
-
-Strings dependencies_of(const ControlFields& control) {
-  Strings names;
-  for (const char* field : {"Pre-Depends", "Depends"}) {
-    const auto it = control.find(field);
-    if (it == control.end()) continue;
-    for (const std::string_view item : split(it->second, ',')) {
-      const std::string_view name = trim(item).substr(0, trim(item).find_first_of(" (:|"));
-      if (!name.empty()) add_once(names, std::string(name));
-    }
-  }
-  return names;
 }
 
 }  // namespace pack::fetch

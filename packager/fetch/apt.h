@@ -28,13 +28,12 @@ class Apt {
   Remote resolve(const std::string& request);
   // Nothing if the archive no longer has that version.
   std::optional<Bytes> download(const Remote& package);
-  // Fetches the lists again, unless this run has already. Returns whether it did.
-  bool refresh();
 
  private:
   Command command(const std::string& program, const Strings& arguments) const;
   void write_configuration(const std::string& sources, const std::string& keyring);
-  void require_lists();
+  // Fetches the lists again, unless this run has already. Returns whether it did.
+  bool refresh();
   std::optional<ControlFields> show(const std::string& request);
 
   std::string scope_;
@@ -42,11 +41,9 @@ class Apt {
   bool is_local_ = false;
   bool refreshed_ = false;
   fs::path state_;
+  // Each is NAME=VALUE.
   Strings options_;
   std::string update_errors_;
 };
-
-// The first name of each item of Pre-Depends and Depends.
-Strings dependencies_of(const ControlFields& control);
 
 }  // namespace pack::fetch

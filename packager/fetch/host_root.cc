@@ -93,12 +93,7 @@ Strings HostRoot::names_in(const ImagePath& directory) const {
   inputs_.depend_on(path);
   Strings names = list_directory(path);
   if (hidden_.empty()) return names;
-  const fs::path canonical =
-      directory.is_root() ? canonical_root_ : canonical_root_ / directory.relative();
-  const auto is_below = [&](const fs::path& hidden) {
-    return hidden.native().starts_with(canonical.native());
-  };
-  if (std::ranges::none_of(hidden_, is_below)) return names;
+  const fs::path canonical = canonical_root_ / directory.relative();
   std::erase_if(names, [&](const std::string& name) { return is_hidden(canonical / name); });
   return names;
 }

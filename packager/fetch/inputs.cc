@@ -1,12 +1,9 @@
 #include "fetch/inputs.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/shipped.h"
-#include "base/text.h"
 
 namespace pack::fetch {
 namespace {
@@ -40,10 +37,6 @@ Bytes Inputs::read(const fs::path& path) {
   if (!is_new) return file->second.data;
   by_name_[std::move(name)] = data;
   return data;
-}
-
-void Inputs::add_shipped(const std::string& name, const Bytes& data) {
-  by_name_[name] = data;
 }
 
 void Inputs::add_remote(const Remote& remote) {

@@ -42,7 +42,7 @@ class Inputs {
   void watch_name(const fs::path& path) {
     watched_directories_.insert((current_ / path).parent_path());
   }
-  void add_shipped(const std::string& name, const Bytes& data);
+  void add_shipped(const std::string& name, const Bytes& data) { by_name_[name] = data; }
   void add_remote(const Remote& remote);
 
   // Fails if a file was written to since it was read.

@@ -1,7 +1,7 @@
 #include "fetch/kernel_finder.h"
 
 #include "base/log.h"
-#include "fetch/kernel_parts.h"
+#include "fetch/dependencies.h"
 #include "formats/archive/file_kind.h"
 #include "formats/kernel/package_layout.h"
 
@@ -156,8 +156,7 @@ class Finder {
       }
       const std::string cause = fmt::format(
           "{} has no usable names for this kernel: it is stripped, a placeholder like Debian's "
-          "one-line "
-          "System.map, or a kallsyms read without privilege",
+          "one-line System.map, or a kallsyms read without privilege",
           source.str());
       if (kernel_.symbols.empty()) {
         fail("no-kernel-names", "{}\n  give a vmlinux, a real System.map, or the -dbg package",

@@ -64,16 +64,15 @@ std::optional<Remote> LockFile::required(const std::string& source,
 }
 
 void LockFile::record(const Remote& remote) {
-  if (const std::optional<Remote> pin = required(remote.source, remote.scope)) {
-    if (pin->sha256 == remote.sha256 && pin->version == remote.version) return;
-    fail(
-        "not-as-locked",
-        "--locked: {} has drifted from {}\n  locked: {}\n  found:  {}\n  build without --locked to "
-        "accept it",
-        remote.source, path_.native(), describe(*pin), describe(remote));
-  }
+  const std::optional<Remote> locked = required(remote.source, remote.scope);
   Remote& pin = pins_[{remote.source, remote.scope}];
   if (pin.sha256 == remote.sha256 && pin.version == remote.version) return;
+  if (locked) {
+    fail("not-as-locked",
+         "--locked: {} has drifted from {}\n  locked: {}\n  found:  {}\n"
+         "  build without --locked to accept it",
+         remote.source, path_.native(), describe(pin), describe(remote));
+  }
   if (!pin.sha256.empty()) {
     note("lock-updated", "{} is now {}; it was {}", remote.source, describe(remote), describe(pin));
   }

@@ -3,12 +3,11 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
-#include "base/log.h"
 #include "base/shipped.h"
+#include "fetch/dependencies.h"
 #include "fetch/download.h"
 #include "fetch/git_info.h"
 #include "fetch/host_root.h"
-#include "fetch/kernel_parts.h"
 #include "formats/archive/file_kind.h"
 #include "formats/image/layering.h"
 
@@ -45,9 +44,9 @@ void require_hash(const Source& source, const std::string& shown, const Bytes& d
        shown, source.sha256, found);
 }
 
-Walk find_member(const FileSystem& root, const Source& source, EntryType type) {
-  Walk at = root.walk(source.member);
-  if (at.found() && at.type == type) return at;
+ImagePath require_member(const FileSystem& root, const Source& source, EntryType type) {
+  const Walk at = root.walk(source.member);
+  if (at.found() && at.type == type) return at.path;
   fail("missing-file", "{} has no {} {}: {}{}", source.str(), to_string(type), source.member,
        at.obstacle(), at.found() ? "" : suggest(at.path.name(), root.list(at.path.parent().str())));
 }
@@ -58,6 +57,14 @@ uint32_t mode_for(const Bytes& data) {
 }
 
 }  // namespace
+
+std::optional<FoundFile> file_in(const Root& root, const std::string& path) {
+  const Walk at = root->walk(path);
+  if (!at.found() || at.type != EntryType::file) return std::nullopt;
+  FoundFile file{root->load(at.path), path, root, at.path};
+  file.entry.link_group = 0;
+  return file;
+}
 
 Apt& Sources::apt() {
   if (apt_) return *apt_;
@@ -128,32 +135,30 @@ std::optional<Bytes> Sources::shipped_file(const Source& source) {
   return data;
 }
 
+Bytes Sources::fetch_any(const Source& source) {
+  if (source.kind == Kind::url) return fetch_url(source);
+  if (source.kind == Kind::apt) return fetch_package(source);
+  if (source.kind == Kind::git_info) return git_info(source.location, context_.inputs);
+  if (source.kind == Kind::shipped) {
+    if (const std::optional<Bytes> shipped = shipped_file(source)) return *shipped;
+    fail("missing-file", "no file {} ships with pack", source.str());
+  }
+  require_present(source);
+  if (is_dir(source.location))
+    fail("bad-source", "{} is a directory\n  name a file in it", source.location);
+  // Opening a named pipe that nobody writes to would hang.
+  if (!is_file(source.location) && source.origin.line > 0 && source.location != "/dev/null") {
+    fail("bad-source", "{} is not a regular file\n  for a device or a pipe, use `node:`",
+         source.location);
+  }
+  return context_.inputs.read(source.location);
+}
+
 Bytes Sources::raw(const Source& source) {
+  const std::string key = source.str() + " " + source.sha256;
+  if (const auto known = fetched_.find(key); known != fetched_.end()) return known->second;
   return blame(source.origin, [&] {
-    const std::string key = source.str() + " " + source.sha256;
-    if (const auto known = fetched_.find(key); known != fetched_.end()) return known->second;
-    Bytes data;
-    if (source.kind == Kind::url) return fetched_[key] = fetch_url(source);
-    if (source.kind == Kind::git_info) {
-      return fetched_[key] = git_info(source.location, context_.inputs);
-    }
-    if (source.kind == Kind::apt) {
-      data = fetch_package(source);
-    } else if (source.kind == Kind::shipped) {
-      const std::optional<Bytes> shipped = shipped_file(source);
-      if (!shipped) fail("missing-file", "no file {} ships with pack", source.str());
-      data = *shipped;
-    } else {
-      require_present(source);
-      if (is_dir(source.location))
-        fail("bad-source", "{} is a directory\n  name a file in it", source.location);
-      // Opening a named pipe that nobody writes to would hang.
-      if (!is_file(source.location) && source.origin.line > 0 && source.location != "/dev/null") {
-        fail("bad-source", "{} is not a regular file\n  for a device or a pipe, use `node:`",
-             source.location);
-      }
-      data = context_.inputs.read(source.location);
-    }
+    const Bytes data = fetch_any(source);
     require_hash(source, source.str(), data);
     return fetched_[key] = data;
   });
@@ -204,8 +209,7 @@ Root Sources::root(const Source& source) {
   return blame(source.origin, [&]() -> Root {
     Root whole = whole_root(source);
     if (source.member.empty()) return whole;
-    return std::make_shared<Tree>(
-        read_all(*whole, find_member(*whole, source, EntryType::dir).path));
+    return std::make_shared<Tree>(read_all(*whole, require_member(*whole, source, EntryType::dir)));
   });
 }
 
@@ -253,36 +257,30 @@ bool Sources::exists(const Source& requested) {
 }
 
 FoundFile Sources::file(const Source& requested, const Strings& likely_members) {
-  const Source source = blame(requested.origin, [&] { return through_archive(requested); });
-  return blame(source.origin, [&] {
-    Source picked = source;
-    if (picked.member.empty() &&
-        (source.kind == Kind::apt || (!likely_members.empty() && has_members(source)))) {
-      const Root whole = whole_root(source);
-      for (const std::string& member : likely_members) {
-        const Walk at = whole->walk(member);
-        if (picked.member.empty() && at.found() && at.type == EntryType::file) {
-          picked.member = member;
-        }
-      }
-      if (picked.member.empty()) {
-        fail("bad-source", "{} holds many files{}\n  add `path:` to pick one", source.str(),
-             likely_members.empty() ? "" : ", but not " + likely_members[0]);
+  return blame(requested.origin, [&] {
+    const Source source = through_archive(requested);
+    if (source.member.empty() && source.kind != Kind::apt &&
+        (likely_members.empty() || !has_members(source))) {
+      return plain_file(source);
+    }
+    const Root whole = whole_root(source);
+    if (!source.member.empty()) require_member(*whole, source, EntryType::file);
+    for (const std::string& member :
+         source.member.empty() ? likely_members : Strings{source.member}) {
+      if (std::optional<FoundFile> found = file_in(whole, member)) {
+        found->name = fmt::format("{} in {}", found->path.str(), source.str());
+        return *found;
       }
     }
-    if (picked.member.empty()) return plain_file(source);
-    const Root whole = whole_root(source);
-    const ImagePath path = find_member(*whole, picked, EntryType::file).path;
-    Entry entry = whole->load(path);
-    entry.link_group = 0;
-    return FoundFile{entry, fmt::format("{} in {}", path.str(), source.str()), whole, path};
+    fail("bad-source", "{} holds many files{}\n  add `path:` to pick one", source.str(),
+         likely_members.empty() ? "" : ", but not " + likely_members[0]);
   });
 }
 
 std::vector<Source> Sources::dependencies(const Source& source) {
   std::vector<Source> found;
   if (source.kind != Kind::apt) return found;
-  for (const std::string& name : dependencies_of(read_deb_control(raw(source), source.str()))) {
+  for (const auto& [name, version] : dependencies_of(read_deb_control(raw(source), source.str()))) {
     found.push_back(Source::parse("apt:" + name, source.origin));
   }
   return found;

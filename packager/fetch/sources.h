@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 
@@ -21,6 +20,9 @@ struct FoundFile {
   Root root{};
   ImagePath path{};
 };
+
+// The regular file that `path` leads to, apart from its hard links.
+std::optional<FoundFile> file_in(const Root& root, const std::string& path);
 
 // What all the sources of one run share.
 struct SourceContext {
@@ -59,6 +61,7 @@ class Sources {
 
  private:
   Source through_archive(const Source& source);
+  Bytes fetch_any(const Source& source);
   Bytes fetch_package(const Source& source);
   Bytes fetch_url(const Source& source);
   Root whole_root(const Source& source);

@@ -27,16 +27,10 @@ const Root& Sysroot::open(size_t index) {
   return opened_.emplace_back(sources_.root(places_[index]));
 }
 
-bool Sysroot::search(const std::function<bool(const Root&)>& search) {
-  for (size_t i = 0; i < places_.size(); ++i) {
-    if (search(open(i))) return true;
-  }
-  return false;
-}
-
-bool Sysroot::search_named(const std::function<bool(const Root&)>& search) {
-  for (size_t i = 0; i < named_; ++i) {
-    if (search(open(i))) return true;
+bool Sysroot::search(const Visit& visit, size_t most_roots) {
+  // Opening a place may add more.
+  for (size_t i = 0; i < std::min(most_roots, places_.size()); ++i) {
+    if (visit(open(i))) return true;
   }
   return false;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "fetch/sources.h"
@@ -15,10 +14,11 @@ class Sysroot {
   Sysroot(Sources& sources, std::vector<Source> places)
       : sources_(sources), places_(std::move(places)), named_(places_.size()) {}
 
-  // Tries each root in turn, until `search` returns true.
-  bool search(const std::function<bool(const Root&)>& search);
+  using Visit = std::function<bool(const Root&)>;
+  // Tries each root in turn, until `visit` returns true.
+  bool search(const Visit& visit, size_t most_roots = SIZE_MAX);
   // The same, without the dependencies.
-  bool search_named(const std::function<bool(const Root&)>& search);
+  bool search_named(const Visit& visit) { return search(visit, named_); }
   std::string describe() const;
 
  private:

@@ -1,6 +1,6 @@
 #include "fetch/kernel_finder.h"
 
-#include "fetch/kernel_parts.h"
+#include "fetch/dependencies.h"
 #include "fetch/stage.h"
 
 namespace pack::fetch {

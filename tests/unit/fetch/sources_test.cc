@@ -160,6 +160,8 @@ TEST_F(FetchSources, GitInfoNamesTheRevisionAndDependsOnItsRefs) {
             "{\n    \"git_branch\": \"main\",\n    \"git_revision\": \"f00d\"\n}");
   EXPECT_THAT(run.context.inputs.dependencies({}),
               ElementsAre(here / ".git/HEAD", here / ".git/refs/heads/main"));
+  EXPECT_THAT(refusal_of([&] { run.text(staged_source("git-info:.", "", kHashOfAbc)); }),
+              StartsWith("wrong-hash m.yaml:7"));
 
   programs["git"] = [](const Command& /*command*/) { return Outcome{128, false, "", "fatal: no"}; };
   EXPECT_THAT(StagedRun().text(staged_source("git-info:.")),
