@@ -12,11 +12,8 @@ struct Arguments {
   std::string manifest;
   std::string output;
   Strings features;
-  bool perf_tools = false;
-  bool debuginfo = false;
-  bool release = false;
-  bool release_cfg = false;
-
+  // Those that stand for a feature: --with-NAME or --NAME.
+  Strings feature_flags;
   Strings resources;
   Strings tools;
   Strings definitions;
@@ -24,18 +21,15 @@ struct Arguments {
   std::string compression;
   std::string format = "cpio";
   std::string jobs;
-  std::string depfile;
-  std::string lock_file;
   bool json = false;
   assemble::BuildOptions options;
 };
 
 assemble::Manifest manifest_with_flags(const Arguments& arguments) {
   Strings features = arguments.features;
-  if (arguments.perf_tools) features.emplace_back("perf-tools");
-  if (arguments.debuginfo) features.emplace_back("debuginfo");
-  if (arguments.release) features.emplace_back("release");
-  if (arguments.release_cfg) features.emplace_back("release-cfg");
+  for (const std::string& flag : arguments.feature_flags) {
+    features.push_back(replace_all(flag, "with-", "").substr(2));
+  }
   assemble::Manifest manifest = assemble::load_manifest(arguments.manifest, features,
                                                         parse_definitions(arguments.definitions));
   manifest.arch = parse_arch_flag(arguments.arch).value_or(manifest.arch);
@@ -113,8 +107,6 @@ int run_build(const Arguments& arguments) {
   if (options.format != assemble::OutputFormat::cpio && options.igvm.run_igvmfilegen) {
     fail("usage", "--igvm needs an initrd, not --format {}", arguments.format);
   }
-  options.depfile = arguments.depfile;
-  options.fetch.lock_file = arguments.lock_file;
 
   const assemble::BuildResult result = assemble::build(manifest, options);
   const int status = console().add_checks(result.checks);
@@ -145,13 +137,13 @@ Subcommand build_command() {
            "A file, or a shipped manifest: " + join(assemble::shipped_manifests(), ", ")},
           {"-o,--output", &a->output, "The build directory; default out/NAME", "DIR"},
           {"--with", &a->features, "Switch on a feature of the manifest; repeatable", "NAME"},
-          {"--with-perf-tools", &a->perf_tools,
+          {"--with-perf-tools", &a->feature_flags,
            "Add a static perf, trace, pack-record and the debuginfo index"},
-          {"--with-debuginfo", &a->debuginfo,
+          {"--with-debuginfo", &a->feature_flags,
            "Keep DWARF in the guest, and take the kernel's into the bundle"},
-          {"--release", &a->release,
+          {"--release", &a->feature_flags,
            "The codec's strongest level, and the manifest's `release` feature"},
-          {"--release-cfg", &a->release_cfg,
+          {"--release-cfg", &a->feature_flags,
            "The `release-cfg` feature: in OpenHCL's recipes, the -release.json manifest"},
           {"--tool", &a->tools,
            "Add a tool from the catalogue, or say where it comes from; repeatable",
@@ -168,12 +160,13 @@ Subcommand build_command() {
           {"--compression", &a->compression, "gzip, zstd, xz, lz4 or none", "NAME[:LEVEL]"},
           {"--format", &a->format, "cpio (default), or a root filesystem: tar or dir", "FORMAT"},
           {"-j,--jobs", &a->jobs, "How many cores to use; default all", "N"},
-          {"--depfile", &a->depfile, "Write the inputs as a Make rule", "FILE"},
+          {"--depfile", &a->options.depfile, "Write the inputs as a Make rule", "FILE"},
           {"--depfile-target", &a->options.depfile_target, "That rule's target; default the image",
            "FILE"},
           {"--no-cache", &a->options.fetch.no_cache, "Neither read nor write the cache"},
           {"--offline", &a->options.fetch.offline, "Never touch the network"},
-          {"--lock-file", &a->lock_file, "Default: beside the manifest, named NAME.lock", "FILE"},
+          {"--lock-file", &a->options.fetch.lock_file,
+           "Default: beside the manifest, named NAME.lock", "FILE"},
           {"--locked", &a->options.fetch.locked, "Use exactly what the lock file pins, or fail"},
           {"--dry-run", &a->options.dry_run, "Print what would go in and why; write nothing"},
           {"--json", &a->json, "Print the result as JSON"},

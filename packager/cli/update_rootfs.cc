@@ -7,9 +7,7 @@ namespace pack::cli {
 namespace {
 
 struct Arguments {
-  std::string output;
   std::string arch = environment("UNDERHILL_ARCH").value_or("");
-  std::string symbols;
   assemble::UpdateRootfsOptions options;
 };
 
@@ -24,8 +22,6 @@ fs::path interactive_layers(Arch arch) {
 
 int run_update_rootfs(const Arguments& arguments) {
   assemble::UpdateRootfsOptions options = arguments.options;
-  options.output = arguments.output;
-  options.symbols = arguments.symbols;
   options.arch = parse_arch_flag(arguments.arch).value_or(host_arch());
   if (options.arch == Arch::riscv64)
     fail("wrong-arch", "--arch: OpenHCL runs on x86_64 and aarch64");
@@ -54,7 +50,7 @@ Subcommand update_rootfs_command() {
       "    --kernel-metadata pkg/kernel_build_metadata.json --rootfs-config openhcl/rootfs.config",
       {
           {"BIN", &options.program, "openvmm_hcl"},
-          {"OUT", &a->output, "The image to write"},
+          {"OUT", &options.output, "The image to write"},
           {"--arch", &a->arch, "x86_64 or aarch64; default $UNDERHILL_ARCH, else the host's",
            "ARCH"},
           {"--package-root", &options.package_root, "The kernel package", "DIR"},
@@ -70,7 +66,7 @@ Subcommand update_rootfs_command() {
           {"--min-interactive", &options.layers, "Add the layer shell.cpio.gz from there"},
           {"--with-perf-tools", &options.with_perf_tools,
            "Add perf, trace, pack-record and the debuginfo index, as a list that names perf does"},
-          {"--symbols", &a->symbols, "Write the symbol bundle there", "DIR"},
+          {"--symbols", &options.symbols, "Write the symbol bundle there", "DIR"},
       },
       [a] { return run_update_rootfs(*a); }};
 }

@@ -1,12 +1,37 @@
 #include "assemble/manifest/decode.h"
 
 #include <algorithm>
+#include <locale>
 
 #include "base/files.h"
 #include "base/log.h"
 
 namespace pack::assemble {
 namespace {
+
+// The keys of a manifest, each with the shape of its value. NAME stands for any key, and a list may
+// also be written as its one item.
+constexpr std::string_view kManifestShape = R"(
+name: text
+arch: text
+init: text
+compression: text
+version: text
+extends: [text]
+vars: {NAME: text}
+apt: {suite: text, mirror: text, keyring: text, components: [text]}
+sysroot: [source]
+kernel: {from: text, sha256: text, path: text, module-layout: text, modules: [text],
+         require: [text], image: source, config: source, debug: source, module-tree: source,
+         firmware: [source]}
+contents: entries
+tools: {NAME: source}
+symbols: {guest: text, kernel: text, search: [source]}
+limits: {image: text, unpacked: text}
+igvm: {memory: text, igvmfilegen: text, manifest: source, resources: {NAME: text}}
+checks: {allow: [text]}
+features: {NAME: feature}
+)";
 
 struct ContentForm {
   std::string key;
@@ -77,70 +102,28 @@ void validate_content(const Node& item) {
   }
 }
 
-void make_list(Node& node, void (*validate_item)(const Node&)) {
-  node.children = node.one_or_many();
-  node.kind = Node::Kind::list;
-  for (const Node& item : node.children) validate_item(item);
+Strings keys_of(const Node& map) {
+  Strings keys;
+  for (const Node& member : map.members()) keys.push_back(member.key);
+  return keys;
 }
 
-void validate_text(const Node& node) {
-  node.text();
-}
-
-void validate_section(Node& section, const Strings& texts, const Strings& lists = {},
-                      const Strings& sources = {}, const Strings& others = {}) {
-  Strings keys = texts;
-  for (const Strings* more : {&lists, &sources, &others}) {
-    keys.insert(keys.end(), more->begin(), more->end());
-  }
-  section.allow_keys(keys);
-  for (Node& member : section.children) {
-    if (has(texts, member.key)) member.text();
-    if (has(lists, member.key)) make_list(member, validate_text);
-    if (has(sources, member.key)) validate_source(member);
-  }
-}
-
-void validate_member(Node& member) {
-  const std::string& key = member.key;
-  if (key == "apt") validate_section(member, {"suite", "mirror", "keyring"}, {"components"});
-  if (key == "symbols") validate_section(member, {"guest", "kernel"}, {}, {}, {"search"});
-  if (key == "limits") validate_section(member, {"image", "unpacked"});
-  if (key == "checks") validate_section(member, {}, {"allow"});
-  if (key == "igvm") {
-    validate_section(member, {"memory", "igvmfilegen"}, {}, {"manifest"}, {"resources"});
-  }
-  if (key == "kernel") {
-    validate_section(member, {"from", "sha256", "path", "module-layout"}, {"modules", "require"},
-                     {"image", "config", "debug", "module-tree"}, {"firmware"});
-  }
-  if (key == "kernel" || key == "igvm" || key == "symbols") {
-    for (Node& part : member.children) {
-      if (part.key == "firmware" || part.key == "search") make_list(part, validate_source);
-      if (part.key == "resources") std::ranges::for_each(part.members(), validate_text);
+void validate(Node& value, const Node& shape) {
+  if (shape.is_map()) {
+    const Node* any = shape.find("NAME");
+    value.allow_keys(keys_of(any != nullptr ? value : shape));
+    for (Node& member : value.children) {
+      validate(member, any != nullptr ? *any : shape.at(member.key));
     }
+  } else if (shape.kind == Node::Kind::list) {
+    value.children = value.one_or_many();
+    value.kind = Node::Kind::list;
+    for (Node& item : value.children) validate(item, shape.children[0]);
   }
-  if (key == "sysroot") make_list(member, validate_source);
-  if (key == "vars") std::ranges::for_each(member.members(), validate_text);
-  if (key == "tools") std::ranges::for_each(member.members(), validate_source);
-  if (key == "contents") std::ranges::for_each(member.items(), validate_content);
-}
-
-void validate_piece(Node& piece, bool is_feature) {
-  Strings texts{"name", "arch", "init", "compression"};
-  Strings sections{"vars",  "apt",     "sysroot", "kernel", "contents",
-                   "tools", "symbols", "limits",  "igvm",   "checks"};
-  if (!is_feature) {
-    texts.emplace_back("version");
-    sections.emplace_back("features");
-  }
-  validate_section(piece, texts, {"extends"}, {}, sections);
-  for (Node& member : piece.children) {
-    validate_member(member);
-    if (member.key != "features") continue;
-    member.members();
-    for (Node& feature : member.children) validate_piece(feature, true);
-  }
+  if (shape.scalar == "text") value.text();
+  if (shape.scalar == "source") validate_source(value);
+  if (shape.scalar == "entries") std::ranges::for_each(value.items(), validate_content);
+  if (shape.scalar == "feature") validate_manifest(value, {"version", "features"});
 }
 
 class Decoder {
@@ -176,12 +159,11 @@ class Decoder {
     manifest_.igvm.manifest = optional_source(igvm, "manifest");
     choose(manifest_.igvm.memory, igvm, "memory", {"auto", "fixed"});
     if (const Node* program = igvm.find("igvmfilegen")) {
-      const std::string path = variables_.expand_path(program->text(), program->origin);
-      manifest_.igvm.igvmfilegen = is_file(path) ? fs::absolute(path).native() : text(*program);
+      const fs::path file = host_path(*program);
+      manifest_.igvm.igvmfilegen = is_file(file) ? fs::absolute(file).native() : text(*program);
     }
     for (const Node& resource : section(igvm, "resources").children) {
-      manifest_.igvm.resources[resource.key] = {
-          variables_.expand_path(resource.text(), resource.origin), resource.origin};
+      manifest_.igvm.resources[resource.key] = {host_path(resource), resource.origin};
     }
   }
 
@@ -201,6 +183,9 @@ class Decoder {
   }
 
   std::string text(const Node& node) const { return variables_.expand(node.text(), node.origin); }
+  std::string host_path(const Node& node) const {
+    return variables_.expand_path(node.text(), node.origin);
+  }
 
   template <typename Parse>
   std::invoke_result_t<Parse, std::string> parse(const Node& node, Parse parser) const {
@@ -239,11 +224,8 @@ class Decoder {
     const Node& node = holder.at(key);
     fetch::Source source = fetch::Source::parse(node.text(), node.origin, variables_);
     set_text(source.member, holder, "path");
-    set(source.sha256, holder, "sha256", [](std::string_view typed) {
-      std::string hash(typed);
-      std::ranges::transform(hash, hash.begin(), [](char c) {
-        return c >= 'A' && c <= 'F' ? static_cast<char>(c - 'A' + 'a') : c;
-      });
+    set(source.sha256, holder, "sha256", [](std::string hash) {
+      for (char& c : hash) c = std::tolower(c, std::locale::classic());
       if (hash.size() != 64 || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
         fail("bad-value",
              "`{}` is not a SHA-256\n  give the 64 hexadecimal digits that `sha256sum` prints",
@@ -325,6 +307,7 @@ class Decoder {
       fail_at(item.origin, "bad-manifest",
               "a `file` takes either `text` or `from`\n  for an empty file, write `text: \"\"`");
     }
+    if (form.kind == Kind::dir) content.special = Entry::dir();
     if (form.kind == Kind::symlink) content.special = Entry::symlink(text(item.at("to")));
     if (form.kind == Kind::node) content.special = parse(item.at("device"), node_entry);
     set(content.mode, item, "mode", parse_mode);
@@ -345,11 +328,9 @@ class Decoder {
     set_text(settings.suite, apt, "suite");
     set_text(settings.mirror, apt, "mirror");
     if (!settings.mirror.empty() && !contains(settings.mirror, ":")) {
-      settings.mirror = variables_.expand_path(apt.at("mirror").text(), apt.at("mirror").origin);
+      settings.mirror = host_path(apt.at("mirror"));
     }
-    if (const Node* keyring = apt.find("keyring")) {
-      settings.keyring = variables_.expand_path(keyring->text(), keyring->origin);
-    }
+    if (const Node* keyring = apt.find("keyring")) settings.keyring = host_path(*keyring);
     for (const Located& component : located(apt, "components")) {
       add_once(settings.components, component.text);
     }
@@ -376,8 +357,11 @@ class Decoder {
 
 }  // namespace
 
-void validate_manifest(Node& document) {
-  validate_piece(document, false);
+void validate_manifest(Node& document, const Strings& barred_keys) {
+  static const Node whole = parse_yaml(kManifestShape, "the shape of a manifest");
+  Node shape = whole;
+  std::erase_if(shape.children, [&](const Node& member) { return has(barred_keys, member.key); });
+  validate(document, shape);
 }
 
 void decode_manifest(const Node& document, Manifest& manifest) {

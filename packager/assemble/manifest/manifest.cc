@@ -4,7 +4,6 @@
 
 #include "assemble/manifest/decode.h"
 #include "base/files.h"
-#include "base/shipped.h"
 
 namespace pack::assemble {
 namespace {
@@ -23,12 +22,8 @@ Bytes read_manifest_file(const std::string& file) {
   return *text;
 }
 
-void check_version(const Node& document, bool required) {
+void refuse_other_version(const Node& document) {
   const Node* version = document.find("version");
-  if (version == nullptr && required) {
-    fail_at(document.origin, "bad-manifest",
-            "`version` is missing\n  start the manifest with `version: {}`", kManifestVersion);
-  }
   if (version != nullptr && parse_number(version->text()) != kManifestVersion) {
     fail_at(version->origin, "newer-format",
             "this manifest has version {}, and this pack reads version {}\n"
@@ -77,11 +72,8 @@ class Assembler {
     Node document = parse_yaml(read_manifest_file(file).view(), file);
     if (!file.starts_with(kShippedPrefix)) files_.push_back(file);
     // Before the keys are checked: a newer version may have keys that we do not know.
-    check_version(document, false);
+    refuse_other_version(document);
     validate_manifest(document);
-    if (open_files_.empty() && merged.is_null() && document.find("extends") == nullptr) {
-      check_version(document, true);
-    }
 
     open_identities_.push_back(identity);
     open_files_.push_back(file);
@@ -148,8 +140,12 @@ Manifest load_manifest(const std::string& file_or_name, const Strings& features,
   manifest.name = fs::path(manifest.file).stem();
   Assembler assembler(definitions, manifest.files);
   Node own;
+  own.origin = {manifest.file, 1};
   assembler.add_file(manifest.file, own);
-  check_version(own, true);
+  if (own.find("version") == nullptr) {
+    fail_at(own.origin, "bad-manifest",
+            "`version` is missing\n  start the manifest with `version: {}`", kManifestVersion);
+  }
   own.at("contents");
 
   // Built-in features go underneath, so what they set is only a default. The manifest's go on

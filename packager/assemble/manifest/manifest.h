@@ -1,12 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/arch.h"
+#include "base/shipped.h"
 #include "fetch/kernel_finder.h"
 #include "formats/archive/codec.h"
 #include "formats/image/entry.h"
@@ -45,7 +45,7 @@ struct Content {
   std::optional<uint32_t> mode;
   std::optional<uint32_t> uid;
   std::optional<uint32_t> gid;
-  // For a symlink or a node: its type, and its target or numbers.
+  // For a directory, a symlink or a node: its type, and its target or numbers.
   Entry special;
   Origin origin;
 };
@@ -98,6 +98,8 @@ struct Manifest {
   // The host files that it was read from.
   Strings files;
 
+  bool is_shipped() const { return file.starts_with(kShippedPrefix); }
+  std::string init_path() const { return init ? init->text : "/init"; }
   bool with_perf_tools() const { return has(features, "perf-tools"); }
 };
 

@@ -57,13 +57,11 @@ class Builder {
 
  private:
   const Tree& tree() const { return result_.resolved.tree; }
-  const Kernel* kernel() const {
-    return result_.resolved.kernel ? &*result_.resolved.kernel : nullptr;
-  }
 
   void hide_own_outputs() {
     fetch::SourceContext& context = session_.context();
-    for (const fs::path& path : {options_.output, options_.depfile, context.lock.path()}) {
+    for (const fs::path& path :
+         {options_.output, fs::path(options_.depfile), context.lock.path()}) {
       if (path.empty()) continue;
       const fs::path canonical = (fs::weakly_canonical(fs::absolute(path)) / "").parent_path();
       context.own_outputs.push_back(canonical);
@@ -76,7 +74,7 @@ class Builder {
     record_.arch = manifest_.arch;
     record_.features = manifest_.features;
     record_.compression = compression_.str();
-    record_.init = manifest_.init ? manifest_.init->text : "/init";
+    record_.init = manifest_.init_path();
     record_.required_capabilities = required_capabilities(manifest_);
     record_.limits = manifest_.limits;
     record_.allowed_failures = allowed_failures(manifest_);
@@ -159,7 +157,7 @@ class Builder {
   }
 
   void write_companions(const fs::path& draft) {
-    if (const Kernel* known = kernel()) {
+    if (const std::optional<Kernel>& known = result_.resolved.kernel) {
       record_.has_kernel = known->image.has_value();
       record_.has_kernel_config = known->config.has_value();
       if (known->image) write_file(draft / verify::kKernelName, known->image->file);

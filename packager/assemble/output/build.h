@@ -15,7 +15,7 @@ struct BuildOptions {
   OutputFormat format = OutputFormat::cpio;
   FetchOptions fetch;
   IgvmOptions igvm;
-  fs::path depfile;
+  std::string depfile;
   // Default: the image.
   std::string depfile_target;
   bool dry_run = false;

@@ -83,9 +83,8 @@ std::optional<IgvmOutput> IgvmOutput::prepare(const Manifest& manifest, const Ig
   }
   const std::optional<fetch::FoundFile> file =
       source ? std::optional(sources.file(*source)) : std::nullopt;
-  IgvmOutput output(file
-                        ? IgvmPlan::parse(file->entry.data, file->name, manifest.arch)
-                        : IgvmPlan::snp_linux_direct(manifest.init ? manifest.init->text : "/init"),
+  IgvmOutput output(file ? IgvmPlan::parse(file->entry.data, file->name, manifest.arch)
+                         : IgvmPlan::snp_linux_direct(manifest.init_path()),
                     manifest);
   output.is_named_ = source.has_value();
   if (options.confidential_debug) output.plan_.enable_confidential_debug();

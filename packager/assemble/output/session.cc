@@ -1,22 +1,13 @@
 #include "assemble/output/session.h"
 
-#include "base/shipped.h"
-
 namespace pack::assemble {
-namespace {
-
-bool is_shipped(const Manifest& manifest) {
-  return manifest.file.starts_with(kShippedPrefix);
-}
-
-}  // namespace
 
 Session::Session(const Manifest& manifest, const FetchOptions& options)
     : context_{Cache(options.no_cache ? throwaway_cache_.emplace().path() : Cache::default_root()),
-               fetch::Inputs(is_shipped(manifest) ? "." : fs::path(manifest.file).parent_path()),
-               fetch::LockFile(
-                   options.lock_file.empty() ? default_lock_file(manifest) : options.lock_file,
-                   options.locked),
+               fetch::Inputs(manifest.is_shipped() ? "." : fs::path(manifest.file).parent_path()),
+               fetch::LockFile(options.lock_file.empty() ? default_lock_file(manifest)
+                                                         : fs::path(options.lock_file),
+                               options.locked),
                options.offline},
       sources_(context_, manifest.arch, manifest.apt) {
   for (const std::string& file : manifest.files) {
@@ -25,7 +16,7 @@ Session::Session(const Manifest& manifest, const FetchOptions& options)
 }
 
 fs::path default_lock_file(const Manifest& manifest) {
-  if (is_shipped(manifest) || !is_file(manifest.file) || manifest.file.starts_with("/dev/")) {
+  if (manifest.is_shipped() || !is_file(manifest.file) || manifest.file.starts_with("/dev/")) {
     return {};
   }
   return fs::path(manifest.file).replace_extension(".lock");

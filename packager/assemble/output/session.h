@@ -12,7 +12,7 @@ struct FetchOptions {
   bool no_cache = false;
   bool locked = false;
   // Default: beside the manifest, named after it. A shipped manifest has none.
-  fs::path lock_file{};
+  std::string lock_file{};
 };
 
 // The cache, lock file and record of inputs through which one manifest is resolved.

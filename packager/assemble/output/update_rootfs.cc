@@ -2,7 +2,6 @@
 
 #include "assemble/output/demands.h"
 #include "assemble/output/session.h"
-#include "assemble/passes/rootfs_list.h"
 #include "base/log.h"
 #include "base/output.h"
 #include "formats/archive/writer.h"

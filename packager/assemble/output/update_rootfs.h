@@ -9,7 +9,7 @@ namespace pack::assemble {
 // The arguments of OpenHCL's update-rootfs.py, and two of our own.
 struct UpdateRootfsOptions {
   std::string program;
-  fs::path output;
+  std::string output;
   Arch arch = Arch::x86_64;
   std::string package_root;
   std::string kernel_modules;
@@ -19,7 +19,7 @@ struct UpdateRootfsOptions {
   Strings directories;
   Strings layers;
   bool with_perf_tools = false;
-  fs::path symbols;
+  std::string symbols;
 };
 
 // Writes the image unless a check fails. The script checks nothing, so only what would keep

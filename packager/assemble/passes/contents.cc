@@ -17,9 +17,8 @@ Entry with_attributes(Entry entry, const Content& content) {
   return entry;
 }
 
-void add_tree(Draft& draft, const Content& content, const fetch::Source& from) {
-  const Root root = draft.sources.root(from);
-  Tree layer = fetch::read_all(*root, ImagePath());
+void add_tree(Draft& draft, const Content& content) {
+  Tree layer = fetch::read_all(*draft.sources.root(*content.from), ImagePath());
   for (auto& [path, entry] : layer) {
     entry.uid = content.uid.value_or(entry.uid);
     entry.gid = content.gid.value_or(entry.gid);
@@ -41,20 +40,12 @@ fetch::FoundFile find_program_in_place(Draft& draft, const ImagePath& path) {
     found.entry = *entry;
     return found;
   }
-  fetch::FoundFile found;
-  const bool exists = draft.sysroot->search([&](const Root& root) {
-    const Walk at = root->walk(path.str());
-    if (!at.found() || at.type != EntryType::file) return false;
-    found = {root->load(at.path), path.str(), root, at.path};
-    found.entry.link_group = 0;
-    return true;
-  });
-  if (!exists) {
-    fail("missing-from-sysroot",
-         "{} is neither in the image nor in the sysroot\n  say where it is with `from`",
-         path.str());
-  }
-  return found;
+  std::optional<fetch::FoundFile> found;
+  draft.sysroot->search(
+      [&](const Root& root) { return (found = fetch::file_in(root, path.str())).has_value(); });
+  if (found) return *found;
+  fail("missing-from-sysroot",
+       "{} is neither in the image nor in the sysroot\n  say where it is with `from`", path.str());
 }
 
 // A package may have a program on either side of a merged /usr.
@@ -112,7 +103,6 @@ void add_plain_file(Draft& draft, const Content& content) {
 }
 
 void add_content(Draft& draft, const Content& content) {
-  const fetch::Source from = content.from.value_or(fetch::Source());
   const Walk at = draft.tree.walk(content.path.str(), false);
   if ((content.kind == Kind::file || content.kind == Kind::program) && at.found() &&
       draft.tree.has_children(at.path)) {
@@ -123,18 +113,16 @@ void add_content(Draft& draft, const Content& content) {
   switch (content.kind) {
     case Kind::overlay:
     case Kind::tree:
-      return add_tree(draft, content, from);
+      return add_tree(draft, content);
     case Kind::layer:
-      return add_layer(draft, content, from);
+      return add_layer(draft, content);
     case Kind::rootfs_config:
-      return add_rootfs_list(draft, content, from);
+      return add_rootfs_list(draft, content);
     case Kind::program:
       return add_program(draft, content);
     case Kind::file:
       return add_plain_file(draft, content);
     case Kind::dir:
-      lay(draft.tree, content.path, with_attributes(Entry::dir(), content));
-      return;
     case Kind::symlink:
     case Kind::node: {
       Entry entry = content.special;

@@ -72,8 +72,8 @@ void warn_of_changed_links(const Tree& before, const Tree& after, const Origin& 
 
 }  // namespace
 
-void add_layer(Draft& draft, const Content& content, const fetch::Source& from) {
-  const fetch::FoundFile file = draft.sources.file(from);
+void add_layer(Draft& draft, const Content& content) {
+  const fetch::FoundFile file = draft.sources.file(*content.from);
   if (content.merge == Content::Merge::layering) return lay_over(draft.tree, file, content);
   // Appending nothing changes nothing.
   if (file.entry.data.empty()) return;

@@ -23,14 +23,12 @@ class LibrarySupplier {
       const std::string directory = missing.name.substr(0, missing.name.rfind('/'));
       return missing.name.starts_with('/') && from_sysroot(directory, directory);
     }
-    const SearchDir* first_default = nullptr;
     for (const SearchDir& dir : missing.dirs) {
-      if (dir.is_default && first_default == nullptr) first_default = &dir;
       if (!dir.is_default && (dir.relative_to ? from_origin(dir) : from_named_dir(dir))) {
         return true;
       }
     }
-    return first_default != nullptr && from_system_dirs(first_default->path);
+    return from_system_dirs();
   }
 
   // Two programs that land in one directory may each have a private library of one name.
@@ -90,17 +88,18 @@ class LibrarySupplier {
 
   // The guest has no ld.so.cache for what we add, so a library that the sysroot keeps in a
   // directory of ld.so.conf goes into one that is built into the loader.
-  bool from_system_dirs(const std::string& first_default) {
+  bool from_system_dirs() {
     Strings defaults;
     for (const SearchDir& dir : missing_->dirs) {
       if (dir.is_default) defaults.push_back(dir.path);
     }
+    if (defaults.empty()) return false;
     const std::optional<std::string> musl = musl_loader_of(*missing_->program);
     return owner_.libraries->search([&](const Root& root) {
       Strings dirs = musl ? musl_dirs(*root, *musl) : ld_conf_dirs(*root);
       for (const std::string& dir : defaults) add_once(dirs, dir);
       for (const std::string& dir : dirs) {
-        if (from(root, dir, has(defaults, dir) ? dir : first_default)) return true;
+        if (from(root, dir, has(defaults, dir) ? dir : defaults[0])) return true;
       }
       return false;
     });
@@ -109,24 +108,24 @@ class LibrarySupplier {
   bool from(const Root& root, const std::string& directory, const std::string& image_directory) {
     const std::string name = missing_->name.substr(missing_->name.rfind('/') + 1);
     add_once(looked_in_, directory);
-    Walk at = root->walk(directory + "/" + name);
+    std::optional<fetch::FoundFile> file = fetch::file_in(root, directory + "/" + name);
     // A package for a merged /usr has only the /usr half of the pair.
-    if (!at.found() && directory.starts_with("/lib")) {
-      at = root->walk("/usr" + directory + "/" + name);
+    if (!file && directory.starts_with("/lib")) {
+      file = fetch::file_in(root, "/usr" + directory + "/" + name);
     }
-    if (!at.found() || at.type != EntryType::file) return false;
-    Entry library = Entry::file(root->load(at.path).data, 0755, entry_.origin);
-    const std::optional<ElfFile> elf = ElfFile::open(library.data);
+    if (!file) return false;
+    file->name = file->path.str();
+    const std::optional<ElfFile> elf = ElfFile::open(file->entry.data);
     if (!elf || !elf->is_loadable() || !elf->same_machine(*missing_->program)) {
       if (elf && passed_over_.empty()) {
         passed_over_ =
-            fmt::format("\n  passed over {}, which is for {}", at.path.str(), elf->machine_name());
+            fmt::format("\n  passed over {}, which is for {}", file->name, elf->machine_name());
       }
       return false;
     }
-    library.reason = "needed by " + missing_->needed_by.str();
-    return place(image_directory, name,
-                 {{library, at.path.str(), root, at.path}, std::nullopt, nullptr, owner_.is_tool});
+    file->entry = with_reason(Entry::file(file->entry.data, 0755, entry_.origin),
+                              "needed by " + missing_->needed_by.str());
+    return place(image_directory, name, {.found = *file, .is_tool = owner_.is_tool});
   }
 
   // Keeps the file's real name, with a link from the name that was asked for.
@@ -146,9 +145,8 @@ class LibrarySupplier {
     }
     if (twin == nullptr || real_name == name) draft_.add_file(home / real_name, library);
     if (real_name == name) return true;
-    Entry link = Entry::symlink(real_name, entry_.origin);
-    link.reason = library.found.entry.reason;
-    lay(draft_.tree, home / name, link);
+    const Entry link = Entry::symlink(real_name, entry_.origin);
+    lay(draft_.tree, home / name, with_reason(link, library.found.entry.reason));
     return true;
   }
 

@@ -13,9 +13,7 @@ constexpr const char* kLoadList = "/etc/modules-load.d/pack.conf";
 
 void add_generated(Draft& draft, const ImagePath& path, const Bytes& data, const Origin& origin,
                    const std::string& reason) {
-  Entry entry = Entry::file(data, 0644, origin);
-  entry.reason = reason;
-  lay(draft.tree, path, entry);
+  lay(draft.tree, path, with_reason(Entry::file(data, 0644, origin), reason));
 }
 
 // kmod's own depmod writes the indexes: its modprobe reads only the binary ones.

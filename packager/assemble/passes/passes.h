@@ -29,8 +29,10 @@ struct Draft : Resolved {
   // Null for a file that came with a whole tree or layer.
   const Provenance* provenance_of(const Entry& entry) const;
 
-  // Whether the path of the manifest's init leads to a file in `candidate`.
-  bool finds_init_in(const Tree& candidate) const;
+  // Whether the path of the manifest's init leads to a file in `other`.
+  bool finds_init_in(const Tree& other) const {
+    return other.read(manifest.init_path()).has_value();
+  }
 
   const Manifest& manifest;
   fetch::Sources& sources;
@@ -43,10 +45,16 @@ struct Draft : Resolved {
   std::map<uint64_t, Provenance> provenance_;
 };
 
+// For an entry that no line names.
+inline Entry with_reason(Entry entry, std::string reason) {
+  entry.reason = std::move(reason);
+  return entry;
+}
+
 void add_contents(Draft& draft);
 // Two kinds of contents, which `add_contents` hands on.
-void add_layer(Draft& draft, const Content& content, const fetch::Source& from);
-void add_rootfs_list(Draft& draft, const Content& content, const fetch::Source& from);
+void add_layer(Draft& draft, const Content& content);
+void add_rootfs_list(Draft& draft, const Content& content);
 // perf is among them; with --with-perf-tools this ends in a working perf or in an error.
 void add_tools(Draft& draft);
 void warn_if_taken(const Draft& draft, const ImagePath& path, const Origin& tool);

@@ -15,8 +15,7 @@ fetch::FoundFile accepted(Draft& draft, fetch::FoundFile file) {
   if (const auto defect = tools::perf_defect(file.entry.data, draft.manifest.arch)) {
     fail("bad-perf",
          "{} {}\n  a guest needs a static perf of its own architecture: `pack tools build perf` "
-         "makes one, "
-         "and `--tool perf=FILE` uses it",
+         "makes one, and `--tool perf=FILE` uses it",
          file.name, *defect);
   }
   return file;
@@ -87,19 +86,17 @@ fetch::FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
     warn("bad-perf", "{} {}; it is replaced", file.name, *defect);
   }
   if (draft.kernel && draft.kernel->package) {
-    const Root& package = draft.kernel->package;
-    const Walk at = package->walk((draft.kernel->package_top / kPerfInKernelPackage).str());
-    if (at.found()) {
-      const std::string name = fmt::format("the kernel package's {}", kPerfInKernelPackage);
-      return take({package->load(at.path), name, package, at.path}, name, "the kernel package");
+    const ImagePath path = draft.kernel->package_top / kPerfInKernelPackage;
+    if (std::optional<fetch::FoundFile> file = fetch::file_in(draft.kernel->package, path.str())) {
+      file->name = fmt::format("the kernel package's {}", kPerfInKernelPackage);
+      return take(*file, file->name, "the kernel package");
     }
   }
   return cached_or_built(draft, fetch::Source::parse(tools::kDefaultPerfSource, spec.origin), true);
 }
 
 void add_tool_file(Draft& draft, const char* path, fetch::FoundFile file, const Origin& origin) {
-  file.entry = Entry::file(file.entry.data, 0755, origin);
-  file.entry.reason = "the perf tools";
+  file.entry = with_reason(Entry::file(file.entry.data, 0755, origin), "the perf tools");
   draft.add_file(ImagePath(path), {file, std::nullopt, nullptr, true});
 }
 
@@ -116,9 +113,8 @@ void add_perf(Draft& draft, const ToolSpec& spec) {
     if (trace != nullptr && tools::perf_defect(trace->data, std::nullopt)) {
       warn_if_taken(draft, ImagePath(tools::kTracePath), spec.origin);
     }
-    Entry link = Entry::symlink("perf", spec.origin);
-    link.reason = "the perf tools";
-    lay(draft.tree, ImagePath(tools::kTracePath), link);
+    lay(draft.tree, ImagePath(tools::kTracePath),
+        with_reason(Entry::symlink("perf", spec.origin), "the perf tools"));
   } else {
     warn("no-trace", "this perf has no `trace`, so {} is left out; it records all the same\n  {}",
          tools::kTracePath,

@@ -33,10 +33,6 @@ const Provenance* Draft::provenance_of(const Entry& entry) const {
   return it == provenance_.end() ? nullptr : &it->second;
 }
 
-bool Draft::finds_init_in(const Tree& candidate) const {
-  return candidate.read(manifest.init ? manifest.init->text : "/init").has_value();
-}
-
 Resolved resolve(const Manifest& manifest, fetch::Sources& sources) {
   Draft draft(manifest, sources);
   add_contents(draft);

@@ -25,4 +25,7 @@ struct Resolved {
 
 Resolved resolve(const Manifest& manifest, fetch::Sources& sources);
 
+// Whether one of the manifest's rootfs lists puts perf into the image.
+bool a_rootfs_list_names_perf(const Manifest& manifest, fetch::Sources& sources);
+
 }  // namespace pack::assemble

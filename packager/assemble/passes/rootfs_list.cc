@@ -1,5 +1,3 @@
-#include "assemble/passes/rootfs_list.h"
-
 #include <algorithm>
 
 #include "assemble/manifest/rootfs_config.h"
@@ -12,7 +10,8 @@ namespace pack::assemble {
 namespace {
 
 std::vector<RootfsLine> read_list(const Manifest& manifest, const Content& content,
-                                  const fetch::Source& from, fetch::Sources& sources) {
+                                  fetch::Sources& sources) {
+  const fetch::Source& from = *content.from;
   std::vector<RootfsLine> lines =
       parse_rootfs_config(sources.file(from).entry.data.view(), from.str(), manifest.variables,
                           content.merge == Content::Merge::kernel);
@@ -114,16 +113,16 @@ void add_line(Draft& draft, const Content& content, const RootfsLine& line) {
 
 }  // namespace
 
-void add_rootfs_list(Draft& draft, const Content& content, const fetch::Source& from) {
-  for (const RootfsLine& line : read_list(draft.manifest, content, from, draft.sources)) {
+void add_rootfs_list(Draft& draft, const Content& content) {
+  for (const RootfsLine& line : read_list(draft.manifest, content, draft.sources)) {
     blame(line.entry.origin, [&] { add_line(draft, content, line); });
   }
 }
 
 bool a_rootfs_list_names_perf(const Manifest& manifest, fetch::Sources& sources) {
   return std::ranges::any_of(manifest.contents, [&](const Content& content) {
-    return content.kind == Content::Kind::rootfs_config && content.from &&
-           std::ranges::any_of(read_list(manifest, content, *content.from, sources),
+    return content.kind == Content::Kind::rootfs_config &&
+           std::ranges::any_of(read_list(manifest, content, sources),
                                [&](const RootfsLine& line) { return names_perf(line, sources); });
   });
 }

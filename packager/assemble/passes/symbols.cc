@@ -229,12 +229,11 @@ void write_index(Draft& draft) {
     return to_string(item != nullptr ? item->holds : symbols::Holds::nothing);
   };
   symbols::DebuginfoIndex index;
-  for (const auto& [path, entry] : draft.tree) {
-    const std::optional<ElfFile> elf = ElfFile::open(entry.data);
-    if (!elf || elf->is_truncated()) continue;
-    const std::string key = symbols::bundle_key(*elf);
+  for (const auto& [path, elf] : open_elf_files(draft.tree)) {
+    if (elf.is_truncated()) continue;
+    const std::string key = symbols::bundle_key(elf);
     index.files.push_back(
-        {path.str(), elf->build_id(), key, holds(key), draft.tool_files.contains(path)});
+        {path.str(), elf.build_id(), key, holds(key), draft.tool_files.contains(path)});
   }
   if (draft.kernel && !(draft.kernel->release.empty() && draft.kernel->build_id.empty())) {
     index.kernel = {draft.kernel->release, draft.kernel->build_id, holds(draft.kernel->build_id)};

@@ -26,8 +26,7 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
     fail("wrong-arch", "{} is not an ELF program for {}, so it cannot be the tool {}", file.name,
          to_string(draft.manifest.arch), name);
   }
-  file.entry = Entry::file(file.entry.data, 0755, spec.origin);
-  file.entry.reason = "the tool " + name;
+  file.entry = with_reason(Entry::file(file.entry.data, 0755, spec.origin), "the tool " + name);
 
   fetch::Source package = source;
   package.member.clear();
@@ -40,11 +39,9 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
                                          : draft.sysroot,
                         .is_tool = true,
                         .keeps_names = tool.keeps_names});
-  for (const std::string& link : tool.links) {
-    if (draft.tree.walk(link, false).found()) continue;
-    Entry entry = Entry::symlink(path.str(), spec.origin);
-    entry.reason = file.entry.reason;
-    lay(draft.tree, ImagePath(link), entry);
+  const Entry link = with_reason(Entry::symlink(path.str(), spec.origin), file.entry.reason);
+  for (const std::string& place : tool.links) {
+    if (!draft.tree.walk(place, false).found()) lay(draft.tree, ImagePath(place), link);
   }
 }
 
