@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "assemble/passes/passes.h"
 #include "base/log.h"
 #include "base/parallel.h"
