@@ -32,7 +32,8 @@ struct Arguments {
 };
 
 bool counts_as_failure(const verify::CheckResult& check, bool strict) {
-  return check.status == verify::Status::fail || (strict && check.status == verify::Status::warn);
+  return check.status() == verify::Status::fail ||
+         (strict && check.status() == verify::Status::warn);
 }
 
 void print_table(const std::vector<verify::CheckResult>& checks) {
@@ -41,7 +42,7 @@ void print_table(const std::vector<verify::CheckResult>& checks) {
   const size_t most = console().is_verbose ? SIZE_MAX : verify::kListedFindings;
   for (const verify::CheckResult& check : checks) {
     print("{}  {:<15} {}\n",
-          coloured(to_string(check.status), kColours.at(static_cast<size_t>(check.status)),
+          coloured(to_string(check.status()), kColours.at(static_cast<size_t>(check.status())),
                    STDOUT_FILENO),
           check.id,
           replace_all(printable(check.message(most), "\n"), "\n", "\n" + std::string(22, ' ')));
@@ -53,9 +54,9 @@ std::string junit_report(const std::vector<verify::CheckResult>& checks, const s
   std::string cases;
   size_t failures = 0;
   for (const verify::CheckResult& check : checks) {
-    std::string detail = fmt::format("<system-out>{}: {}</system-out>", to_string(check.status),
+    std::string detail = fmt::format("<system-out>{}: {}</system-out>", to_string(check.status()),
                                      xml_text(check.message()));
-    if (check.status == verify::Status::skip) {
+    if (check.status() == verify::Status::skip) {
       detail = fmt::format("<skipped message=\"{}\"/>", xml_text(check.message()));
     }
     if (counts_as_failure(check, strict)) {
@@ -127,8 +128,13 @@ int run_verify(const Arguments& arguments) {
     console().set_result(verify::checks_to_json(checks, failures == 0));
   } else {
     print_table(checks);
-    print("{}: {}\n", printable(arguments.image),
-          failures == 0 ? "ok" : count_of(static_cast<uint64_t>(failures), "check") + " failed");
+    const auto untold =
+        std::ranges::count(checks, verify::Verdict::unknown, &verify::CheckResult::verdict);
+    print("{}: {}{}\n", printable(arguments.image),
+          failures == 0 ? "ok" : count_of(static_cast<uint64_t>(failures), "check") + " failed",
+          untold == 0
+              ? ""
+              : "; " + count_of(static_cast<uint64_t>(untold), "check") + " could not tell");
   }
   return failures == 0 ? kExitOk : kExitCheckFailed;
 }

@@ -5,6 +5,7 @@
 #include "formats/archive/decoder.h"
 #include "formats/archive/file_kind.h"
 #include "formats/archive/initrd.h"
+#include "formats/archive/newc.h"
 #include "formats/archive/tarball.h"
 #include "formats/elf/elf_file.h"
 #include "formats/yaml/yaml.h"
@@ -12,7 +13,7 @@
 namespace pack::tools {
 namespace {
 
-constexpr int kDeepestNesting = 4;
+constexpr int kDeepestNesting = 8;
 
 const Node& catalogue() {
   static const Node document = parse_shipped_yaml("manifests/builtin/tools.yaml");
@@ -30,45 +31,71 @@ ToolTrial read_trial(const Node* node) {
   return trial;
 }
 
-std::optional<std::string> match_signatures(const Bytes& program) {
+// Empty if none matches.
+std::string match_signatures(const Bytes& program) {
   static const Node signatures = parse_shipped_yaml("manifests/builtin/signatures.yaml");
   for (const Node& tool : signatures.members()) {
     const auto found = [&](const Node& text) { return contains(program.view(), text.text()); };
     if (std::ranges::all_of(tool.items(), found)) return tool.key;
   }
   program.release();
-  return std::nullopt;
+  return "";
 }
 
-std::optional<std::string> recognise(const Bytes& data, int depth) {
+// A codec is told by two bytes, as the kernel does it, so other data may start like a stream. lzma
+// has no magic number at all, but the usual tools leave the size in its header open.
+bool is_surely_a_stream(std::string_view data) {
+  for (const char* magic : {"\x1f\x8b\x08", "\x28\xb5\x2f\xfd", "\x50\x2a\x4d\x18", "\xfd\x37zXZ",
+                            "\x02\x21\x4c\x18", "\x04\x22\x4d\x18", "BZh", "\x89LZO"}) {
+    if (data.starts_with(magic)) return true;
+  }
+  return load_le<int64_t>(data, 5) == -1;
+}
+
+// Looks through a file, and all that is packed in it, until `found` has a tool.
+void recognise(const Bytes& data, int depth, Recognition& found) {
+  if (!found.tool.empty()) return;
   if (has_elf_magic(data)) {
     const std::optional<ElfFile> elf = ElfFile::open(data);
-    return elf && elf->is_relocatable() ? std::nullopt : match_signatures(data);
+    if (!elf || !elf->is_relocatable()) found.tool = match_signatures(data);
+    return;
   }
-  if (depth == kDeepestNesting) return std::nullopt;
+  if (depth == kDeepestNesting) {
+    found.obstacle = fmt::format("something in it is packed {} times over", depth);
+    return;
+  }
+  const std::string_view bytes = data.view();
+  const std::optional<Codec> codec = is_tar(bytes) ? std::nullopt : detect_codec(bytes);
+  if (codec == Codec::lzo && !is_surely_a_stream(bytes)) return;
+  // What a kernel or libarchive would refuse, other tools may still unpack.
+  const auto search_whole = [&] {
+    if (found.tool.empty() && !codec) found.tool = match_signatures(data);
+  };
   try {
-    if (data.view().starts_with("07070") || first_decoded_piece(data).starts_with("07070")) {
-      const Initrd inner = read_initrd(data, "");
-      for (const ArchivedFile& file : inner.all_files()) {
-        if (auto tool = recognise(file.data, depth + 1)) return tool;
+    if (bytes.starts_with("07070") || first_decoded_piece(data).starts_with("07070")) {
+      const Initrd inner = read_initrd(data, "it");
+      for (const ArchivedFile& file : inner.all_files()) recognise(file.data, depth + 1, found);
+      if (inner.problems.empty()) return;
+      search_whole();
+      // A lone stream is read again below, and mere text may start with those digits.
+      const bool is_settled =
+          codec ? inner.segments.at(0).size == data.size()
+                : inner.segments.at(0).members == 0 && !contains(bytes, kTrailerName);
+      if (inner.problems.back().kind == UnpackProblem::Kind::stops && !is_settled) {
+        found.obstacle = "a cpio archive cannot be read to its end";
       }
-      if (inner.problems.empty()) return std::nullopt;
-      // What a kernel would refuse, other tools may still unpack.
-      if (data.view().starts_with("07070")) return match_signatures(data);
     }
-    if (const auto codec = detect_codec(data.view())) {
-      return recognise(decompress(*codec, data), depth + 1);
+    if (codec) return recognise(decompress(*codec, data), depth + 1, found);
+    if (!is_archive(data)) return;
+    for (const auto& [path, entry] : read_archive(unwrap_archive(data, "it"), "it")) {
+      recognise(entry.data, depth + 1, found);
     }
-    if (!is_archive(data)) return std::nullopt;
-    for (const auto& [path, entry] : read_archive(unwrap_archive(data, ""), "")) {
-      if (auto tool = recognise(entry.data, depth + 1)) return tool;
-    }
-  } catch (const DecodeError&) {
-    // It only began like compressed data.
-  } catch (const Error&) {
-    if (is_tar(data.view())) return match_signatures(data);
+  } catch (const DecodeError& error) {
+    if (is_surely_a_stream(bytes)) found.obstacle = fmt::format("a stream {}", error.what());
+  } catch (const Error& error) {
+    found.obstacle = error.diagnostic().cause;
+    search_whole();
   }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -106,8 +133,10 @@ std::vector<InstalledTool> find_installed_tools(const FileSystem& image) {
   return installed;
 }
 
-std::optional<std::string> recognise_tool(const Bytes& data) {
-  return recognise(data, 0);
+Recognition recognise_tool(const Bytes& data) {
+  Recognition found;
+  recognise(data, 0, found);
+  return found;
 }
 
 }  // namespace pack::tools

@@ -45,8 +45,14 @@ struct InstalledTool {
 // The catalogue's tools that an image has in the usual directories.
 std::vector<InstalledTool> find_installed_tools(const FileSystem& image);
 
+struct Recognition {
+  // Empty if none was found.
+  std::string tool;
+  // Why some of the bytes could not be read; empty if all were.
+  std::string obstacle;
+};
 // The profiler, tracer or debugger that these bytes are, whatever their name. Looks inside
 // compressed files and archives too.
-std::optional<std::string> recognise_tool(const Bytes& data);
+Recognition recognise_tool(const Bytes& data);
 
 }  // namespace pack::tools

@@ -129,7 +129,7 @@ VerifyOptions for_inner_guest(const VerifyOptions& outer) {
 
 void merge(const CheckResult& check, const std::string& platforms, CheckResult& merged) {
   merged.id = check.id;
-  merged.status = std::max(merged.status, check.status);
+  merged.verdict = std::max(merged.verdict, check.verdict);
   if (!check.summary.empty()) {
     merged.summary += (merged.summary.empty() ? "" : "\n") + platforms + ": " + check.summary;
   }

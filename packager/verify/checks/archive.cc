@@ -85,10 +85,9 @@ Status gravity_of(const UnpackProblem& problem, const Kernel* kernel) {
 
 }  // namespace
 
-CheckResult check_unpack(Context& context) {
+CheckResult check_unpack(Context& context, Findings& findings) {
   const Initrd* initrd = context.subject.initrd;
-  if (initrd == nullptr) return skipped("the image was not read back");
-  Findings findings;
+  if (initrd == nullptr) return could_not_tell("the image was not read back");
   for (const UnpackProblem& problem : initrd->problems) {
     const size_t cut = problem.message.rfind('\n');
     findings.add(gravity_of(problem, context.subject.kernel), problem.message.substr(0, cut),
@@ -98,9 +97,9 @@ CheckResult check_unpack(Context& context) {
                                       count_of(initrd->segments.size(), "segment")));
 }
 
-CheckResult check_decompressors(Context& context) {
-  if (!context.subject.is_initrd) return skipped("this is not an initrd");
-  if (!context.kernel_support("initrd")) return skipped("no kernel config is known");
+CheckResult check_decompressors(Context& context, Findings& findings) {
+  if (!context.subject.is_initrd) return not_applicable("this is not an initrd");
+  if (!context.kernel_config) return could_not_tell("no kernel config is known");
   Strings usable;
   for (const char* codec : {"gzip", "zstd", "xz", "lz4"}) {
     if (context.kernel_support(fmt::format("initrd-{}", codec)) == Support::yes) {
@@ -109,18 +108,18 @@ CheckResult check_decompressors(Context& context) {
   }
   usable.emplace_back("none");
 
-  Findings findings;
   Strings used;
   const auto require = [&](const std::string& capability, const std::string& what,
                            const std::string& alternative) {
-    const std::optional<Support> support = context.kernel_support(capability);
+    const Support support = context.kernel_support(capability);
     if (support == Support::no) {
       findings.fail("the kernel cannot unpack " + what,
                     context.how_to_enable(capability) + alternative);
     }
     if (support == Support::unknown) {
-      findings.warn("the config is a fragment, and does not say whether the kernel unpacks " + what,
-                    "give the whole .config");
+      findings.add(Status::warn,
+                   "the config is a fragment, and does not say whether the kernel unpacks " + what,
+                   "give the whole .config", Verdict::unknown);
     }
   };
   require("initrd", "an initrd", "");
@@ -133,11 +132,10 @@ CheckResult check_decompressors(Context& context) {
   return findings.or_pass("the kernel unpacks " + (used.empty() ? "an initrd" : join(used, ", ")));
 }
 
-CheckResult check_contents(Context& context) {
+CheckResult check_contents(Context& context, Findings& findings) {
   if (context.subject.expectations.empty()) {
-    return skipped("no manifest or build.json to compare with");
+    return not_applicable("no manifest or build.json to compare with");
   }
-  Findings findings;
   Strings sources;
   for (const Expectation& expectation : context.subject.expectations) {
     compare_all(context, expectation, findings);
@@ -146,13 +144,14 @@ CheckResult check_contents(Context& context) {
   return findings.or_pass("the image agrees with " + join(sources, " and "));
 }
 
-CheckResult check_limits(Context& context) {
-  Findings findings;
+CheckResult check_limits(Context& context, Findings& findings) {
   Strings within;
   const auto hold = [&](const char* key, std::optional<uint64_t> size,
                         std::optional<uint64_t> limit) {
-    if (!size || !limit) return;
-    within.push_back(fmt::format("{} {} of {}", key, human_size(*size), human_size(*limit)));
+    if (!limit) return;
+    within.push_back(
+        fmt::format("{} {} of {}", key, size ? human_size(*size) : "?", human_size(*limit)));
+    if (!size) return findings.leave_open("the image was not written, so its size is not known");
     if (*size <= *limit) return;
     findings.fail(fmt::format("{} is {} over `limits.{}`, which is {}", human_size(*size),
                               human_size(*size - *limit), key, human_size(*limit)),
@@ -161,11 +160,11 @@ CheckResult check_limits(Context& context) {
   };
   hold("image", context.subject.image_size, context.subject.limits.image);
   hold("unpacked", context.tree.file_bytes(), context.subject.limits.unpacked);
-  return within.empty() ? skipped("no limits are set") : findings.or_pass(join(within, ", "));
+  return within.empty() ? not_applicable("no limits are set")
+                        : findings.or_pass(join(within, ", "));
 }
 
-CheckResult check_permissions(Context& context) {
-  Findings findings;
+CheckResult check_permissions(Context& context, Findings& findings) {
   SeenFiles seen;
   for (const auto& [path, entry] : context.tree) {
     if (!seen.is_new(entry)) continue;

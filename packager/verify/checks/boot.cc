@@ -35,7 +35,8 @@ void compare_trees(const Context& context, const vm::GuestResult& guest, Finding
 void judge_boot(const Context& context, const vm::GuestRun& run, const vm::GuestResult& guest,
                 const std::string& which, Findings& findings) {
   if (!guest.finished) {
-    return findings.fail(
+    return findings.add(
+        Status::fail,
         which +
             (guest.timed_out
                  ? fmt::format("the guest did not finish within {:g} s", run.timeout_seconds)
@@ -43,7 +44,8 @@ void judge_boot(const Context& context, const vm::GuestRun& run, const vm::Guest
             guest.last_words(),
         guest.timed_out
             ? "raise --timeout if the machine is slow"
-            : "check that this kernel boots under QEMU, and runs programs from an initrd");
+            : "check that this kernel boots under QEMU, and runs programs from an initrd",
+        guest.timed_out ? Verdict::unknown : Verdict::no);
   }
   if (const std::optional<std::string> error = guest.unpacking_error()) {
     findings.fail(fmt::format("{}the kernel says: {}", which, *error),
@@ -69,9 +71,9 @@ void boot_other_platforms(const Context& context, vm::GuestRun run, Findings& fi
 
 }  // namespace
 
-CheckResult check_boot(Context& context) {
+CheckResult check_boot(Context& context, Findings& findings) {
   const Subject& subject = context.subject;
-  if (!subject.boot) return skipped("not asked for: --boot");
+  if (!subject.boot) return not_applicable("not asked for: --boot");
   if (subject.kernel == nullptr || !subject.kernel->image) {
     fail("no-kernel",
          "--boot needs a kernel\n  pass --kernel FILE, or name one under `kernel` in the manifest");
@@ -91,7 +93,6 @@ CheckResult check_boot(Context& context) {
   note("booting", "booting kernel {} in QEMU", kernel.release);
   const vm::GuestResult& guest = context.guest.emplace(vm::run_guest(run));
 
-  Findings findings;
   judge_boot(context, run, guest, "", findings);
   if (is_igvm_file) boot_other_platforms(context, unpacking_only, findings);
   CheckResult result = findings.or_pass(

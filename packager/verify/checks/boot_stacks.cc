@@ -50,7 +50,9 @@ void compare_kernel_names(const Recording& recording, const profile::NameSources
   for (const symbols::Bundle* bundle : sources.bundles) {
     if (item == nullptr) item = bundle->find(recording.kernel.build_id);
   }
-  if (item == nullptr) return;
+  if (item == nullptr || truth.empty()) {
+    return findings.leave_open("the kernel's names could not be compared with the guest's own");
+  }
   std::set<uint64_t> addresses;
   recording.for_each_sample(1, [&](size_t, const Sample& sample) {
     sample.for_each_caller([&](Domain domain, uint64_t address, bool) {
@@ -132,14 +134,13 @@ CheckResult judge(const ProbeSamples& found, Findings& findings) {
                   whole, in_probe, with_kernel, hottest));
 }
 
-CheckResult judge_recording(const Context& context, vm::GuestResult& guest) {
+CheckResult judge_recording(const Context& context, vm::GuestResult& guest, Findings& findings) {
   const Recording recording =
       Recording::read(Bytes(guest.files[GUEST_RECORDING]), "the probe's recording");
   const symbols::Bundle extra =
       stand_ins(context, context.subject.kernel->image->arch.value_or(host_arch()));
   profile::NameSources sources{.bundles = {&extra}, .with_inlined = false};
   if (context.subject.bundle != nullptr) sources.bundles.push_back(context.subject.bundle);
-  Findings findings;
   compare_kernel_names(
       recording, sources,
       KallsymsTable::parse(
@@ -162,17 +163,16 @@ void add_probe_recording(const Context& context, vm::GuestRun& run) {
   run.wanted.push_back(fmt::format("{}*", GUEST_RECORDING));
 }
 
-CheckResult check_boot_stacks(Context& context) {
-  if (!context.guest) return skipped("not asked for: --boot");
+CheckResult check_boot_stacks(Context& context, Findings& findings) {
+  if (!context.guest) return not_applicable("not asked for: --boot");
   if (context.subject.perf == PerfExpectation::absent) {
-    return skipped("a production image has no perf to record with");
+    return not_applicable("a production image has no perf to record with");
   }
   if (!should_record(context) && !context.subject.boot->must_record) {
-    return skipped("the image has no perf to record with");
+    return not_applicable("the image has no perf to record with");
   }
   vm::GuestResult& guest = *context.guest;
-  if (!guest.finished) return skipped("the guest did not finish");
-  Findings findings;
+  if (!guest.finished) return could_not_tell("the guest did not finish");
   const char* const cure = "see the checks `perf` and `kernel-config`";
   if (!should_record(context)) {
     findings.fail("there is no perf in the image to record with",
@@ -184,9 +184,9 @@ CheckResult check_boot_stacks(Context& context) {
                   cure);
   } else {
     try {
-      return judge_recording(context, guest);
+      return judge_recording(context, guest, findings);
     } catch (const Error& error) {
-      findings.fail(error.what(), cure);
+      findings.add(Status::fail, error.what(), cure, Verdict::unknown);
     }
   }
   return findings.or_pass("");

@@ -10,7 +10,7 @@ namespace {
 
 struct Check {
   const char* id;
-  CheckResult (*run)(Context&);
+  CheckResult (*run)(Context&, Findings&);
   bool waivable;
 };
 
@@ -43,9 +43,17 @@ constexpr auto kChecks = std::to_array<Check>({
 
 }  // namespace
 
+std::string to_string(Verdict verdict) {
+  return std::array{"none", "yes", "unknown", "no"}.at(static_cast<size_t>(verdict));
+}
+
 std::string to_string(Status status) {
-  constexpr auto kNames = std::to_array({"skip", "pass", "warn", "fail"});
-  return kNames.at(static_cast<size_t>(status));
+  return std::array{"skip", "pass", "warn", "fail"}.at(static_cast<size_t>(status));
+}
+
+Status CheckResult::status() const {
+  if (findings.empty()) return verdict == Verdict::yes ? Status::pass : Status::skip;
+  return findings[0].severity == Severity::error ? Status::fail : Status::warn;
 }
 
 std::string CheckResult::message(size_t most_findings) const {
@@ -67,15 +75,9 @@ std::vector<CheckResult> run_checks(const Subject& subject) {
   Context context(subject);
   std::vector<CheckResult> results;
   for (const Check& check : kChecks) {
-    CheckResult result = check.run(context);
-    result.id = check.id;
-    const bool is_allowed = check.waivable && has(subject.allowed_failures, check.id);
-    if (is_allowed) result.status = std::min(result.status, Status::warn);
-    for (Diagnostic& finding : result.findings) {
-      finding.id = "check-" + result.id;
-      if (is_allowed) finding.severity = Severity::warning;
-    }
-    results.push_back(std::move(result));
+    Findings findings(check.id, check.waivable && has(subject.allowed_failures, check.id));
+    results.push_back(check.run(context, findings));
+    results.back().id = check.id;
   }
   return results;
 }
@@ -87,8 +89,10 @@ bool all_passed(const std::vector<CheckResult>& checks) {
 Json checks_to_json(const std::vector<CheckResult>& checks, bool ok) {
   Json list = Json::array();
   for (const CheckResult& check : checks) {
-    list.push(Json::object(
-        {{"id", check.id}, {"status", to_string(check.status)}, {"message", check.message()}}));
+    list.push(Json::object({{"id", check.id},
+                            {"status", to_string(check.status())},
+                            {"verdict", to_string(check.verdict)},
+                            {"message", check.message()}}));
   }
   return Json::object({{"ok", ok}, {"checks", list}});
 }

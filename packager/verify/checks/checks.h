@@ -37,7 +37,7 @@ struct BootOptions {
   bool must_record = true;
 };
 
-// All that is known of an image. A check whose part is missing says `skip`.
+// All that is known of an image. A check whose part is missing cannot tell.
 struct Subject {
   const Tree* tree = nullptr;
   // Null in a build, which checks the tree that it means.
@@ -71,19 +71,26 @@ struct Subject {
   std::optional<BootOptions> boot;
 };
 
+// What a check found out. `none` is for one that was not asked for, or had nothing to look at.
+// Where it found several things, the last in this list counts.
+enum class Verdict { none, yes, unknown, no };
+// How much that matters.
 enum class Status { skip, pass, warn, fail };
+std::string to_string(Verdict verdict);
 std::string to_string(Status status);
 
 constexpr size_t kListedFindings = 12;
 
 struct CheckResult {
   std::string id;
-  Status status = Status::skip;
-  // What held, or why the check was not made.
+  Verdict verdict = Verdict::none;
+  // What held and what is left open, or why the check was not made.
   std::string summary;
   // The gravest come first.
   std::vector<Diagnostic> findings{};
 
+  // That of the gravest finding. With none, only the verdict `yes` passes.
+  Status status() const;
   // The first findings, each with its cure on an indented line, and then the summary.
   std::string message(size_t most_findings = kListedFindings) const;
 };

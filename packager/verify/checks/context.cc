@@ -23,22 +23,29 @@ std::optional<Arch> commonest_arch(const std::map<ImagePath, ElfFile>& files) {
 
 }  // namespace
 
-void Findings::add(Status status, const std::string& cause, const std::string& cure) {
+void Findings::add(Status gravity, const std::string& cause, const std::string& cure,
+                   Verdict verdict) {
   // Many programs can share one broken library.
   if (!causes_.insert(cause).second) return;
-  const Severity severity = status == Status::fail ? Severity::error : Severity::warning;
-  findings_.push_back({"", severity, {}, cause, cure});
+  const bool fails = gravity == Status::fail && !is_allowed_;
+  findings_.push_back({id_, fails ? Severity::error : Severity::warning, {}, cause, cure});
+  verdict_ = std::max(verdict_, verdict);
 }
 
 CheckResult Findings::or_pass(const std::string& summary) const {
-  if (findings_.empty()) return {"", Status::pass, summary};
-  std::vector<Diagnostic> sorted = findings_;
-  std::ranges::stable_sort(sorted, std::greater(), &Diagnostic::severity);
-  return {"", sorted[0].severity == Severity::error ? Status::fail : Status::warn, "", sorted};
+  if (empty() && left_open_.empty()) return {"", Verdict::yes, summary};
+  if (empty()) return could_not_tell(summary + "; " + join(left_open_, "; "));
+  CheckResult result{"", verdict_, "", findings_};
+  std::ranges::stable_sort(result.findings, std::greater(), &Diagnostic::severity);
+  return result;
 }
 
-CheckResult skipped(const std::string& why) {
-  return {"", Status::skip, why};
+CheckResult not_applicable(const std::string& why) {
+  return {"", Verdict::none, why};
+}
+
+CheckResult could_not_tell(const std::string& why) {
+  return {"", Verdict::unknown, why};
 }
 
 Context::Context(const Subject& checked)
@@ -73,9 +80,8 @@ bool Context::is_native(const ElfFile& file) const {
          (arch == Arch::x86_64 && file.machine_name() == "32-bit x86");
 }
 
-std::optional<Support> Context::kernel_support(const std::string& capability) const {
-  if (!kernel_config) return std::nullopt;
-  return kconfig::judge(*kernel_config, capability).support;
+Support Context::kernel_support(const std::string& capability) const {
+  return kernel_config ? kconfig::judge(*kernel_config, capability).support : Support::unknown;
 }
 
 std::string Context::how_to_enable(const std::string& capability) const {

@@ -13,23 +13,37 @@
 
 namespace pack::verify {
 
-// Collects what one check finds. The gravest finding decides its status.
+// Collects what one check finds.
 class Findings {
  public:
+  // With `is_allowed`, a failure counts as a warning.
+  Findings(const std::string& check, bool is_allowed)
+      : id_("check-" + check), is_allowed_(is_allowed) {}
+
   void fail(const std::string& cause, const std::string& cure) { add(Status::fail, cause, cure); }
   void warn(const std::string& cause, const std::string& cure) { add(Status::warn, cause, cure); }
-  void add(Status status, const std::string& cause, const std::string& cure);
+  // With the verdict `unknown`, the finding is that the check could not tell something.
+  void add(Status gravity, const std::string& cause, const std::string& cure,
+           Verdict verdict = Verdict::no);
+  // Something that it could not tell, and that is not worth a warning. The check does not pass.
+  void leave_open(const std::string& what) { add_once(left_open_, what); }
   bool empty() const { return findings_.empty(); }
 
   // `summary` is the message if nothing was found.
   CheckResult or_pass(const std::string& summary) const;
 
  private:
+  std::string id_;
+  bool is_allowed_;
+  Verdict verdict_ = Verdict::yes;
   std::vector<Diagnostic> findings_;
   std::set<std::string> causes_;
+  Strings left_open_;
 };
 
-CheckResult skipped(const std::string& why);
+// For a check that is not made at all.
+CheckResult not_applicable(const std::string& why);
+CheckResult could_not_tell(const std::string& why);
 
 // The subject, and what several checks work out from it.
 class Context {
@@ -40,8 +54,7 @@ class Context {
   const LoadResult& load(const ImagePath& path);
   // Whether the guest's processor runs it. x86_64 also runs 32-bit x86.
   bool is_native(const ElfFile& file) const;
-  // Nothing without a kernel config.
-  std::optional<Support> kernel_support(const std::string& capability) const;
+  Support kernel_support(const std::string& capability) const;
   // "set CONFIG_A=y CONFIG_B=y"
   std::string how_to_enable(const std::string& capability) const;
   // " (demo.yaml:14; also named /bin/ls)", as far as the entry has an origin and hard links.
@@ -55,6 +68,7 @@ class Context {
   // For that architecture, where it names none.
   std::optional<KernelConfig> kernel_config;
   std::optional<symbols::DebuginfoIndex> index;
+  // Why an index that is there cannot be read.
   std::string index_error;
   std::optional<vm::GuestResult> guest;
 
@@ -69,39 +83,41 @@ bool is_firmware_or_debug_data(const ImagePath& path);
 // The program that a `#!` file names; nothing for other files.
 std::optional<std::string> script_interpreter(const Entry& entry);
 
-CheckResult check_unpack(Context& context);
-CheckResult check_decompressors(Context& context);
-CheckResult check_contents(Context& context);
-CheckResult check_limits(Context& context);
-CheckResult check_permissions(Context& context);
+CheckResult check_unpack(Context& context, Findings& findings);
+CheckResult check_decompressors(Context& context, Findings& findings);
+CheckResult check_contents(Context& context, Findings& findings);
+CheckResult check_limits(Context& context, Findings& findings);
+CheckResult check_permissions(Context& context, Findings& findings);
 
-CheckResult check_init(Context& context);
-CheckResult check_scripts(Context& context);
-CheckResult check_console(Context& context);
+CheckResult check_init(Context& context, Findings& findings);
+CheckResult check_scripts(Context& context, Findings& findings);
+CheckResult check_console(Context& context, Findings& findings);
 
-CheckResult check_programs(Context& context);
-CheckResult check_libraries(Context& context);
-CheckResult check_links(Context& context);
+CheckResult check_programs(Context& context, Findings& findings);
+CheckResult check_libraries(Context& context, Findings& findings);
+CheckResult check_links(Context& context, Findings& findings);
 
-CheckResult check_modules(Context& context);
-CheckResult check_kernel_config(Context& context);
+CheckResult check_modules(Context& context, Findings& findings);
+CheckResult check_kernel_config(Context& context, Findings& findings);
 
-CheckResult check_perf(Context& context);
-CheckResult check_no_profiler(Context& context);
+CheckResult check_perf(Context& context, Findings& findings);
+CheckResult check_no_profiler(Context& context, Findings& findings);
 
-CheckResult check_unwind(Context& context);
-CheckResult check_index(Context& context);
-CheckResult check_bundle(Context& context);
-CheckResult check_kernel_symbols(Context& context);
+// Without one, an image that has an index lacks evidence; any other may never have had a bundle.
+CheckResult without_bundle(const Context& context);
+CheckResult check_unwind(Context& context, Findings& findings);
+CheckResult check_index(Context& context, Findings& findings);
+CheckResult check_bundle(Context& context, Findings& findings);
+CheckResult check_kernel_symbols(Context& context, Findings& findings);
 
-CheckResult check_igvm(Context& context);
+CheckResult check_igvm(Context& context, Findings& findings);
 
-CheckResult check_boot(Context& context);
+CheckResult check_boot(Context& context, Findings& findings);
 void add_probe_recording(const Context& context, vm::GuestRun& run);
-CheckResult check_boot_stacks(Context& context);
+CheckResult check_boot_stacks(Context& context, Findings& findings);
 
 // Gives the test boot the work that check_boot_tools judges.
 void add_tool_trials(const Context& context, vm::GuestRun& run);
-CheckResult check_boot_tools(Context& context);
+CheckResult check_boot_tools(Context& context, Findings& findings);
 
 }  // namespace pack::verify

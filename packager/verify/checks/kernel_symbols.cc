@@ -4,7 +4,7 @@
 
 namespace pack::verify {
 
-CheckResult check_kernel_symbols(Context& context) {
+CheckResult check_kernel_symbols(Context& context, Findings& findings) {
   const Subject& subject = context.subject;
   const symbols::DebuginfoIndex::KernelEntry indexed =
       context.index.value_or(symbols::DebuginfoIndex())
@@ -12,16 +12,19 @@ CheckResult check_kernel_symbols(Context& context) {
   const Kernel none;
   const Kernel& kernel = subject.kernel != nullptr ? *subject.kernel : none;
   const std::string& id = kernel.build_id.empty() ? indexed.build_id : kernel.build_id;
-  Findings findings;
   if (!indexed.build_id.empty() && indexed.build_id != id) {
     findings.fail(fmt::format("the kernel has build id {}, but the image was built for {}", id,
                               indexed.build_id),
                   "build the image again with this kernel");
     return findings.or_pass("");
   }
-  if (subject.bundle == nullptr) return skipped("no bundle is known: --symbols");
+  if (subject.bundle == nullptr) return without_bundle(context);
   if (id.empty() && !kernel.image && kernel.symbols.empty()) {
-    return skipped("no kernel image is known");
+    return could_not_tell("no kernel image is known");
+  }
+  if (!context.index_error.empty()) findings.leave_open("the index cannot be read");
+  if (kernel.image && kernel.build_id.empty() && kernel.symbols.empty()) {
+    findings.leave_open("the kernel has no build id or names to compare");
   }
 
   const symbols::BundleItem* item = subject.bundle->find(id);
@@ -38,7 +41,7 @@ CheckResult check_kernel_symbols(Context& context) {
                   "use the kernel and the bundle of one build");
   } else if (names.empty()) {
     if (subject.perf != PerfExpectation::present) {
-      return skipped("the kernel's names are not known");
+      return could_not_tell("the kernel's names are not known");
     }
     if (kernel.symbols.empty()) {
       findings.fail("no names were found in the kernel, so its frames would have none",

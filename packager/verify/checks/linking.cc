@@ -35,8 +35,7 @@ bool appears_at_run_time(const ImagePath& path) {
 
 }  // namespace
 
-CheckResult check_programs(Context& context) {
-  Findings findings;
+CheckResult check_programs(Context& context, Findings& findings) {
   SeenFiles seen;
   size_t programs = 0;
   for (const auto& [path, entry] : context.tree) {
@@ -65,8 +64,7 @@ CheckResult check_programs(Context& context) {
                           (context.arch ? " for " + to_string(*context.arch) : ""));
 }
 
-CheckResult check_libraries(Context& context) {
-  Findings findings;
+CheckResult check_libraries(Context& context, Findings& findings) {
   std::set<ImagePath> loaded;
   std::set<std::string> names;
   SeenFiles seen;
@@ -114,7 +112,7 @@ CheckResult check_libraries(Context& context) {
                                  count_of(loaded.size(), "library resolve", "libraries resolve")));
 }
 
-CheckResult check_links(Context& context) {
+CheckResult check_links(Context& context, Findings& findings) {
   std::map<std::string, std::string> needed_by{{context.subject.init, "the kernel"}};
   for (const auto& [path, file] : context.elf_files) {
     if (!is_runnable_program(context, path, file)) continue;
@@ -135,7 +133,6 @@ CheckResult check_links(Context& context) {
     needed_links[context.tree.walk(name, false).path] = user;
   }
 
-  Findings findings;
   size_t links = 0;
   for (const auto& [path, entry] : context.tree) {
     if (!entry.is_symlink()) continue;

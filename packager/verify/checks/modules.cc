@@ -27,6 +27,16 @@ struct FoundModule {
   bool is_signed = false;
 };
 
+// Only damage counts against the module. Any other error, such as a full disk, ends the command.
+std::optional<ElfFile> open_compressed(const Bytes& data) {
+  const std::optional<Codec> codec = detect_codec(data.view());
+  try {
+    return codec && codec != Codec::lzo ? ElfFile::open(decompress(*codec, data)) : std::nullopt;
+  } catch (const DecodeError&) {
+    return std::nullopt;
+  }
+}
+
 std::vector<FoundModule> read_modules(const Context& context, const std::vector<ImagePath>& paths) {
   std::vector<FoundModule> modules(paths.size());
   parallel_for(modules.size(), [&](size_t i) {
@@ -35,14 +45,9 @@ std::vector<FoundModule> read_modules(const Context& context, const std::vector<
     module.name = module_name(module.path).value_or("");
     const auto plain = context.elf_files.find(module.path);
     module.is_compressed = plain == context.elf_files.end();
-    std::optional<ElfFile> elf;
-    try {
-      elf = module.is_compressed
-                ? ElfFile::open(decompress_if_needed(context.tree.find(module.path)->data, ""))
-                : plain->second;
-    } catch (const Error&) {
-      // Reported as a file that is no module.
-    }
+    const std::optional<ElfFile> elf = module.is_compressed
+                                           ? open_compressed(context.tree.find(module.path)->data)
+                                           : plain->second;
     if (!elf || !elf->is_relocatable()) return;
     module.info = ModuleInfo::read(*elf);
     module.arch = elf->arch();
@@ -78,8 +83,9 @@ struct Fault {
 
 class ModuleJudge {
  public:
-  explicit ModuleJudge(const Context& context)
+  ModuleJudge(const Context& context, Findings& findings)
       : context_(context),
+        findings_(findings),
         running_(context.subject.kernel != nullptr ? context.subject.kernel->release : "") {}
 
   CheckResult judge() {
@@ -93,7 +99,7 @@ class ModuleJudge {
     for (const auto& [path, entry] : context_.tree) {
       if (entry.is_file() && module_name(path) && !taken.contains(path)) others.push_back(path);
     }
-    if (loaded_by_init.empty() && others.empty()) return skipped("there are no modules");
+    if (loaded_by_init.empty() && others.empty()) return not_applicable("there are no modules");
 
     // OpenHCL starts whatever becomes of the modules that its init does not load.
     const Status gravity = is_openhcl ? Status::warn : Status::fail;
@@ -104,13 +110,13 @@ class ModuleJudge {
     }
     judge_in_order(read_modules(context_, loaded_by_init));
     judge_for_modprobe(read_modules(context_, others), gravity);
+    if (running_.empty()) findings_.leave_open("no kernel is known to compare with");
     Strings releases;
     for (const auto& [release, name] : present_) add_once(releases, release);
     return findings_.or_pass(
-        fmt::format("{} for {}, with all dependencies{}{}",
+        fmt::format("{} for {}, with all dependencies{}",
                     count_of(loaded_by_init.size() + others.size(), "module"), join(releases, ", "),
-                    loaded_by_init.empty() ? "" : ", in an order that OpenHCL's init can load",
-                    running_.empty() ? "; no kernel is known to compare with" : ""));
+                    loaded_by_init.empty() ? "" : ", in an order that OpenHCL's init can load"));
   }
 
  private:
@@ -214,17 +220,17 @@ class ModuleJudge {
   }
 
   const Context& context_;
+  Findings& findings_;
   std::string running_;
   // The release and name of each module.
   std::set<std::pair<std::string, std::string>> present_;
   SeenFiles seen_;
-  Findings findings_;
 };
 
 }  // namespace
 
-CheckResult check_modules(Context& context) {
-  return ModuleJudge(context).judge();
+CheckResult check_modules(Context& context, Findings& findings) {
+  return ModuleJudge(context, findings).judge();
 }
 
 }  // namespace pack::verify

@@ -29,11 +29,10 @@ void check_trace(const Context& context, const Bytes& perf, Findings& findings) 
 
 }  // namespace
 
-CheckResult check_perf(Context& context) {
+CheckResult check_perf(Context& context, Findings& findings) {
   if (context.subject.perf != PerfExpectation::present) {
-    return skipped("not asked for: --with-perf-tools");
+    return not_applicable("not asked for: --with-perf-tools");
   }
-  Findings findings;
   const Entry* perf = context.tree.follow(tools::kPerfPath);
   if (perf == nullptr || !perf->is_file()) {
     findings.fail(fmt::format("there is no perf in the image: {}",
@@ -48,38 +47,43 @@ CheckResult check_perf(Context& context) {
     findings.fail(fmt::format("{} is not executable", tools::kPerfPath), "give it mode 0755");
   }
   check_trace(context, perf->data, findings);
+  const std::optional<ElfFile> elf = ElfFile::open(perf->data);
   return findings.or_pass(fmt::format("{} is a static perf for {}{}", tools::kPerfPath,
-                                      to_string(context.arch.value_or(host_arch())),
+                                      elf ? elf->machine_name() : "",
                                       context.tree.read(tools::kTracePath) ? ", with trace" : ""));
 }
 
-CheckResult check_no_profiler(Context& context) {
+CheckResult check_no_profiler(Context& context, Findings& findings) {
   if (context.subject.perf != PerfExpectation::absent) {
-    return skipped("not asked for: --without-perf-tools");
+    return not_applicable("not asked for: --without-perf-tools");
   }
   const Initrd* initrd = context.subject.initrd;
-  if (initrd == nullptr) return skipped("the image was not read back");
+  if (initrd == nullptr) return could_not_tell("the image was not read back");
   const std::vector<ArchivedFile> files = initrd->all_files();
   const size_t visible = files.size() - initrd->hidden.size();
-  std::vector<std::string> tools(files.size());
-  parallel_for(files.size(),
-               [&](size_t i) { tools[i] = tools::recognise_tool(files[i].data).value_or(""); });
+  std::vector<tools::Recognition> found(files.size());
+  parallel_for(files.size(), [&](size_t i) { found[i] = tools::recognise_tool(files[i].data); });
 
-  Findings findings;
   for (size_t i = 0; i < files.size(); ++i) {
-    if (tools[i].empty()) continue;
-    const std::string other_names = i < visible ? context.placed_by(ImagePath(files[i].name)) : "";
+    const auto& [tool, obstacle] = found[i];
+    if (tool.empty() && obstacle.empty()) continue;
+    const std::string name =
+        files[i].name + (i < visible ? context.placed_by(ImagePath(files[i].name)) : "");
+    if (tool.empty()) {
+      findings.add(Status::fail, fmt::format("nothing says what {} holds: {}", name, obstacle),
+                   "mend that, put it there unpacked, or leave it out", Verdict::unknown);
+      continue;
+    }
     findings.fail(
         fmt::format(
-            "{}{} {} {}{}", files[i].name, other_names,
-            has_elf_magic(files[i].data) ? "is" : "holds", tools[i],
+            "{} {} {}{}", name, has_elf_magic(files[i].data) ? "is" : "holds", tool,
             i < visible ? "" : "; it is overwritten or dropped at boot, but it ships in the image"),
         "build the image without it");
   }
   for (const UnpackProblem& problem : initrd->problems) {
     if (problem.kind == UnpackProblem::Kind::stops) {
-      findings.fail("part of the image cannot be read, so nothing says what it holds",
-                    "see the check `unpack`");
+      findings.add(Status::fail, "part of the image cannot be read, so nothing says what it holds",
+                   "see the check `unpack`", Verdict::unknown);
     }
   }
   return findings.or_pass(

@@ -138,13 +138,12 @@ void judge_underhill_init(Context& context, Findings& findings) {
 
 }  // namespace
 
-CheckResult check_init(Context& context) {
+CheckResult check_init(Context& context, Findings& findings) {
   const Subject& subject = context.subject;
   const Walk at = context.tree.walk(subject.init);
-  Findings findings;
   if (!context.tree.walk(subject.init, false).found()) {
     if (subject.init_is_optional && !subject.is_initrd) {
-      return skipped("a root filesystem needs no /init");
+      return not_applicable("a root filesystem needs no /init");
     }
     Strings others;
     for (const char* other : {"/init", "/underhill-init", "/sbin/init", "/linuxrc"}) {
@@ -165,8 +164,8 @@ CheckResult check_init(Context& context) {
   }
   const auto elf = context.elf_files.find(at.path);
   if (elf == context.elf_files.end()) {
-    if (context.kernel_support("scripts").value_or(Support::yes) == Support::no ||
-        context.kernel_support("scripts") == Support::module) {
+    const Support scripts = context.kernel_support("scripts");
+    if (scripts == Support::no || scripts == Support::module) {
       findings.fail(subject.init + " is a `#!` script, which this kernel cannot run",
                     "set CONFIG_BINFMT_SCRIPT=y, or use a program as init");
     }
@@ -190,8 +189,7 @@ CheckResult check_init(Context& context) {
                                       elf->second.machine_name()));
 }
 
-CheckResult check_scripts(Context& context) {
-  Findings findings;
+CheckResult check_scripts(Context& context, Findings& findings) {
   SeenFiles seen;
   Strings scripts;
   for (const auto& [path, entry] : context.tree) {
@@ -219,8 +217,8 @@ CheckResult check_scripts(Context& context) {
       count_of(scripts.size(), "script has its interpreter", "scripts have their interpreters"));
 }
 
-CheckResult check_console(Context& context) {
-  if (!context.subject.is_initrd) return skipped("this is not an initrd");
+CheckResult check_console(Context& context, Findings& findings) {
+  if (!context.subject.is_initrd) return not_applicable("this is not an initrd");
   constexpr const char* kCure = "add `{node: /dev/console, device: c 5 1}`";
   const Walk named = context.tree.walk("/dev/console", false);
   const Walk at = context.tree.walk("/dev/console");
@@ -228,14 +226,19 @@ CheckResult check_console(Context& context) {
   const bool left_to_kernel = named.found()
                                   ? context.tree.load(named.path).origin == kBuiltIntoKernel
                                   : dev == nullptr || dev->is_dir();
-  const Kernel* kernel = context.subject.kernel;
-  Findings findings;
   if (left_to_kernel) {
-    if (kernel != nullptr && kernel->config && !kernel->config->value("INITRAMFS_SOURCE").empty()) {
-      findings.warn(
+    const std::optional<KernelConfig>& config = context.kernel_config;
+    if (!config || config->support("INITRAMFS_SOURCE") == Support::unknown) {
+      return could_not_tell(
+          "/dev/console is left to the kernel, and no config says that it has the default built-in "
+          "archive");
+    }
+    if (!config->value("INITRAMFS_SOURCE").empty()) {
+      findings.add(
+          Status::warn,
           "the image has no /dev/console, and this kernel's built-in archive is not the default "
           "one that brings it",
-          kCure);
+          kCure, Verdict::unknown);
     }
     return findings.or_pass("the kernel's built-in archive brings /dev/console");
   }

@@ -50,13 +50,16 @@ void judge_unwinding(Context& context, const ImagePath& path, const ElfFile& fil
 
 }  // namespace
 
-CheckResult check_unwind(Context& context) {
+CheckResult without_bundle(const Context& context) {
+  return {"", context.index ? Verdict::unknown : Verdict::none, "no bundle is known: --symbols"};
+}
+
+CheckResult check_unwind(Context& context, Findings& findings) {
   std::set<std::string> tools;
   for (const ImagePath& path : context.subject.tool_files) tools.insert(path.str());
   for (const symbols::DebuginfoIndex::File& file : indexed_files(context)) {
     if (file.is_tool) tools.insert(file.path);
   }
-  Findings findings;
   SeenFiles seen;
   size_t count = 0;
   for (const auto& [path, file] : context.elf_files) {
@@ -77,12 +80,12 @@ CheckResult check_unwind(Context& context) {
                           " unwind tables and a build id");
 }
 
-CheckResult check_index(Context& context) {
-  Findings findings;
-  if (!context.index_error.empty()) findings.fail(context.index_error, "build the image again");
-  if (!context.index) {
-    return findings.empty() ? skipped("the image has no debuginfo index") : findings.or_pass("");
+CheckResult check_index(Context& context, Findings& findings) {
+  if (!context.index_error.empty()) {
+    findings.add(Status::fail, context.index_error, "build the image again", Verdict::unknown);
+    return findings.or_pass("");
   }
+  if (!context.index) return not_applicable("the image has no debuginfo index");
   const char* const cure =
       "the image was changed after it was built: add such files through the manifest";
   std::set<ImagePath> listed;
@@ -112,14 +115,14 @@ CheckResult check_index(Context& context) {
       fmt::format("the index lists all {} by build id", count_elf_files(context)));
 }
 
-CheckResult check_bundle(Context& context) {
+CheckResult check_bundle(Context& context, Findings& findings) {
   const symbols::Bundle* bundle = context.subject.bundle;
-  if (bundle == nullptr) return skipped("no bundle is known: --symbols");
+  if (bundle == nullptr) return without_bundle(context);
+  if (!context.index_error.empty()) findings.leave_open("the index cannot be read");
   std::map<std::string, std::string> promised;
   for (const symbols::DebuginfoIndex::File& file : indexed_files(context))
     promised[file.key] = file.holds;
 
-  Findings findings;
   SeenFiles seen;
   for (const auto& [path, file] : context.elf_files) {
     if (file.is_truncated() || !seen.is_new(*context.tree.find(path))) continue;

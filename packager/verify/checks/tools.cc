@@ -45,13 +45,12 @@ void add_tool_trials(const Context& context, vm::GuestRun& run) {
   }
 }
 
-CheckResult check_boot_tools(Context& context) {
-  if (!context.guest) return skipped("not asked for: --boot");
+CheckResult check_boot_tools(Context& context, Findings& findings) {
+  if (!context.guest) return not_applicable("not asked for: --boot");
   const vm::GuestResult& guest = *context.guest;
-  if (!guest.finished) return skipped("the guest did not finish");
-  if (guest.trials.empty()) return skipped("the image has no other tool of the catalogue");
+  if (!guest.finished) return could_not_tell("the guest did not finish");
+  if (guest.trials.empty()) return not_applicable("the image has no other tool of the catalogue");
 
-  Findings findings;
   Strings successes;
   auto next = guest.trials.cbegin();
   for (const auto& [tool, path] : tools::find_installed_tools(context.tree)) {
