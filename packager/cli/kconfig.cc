@@ -88,13 +88,6 @@ struct Row {
   kconfig::Fragment cure;
 
   bool holds() const { return verdict.support >= Support::module; }
-  Strings reasons() const {
-    Strings all;
-    for (const kconfig::Need& need : verdict.needs) {
-      if (need.support < Support::module) all.push_back(need.why);
-    }
-    return all;
-  }
 };
 
 void print_row(const Row& row) {
@@ -124,8 +117,12 @@ Json to_json(const KernelConfig& config, const std::vector<Row>& rows, bool ok) 
     Json entry =
         Json::object({{"status", to_string(row.verdict.support)}, {"required", row.required}});
     if (!row.holds()) {
+      Strings reasons;
+      for (const kconfig::Need& need : row.verdict.needs) {
+        if (need.support < Support::module) reasons.push_back(need.why);
+      }
       entry.set("loses", row.verdict.loses);
-      entry.set("why", row.reasons());
+      entry.set("why", reasons);
       entry.set("set", row.cure.assignments());
       entry.set("obstacles", row.cure.obstacles);
     }

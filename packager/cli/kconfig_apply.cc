@@ -17,18 +17,11 @@ struct Arguments {
   bool json = false;
 };
 
-struct CauseNames {
-  const char* key;
-  const char* heading;
-};
-
-CauseNames names_of(kconfig::ConfigChange::Cause cause) {
-  constexpr auto kNames = std::to_array<CauseNames>(
-      {{"asked", "Asked for:"},
-       {"followed", "What kconfig brought with them:"},
-       {"drifted", "What olddefconfig changes in any case, with this tree and compiler:"}});
-  return kNames.at(static_cast<size_t>(cause));
-}
+// Both are in the order of ConfigChange::Cause.
+constexpr std::array kCauseKeys{"asked", "followed", "drifted"};
+constexpr std::array kCauseHeadings{
+    "Asked for:", "What kconfig brought with them:",
+    "What olddefconfig changes in any case, with this tree and compiler:"};
 
 void print_json(const kconfig::KernelTree& tree, const kconfig::AppliedConfig& applied,
                 bool written) {
@@ -37,7 +30,7 @@ void print_json(const kconfig::KernelTree& tree, const kconfig::AppliedConfig& a
     changes.push(Json::object({{"option", "CONFIG_" + change.option},
                                {"before", change.before},
                                {"after", change.after},
-                               {"cause", names_of(change.cause).key}}));
+                               {"cause", kCauseKeys.at(static_cast<size_t>(change.cause))}}));
   }
   console().set_result(Json::object({{"ok", applied.failures.empty()},
                                      {"config", tree.config_file().native()},
@@ -50,7 +43,7 @@ void print_changes(const std::vector<kconfig::ConfigChange>& changes) {
   for (size_t i = 0; i < changes.size(); ++i) {
     const kconfig::ConfigChange& change = changes[i];
     if (i == 0 || changes[i - 1].cause != change.cause) {
-      print("{}\n", names_of(change.cause).heading);
+      print("{}\n", kCauseHeadings.at(static_cast<size_t>(change.cause)));
     }
     print("  CONFIG_{} {} -> {}\n", change.option, printable(change.before),
           printable(change.after));

@@ -20,7 +20,6 @@ struct Arguments {
   std::string manifest;
   Strings features;
   Strings definitions;
-  std::string bundle;
   std::string arch;
   bool strict = false;
   bool boot = false;
@@ -96,7 +95,6 @@ verify::VerifyOptions options_from(const Arguments& arguments) {
       return assemble::demand_manifest(subject, arguments.manifest, features, definitions);
     };
   }
-  options.bundle = arguments.bundle;
   options.arch = parse_arch_flag(arguments.arch);
   verify::BootOptions boot;
   if (!arguments.timeout.empty()) {
@@ -156,7 +154,7 @@ Subcommand verify_command() {
           {"-D,--define", &a->definitions, "A variable of that manifest; repeatable", "NAME=VALUE"},
           {"--kernel", &a->options.kernel, "The kernel image that will boot it", "FILE"},
           {"--kernel-config", &a->options.kernel_config, "That kernel's config", "FILE"},
-          {"--symbols", &a->bundle, "The symbol bundle that must match", "BUNDLE"},
+          {"--symbols", &a->options.bundle, "The symbol bundle that must match", "BUNDLE"},
           {"--init", &a->options.init, "The init in the image; default /init", "PATH"},
           {"--arch", &a->arch, "Default: the kernel's, else that of most programs", "ARCH"},
           {"--strict", &a->strict, "Warnings fail"},

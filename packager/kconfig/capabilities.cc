@@ -40,16 +40,6 @@ Need judge_need(const KernelConfig& config, const Node& rule) {
   return need;
 }
 
-Verdict judge_as_it_is(const KernelConfig& config, const Node& capability) {
-  Verdict verdict{Support::yes, capability.at("loses").text(), {}};
-  for (const Node& rule : capability.at("needs").items()) {
-    if (!rule_applies(rule, config)) continue;
-    verdict.needs.push_back(judge_need(config, rule));
-    verdict.support = std::min(verdict.support, verdict.needs.back().support);
-  }
-  return verdict;
-}
-
 }  // namespace
 
 Strings capability_names() {
@@ -75,10 +65,15 @@ Strings expand_capability(const std::string& name) {
 }
 
 Verdict judge(const KernelConfig& config, const std::string& capability) {
-  const Node& rule = rules().at("capabilities").at(capability);
-  Verdict verdict = judge_as_it_is(config, rule);
-  const bool depends_on_arch = std::ranges::any_of(
-      rule.at("needs").items(), [](const Node& need) { return need.find("arch") != nullptr; });
+  const Node& described = rules().at("capabilities").at(capability);
+  Verdict verdict{Support::yes, described.at("loses").text(), {}};
+  bool depends_on_arch = false;
+  for (const Node& rule : described.at("needs").items()) {
+    depends_on_arch |= rule.find("arch") != nullptr;
+    if (!rule_applies(rule, config)) continue;
+    verdict.needs.push_back(judge_need(config, rule));
+    verdict.support = std::min(verdict.support, verdict.needs.back().support);
+  }
   if (!config.arch() && depends_on_arch && verdict.support != Support::no) {
     verdict.support = Support::unknown;
     verdict.needs_arch = true;

@@ -85,7 +85,7 @@ class Reader {
     } else if (keyword == "visible") {
       current_->prompt_needs.push_back(after("if"));
     } else if (keyword == "select" && tokens.size() > 1) {
-      into_.selections[tokens[1]].push_back({option_, after("if")});
+      into_.selections.push_back({tokens[1], option_, after("if")});
     } else if (has({"bool", "tristate", "int", "hex", "string", "prompt"}, keyword)) {
       current_->is_bool |= keyword == "bool";
       current_->has_prompt |= tokens.size() > 1;

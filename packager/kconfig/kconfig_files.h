@@ -29,6 +29,7 @@ class KconfigFiles {
     size_t choice = 0;
   };
   struct Selection {
+    std::string option;
     std::string by;
     Clause condition;
   };
@@ -37,8 +38,7 @@ class KconfigFiles {
   KconfigFiles(const fs::path& tree, const std::string& source_arch);
 
   std::map<std::string, std::vector<Definition>> definitions;
-  // By the option that is selected.
-  std::map<std::string, std::vector<Selection>> selections;
+  std::vector<Selection> selections;
 };
 
 }  // namespace pack::kconfig

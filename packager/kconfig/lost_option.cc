@@ -75,15 +75,9 @@ class Explainer {
     }
   }
 
-  const std::vector<KconfigFiles::Selection>& selections_of(const std::string& option) const {
-    static const std::vector<KconfigFiles::Selection> none;
-    const auto found = files_.selections.find(option);
-    return found != files_.selections.end() ? found->second : none;
-  }
-
   void blame_selections(const std::string& option) {
-    for (const auto& [by, condition] : selections_of(option)) {
-      if (result_.support(by) < Support::module ||
+    for (const auto& [selected, by, condition] : files_.selections) {
+      if (selected != option || result_.support(by) < Support::module ||
           condition.expression.evaluate(result_) == Support::no) {
         continue;
       }
@@ -99,7 +93,9 @@ class Explainer {
       return;
     }
     Strings selectors;
-    for (const auto& selection : selections_of(option)) add_once(selectors, selection.by);
+    for (const auto& [selected, by, condition] : files_.selections) {
+      if (selected == option) add_once(selectors, by);
+    }
     lines_.push_back(
         fmt::format("it has no prompt ({}), so no config can set it{}", definition.origin.str(),
                     selectors.empty() ? "" : "; it is selected by " + join_some(selectors, 6)));

@@ -12,11 +12,6 @@ const Node& rules() {
   return document;
 }
 
-std::optional<KernelVersion> version_at(const Node& rule, const char* key) {
-  const Node* version = rule.find(key);
-  return version != nullptr ? KernelVersion::parse(version->text()) : std::nullopt;
-}
-
 std::vector<Condition> conditions(const Node* list, const KernelConfig& config) {
   std::vector<Condition> found;
   if (list == nullptr) return found;
@@ -84,8 +79,8 @@ bool rule_applies(const Node& rule, const KernelConfig& config) {
   const Strings architectures = rule.texts("arch");
   const std::optional<Arch> arch = config.arch();
   if (!architectures.empty() && !(arch && has(architectures, to_string(*arch)))) return false;
-  const std::optional<KernelVersion> since = version_at(rule, "since");
-  const std::optional<KernelVersion> before = version_at(rule, "before");
+  const std::optional<KernelVersion> since = KernelVersion::parse(join(rule.texts("since"), ""));
+  const std::optional<KernelVersion> before = KernelVersion::parse(join(rule.texts("before"), ""));
   const std::optional<KernelVersion> version = config.version();
   return (!since || !version || *version >= *since) &&
          (!before || version.value_or(kOldestAssumed) < *before);

@@ -41,18 +41,19 @@ Strings make_variables(Arch arch) {
   return variables;
 }
 
-void require_toolchain(Arch arch) {
-  const std::string triplet(names_of(arch).triplet);
-  if (arch == host_arch()) {
-    require_program("gcc", "gcc libc6-dev");
-  } else {
-    require_program(triplet + "-gcc",
-                    fmt::format("gcc-{} libc6-dev-{}-cross", replace_all(triplet, "_", "-"),
-                                names_of(arch).debian));
-  }
+// Returns the compiler.
+std::string require_toolchain(Arch arch) {
+  const ArchNames& names = names_of(arch);
+  const bool is_cross = arch != host_arch();
+  std::string compiler = is_cross ? fmt::format("{}-gcc", names.triplet) : "gcc";
+  require_program(compiler, is_cross
+                                ? fmt::format("gcc-{} libc6-dev-{}-cross",
+                                              replace_all(names.triplet, "_", "-"), names.debian)
+                                : "gcc libc6-dev");
   for (const char* program : {"make", "flex", "bison", "python3", "pkg-config"}) {
     require_program(program, program);
   }
+  return compiler;
 }
 
 // The host's -dev packages serve its own architecture; for another, apt fetches them.
@@ -142,7 +143,7 @@ Tree needed_source(const FileSystem& root, const std::string& name) {
 }
 
 Bytes compile(const fetch::Source& source, Arch arch, fetch::Sources& sources) {
-  require_toolchain(arch);
+  const std::string compiler = require_toolchain(arch);
   const TempDir work;
   if (work.path().native().find_first_of(" \t\n'\"$#:;&|()<>*?`\\") != std::string::npos) {
     fail("perf-build-failed",
@@ -167,8 +168,6 @@ Bytes compile(const fetch::Source& source, Arch arch, fetch::Sources& sources) {
   extract_tree(needed_source(*sources.root(source), source.str()), work / "linux", 0);
   // perf 6.1 asks for libebl, which elfutils no longer ships, and without it silently drops libdw.
   write_file(work / "libebl.a", "!<arch>\n");
-  const std::string compiler =
-      arch == host_arch() ? "gcc" : fmt::format("{}-gcc", names_of(arch).triplet);
   if (const auto object = fill_elfutils_gap(compiler, link_flags, work.path())) {
     link_flags += " " + object->native();
   }

@@ -45,25 +45,22 @@ std::string shown_name(const OpenedImage& image) {
 }
 
 vm::BootKernel kernel_to_boot(const OpenedImage& image, const std::string& named) {
-  if (named.empty() && image.igvm) {
+  if (!named.empty()) return vm::BootKernel::of(KernelImage::read(read_file(named), named));
+  if (image.igvm) {
     const LoadedGuest& guest = *image.guests[0];
     return vm::BootKernel::of(guest.read_kernel(image.igvm->arch()), guest.entry_offset());
   }
-  if (named.empty() && !image.record) {
+  if (!image.record) {
     fail(
         "no-kernel",
         "{} is not a build directory or an IGVM file, so it has no kernel to boot\n  pass --kernel "
         "FILE, or the folder that `pack build --with-perf-tools` wrote",
         image.name);
   }
-  if (named.empty() && !image.record->has_kernel) {
-    fail("no-kernel",
-         "{} has no kernel to boot\n  pass --kernel FILE, or name one under `kernel` in the "
-         "manifest",
-         shown_name(image));
-  }
-  const fs::path file = named.empty() ? image.directory / kKernelName : fs::path(named);
-  return vm::BootKernel::of(KernelImage::read(read_file(file), file));
+  if (image.record->has_kernel) return kernel_to_boot(image, image.directory / kKernelName);
+  fail("no-kernel",
+       "{} has no kernel to boot\n  pass --kernel FILE, or name one under `kernel` in the manifest",
+       shown_name(image));
 }
 
 vm::GuestRun plan_run(const OpenedImage& image, const Tree& tree,

@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "formats/igvm/memory.h"
+#include "formats/image/hard_links.h"
 
 namespace pack::verify {
 namespace {
@@ -27,12 +28,9 @@ SizeReport measure(const OpenedImage& image, const Initrd& initrd) {
   report.image = initrd.size;
   report.unpacked = initrd.tree.file_bytes();
   std::vector<Bytes> contents;
-  std::set<uint64_t> groups;
+  SeenFiles seen;
   for (const auto& [path, entry] : initrd.tree) {
-    if (!entry.is_file() || (entry.link_group != 0 && !groups.insert(entry.link_group).second)) {
-      continue;
-    }
-
+    if (!entry.is_file() || !seen.is_new(entry)) continue;
     report.files.push_back({path.str(), entry.size()});
     contents.push_back(entry.data);
     if (image.record && image.record->contents.entries.contains(path)) {

@@ -27,14 +27,7 @@ class Verifier {
     if (options_.add_demands) learn_from_manifest();
     learn_from_flags();
     load_kernel_parts();
-    if (!subject_.bundle_directory.empty()) {
-      // A build directory that has lost its bundle fails the checks; a wrong --symbols is bad
-      // usage.
-      const bool lost =
-          options_.bundle.empty() && !is_file(subject_.bundle_directory / "bundle.json");
-      subject_.bundle = &bundle_.emplace(lost ? symbols::Bundle()
-                                              : symbols::Bundle::open(subject_.bundle_directory));
-    }
+    load_bundle();
     return run_checks(subject_);
   }
 
@@ -44,7 +37,6 @@ class Verifier {
     subject_.init = record.init;
     if (has(record.features, "perf-tools")) subject_.perf = PerfExpectation::present;
     subject_.required_capabilities = record.required_capabilities;
-    subject_.bundle_directory = image_.directory / kBundleName;
     subject_.tool_files = record.tool_files;
     subject_.expectations.push_back(record.contents);
     subject_.limits = record.limits;
@@ -75,7 +67,6 @@ class Verifier {
     if (options_.perf != PerfExpectation::either) subject_.perf = options_.perf;
     if (options_.arch) subject_.arch = options_.arch;
     if (!options_.init.empty()) subject_.init = ImagePath(options_.init).str();
-    if (!options_.bundle.empty()) subject_.bundle_directory = options_.bundle;
     for (const std::string& id : options_.allowed_failures) {
       require_waivable(id);
       subject_.allowed_failures.push_back(id);
@@ -102,6 +93,17 @@ class Verifier {
       kernel_->config = KernelConfig::parse(read_file(config_file_), config_file_);
     }
     if (kernel_) subject_.kernel = &*kernel_;
+  }
+
+  void load_bundle() {
+    const fs::path own = image_.directory / kBundleName;
+    if (!options_.bundle.empty()) {
+      bundle_ = symbols::Bundle::open(options_.bundle);
+    } else if (image_.record) {
+      // A build directory that has lost its bundle fails the checks, and is not bad usage.
+      bundle_ = is_file(own / "bundle.json") ? symbols::Bundle::open(own) : symbols::Bundle();
+    }
+    if (bundle_) subject_.bundle = &*bundle_;
   }
 
   const OpenedImage& image_;

@@ -16,7 +16,7 @@ struct VerifyOptions {
   std::function<std::optional<Kernel>(Subject&, const std::optional<BuildRecord>&)> add_demands;
   std::string kernel;
   std::string kernel_config;
-  fs::path bundle;
+  std::string bundle;
   std::string init;
   std::optional<Arch> arch;
   Strings allowed_failures;

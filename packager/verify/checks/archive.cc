@@ -54,9 +54,9 @@ void compare_all(const Context& context, const Expectation& expectation, Finding
     const Entry found = context.tree.load(at.path);
     const std::string changes = join(compare(expected, found, untouched), ", ");
     if (changes.empty() || !seen.is_new(found, changes)) continue;
-    findings.fail(fmt::format("{}{} differs from {}: {}", path.str(), context.placed_by(at.path),
-                              expectation.source, changes),
-                  cure);
+    findings.fail(
+        fmt::format("{} differs from {}: {}", context.shown(at.path), expectation.source, changes),
+        cure);
   }
   Strings extra;
   for (const auto& [path, entry] : context.tree) {
@@ -168,8 +168,8 @@ CheckResult check_permissions(Context& context, Findings& findings) {
   SeenFiles seen;
   for (const auto& [path, entry] : context.tree) {
     if (!seen.is_new(entry)) continue;
-    const auto point_out = [&, &shown = path](const char* what) {
-      findings.warn(fmt::format("{}{} is {}", shown.str(), context.placed_by(shown), what),
+    const auto point_out = [&, &at = path](const char* what) {
+      findings.warn(context.shown(at) + " is " + what,
                     "if that is not meant, give it another `mode`");
     };
     if (entry.is_file() && (entry.mode & S_ISUID) != 0) point_out("setuid");

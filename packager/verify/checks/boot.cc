@@ -11,11 +11,10 @@ namespace {
 void compare_trees(const Context& context, const vm::GuestResult& guest, Findings& findings) {
   const char* const cure = "this kernel unpacks the image differently from what `pack ls` shows";
   for (const auto& [path, entry] : context.tree) {
+    if (entry.origin == kBuiltIntoKernel) continue;
     const auto seen = guest.listing.find(path.str());
     if (seen == guest.listing.end()) {
-      if (entry.origin != kBuiltIntoKernel) {
-        findings.fail(path.str() + " is missing in the guest", cure);
-      }
+      findings.fail(path.str() + " is missing in the guest", cure);
       continue;
     }
     Strings changes = differences(entry, seen->second.entry);
@@ -24,28 +23,24 @@ void compare_trees(const Context& context, const vm::GuestResult& guest, Finding
         (entry.unread_size == 0 && vm::guest_checksum(entry.data) != seen->second.checksum)) {
       changes.emplace_back("content");
     }
-    if (!changes.empty() && entry.origin != kBuiltIntoKernel) {
-      findings.fail(fmt::format("{} differs in the guest: {}", path.str(), join(changes, ", ")),
-                    cure);
-    }
+    if (changes.empty()) continue;
+    findings.fail(path.str() + " differs in the guest: " + join(changes, ", "), cure);
   }
 }
 
 // `which` starts each finding.
 void judge_boot(const Context& context, const vm::GuestRun& run, const vm::GuestResult& guest,
                 const std::string& which, Findings& findings) {
+  if (!guest.finished && guest.timed_out) {
+    return findings.add(Status::fail,
+                        fmt::format("{}the guest did not finish within {:g} s{}", which,
+                                    run.timeout_seconds, guest.last_words()),
+                        "raise --timeout if the machine is slow", Verdict::unknown);
+  }
   if (!guest.finished) {
-    return findings.add(
-        Status::fail,
-        which +
-            (guest.timed_out
-                 ? fmt::format("the guest did not finish within {:g} s", run.timeout_seconds)
-                 : "the guest stopped before it was done") +
-            guest.last_words(),
-        guest.timed_out
-            ? "raise --timeout if the machine is slow"
-            : "check that this kernel boots under QEMU, and runs programs from an initrd",
-        guest.timed_out ? Verdict::unknown : Verdict::no);
+    return findings.fail(
+        which + "the guest stopped before it was done" + guest.last_words(),
+        "check that this kernel boots under QEMU, and runs programs from an initrd");
   }
   if (const std::optional<std::string> error = guest.unpacking_error()) {
     findings.fail(fmt::format("{}the kernel says: {}", which, *error),

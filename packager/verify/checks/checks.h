@@ -56,7 +56,6 @@ struct Subject {
   const Kernel* kernel = nullptr;
   Strings required_capabilities;
   const symbols::Bundle* bundle = nullptr;
-  fs::path bundle_directory;
   std::set<ImagePath> tool_files;
   std::vector<Expectation> expectations;
   SizeLimits limits;

@@ -55,6 +55,10 @@ Context::Context(const Subject& checked)
       loader_(tree),
       hard_links_(hard_links_of(tree)) {
   elf_files = open_elf_files(tree, subject.initrd != nullptr);
+  SeenFiles seen;
+  for (const auto& [path, file] : elf_files) {
+    if (!file.is_truncated() && seen.is_new(*tree.find(path))) whole_elf_files.emplace(path, file);
+  }
   const Kernel* kernel = subject.kernel;
   if (!arch && kernel != nullptr && kernel->image) arch = kernel->image->arch;
   if (!arch && kernel != nullptr && kernel->config) arch = kernel->config->arch();
@@ -63,6 +67,7 @@ Context::Context(const Subject& checked)
   if (kernel_config) kernel_config->assume(arch.value_or(host_arch()));
   try {
     if (const std::optional<Bytes> text = tree.read(symbols::kIndexPath)) {
+      has_index = true;
       index = symbols::DebuginfoIndex::parse(*text);
     }
   } catch (const Error& error) {
@@ -88,9 +93,9 @@ std::string Context::how_to_enable(const std::string& capability) const {
   return kernel_config ? kconfig::how_to_enable(*kernel_config, capability) : "";
 }
 
-std::string Context::placed_by(const ImagePath& path) const {
+std::string Context::shown(const ImagePath& path) const {
   const Entry* entry = tree.find(path);
-  if (entry == nullptr) return "";
+  if (entry == nullptr) return path.str();
   Strings notes;
   if (entry->origin.line != 0) notes.push_back(entry->origin.str());
   if (const auto names = hard_links_.find(entry->link_group); names != hard_links_.end()) {
@@ -101,7 +106,7 @@ std::string Context::placed_by(const ImagePath& path) const {
         others, [&](const std::string& name) { return ImagePath(name).parent() != path.parent(); });
     if (!others.empty()) notes.push_back("also named " + join_some(others, 2));
   }
-  return notes.empty() ? "" : fmt::format(" ({})", join(notes, "; "));
+  return notes.empty() ? path.str() : fmt::format("{} ({})", path.str(), join(notes, "; "));
 }
 
 bool is_firmware_or_debug_data(const ImagePath& path) {

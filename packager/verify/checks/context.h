@@ -13,6 +13,11 @@
 
 namespace pack::verify {
 
+struct Fault {
+  std::string cause;
+  std::string cure;
+};
+
 // Collects what one check finds.
 class Findings {
  public:
@@ -57,17 +62,20 @@ class Context {
   Support kernel_support(const std::string& capability) const;
   // "set CONFIG_A=y CONFIG_B=y"
   std::string how_to_enable(const std::string& capability) const;
-  // " (demo.yaml:14; also named /bin/ls)", as far as the entry has an origin and hard links.
-  std::string placed_by(const ImagePath& path) const;
+  // "/bin/sh (demo.yaml:14; also named /bin/ls)", as far as the entry has an origin and hard links.
+  std::string shown(const ImagePath& path) const;
 
   const Subject& subject;
   const Tree& tree;
   std::map<ImagePath, ElfFile> elf_files;
+  // Those that are not cut short, each under its first name.
+  std::map<ImagePath, ElfFile> whole_elf_files;
   // As stated, else the kernel's, else that of most programs.
   std::optional<Arch> arch;
   // For that architecture, where it names none.
   std::optional<KernelConfig> kernel_config;
-  std::optional<symbols::DebuginfoIndex> index;
+  bool has_index = false;
+  symbols::DebuginfoIndex index;
   // Why an index that is there cannot be read.
   std::string index_error;
   std::optional<vm::GuestResult> guest;

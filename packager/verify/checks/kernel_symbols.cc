@@ -6,9 +6,7 @@ namespace pack::verify {
 
 CheckResult check_kernel_symbols(Context& context, Findings& findings) {
   const Subject& subject = context.subject;
-  const symbols::DebuginfoIndex::KernelEntry indexed =
-      context.index.value_or(symbols::DebuginfoIndex())
-          .kernel.value_or(symbols::DebuginfoIndex::KernelEntry());
+  const auto indexed = context.index.kernel.value_or(symbols::DebuginfoIndex::KernelEntry());
   const Kernel none;
   const Kernel& kernel = subject.kernel != nullptr ? *subject.kernel : none;
   const std::string& id = kernel.build_id.empty() ? indexed.build_id : kernel.build_id;

@@ -20,8 +20,7 @@ std::string describe(const Context& context, const MissingFile& missing) {
   const std::string where = contains(missing.name, "/")
                                 ? ": " + context.tree.walk(missing.name).obstacle()
                                 : ", which is not in " + join(dirs, ", ");
-  return fmt::format("{}{} needs {}{}{}", missing.needed_by.str(),
-                     context.placed_by(missing.needed_by),
+  return fmt::format("{} needs {}{}{}", context.shown(missing.needed_by),
                      missing.is_interpreter ? "the interpreter " : "", missing.name, where);
 }
 
@@ -44,16 +43,14 @@ CheckResult check_programs(Context& context, Findings& findings) {
     const auto elf = context.elf_files.find(path);
     if (elf == context.elf_files.end() || elf->second.is_truncated()) {
       findings.add(entry.is_executable() ? Status::fail : Status::warn,
-                   fmt::format("{}{} is an ELF file that is cut short or damaged", path.str(),
-                               context.placed_by(path)),
+                   context.shown(path) + " is an ELF file that is cut short or damaged",
                    "copy or build it again");
     } else if (is_runnable_program(context, path, elf->second)) {
       ++programs;
       if (context.is_native(elf->second)) continue;
       findings.fail(
-          fmt::format("{}{} is for {}, but the image is for {}", path.str(),
-                      context.placed_by(path), elf->second.machine_name(),
-                      to_string(context.arch.value_or(host_arch()))),
+          fmt::format("{} is for {}, but the image is for {}", context.shown(path),
+                      elf->second.machine_name(), to_string(context.arch.value_or(host_arch()))),
           "build it for the image's architecture; if it is only data, make it not executable");
     }
   }
@@ -100,9 +97,9 @@ CheckResult check_libraries(Context& context, Findings& findings) {
       const bool is_musl = name.starts_with("libc.") && musl_loader_of(file);
       if (!names.contains(name) && !is_musl && !contains(name, "/") &&
           seen.is_new(*context.tree.find(path), name)) {
-        findings.warn(fmt::format("{}{} cannot be opened with dlopen: it needs {}", path.str(),
-                                  context.placed_by(path), name),
-                      "add it with `program:`, or `remove` it");
+        findings.warn(
+            fmt::format("{} cannot be opened with dlopen: it needs {}", context.shown(path), name),
+            "add it with `program:`, or `remove` it");
       }
     }
   }
@@ -139,8 +136,8 @@ CheckResult check_links(Context& context, Findings& findings) {
     ++links;
     const Walk at = context.tree.walk(path.str());
     if (at.found()) continue;
-    const std::string cause = fmt::format("the link {}{} leads nowhere: {}", path.str(),
-                                          context.placed_by(path), at.obstacle());
+    const std::string cause =
+        fmt::format("the link {} leads nowhere: {}", context.shown(path), at.obstacle());
     const std::string folder = path.parent().name();
     if (const auto user = needed_links.find(path); user != needed_links.end()) {
       findings.fail(fmt::format("{}, and {} needs it", cause, user->second), "add its target");

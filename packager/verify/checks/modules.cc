@@ -75,12 +75,6 @@ std::string release_of_folder(const ImagePath& path) {
   return below.size() > 1 && contains(below[0], ".") ? std::string(below[0]) : "";
 }
 
-// Each `cause` continues the module's path.
-struct Fault {
-  std::string cause;
-  std::string cure;
-};
-
 class ModuleJudge {
  public:
   ModuleJudge(const Context& context, Findings& findings)
@@ -124,16 +118,17 @@ class ModuleJudge {
     return context_.kernel_config ? context_.kernel_config->support(option) : Support::unknown;
   }
 
+  // The fault's cause continues the module's path.
   void report(Status gravity, const std::string& lead, const ImagePath& path, const Fault& fault) {
     if (!seen_.is_new(*context_.tree.find(path), fault.cause)) return;
-    findings_.add(gravity, lead + path.str() + context_.placed_by(path) + fault.cause, fault.cure);
+    findings_.add(gravity, lead + context_.shown(path) + fault.cause, fault.cure);
   }
 
   // Why a kernel of that release refuses it. The release is empty if it is not known.
-  std::optional<Fault> refusal(const FoundModule& module, const ModuleInfo& info,
-                               const std::string& release) const {
-    if (!release.empty() && info.release != release) {
-      return Fault{fmt::format(" is for kernel {}, not {}", info.release, release), kOwnKernel};
+  std::optional<Fault> refusal(const FoundModule& module, const std::string& release) const {
+    if (!release.empty() && module.info->release != release) {
+      return Fault{fmt::format(" is for kernel {}, not {}", module.info->release, release),
+                   kOwnKernel};
     }
     if (context_.arch && module.arch != context_.arch) {
       return Fault{" is for another architecture", kOwnKernel};
@@ -147,11 +142,6 @@ class ModuleJudge {
                    "sign it, and do not strip it afterwards"};
     }
     return std::nullopt;
-  }
-
-  static Fault missing_dependency(const std::string& name) {
-    return {fmt::format(" needs the module {}, which is not in the image", name),
-            "add it; `kernel.modules` brings dependencies by itself"};
   }
 
   // OpenHCL's init hands each file to the kernel as it is, and panics at the first refusal.
@@ -176,7 +166,7 @@ class ModuleJudge {
       present_.emplace(module.info->release, name_of(module));
       if (module.is_compressed) panic({" is compressed", "put it there decompressed"});
       if (!is_utf8(module.path.name())) panic({" has a name that is not UTF-8", "rename it"});
-      if (const auto fault = refusal(module, *module.info, release)) panic(*fault);
+      if (const auto fault = refusal(module, release)) panic(*fault);
       for (const std::string& dependency : module.info->depends) {
         if (loaded.contains(dependency)) continue;
         const auto later = std::ranges::find(modules, dependency, name_of);
@@ -207,14 +197,16 @@ class ModuleJudge {
       }
       const std::string& release = module.info->release;
       const std::string folder = release_of_folder(module.path);
-      if (const auto fault = refusal(module, *module.info, running_.empty() ? folder : running_)) {
+      if (const auto fault = refusal(module, running_.empty() ? folder : running_)) {
         object(*fault);
       } else if (!folder.empty() && folder != release) {
         object({fmt::format(" is for kernel {}, but lies under {}", release, folder),
                 "modprobe looks under /lib/modules/" + release});
       }
       for (const std::string& dependency : module.info->depends) {
-        if (!present_.contains({release, dependency})) object(missing_dependency(dependency));
+        if (present_.contains({release, dependency})) continue;
+        object({fmt::format(" needs the module {}, which is not in the image", dependency),
+                "add it; `kernel.modules` brings dependencies by itself"});
       }
     }
   }

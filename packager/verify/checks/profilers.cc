@@ -67,8 +67,7 @@ CheckResult check_no_profiler(Context& context, Findings& findings) {
   for (size_t i = 0; i < files.size(); ++i) {
     const auto& [tool, obstacle] = found[i];
     if (tool.empty() && obstacle.empty()) continue;
-    const std::string name =
-        files[i].name + (i < visible ? context.placed_by(ImagePath(files[i].name)) : "");
+    const std::string name = i < visible ? context.shown(ImagePath(files[i].name)) : files[i].name;
     if (tool.empty()) {
       findings.add(Status::fail, fmt::format("nothing says what {} holds: {}", name, obstacle),
                    "mend that, put it there unpacked, or leave it out", Verdict::unknown);

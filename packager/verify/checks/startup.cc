@@ -10,57 +10,52 @@ namespace {
 // The kernel's limit on scripts that are interpreted by scripts.
 constexpr int kDeepestInterpreter = 4;
 
-struct Obstacle {
-  std::string cause;
-  std::string cure;
-};
-
-std::optional<Obstacle> why_elf_will_not_run(Context& context, const ImagePath& path,
-                                             const ElfFile& elf) {
-  if (elf.is_truncated()) return Obstacle{path.str() + " is cut short", "copy or build it again"};
+std::optional<Fault> why_elf_will_not_run(Context& context, const ImagePath& path,
+                                          const ElfFile& elf) {
+  if (elf.is_truncated()) return Fault{path.str() + " is cut short", "copy or build it again"};
   if (!elf.is_loadable()) {
-    return Obstacle{path.str() + " is an object or debug file, not a program", "link it"};
+    return Fault{path.str() + " is an object or debug file, not a program", "link it"};
   }
   if (!elf.can_be_run()) {
-    return Obstacle{path.str() + " is a shared library, not a program", "name a program"};
+    return Fault{path.str() + " is a shared library, not a program", "name a program"};
   }
   if (!context.is_native(elf)) {
     const std::string wanted = to_string(context.arch.value_or(host_arch()));
-    return Obstacle{fmt::format("{} is for {}, but the image is for {}", path.str(),
-                                elf.machine_name(), wanted),
-                    "build it for " + wanted};
+    return Fault{fmt::format("{} is for {}, but the image is for {}", path.str(),
+                             elf.machine_name(), wanted),
+                 "build it for " + wanted};
   }
   const LoadResult& loaded = context.load(path);
   for (const MissingFile& missing : loaded.missing) {
     if (!missing.is_optional) {
-      return Obstacle{fmt::format("{} needs {}, which is missing", path.str(), missing.name),
-                      "add it with `program:`, which brings its libraries"};
+      return Fault{fmt::format("{} needs {}, which is missing", path.str(), missing.name),
+                   "add it with `program:`, which brings its libraries"};
     }
   }
   if (!loaded.errors.empty()) {
-    return Obstacle{loaded.errors[0], "use the libraries that it was built against"};
+    return Fault{loaded.errors[0], "use the libraries that it was built against"};
   }
   return std::nullopt;
 }
 
 // Follows execve: to the file, and through each `#!` to a program.
-std::optional<Obstacle> why_will_not_run(Context& context, const std::string& name, int depth = 0) {
+std::optional<Fault> why_will_not_run(Context& context, const std::string& name, int depth = 0) {
   if (name.ends_with('\r')) {
-    return Obstacle{"the `#!` line ends with a carriage return",
-                    "save the script with Unix line endings"};
+    return Fault{"the `#!` line ends with a carriage return",
+                 "save the script with Unix line endings"};
   }
   const Walk at = context.tree.walk(name);
   if (!at.found() || at.type != EntryType::file) {
     const bool indirect = at.path.str() != name;
-    return Obstacle{
+    return Fault{
         indirect ? fmt::format("{} does not resolve: {}", name, at.obstacle()) : at.obstacle(),
         "add it to the image"};
   }
   const Entry entry = context.tree.load(at.path);
   if (!entry.is_executable()) {
-    return Obstacle{fmt::format("{}{} has mode {}, so it is not executable", at.path.str(),
-                                context.placed_by(at.path), entry.octal_mode()),
-                    "give it `mode: \"0755\"`"};
+    return Fault{fmt::format("{} has mode {}, so it is not executable", context.shown(at.path),
+                             entry.octal_mode()),
+                 "give it `mode: \"0755\"`"};
   }
   if (const auto elf = context.elf_files.find(at.path); elf != context.elf_files.end()) {
     return why_elf_will_not_run(context, at.path, elf->second);
@@ -68,19 +63,19 @@ std::optional<Obstacle> why_will_not_run(Context& context, const std::string& na
   const std::optional<std::string> interpreter = script_interpreter(entry);
   if (!interpreter) {
     const bool hidden_by_mark = entry.data.view().starts_with("\xEF\xBB\xBF#!");
-    return Obstacle{fmt::format("{} is neither ELF nor a `#!` script: it looks like {}",
-                                at.path.str(), describe_contents(entry.data.view())),
-                    hidden_by_mark ? "save it without the byte-order mark"
-                                   : "start a script with `#!` and its interpreter"};
+    return Fault{fmt::format("{} is neither ELF nor a `#!` script: it looks like {}", at.path.str(),
+                             describe_contents(entry.data.view())),
+                 hidden_by_mark ? "save it without the byte-order mark"
+                                : "start a script with `#!` and its interpreter"};
   }
   if (depth == kDeepestInterpreter) {
-    return Obstacle{"`#!` lines lead from script to script without end",
-                    "name a program in one of them"};
+    return Fault{"`#!` lines lead from script to script without end",
+                 "name a program in one of them"};
   }
-  std::optional<Obstacle> obstacle = why_will_not_run(context, *interpreter, depth + 1);
+  std::optional<Fault> obstacle = why_will_not_run(context, *interpreter, depth + 1);
   if (obstacle) {
-    obstacle->cause = fmt::format("{}{} is a script, and {}", at.path.str(),
-                                  context.placed_by(at.path), obstacle->cause);
+    obstacle->cause =
+        fmt::format("{} is a script, and {}", context.shown(at.path), obstacle->cause);
   }
   return obstacle;
 }
@@ -203,8 +198,8 @@ CheckResult check_scripts(Context& context, Findings& findings) {
     } else if (const auto program = program_behind_env(entry);
                program && !is_on_path(context.tree, *program)) {
       findings.add(gravity,
-                   fmt::format("{}{} is a script for {}, which is not in the image", path.str(),
-                               context.placed_by(path), *program),
+                   fmt::format("{} is a script for {}, which is not in the image",
+                               context.shown(path), *program),
                    "add it, or `remove` the script");
     }
   }

@@ -11,28 +11,13 @@ constexpr const char* kSameBuild = "use the image and the bundle of one build";
 // Neither perf nor the kernel records a longer one.
 constexpr size_t kLongestBuildId = size_t{2} * 20;
 
-const std::vector<symbols::DebuginfoIndex::File>& indexed_files(const Context& context) {
-  static const std::vector<symbols::DebuginfoIndex::File> none;
-  return context.index ? context.index->files : none;
-}
-
-// "3 ELF files", with hard links counted once.
-std::string count_elf_files(const Context& context) {
-  SeenFiles seen;
-  size_t count = 0;
-  for (const auto& [path, file] : context.elf_files) {
-    if (!file.is_truncated() && seen.is_new(*context.tree.find(path))) ++count;
-  }
-  return count_of(count, "ELF file");
-}
-
 void judge_unwinding(Context& context, const ImagePath& path, const ElfFile& file,
                      Findings& findings) {
   const symbols::Bundle* bundle = context.subject.bundle;
   const symbols::BundleItem* item =
       bundle != nullptr ? bundle->find(symbols::bundle_key(file)) : nullptr;
   const ElfFile whole = ElfFile::open(item != nullptr ? item->elf : Bytes()).value_or(file);
-  const std::string shown = path.str() + context.placed_by(path);
+  const std::string shown = context.shown(path);
   for (const std::string& obstacle : unwinding_obstacles(file, whole)) {
     const size_t cut = obstacle.find(": ");
     findings.warn(shown + " " + obstacle.substr(0, cut), obstacle.substr(cut + 2));
@@ -51,13 +36,14 @@ void judge_unwinding(Context& context, const ImagePath& path, const ElfFile& fil
 }  // namespace
 
 CheckResult without_bundle(const Context& context) {
-  return {"", context.index ? Verdict::unknown : Verdict::none, "no bundle is known: --symbols"};
+  return {"", context.has_index ? Verdict::unknown : Verdict::none,
+          "no bundle is known: --symbols"};
 }
 
 CheckResult check_unwind(Context& context, Findings& findings) {
   std::set<std::string> tools;
   for (const ImagePath& path : context.subject.tool_files) tools.insert(path.str());
-  for (const symbols::DebuginfoIndex::File& file : indexed_files(context)) {
+  for (const auto& file : context.index.files) {
     if (file.is_tool) tools.insert(file.path);
   }
   SeenFiles seen;
@@ -85,12 +71,12 @@ CheckResult check_index(Context& context, Findings& findings) {
     findings.add(Status::fail, context.index_error, "build the image again", Verdict::unknown);
     return findings.or_pass("");
   }
-  if (!context.index) return not_applicable("the image has no debuginfo index");
+  if (!context.has_index) return not_applicable("the image has no debuginfo index");
   const char* const cure =
       "the image was changed after it was built: add such files through the manifest";
   std::set<ImagePath> listed;
   SeenFiles seen;
-  for (const symbols::DebuginfoIndex::File& file : context.index->files) {
+  for (const auto& file : context.index.files) {
     const Walk at = context.tree.walk(file.path);
     const auto elf = at.found() ? context.elf_files.find(at.path) : context.elf_files.end();
     listed.insert(at.path);
@@ -100,19 +86,19 @@ CheckResult check_index(Context& context, Findings& findings) {
     } else if (seen.is_new(*context.tree.find(at.path), file.key + " " + file.build_id) &&
                (elf->second.build_id() != file.build_id ||
                 symbols::bundle_key(elf->second) != file.key)) {
-      findings.fail(fmt::format("{}{} has build id {}, but the index says {}", file.path,
-                                context.placed_by(at.path), symbols::bundle_key(elf->second),
+      findings.fail(fmt::format("{} has build id {}, but the index says {}", context.shown(at.path),
+                                symbols::bundle_key(elf->second),
                                 file.build_id.empty() ? file.key : file.build_id),
                     cure);
     }
   }
   for (const auto& [path, file] : context.elf_files) {
     if (!listed.contains(path) && !file.is_truncated() && seen.is_new(*context.tree.find(path))) {
-      findings.fail(path.str() + context.placed_by(path) + " is not in the index", cure);
+      findings.fail(context.shown(path) + " is not in the index", cure);
     }
   }
-  return findings.or_pass(
-      fmt::format("the index lists all {} by build id", count_elf_files(context)));
+  return findings.or_pass(fmt::format("the index lists all {} by build id",
+                                      count_of(context.whole_elf_files.size(), "ELF file")));
 }
 
 CheckResult check_bundle(Context& context, Findings& findings) {
@@ -120,12 +106,9 @@ CheckResult check_bundle(Context& context, Findings& findings) {
   if (bundle == nullptr) return without_bundle(context);
   if (!context.index_error.empty()) findings.leave_open("the index cannot be read");
   std::map<std::string, std::string> promised;
-  for (const symbols::DebuginfoIndex::File& file : indexed_files(context))
-    promised[file.key] = file.holds;
+  for (const auto& file : context.index.files) promised[file.key] = file.holds;
 
-  SeenFiles seen;
-  for (const auto& [path, file] : context.elf_files) {
-    if (file.is_truncated() || !seen.is_new(*context.tree.find(path))) continue;
+  for (const auto& [path, file] : context.whole_elf_files) {
     const std::string key = symbols::bundle_key(file);
     const symbols::BundleItem* item = bundle->find(key);
     const std::optional<ElfFile> copy = ElfFile::open(item != nullptr ? item->elf : Bytes());
@@ -147,7 +130,8 @@ CheckResult check_bundle(Context& context, Findings& findings) {
                     kSameBuild);
     }
   }
-  return findings.or_pass(fmt::format("the bundle holds all {}", count_elf_files(context)));
+  return findings.or_pass("the bundle holds all " +
+                          count_of(context.whole_elf_files.size(), "ELF file"));
 }
 
 }  // namespace pack::verify

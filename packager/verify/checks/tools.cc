@@ -1,6 +1,7 @@
 // Does each tool in the image do its work in the test boot? The trials are in the catalogue.
 
 #include <algorithm>
+#include <span>
 
 #include "base/process.h"
 #include "tools/catalogue.h"
@@ -13,22 +14,16 @@ std::string fill_in(const std::string& text) {
   return replace_all(replace_all(text, "CALLER", GUEST_CALLER), "SCRATCH", GUEST_HOME);
 }
 
-// Returns what went wrong, continuing the tool's name. `next` moves past the trial's commands.
+// Returns what went wrong, continuing the tool's name. Each command of the trial has a result.
 std::optional<std::string> judge_trial(const tools::ToolTrial& trial,
-                                       std::vector<vm::TrialResult>::const_iterator& next) {
-  std::optional<std::string> fault;
-  for (size_t i = 0; i < trial.commands.size(); ++i) {
-    const vm::TrialResult& result = *next++;
-    if (fault) continue;
-    if (result.status != 0) {
-      fault = result.timed_out ? "did not finish in time"
-                               : fmt::format("ended with status {}", result.status);
-    } else if (i + 1 == trial.commands.size() && !contains(result.output, fill_in(trial.expect))) {
-      fault = "ran, but never " + trial.shows;
-    }
-    if (fault) *fault += quote_tail(result.output, 4);
+                                       std::span<const vm::TrialResult> results) {
+  for (const auto& [status, timed_out, output] : results) {
+    if (status == 0) continue;
+    return (timed_out ? "did not finish in time" : fmt::format("ended with status {}", status)) +
+           quote_tail(output, 4);
   }
-  return fault;
+  if (contains(results.back().output, fill_in(trial.expect))) return std::nullopt;
+  return "ran, but never " + trial.shows + quote_tail(results.back().output, 4);
 }
 
 }  // namespace
@@ -52,10 +47,11 @@ CheckResult check_boot_tools(Context& context, Findings& findings) {
   if (guest.trials.empty()) return not_applicable("the image has no other tool of the catalogue");
 
   Strings successes;
-  auto next = guest.trials.cbegin();
+  std::span unjudged(guest.trials);
   for (const auto& [tool, path] : tools::find_installed_tools(context.tree)) {
     if (tool.trial.commands.empty()) continue;
-    const std::optional<std::string> fault = judge_trial(tool.trial, next);
+    const auto fault = judge_trial(tool.trial, unjudged.first(tool.trial.commands.size()));
+    unjudged = unjudged.subspan(tool.trial.commands.size());
     const bool unsupported = (!tool.trial.sign.empty() && !guest.files.contains(tool.trial.sign)) ||
                              std::ranges::any_of(tool.needs, [&](const std::string& capability) {
                                return context.kernel_support(capability) == Support::no;
