@@ -1,5 +1,7 @@
 // Will the IGVM guest start and have room, and can anyone start perf in it?
 
+#include <algorithm>
+
 #include "formats/igvm/memory.h"
 #include "formats/igvm/start.h"
 #include "verify/checks/context.h"

@@ -1,5 +1,7 @@
 // Can the kernel do what the image asks of it?
 
+#include <algorithm>
+
 #include "kconfig/capabilities.h"
 #include "tools/catalogue.h"
 #include "verify/checks/context.h"
