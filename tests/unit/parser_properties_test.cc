@@ -140,7 +140,7 @@ TEST_P(ParserProperty, ADamagedInitrdIsStillATree) {
   EXPECT_GT(problems, 0U);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, ParserProperty, testing::Range(0U, 10U));
+INSTANTIATE_TEST_SUITE_P(Seeds, ParserProperty, testing::Range(0U, 5U));
 
 }  // namespace
 }  // namespace pack

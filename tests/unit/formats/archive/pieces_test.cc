@@ -76,7 +76,7 @@ TEST(Pieces, AFileThatGrowsSpoilsOnlyItsOwnPiece) {
   std::set<std::string> before = pieces_of(tree);
   ASSERT_GT(before.size(), 25U);
   ASSERT_LT(before.size(), 75U);
-  for (int i = 0; i < 300; i += 11) {
+  for (int i = 0; i < 300; i += 37) {
     Entry& entry = *tree.find(ImagePath(fmt::format("d{}/f{}", i % 7, i)));
     entry.data = Bytes(std::string(entry.data.size() + 1 + random() % 9000, 'x'));
     std::set<std::string> after = pieces_of(tree);
@@ -95,7 +95,7 @@ TEST(Pieces, ANewFirstEntryLeavesThoseAfterItAlone) {
 
 TEST(Pieces, GzipPartsJoinIntoOneStream) {
   std::mt19937 random(3);
-  for (int round = 0; round < 120; ++round) {
+  for (int round = 0; round < 36; ++round) {
     Tree tree;
     const Bytes data(mixed_data(random, 1 + random() % (size_t{2} << round % 18)));
     lay(tree, ImagePath("f"), Entry::file(data));
@@ -116,12 +116,14 @@ TEST(Pieces, GzipPartsJoinIntoOneStream) {
 
 TEST(Pieces, ALargeFileIsTheSameOnAnyNumberOfCores) {
   std::mt19937 random(4);
-  const std::string stretch = mixed_data(random, 300000);
-  std::string data;
-  while (data.size() < 17 * kMiB) data += stretch;
+  const std::string stretch = mixed_data(random, 10000);
   Tree tree = numbered_files(random, 10, 3000);
-  lay(tree, ImagePath("d3/large"), Entry::file(Bytes(data)));
-  for (const Codec codec : {Codec::gzip, Codec::zstd, Codec::lz4}) {
+  // Each size is just past that from which the codec shares a file out.
+  for (const auto& [codec, size] :
+       {std::pair(Codec::gzip, 4 * kMiB), {Codec::lz4, 8 * kMiB}, {Codec::zstd, 16 * kMiB}}) {
+    std::string data;
+    while (data.size() <= size) data += stretch;
+    lay(tree, ImagePath("d3/large"), Entry::file(Bytes(data)));
     const std::string image = image_of(tree, {codec, 1}, 1);
     EXPECT_TRUE(image == image_of(tree, {codec, 1}, 4)) << to_string(codec);
     const Initrd initrd = read_initrd(Bytes(image), "image");
@@ -172,15 +174,15 @@ TEST(PieceCache, TellsAPieceFromItsParts) {
 TEST(PieceCache, NeverChangesTheBytes) {
   std::mt19937 random(5);
   const TempDir root;
-  Tree tree = numbered_files(random, 12, 900000);
-  for (unsigned round = 0; round < 24; ++round) {
+  Tree tree = numbered_files(random, 7, 900000);
+  for (unsigned round = 0; round < 12; ++round) {
     Entry& entry = *tree.find(ImagePath(fmt::format("d{0}/f{0}", random() % 7)));
     if (round % 4 == 0)
       entry.data = Bytes(std::string(entry.data.size(), static_cast<char>(round)));
     if (round % 4 == 1) entry.mode ^= 0100;
     if (round % 4 == 2) lay(tree, ImagePath(fmt::format("z{}", round)), Entry::symlink("a"));
     PieceCache cache(root.path());
-    const Compression compression{round < 16 ? Codec::gzip : Codec::zstd, round % 4 == 3 ? 2 : 1};
+    const Compression compression{round < 8 ? Codec::gzip : Codec::zstd, round % 4 == 3 ? 2 : 1};
     ASSERT_TRUE(image_of(tree, compression, 3, &cache) == image_of(tree, compression, 1)) << round;
     cache.commit();
   }

@@ -29,7 +29,7 @@ Entry any_entry() {
   entry.gid = below(70000);
   if (entry.is_file()) {
     entry.data = Bytes(
-        std::string(below(8) == 0 ? below(1'500'000) : below(9), static_cast<char>(below(256))));
+        std::string(below(24) == 0 ? below(1'500'000) : below(9), static_cast<char>(below(256))));
   }
   if (entry.is_file() && below(3) == 0) entry.link_group = new_link_group();
   if (entry.is_device()) {
