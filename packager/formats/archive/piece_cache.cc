@@ -97,9 +97,8 @@ void PieceCache::give_up(const Error& error) {
   if (std::exchange(has_given_up_, true)) return;
   // The disk may be full, and the outputs need the room more.
   staging_.reset();
-  const std::string_view message = error.what();
   warn("not-cached", "this build's pieces are not cached, so the next will be no faster\n  {}",
-       message.substr(0, message.find('\n')));
+       error.diagnostic().cause);
 }
 
 }  // namespace pack::inline formats

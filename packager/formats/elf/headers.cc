@@ -36,7 +36,9 @@ std::vector<DlopenNeed> parse_dlopen_note(const std::string& text) {
   try {
     for (const Json& item : Json::parse(text, ".note.dlopen").items()) {
       const std::string priority = item["priority"].text();
-      needs.push_back({item["soname"].texts(), priority.empty() ? "recommended" : priority});
+      needs.push_back({item["soname"].texts()});
+      if (priority == "required") needs.back().priority = DlopenNeed::Priority::required;
+      if (priority == "suggested") needs.back().priority = DlopenNeed::Priority::suggested;
     }
   } catch (const Error&) {
     // The loader never reads this note, so a broken one does not stop the program.
@@ -204,7 +206,7 @@ void Reader::read_dynamic(uint64_t offset, uint64_t size) {
        {"pthread_exit\0"sv, "pthread_cancel\0"sv, "\0backtrace\0"sv}) {
     if (has(out_.linkage.needed, "libc.so.6") &&
         contains(strings.substr(0, values[DT_STRSZ]), function)) {
-      out_.linkage.dlopen.push_back({{"libgcc_s.so.1"}, "recommended"});
+      out_.linkage.dlopen.push_back({{"libgcc_s.so.1"}});
       break;
     }
   }

@@ -38,8 +38,7 @@ struct ElfSegment {
 struct DlopenNeed {
   // Any one of these will do.
   Strings sonames;
-  // "required", "recommended" or "suggested".
-  std::string priority;
+  enum class Priority { required, recommended, suggested } priority = Priority::recommended;
 };
 
 // What the dynamic loader reads. It comes from segments, so it needs no section headers.

@@ -181,10 +181,11 @@ class Loader::Process {
   }
 
   void open_later(const Object& by, const DlopenNeed& need) {
-    if (need.priority == "suggested") return;
+    if (need.priority == DlopenNeed::Priority::suggested) return;
+    const bool is_optional = by.is_optional || need.priority != DlopenNeed::Priority::required;
     std::optional<MissingFile> first_missing;
     for (const std::string& name : need.sonames) {
-      auto missing = load_library(by, name, by.is_optional || need.priority != "required");
+      auto missing = load_library(by, name, is_optional);
       if (!missing) return;
       if (!first_missing) first_missing = std::move(missing);
     }
