@@ -18,8 +18,6 @@
 namespace pack::inline formats {
 namespace {
 
-using namespace std::string_view_literals;
-
 constexpr size_t kInputPiece = kMiB;
 constexpr size_t kOutputPiece = 256 * kKiB;
 constexpr uint64_t kLargestDecompressed = 16 * kGiB;
@@ -95,7 +93,8 @@ class GzipDecoder final : public LibraryDecoder {
     Step done{in.size() - stream_.avail_in, kOutputPiece - stream_.avail_out,
               status == Z_STREAM_END};
     if (status == Z_DATA_ERROR) {
-      done.damage = stream_.msg == "incorrect data check"sv ? "fails its checksum" : kCorrupt;
+      done.damage =
+          std::string_view(stream_.msg) == "incorrect data check" ? "fails its checksum" : kCorrupt;
     }
     return done;
   }
@@ -259,28 +258,6 @@ std::unique_ptr<Decoder> Decoder::open(Codec codec, Bytes input) {
       fail("bad-compression", "pack cannot read {} data\n  unpack it first: `lzop -d`",
            to_string(codec));
   }
-}
-
-std::optional<std::string> kernel_objection(Codec codec, std::string_view stream) {
-  constexpr unsigned kGzipFieldsNotSkipped = 0x02 | 0x04 | 0x10;
-  if (codec == Codec::gzip && (load_le<uint8_t>(stream, 3) & kGzipFieldsNotSkipped) != 0) {
-    return "has a comment, an extra field or a header checksum, which the kernel cannot skip\n"
-           "compress it with plain `gzip -n`";
-  }
-  if (codec == Codec::lz4_frame) {
-    return "is in lz4's frame format, and the kernel reads only the legacy one\ncompress it with "
-           "`lz4 -l`";
-  }
-  if (codec == Codec::zstd && stream.starts_with('\x50')) {
-    return "starts with a skippable frame, which the kernel does not know\ncompress it with "
-           "`zstd`, not `pzstd`";
-  }
-  if (codec != Codec::xz || !stream.starts_with("\xFD\x37zXZ\0"sv)) return std::nullopt;
-  if (load_le<uint8_t>(stream, 7) > LZMA_CHECK_CRC32) {
-    return "uses a CRC64 or SHA-256 check, and the kernel knows only CRC32\n"
-           "compress it with `xz --check=crc32`";
-  }
-  return std::nullopt;
 }
 
 Bytes decompress(Codec codec, const Bytes& input) {

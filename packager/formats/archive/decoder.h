@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -34,9 +33,6 @@ class Decoder {
   // How much input the stream has taken so far.
   virtual size_t consumed() const = 0;
 };
-
-// Why the kernel would refuse this stream although ordinary tools read it, with the cure.
-std::optional<std::string> kernel_objection(Codec codec, std::string_view stream);
 
 // Decodes all the streams of one codec that `input` starts with, and ignores what follows them.
 Bytes decompress(Codec codec, const Bytes& input);

@@ -1,9 +1,9 @@
 #include "formats/archive/initrd.h"
-#include "formats/archive/decoder.h"
 
 #include <sys/stat.h>
 
 #include "base/files.h"
+#include "formats/archive/decoder.h"
 #include "formats/archive/file_kind.h"
 #include "formats/archive/newc.h"
 #include "formats/image/hard_links.h"
@@ -15,12 +15,41 @@ using Kind = UnpackProblem::Kind;
 
 constexpr size_t kPathMax = ImagePath::kLongestPath + 1;
 constexpr size_t kPlainPiece = 4 * kMiB;
-constexpr const char* kRebuild = "the file is incomplete or damaged: copy or build it again";
 
 // Thrown where the kernel gives up.
 struct Stop {
   std::string cause;
+  std::string cure = "the file is incomplete or damaged: copy or build it again";
 };
+
+// Ordinary tools read more flavours of each codec than the kernel does.
+void require_kernel_flavour(Codec codec, std::string_view stream) {
+  constexpr unsigned kGzipFieldsNotSkipped = 0x02 | 0x04 | 0x10;
+  constexpr unsigned kXzCrc32 = 1;
+  if (codec == Codec::gzip && (load_le<uint8_t>(stream, 3) & kGzipFieldsNotSkipped) != 0) {
+    throw Stop{
+        "the stream has a comment, an extra field or a header checksum, which the kernel cannot "
+        "skip",
+        "compress it with plain `gzip -n`"};
+  }
+  if (codec == Codec::lz4_frame) {
+    throw Stop{"the stream is in lz4's frame format, and the kernel reads only the legacy one",
+               "compress it with `lz4 -l`"};
+  }
+  if (codec == Codec::zstd && stream.starts_with('\x50')) {
+    throw Stop{"the stream starts with a skippable frame, which the kernel does not know",
+               "compress it with `zstd`, not `pzstd`"};
+  }
+  if (stream.starts_with({"\xFD\x37zXZ\0", 6}) && load_le<uint8_t>(stream, 7) > kXzCrc32) {
+    throw Stop{"the stream uses a CRC64 or SHA-256 check, and the kernel knows only CRC32",
+               "compress it with `xz --check=crc32`"};
+  }
+}
+
+// The names in them come from the archive, and may hold anything.
+UnpackProblem problem_of(Kind kind, std::string_view cause, std::string_view cure) {
+  return {kind, replace_all(cause, "\n", "\\n"), replace_all(cure, "\n", "\\n")};
+}
 
 // The unpacked bytes of one segment.
 class Input {
@@ -42,17 +71,25 @@ class Input {
     piece_.remove_prefix(count);
     position_ += count;
   }
-  // Returns false if the data ends first.
+  // `what` names these bytes, in case the data ends first.
   template <typename Visit>
-  bool take(uint64_t count, Visit visit) {
+  void take(uint64_t count, const std::string& what, Visit visit) {
     while (count > 0) {
       const std::string_view piece = peek().substr(0, count);
-      if (piece.empty()) return false;
+      if (piece.empty() && is_plain()) throw Stop{"the image ends inside " + what};
+      if (piece.empty()) {
+        throw Stop{"the segment ends inside " + what,
+                   "a compressed segment must end between entries: split the archive there"};
+      }
       visit(piece);
       advance(piece.size());
       count -= piece.size();
     }
-    return true;
+  }
+  std::string take_text(uint64_t count, const std::string& what) {
+    std::string text;
+    take(count, what, [&](std::string_view piece) { text += piece; });
+    return text;
   }
 
  private:
@@ -79,7 +116,7 @@ class Reader {
     try {
       read_segments();
     } catch (const Stop& stop) {
-      report(Kind::stops, "the kernel stops unpacking: " + stop.cause);
+      report(Kind::stops, "the kernel stops unpacking: " + stop.cause, stop.cure);
     }
     if (initrd_.segments.empty() && initrd_.problems.empty()) refuse(image_.view(), "");
     if (bootconfig) initrd_.segments.push_back(*bootconfig);
@@ -123,8 +160,8 @@ class Reader {
     return place;
   }
 
-  void report(Kind kind, const std::string& text) {
-    initrd_.problems.push_back({kind, current_place() + ", " + text});
+  void report(Kind kind, const std::string& cause, const std::string& cure) {
+    initrd_.problems.push_back(problem_of(kind, current_place() + ", " + cause, cure));
   }
 
   std::optional<Segment> cut_off_bootconfig() {
@@ -158,9 +195,8 @@ class Reader {
       inner_offset_ = 0;
       if (!codec && !rest.starts_with("0707")) reject_unknown(rest);
       if (offset % 4 != 0 && (!codec || after_plain)) {
-        throw Stop{
-            "this segment does not start on a multiple of 4 bytes\n"
-            "pad what comes before it with zeros: `truncate -s %4 FILE`"};
+        throw Stop{"this segment does not start on a multiple of 4 bytes",
+                   "pad what comes before it with zeros: `truncate -s %4 FILE`"};
       }
       segment_codec_ = codec.value_or(Codec::none);
       // A segment that the kernel stops in counts as reaching to the end.
@@ -173,13 +209,11 @@ class Reader {
   [[noreturn]] void reject_unknown(std::string_view rest) const {
     if (initrd_.segments.empty()) refuse(image_.view(), "");
     if (image_.view().ends_with("#BOOTCONFIG\n")) {
-      throw Stop{
-          "the bootconfig has a wrong size or checksum\nattach it again with `bootconfig -a`"};
+      throw Stop{"the bootconfig has a wrong size or checksum",
+                 "attach it again with `bootconfig -a`"};
     }
-    throw Stop{
-        fmt::format("what follows is no segment but {}\n"
-                    "remove it; only zeros may lie between segments",
-                    describe_contents(rest))};
+    throw Stop{"what follows is no segment but " + describe_contents(rest),
+               "remove it; only zeros may lie between segments"};
   }
 
   size_t read_plain(size_t offset) {
@@ -193,9 +227,7 @@ class Reader {
   }
 
   size_t read_compressed(Codec codec, size_t offset) {
-    if (const auto objection = kernel_objection(codec, image_.view().substr(offset))) {
-      throw Stop{"the stream " + *objection};
-    }
+    require_kernel_flavour(codec, image_.view().substr(offset));
     const std::unique_ptr<Decoder> decoder = Decoder::open(codec, image_.slice(offset));
     Input input(*decoder);
     try {
@@ -204,21 +236,20 @@ class Reader {
         if (!input.peek().empty() && !input.peek().starts_with('\0')) {
           refuse(input.peek(), ", compressed with " + to_string(codec));
         }
-        throw Stop{
-            "the first segment does not start with an entry\nremove it, or its leading zeros"};
+        throw Stop{"the first segment does not start with an entry",
+                   "remove it, or its leading zeros"};
       }
       for (skip_zeros(input); !input.peek().empty(); skip_zeros(input)) {
         inner_offset_ = input.position();
         if (input.position() % 4 != 0 || !input.peek().starts_with('0')) {
-          throw Stop{
-              "there is junk between entries\n"
-              "a compressed segment holds only newc entries, each on a multiple of 4 bytes"};
+          throw Stop{"there is junk between entries",
+                     "a compressed segment holds only newc entries, each on a multiple of 4 bytes"};
         }
         read_member(input);
       }
     } catch (const DecodeError& error) {
       inner_offset_ = input.position();
-      throw Stop{fmt::format("the stream {}\n{}", error.what(), kRebuild)};
+      throw Stop{"the stream " + error.diagnostic().cause};
     }
     return decoder->consumed();
   }
@@ -240,31 +271,13 @@ class Reader {
     }
   }
 
-  template <typename Visit>
-  static void take(Input& input, uint64_t count, const std::string& what, Visit visit) {
-    if (input.take(count, visit)) return;
-    if (input.is_plain()) throw Stop{fmt::format("the image ends inside {}\n{}", what, kRebuild)};
-    throw Stop{
-        fmt::format("the segment ends inside {}\n"
-                    "a compressed segment must end between entries: split the archive there",
-                    what)};
-  }
-
-  static std::string take_text(Input& input, uint64_t count, const std::string& what) {
-    std::string text;
-    take(input, count, what, [&](std::string_view piece) { text += piece; });
-    return text;
-  }
-
   static NewcHeader read_header(Input& input) {
-    const std::string text = take_text(input, 6, "a header");
+    const std::string text = input.take_text(6, "a header");
     if (text == "070707") {
-      throw Stop{"this is cpio's odc format, not newc\nmake it with `cpio -o -H newc`"};
+      throw Stop{"this is cpio's odc format, not newc", "make it with `cpio -o -H newc`"};
     }
-    if (text != "070701" && text != "070702") {
-      throw Stop{fmt::format("there is no cpio header here\n{}", kRebuild)};
-    }
-    return parse_newc_header(text + take_text(input, kNewcHeaderSize - 6, "a header"));
+    if (text != "070701" && text != "070702") throw Stop{"there is no cpio header here"};
+    return parse_newc_header(text + input.take_text(kNewcHeaderSize - 6, "a header"));
   }
 
   // No kernel that minds gets past the first such header, so only that one is reported.
@@ -272,9 +285,9 @@ class Reader {
     if (header.malformed_field.empty() || std::exchange(seen_malformed_, true)) return;
     report(Kind::stops_since_7_2,
            fmt::format("Linux 7.2 and later stop unpacking: the header's field `{}` is not eight "
-                       "hexadecimal digits\n"
-                       "make the archive again, with `cpio -o -H newc` or `pack build`",
-                       header.malformed_field));
+                       "hexadecimal digits",
+                       header.malformed_field),
+           "make the archive again, with `cpio -o -H newc` or `pack build`");
   }
 
   // Returns true for a trailer.
@@ -294,13 +307,12 @@ class Reader {
 
     bool trailer = false;
     if (header.name_size == 0 || header.name_size > kPathMax) {
-      report(Kind::drops,
-             "the kernel drops an entry whose name is empty or over 4095 bytes\n"
+      report(Kind::drops, "the kernel drops an entry whose name is empty or over 4095 bytes",
              "shorten the path");
     } else {
-      member.name = take_text(input, name_span, "a name");
+      member.name = input.take_text(name_span, "a name");
       if (member.name[header.name_size - 1] != '\0') {
-        throw Stop{fmt::format("a name does not end with a NUL byte\n{}", kRebuild)};
+        throw Stop{"a name does not end with a NUL byte"};
       }
       member.name.resize(member.name.find('\0'));
       trailer = member.name == kTrailerName && !S_ISLNK(member.mode) &&
@@ -311,19 +323,19 @@ class Reader {
         read_body(input, header);
       }
     }
-    take(input, start + span - input.position(), member.name, [](std::string_view) {});
+    input.take(start + span - input.position(), member.name, [](std::string_view) {});
     return trailer;
   }
 
   void read_body(Input& input, NewcHeader& header) {
     Member& member = header.member;
     ++initrd_.segments.back().members;
-    std::optional<std::string> obstacle;
+    std::optional<Replay::Obstacle> obstacle;
     if (S_ISLNK(member.mode) ? member.size > kPathMax : member.size > 0 && !S_ISREG(member.mode)) {
-      obstacle = "it has more data than its type allows";
+      obstacle = Replay::Obstacle{"it has more data than its type allows"};
     } else {
       if (S_ISLNK(member.mode)) {
-        member.target = take_text(input, member.size, member.name);
+        member.target = input.take_text(member.size, member.name);
         member.target.resize(std::min(member.target.find('\0'), member.target.size()));
       }
       obstacle = replay_.apply(member, stored_.size());
@@ -333,7 +345,7 @@ class Reader {
     check_microcode(member.name);
     const uint32_t sum = store_data(input, header);
     if (header.has_checksum && sum != header.checksum && !obstacle) {
-      throw Stop{fmt::format("{} fails its checksum\n{}", member.name, kRebuild)};
+      throw Stop{member.name + " fails its checksum"};
     }
   }
 
@@ -346,13 +358,12 @@ class Reader {
     return plain;
   }
 
-  void report_drop(const Member& member, const std::string& obstacle) {
+  void report_drop(const Member& member, const Replay::Obstacle& obstacle) {
     waiting_.emplace(plain_name(member.name), dropped_.size());
-    dropped_.push_back({initrd_.problems.size(), current_place(), member, obstacle});
-    const bool orphan = obstacle.ends_with("does not exist");
-    report(Kind::drops, fmt::format("the kernel drops {}: {}\n{}", member.name, obstacle,
-                                    orphan ? "put each directory before its contents in the archive"
-                                           : "remove the entry, or what is in its way"));
+    dropped_.push_back({initrd_.problems.size(), current_place(), member, obstacle.cause});
+    report(Kind::drops, fmt::format("the kernel drops {}: {}", member.name, obstacle.cause),
+           obstacle.is_orphan ? "put each directory before its contents in the archive"
+                              : "remove the entry, or what is in its way");
   }
 
   void note_made(const Member& member) {
@@ -384,24 +395,22 @@ class Reader {
   void excuse_harmless_drops() {
     for (const Dropped& dropped : dropped_) {
       const Member& member = dropped.member;
-      std::string text;
+      const auto excuse = [&](const std::string& what, const std::string& why) {
+        initrd_.problems[dropped.problem] = problem_of(
+            Kind::ignores, dropped.place + ", the kernel skips " + what, "no file is lost, " + why);
+      };
+      const Walk at = initrd_.tree.walk(member.name);
       if (dropped.comes_again) {
-        text = fmt::format("{}: {}\nno file is lost, since a later entry has the same name",
-                           member.name, dropped.obstacle);
-      } else if (const Walk at = initrd_.tree.walk(member.name);
-                 S_ISDIR(member.mode) && at.found() && at.type == EntryType::dir) {
-        text = fmt::format("an entry for {}: {}\nno file is lost, since that directory is there",
-                           at.path.str(), dropped.obstacle);
+        excuse(member.name + ": " + dropped.obstacle, "since a later entry has the same name");
+      } else if (S_ISDIR(member.mode) && at.found() && at.type == EntryType::dir) {
+        excuse(fmt::format("an entry for {}: {}", at.path.str(), dropped.obstacle),
+               "since that directory is there");
       } else if (is_link_that_a_directory_stands_in_for(member)) {
-        text = fmt::format(
-            "the symlink {0} -> {1}, and keeps the directory of that name\n"
-            "no file is lost, but what is under {1} cannot be reached through {0}",
-            member.name, member.target);
-      } else {
-        continue;
+        excuse(fmt::format("the symlink {} -> {}, and keeps the directory of that name",
+                           member.name, member.target),
+               fmt::format("but what is under {} cannot be reached through {}", member.target,
+                           member.name));
       }
-      initrd_.problems[dropped.problem] = {Kind::ignores,
-                                           dropped.place + ", the kernel skips " + text};
     }
   }
 
@@ -409,9 +418,8 @@ class Reader {
     seen_compressed_ = seen_compressed_ || segment_codec_ != Codec::none;
     const bool dotted = name.starts_with("./");
     if (!is_early_microcode(name.substr(dotted ? 2 : 0)) || (!dotted && !seen_compressed_)) return;
-    report(Kind::ignores, fmt::format("{} is not loaded as early microcode\n"
-                                      "it must come first, uncompressed, and named without `./`",
-                                      name));
+    report(Kind::ignores, fmt::format("{} is not loaded as early microcode", name),
+           "it must come first, uncompressed, and named without `./`");
   }
 
   // Returns the sum of the bytes, where the header has one to compare it with.
@@ -424,7 +432,7 @@ class Reader {
     }
     stored_.push_back(stored);
     uint32_t sum = 0;
-    take(input, member.size, member.name, [&](std::string_view piece) {
+    input.take(member.size, member.name, [&](std::string_view piece) {
       if (header.has_checksum) sum += sum_of_bytes(piece);
       if (stored.place == Stored::spool) spool_.append(piece);
     });

@@ -31,8 +31,9 @@ struct UnpackProblem {
     ignores,          // No file is lost: an entry is skipped, or microcode is not loaded early.
   };
   Kind kind;
-  // The byte offset, the cause and, on a second line, the cure.
-  std::string message;
+  // One line each. The cause starts with the byte offset.
+  std::string cause;
+  std::string cure;
 };
 
 // A regular file of the archive.

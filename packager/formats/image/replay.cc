@@ -7,8 +7,11 @@
 namespace pack::inline formats {
 namespace {
 
-std::string link_failure() {
-  return "it is a hard link, and its first name or its own directory is not there";
+constexpr const char* kLinkFailure =
+    "it is a hard link, and its first name or its own directory is not there";
+
+Replay::Obstacle obstacle_at(const Walk& at) {
+  return {at.obstacle(), at.end == Walk::End::absent || at.end == Walk::End::missing_parent};
 }
 
 }  // namespace
@@ -130,16 +133,16 @@ Replay::Linked Replay::link_to_first_name(const Member& member, EntryType type) 
   return Linked::yes;
 }
 
-Replay::Obstacle Replay::apply_file(const Member& member, size_t number) {
+std::optional<Replay::Obstacle> Replay::apply_file(const Member& member, size_t number) {
   const Linked linked = link_to_first_name(member, EntryType::file);
-  if (linked == Linked::failed) return link_failure();
+  if (linked == Linked::failed) return Obstacle{kLinkFailure};
 
   Walk at = locate(member.name, true);
   if (at.end == Walk::End::absent) {
     create(at.path, Entry::file({}));
     at = {Walk::End::found, at.path, EntryType::file};
   }
-  if (!at.found() || at.type != EntryType::file) return at.obstacle();
+  if (!at.found() || at.type != EntryType::file) return obstacle_at(at);
   set_attributes(at, member);
   // The file is opened, not replaced, so all its other names change with it.
   Inode& inode = inodes_[tree_.find(at.path)->link_group];
@@ -152,18 +155,18 @@ Replay::Obstacle Replay::apply_file(const Member& member, size_t number) {
   return std::nullopt;
 }
 
-Replay::Obstacle Replay::apply_symlink(const Member& member) {
+std::optional<Replay::Obstacle> Replay::apply_symlink(const Member& member) {
   clear_unless(member.name, std::nullopt);
   Walk at = place_for(member.name, EntryType::symlink);
   if (at.found() && holds_only_borrowed(at.path)) {
     tree_.erase(at.path);
     at = place_for(member.name, EntryType::symlink);
   }
-  Obstacle obstacle;
+  std::optional<Obstacle> obstacle;
   if (at.end != Walk::End::absent) {
-    obstacle = at.obstacle();
+    obstacle = obstacle_at(at);
   } else if (member.target.size() > ImagePath::kLongestPath) {
-    obstacle = "its target is too long";
+    obstacle = Obstacle{"its target is too long"};
   } else {
     create(at.path, Entry::symlink(member.target));
   }
@@ -171,10 +174,10 @@ Replay::Obstacle Replay::apply_symlink(const Member& member) {
   return obstacle;
 }
 
-Replay::Obstacle Replay::apply_node(const Member& member, EntryType type) {
+std::optional<Replay::Obstacle> Replay::apply_node(const Member& member, EntryType type) {
   if (type != EntryType::dir) {
     const Linked linked = link_to_first_name(member, type);
-    if (linked == Linked::failed) return link_failure();
+    if (linked == Linked::failed) return Obstacle{kLinkFailure};
     if (linked == Linked::yes) return std::nullopt;
   }
   Entry entry = Entry::dir();
@@ -190,27 +193,28 @@ Replay::Obstacle Replay::apply_node(const Member& member, EntryType type) {
   }
   const Walk at = locate(member.name, true);
   set_attributes(at, member);
-  if (!at.found() || at.type != type) return at.obstacle();
+  if (!at.found() || at.type != type) return obstacle_at(at);
   const Entry* there = tree_.find(at.path);
   if (there != nullptr && (there->major != entry.major || there->minor != entry.minor)) {
-    return fmt::format("{} is already device {},{}", at.path.str(), there->major, there->minor);
+    return Obstacle{
+        fmt::format("{} is already device {},{}", at.path.str(), there->major, there->minor)};
   }
   return std::nullopt;
 }
 
-std::optional<std::string> Replay::apply(const Member& member, size_t number) {
-  if (member.name.empty()) return "it has no name";
+std::optional<Replay::Obstacle> Replay::apply(const Member& member, size_t number) {
+  if (member.name.empty()) return Obstacle{"it has no name"};
   const std::optional<EntryType> type = type_of_mode(member.mode);
   if (type != EntryType::symlink) clear_unless(member.name, type);
-  if (!type) return fmt::format("its mode {:o} names no type of file", member.mode);
-  Obstacle obstacle;
+  if (!type) return Obstacle{fmt::format("its mode {:o} names no type of file", member.mode)};
+  std::optional<Obstacle> obstacle;
   if (type == EntryType::symlink) {
     obstacle = apply_symlink(member);
   } else {
     obstacle = type == EntryType::file ? apply_file(member, number) : apply_node(member, *type);
   }
   if (obstacle && member.name.ends_with('/') && type != EntryType::dir) {
-    return "its name ends with a slash, but it is no directory";
+    return Obstacle{"its name ends with a slash, but it is no directory"};
   }
   return obstacle;
 }

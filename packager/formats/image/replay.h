@@ -47,8 +47,13 @@ class Replay {
   // Starts with the kernel's default built-in archive: /dev, /dev/console and /root.
   explicit Replay(unsigned link_depth = kKernelLinkDepth, Underneath underneath = {});
 
-  // Returns why the member did not come out as it says, or nothing if it did.
-  std::optional<std::string> apply(const Member& member, size_t number);
+  // Why a member did not come out as it says.
+  struct Obstacle {
+    std::string cause;
+    // A directory on its way does not exist.
+    bool is_orphan = false;
+  };
+  std::optional<Obstacle> apply(const Member& member, size_t number);
   // At a trailer the kernel forgets the hard links that it has seen.
   void end_archive() { first_names_.clear(); }
 
@@ -70,7 +75,6 @@ class Replay {
     // A member has written to it, so what it held underneath is gone.
     bool is_written = false;
   };
-  using Obstacle = std::optional<std::string>;
   enum class Linked { no, yes, failed };
 
   void borrow_directories(const Tree& underneath);
@@ -82,9 +86,9 @@ class Replay {
   void create(const ImagePath& path, Entry entry);
   void set_attributes(const Walk& at, const Member& member);
   Linked link_to_first_name(const Member& member, EntryType type);
-  Obstacle apply_file(const Member& member, size_t number);
-  Obstacle apply_symlink(const Member& member);
-  Obstacle apply_node(const Member& member, EntryType type);
+  std::optional<Obstacle> apply_file(const Member& member, size_t number);
+  std::optional<Obstacle> apply_symlink(const Member& member);
+  std::optional<Obstacle> apply_node(const Member& member, EntryType type);
 
   unsigned link_depth_;
   Underneath underneath_;

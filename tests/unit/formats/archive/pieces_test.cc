@@ -109,7 +109,7 @@ TEST(Pieces, GzipPartsJoinIntoOneStream) {
       at += size;
     }
     const Initrd initrd = read_initrd(Bytes(image), "image");
-    ASSERT_TRUE(initrd.problems.empty()) << round << ": " << initrd.problems[0].message;
+    ASSERT_TRUE(initrd.problems.empty()) << round << ": " << initrd.problems[0].cause;
     ASSERT_TRUE(initrd.tree.read("/f") == data) << round;
   }
 }

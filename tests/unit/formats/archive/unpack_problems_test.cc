@@ -1,4 +1,4 @@
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 #include <sys/stat.h>
 
 #include "formats/archive/initrd.h"
@@ -80,6 +80,44 @@ TEST(UnpackProblems, EveryHeaderFieldMustBeEightHexadecimalDigits) {
   std::string trailer = member("TRAILER!!!", 0);
   trailer[109] = ' ';
   EXPECT_EQ(problems_of(good + trailer), Kinds{Kind::stops_since_7_2});
+}
+
+TEST(UnpackProblems, EachHasItsPlaceCauseAndCure) {
+  const std::string first = file("first");
+  std::string summed = file("f");
+  summed[5] = '2';
+  std::string commented = compress({Codec::gzip}, file("f"));
+  commented[3] = 0x10;
+  std::string crc64 = compress({Codec::xz, 1}, file("f"));
+  crc64[7] = 4;
+  const std::vector<std::array<std::string, 3>> cases{
+      {file("a/b"), "at byte 120, the kernel drops a/b: /a does not exist", "put each directory"},
+      {file("first/does not exist"), "/first is not a directory", "remove the entry"},
+      {dir("d") + file("d/f") + link("d", "a\nb"), "skips the symlink d -> a\\nb, and keeps",
+       "no file is lost, but what is under a\\nb cannot be reached through d"},
+      {file("f").substr(0, 114), "the image ends inside f", "copy or build it again"},
+      {compress({Codec::zstd}, file("f").substr(0, 50)), "the segment ends inside a header",
+       "split the archive there"},
+      {compress({Codec::gzip}, file("f") + "junk"),
+       "in the gzip segment at byte 120, at unpacked byte 116", "holds only newc entries"},
+      {compress({Codec::gzip}, file("f")).substr(0, 20), "the stream is cut short", "again"},
+      {commented, "has a comment", "`gzip -n`"},
+      {crc64, "knows only CRC32", "`xz --check=crc32`"},
+      {"\x04\x22\x4d\x18", "lz4's frame format", "`lz4 -l`"},
+      {"\x50\x2a\x4d\x18", "a skippable frame", "not `pzstd`"},
+      {summed, "f fails its checksum", "again"},
+      {"070707", "odc format", "`cpio -o -H newc`"},
+      {'\0' + file("f"), "does not start on a multiple of 4", "`truncate -s %4 FILE`"},
+      {"some words", "no segment but text", "only zeros may lie between"},
+      {dir("kernel") + dir("kernel/x86") + dir("kernel/x86/microcode") +
+           file("./kernel/x86/microcode/a"),
+       "is not loaded as early microcode", "named without `./`"}};
+  for (const auto& [rest, cause, cure] : cases) {
+    const std::vector<UnpackProblem> found = read_initrd(Bytes(first + rest), "image").problems;
+    ASSERT_EQ(found.size(), 1U) << cause;
+    EXPECT_THAT(found[0].cause, testing::HasSubstr(cause));
+    EXPECT_THAT(found[0].cure, testing::HasSubstr(cure));
+  }
 }
 
 }  // namespace

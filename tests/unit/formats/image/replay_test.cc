@@ -23,7 +23,7 @@ Tree with_two_names_and_a_module() {
 TEST(ReplayOverATree, KeepsWhatNoMemberTouches) {
   const Tree tree = with_two_names_and_a_module();
   Replay replay(kKernelLinkDepth, {&tree, Underneath::Use::everything});
-  EXPECT_EQ(replay.apply(kLibLink, 0), "/lib is a dir");
+  EXPECT_EQ(replay.apply(kLibLink, 0).value().cause, "/lib is a dir");
   const Tree result = std::move(replay).finish().tree;
   EXPECT_EQ(result.read("/lib/modules/m.ko")->view(), "m");
   EXPECT_EQ(result.read("/b")->view(), "old");
@@ -47,7 +47,7 @@ TEST(ReplayOverATree, BorrowedDirectoriesGiveWayToASymlinkButTheArchivesOwnDoNot
 
   Replay replay(kKernelLinkDepth, {&tree});
   replay.apply({.name = "lib/modules/own", .mode = S_IFREG | 0644}, 0);
-  EXPECT_EQ(replay.apply(kLibLink, 1), "/lib is a dir");
+  EXPECT_EQ(replay.apply(kLibLink, 1).value().cause, "/lib is a dir");
 }
 
 }  // namespace
