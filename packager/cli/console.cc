@@ -65,12 +65,12 @@ void Console::keep_findings(const std::vector<verify::CheckResult>& checks) {
 
 int Console::add_problems(const std::string& name, const Initrd& initrd) {
   int status = kExitOk;
-  for (const auto& [kind, message] : initrd.problems) {
+  for (const auto& [kind, cause, cure] : initrd.problems) {
     const bool stops =
         kind == UnpackProblem::Kind::stops || kind == UnpackProblem::Kind::stops_since_7_2;
     if (stops) status = kExitCheckFailed;
-    warn_at({name}, stops ? DiagnosticId("unpacking-stops") : DiagnosticId("entry-skipped"), "{}",
-            replace_all(message, "\n", "\n  "));
+    warn_at({name}, stops ? DiagnosticId("unpacking-stops") : DiagnosticId("entry-skipped"),
+            "{}\n  {}", cause, cure);
   }
   return status;
 }

@@ -13,8 +13,7 @@ Tree unpack_whole(const fetch::FoundFile& file, Underneath underneath, Content::
   Initrd layer = read_initrd(file.entry.data, file.name, keep_all, {}, underneath);
   for (const UnpackProblem& problem : layer.problems) {
     if (problem.kind == UnpackProblem::Kind::stops || problem.kind == UnpackProblem::Kind::drops) {
-      fail("unpack", "{} does not unpack whole: {}", file.name,
-           replace_all(problem.message, "\n", "\n  "));
+      fail("unpack", "{} does not unpack whole: {}\n  {}", file.name, problem.cause, problem.cure);
     }
   }
   // The guest is promised the tree that appending the layer gives, so none of it is stripped.

@@ -89,9 +89,7 @@ CheckResult check_unpack(Context& context, Findings& findings) {
   const Initrd* initrd = context.subject.initrd;
   if (initrd == nullptr) return could_not_tell("the image was not read back");
   for (const UnpackProblem& problem : initrd->problems) {
-    const size_t cut = problem.message.rfind('\n');
-    findings.add(gravity_of(problem, context.subject.kernel), problem.message.substr(0, cut),
-                 problem.message.substr(cut + 1));
+    findings.add(gravity_of(problem, context.subject.kernel), problem.cause, problem.cure);
   }
   return findings.or_pass(fmt::format("{} in {}", count_of(context.tree.size(), "entry", "entries"),
                                       count_of(initrd->segments.size(), "segment")));
