@@ -20,6 +20,8 @@ constexpr time_t kDay = 24 * 60 * 60;
 constexpr time_t kHeadStartOfDownloads = 30 * kDay;
 constexpr size_t kHashDigits = 64;
 constexpr size_t kAptStateDigits = 16;
+const Strings kPieceFolders{kCachedPieces, kCachedStamps};
+const Strings kDownloadFolders{kCachedContents, kCachedKeys};
 
 // A running total, so that a build need not look at every file. Trimming counts afresh.
 constexpr const char* kTally = "pack-tally";
@@ -45,11 +47,10 @@ std::vector<fs::path> named_by_hash(const fs::path& folder, size_t digits) {
   return paths;
 }
 
-std::vector<CachedFile> files_in(const fs::path& root, const std::vector<const char*>& folders) {
+std::vector<CachedFile> files_in(const fs::path& root, const Strings& folders) {
   std::vector<CachedFile> files;
-  for (const std::string_view folder : folders) {
-    const bool is_download = folder == kCachedContents || folder == kCachedKeys;
-    const time_t head_start = is_download ? kHeadStartOfDownloads : 0;
+  for (const std::string& folder : folders) {
+    const time_t head_start = has(kDownloadFolders, folder) ? kHeadStartOfDownloads : 0;
     for (const fs::path& path : named_by_hash(root / folder, kHashDigits)) {
       struct stat status {};
       if (lstat(path.c_str(), &status) != 0) continue;
@@ -142,7 +143,7 @@ std::vector<CacheShare> cache_usage(const fs::path& root) {
   }
   return {share_of("pieces", files_in(root, {kCachedPieces})),
           share_of("stamps", files_in(root, {kCachedStamps})),
-          share_of("downloads", files_in(root, {kCachedContents, kCachedKeys})), apt};
+          share_of("downloads", files_in(root, kDownloadFolders)), apt};
 }
 
 uint64_t cache_cap() {
@@ -174,16 +175,13 @@ void trim_cache(const fs::path& root) {
 }
 
 void clear_cached_pieces(const fs::path& root) {
-  for (const CachedFile& file : files_in(root, {kCachedPieces, kCachedStamps}))
-    remove_cached(file.path);
+  for (const CachedFile& file : files_in(root, kPieceFolders)) remove_cached(file.path);
   sweep_staging(root, 0);
   unlink((root / kTally).c_str());
 }
 
 void clear_cache(const fs::path& root) {
-  for (const CachedFile& file : files_in(root, {kCachedContents, kCachedKeys})) {
-    remove_cached(file.path);
-  }
+  for (const CachedFile& file : files_in(root, kDownloadFolders)) remove_cached(file.path);
   for (const fs::path& state : named_by_hash(root / "apt", kAptStateDigits)) {
     const Fd lock = lock_exclusively(state, "using apt");
     remove_cached(state);

@@ -1,5 +1,6 @@
 #include "base/hash.h"
 
+#include <fmt/ranges.h>
 #include <libdeflate.h>
 #include <openssl/evp.h>
 
@@ -10,14 +11,8 @@
 namespace pack::inline base {
 
 std::string to_hex(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  for (const char c : bytes) {
-    const auto byte = static_cast<unsigned char>(c);
-    hex += kDigits[byte >> 4];
-    hex += kDigits[byte & 15];
-  }
-  return hex;
+  const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
+  return fmt::format("{:02x}", fmt::join(first, first + bytes.size(), ""));
 }
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {

@@ -1,11 +1,12 @@
 #include "base/text.h"
 
+#include <fmt/ranges.h>
 #include <utf8.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <charconv>
+#include <map>
 #include <numeric>
 
 #include "base/bytes.h"
@@ -129,12 +130,7 @@ Strings words(std::string_view text) {
 }
 
 std::string join(const Strings& parts, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (i > 0) text += separator;
-    text += parts[i];
-  }
-  return text;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::string join_some(const Strings& parts, size_t most) {
@@ -169,31 +165,17 @@ std::optional<uint64_t> parse_number(std::string_view text, int base) {
 }
 
 uint64_t parse_size(std::string_view text) {
-  struct Unit {
-    std::string_view name;
-    double bytes;
-  };
-  constexpr auto kUnits = std::to_array<Unit>({{"", 1},
-                                               {"b", 1},
-                                               {"k", kKiB},
-                                               {"kib", kKiB},
-                                               {"kb", 1e3},
-                                               {"m", kMiB},
-                                               {"mib", kMiB},
-                                               {"mb", 1e6},
-                                               {"g", kGiB},
-                                               {"gib", kGiB},
-                                               {"gb", 1e9}});
+  const std::map<std::string, double> units{
+      {"", 1},       {"b", 1},    {"k", kKiB}, {"kib", kKiB}, {"kb", 1e3}, {"m", kMiB},
+      {"mib", kMiB}, {"mb", 1e6}, {"g", kGiB}, {"gib", kGiB}, {"gb", 1e9}};
   double number = 0;
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, number, std::chars_format::fixed);
   std::string unit(trim({stop, end}));
   std::ranges::transform(unit, unit.begin(), lower);
-  for (const Unit& candidate : kUnits) {
-    const double bytes = number * candidate.bytes;
-    if (error == std::errc() && candidate.name == unit && bytes >= 0 && bytes < 1e19) {
-      return static_cast<uint64_t>(bytes);
-    }
+  if (error == std::errc() && units.contains(unit)) {
+    const double bytes = number * units.at(unit);
+    if (bytes >= 0 && bytes < 1e19) return static_cast<uint64_t>(bytes);
   }
   fail("bad-value",
        "`{}` is not a size\n  write bytes, or a number with a unit: 512KiB, 20MiB, 1.5GB", text);
