@@ -1,6 +1,7 @@
 #include "formats/kernel/config.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -21,9 +22,9 @@ bool is_option_name(std::string_view name) {
 std::optional<std::pair<std::string, std::string>> parse_line(std::string_view line) {
   if (line.starts_with('#')) {
     const Strings parts = words(line.substr(1));
-    const bool unset = parts.size() >= 4 && parts[0].starts_with(kPrefix) && parts[1] == "is" &&
+    const bool unset = line.starts_with("# CONFIG_") && parts.size() >= 4 && parts[1] == "is" &&
                        parts[2] == "not" && parts[3] == "set";
-    if (!unset || !line.starts_with("# CONFIG_")) return std::nullopt;
+    if (!unset) return std::nullopt;
     return std::pair(parts[0].substr(kPrefix.size()), "n");
   }
   const size_t equals = line.find('=');
@@ -62,16 +63,7 @@ std::string text_of(const Bytes& raw, const std::string& name) {
 }  // namespace
 
 std::string to_string(Support support) {
-  switch (support) {
-    case Support::no:
-      return "no";
-    case Support::module:
-      return "module";
-    case Support::yes:
-      return "yes";
-    default:
-      return "unknown";
-  }
+  return std::array{"no", "unknown", "module", "yes"}.at(static_cast<size_t>(support));
 }
 
 std::optional<KernelVersion> KernelVersion::parse(std::string_view text) {

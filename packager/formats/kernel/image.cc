@@ -32,9 +32,8 @@ Bytes payload_of(const Bytes& file) {
 }
 
 // Since 6.1 a placeholder comes first, which has "# " for the build's number.
-void read_banner(KernelImage& image) {
+void read_banner(KernelImage& image, std::string_view contents) {
   constexpr std::string_view kStart = "Linux version ";
-  const std::string_view contents = image.contents.view();
   for (size_t at = find_bytes(contents, kStart); at != kNone;
        at = find_bytes(contents, kStart, at + 1)) {
     const std::string_view banner =
@@ -54,13 +53,11 @@ std::vector<ElfFile> embedded_files(const Bytes& contents) {
   const std::string_view bytes = contents.view();
   for (size_t at = find_bytes(bytes, ELFMAG, 1); at != kNone;
        at = find_bytes(bytes, ELFMAG, at + 1)) {
-    const bool wide = load_le<uint8_t>(bytes, at + EI_CLASS) == ELFCLASS64;
-    const uint64_t size =
-        wide
-            ? load_le<uint64_t>(bytes, at + offsetof(Elf64_Ehdr, e_shoff)) +
-                  load_le<uint16_t>(bytes, at + offsetof(Elf64_Ehdr, e_shnum)) * sizeof(Elf64_Shdr)
-            : load_le<uint32_t>(bytes, at + offsetof(Elf32_Ehdr, e_shoff)) +
-                  load_le<uint16_t>(bytes, at + offsetof(Elf32_Ehdr, e_shnum)) * sizeof(Elf32_Shdr);
+    const auto wide = load_le<Elf64_Ehdr>(bytes, at);
+    const auto narrow = load_le<Elf32_Ehdr>(bytes, at);
+    const uint64_t size = wide.e_ident[EI_CLASS] == ELFCLASS64
+                              ? wide.e_shoff + wide.e_shnum * sizeof(Elf64_Shdr)
+                              : narrow.e_shoff + narrow.e_shnum * sizeof(Elf32_Shdr);
     if (at % 8 != 0 || size > 4 * kMiB) continue;
     if (auto file = ElfFile::open(contents.slice(at, size)); file && !file->is_truncated()) {
       files.push_back(*file);
@@ -82,17 +79,16 @@ Strings loose_build_ids(std::string_view contents, const std::vector<ElfFile>& e
 }
 
 // Returns the build ids that are not those of embedded files, in their order.
-Strings read_contents(KernelImage& image) {
-  const std::string_view contents = image.contents.view();
-  read_banner(image);
-  const std::vector<ElfFile> embedded = embedded_files(image.contents);
+Strings read_contents(KernelImage& image, const Bytes& loaded) {
+  read_banner(image, loaded.view());
+  const std::vector<ElfFile> embedded = embedded_files(loaded);
   for (const ElfFile& inner : embedded) {
     if (inner.arch() == image.arch && inner.linkage().soname == "linux-vdso.so.1") {
       image.vdsos.push_back(inner.data());
     }
   }
-  image.built_in_config = find_built_in_config(image.contents);
-  return loose_build_ids(contents, embedded);
+  image.built_in_config = find_built_in_config(loaded);
+  return loose_build_ids(loaded.view(), embedded);
 }
 
 uint64_t loaded_end(const ElfFile& file) {
@@ -154,10 +150,7 @@ KernelImage KernelImage::read(const Bytes& file, const std::string& name) {
   }
 
   // What is not loaded can be hundreds of megabytes of DWARF.
-  const Bytes whole = image.contents;
-  if (elf) image.contents = whole.slice(0, loaded_end(*elf));
-  const Strings ids = read_contents(image);
-  image.contents = whole;
+  const Strings ids = read_contents(image, image.contents.slice(0, elf ? loaded_end(*elf) : kNone));
   // With several candidates, none is trusted.
   if (elf || ids.size() == 1) image.build_id = elf ? elf->build_id() : ids[0];
   return image;
@@ -167,7 +160,7 @@ KernelImage KernelImage::in_memory(const Bytes& contents, Arch arch) {
   KernelImage image;
   image.contents = contents;
   image.arch = arch;
-  const Strings ids = read_contents(image);
+  const Strings ids = read_contents(image, contents);
   if (!ids.empty()) image.build_id = ids[0];
   return image;
 }

@@ -36,14 +36,15 @@ void read_soft_dependencies(std::string_view value, ModuleInfo& info) {
   }
 }
 
-Module read_module(const Bytes& file, const ImagePath& path) {
-  Module module;
-  module.data = decompress_if_needed(file, path.str());
-  const std::optional<ElfFile> elf = ElfFile::open(module.data);
-  const std::optional<ModuleInfo> info = elf ? ModuleInfo::read(*elf) : std::nullopt;
-  if (!info) fail("damaged-module", "{} is not a kernel module, or is damaged", path.str());
-  module.info = *info;
-  return module;
+// Follows no symlink.
+void for_each_file(const FileSystem& root, const ImagePath& directory,
+                   const std::function<void(const ImagePath&)>& visit) {
+  for (const std::string& name : root.names_in(directory)) {
+    const ImagePath path = directory / name;
+    const std::optional<FileSystem::Node> node = root.node_at(path);
+    if (node && node->type == EntryType::dir && name != ".git") for_each_file(root, path, visit);
+    if (node && node->type == EntryType::file) visit(path);
+  }
 }
 
 }  // namespace
@@ -79,23 +80,23 @@ std::multimap<std::string, ImagePath> packaged_module_debug_files(const FileSyst
   std::multimap<std::string, ImagePath> files;
   const Walk top = root.walk((directory / kModuleDebugFolder).str());
   if (!top.found() || top.type != EntryType::dir) return files;
-  for (std::vector<ImagePath> folders{top.path}; !folders.empty();) {
-    const ImagePath folder = std::move(folders.back());
-    folders.pop_back();
-    for (const std::string& name : root.names_in(folder)) {
-      const std::optional<FileSystem::Node> node = root.node_at(folder / name);
-      if (node && node->type == EntryType::dir) folders.push_back(folder / name);
-      if (node && node->type == EntryType::file && name.ends_with(".ko.dbg")) {
-        files.emplace(normalized(name.substr(0, name.rfind(".ko.dbg"))), folder / name);
-      }
+  for_each_file(root, top.path, [&](const ImagePath& path) {
+    const std::string name = path.name();
+    if (name.ends_with(".ko.dbg")) {
+      files.emplace(normalized(name.substr(0, name.rfind(".ko.dbg"))), path);
     }
-  }
+  });
   return files;
 }
 
 ModuleTree::ModuleTree(const FileSystem& root, const ImagePath& directory)
     : root_(root), directory_(directory) {
-  scan(directory);
+  for_each_file(root, directory, [&](const ImagePath& path) {
+    const std::optional<std::string> name = module_name(path);
+    if (!name) return;
+    // As with depmod, a module under updates/ wins.
+    if (!files_.contains(*name) || path.is_within(directory / "updates")) files_[*name] = path;
+  });
   const auto file = [&](const char* name) {
     return root.read((directory / name).str()).value_or(Bytes());
   };
@@ -109,27 +110,18 @@ ModuleTree::ModuleTree(const FileSystem& root, const ImagePath& directory)
   }
 }
 
-void ModuleTree::scan(const ImagePath& directory) {
-  for (const std::string& file_name : root_.names_in(directory)) {
-    const ImagePath path = directory / file_name;
-    const EntryType type =
-        root_.node_at(path).value_or(FileSystem::Node{EntryType::socket, ""}).type;
-    if (type == EntryType::dir && file_name != ".git") scan(path);
-    const std::optional<std::string> name = module_name(path);
-    if (type != EntryType::file || !name) continue;
-    // As with depmod, a module under updates/ wins.
-    if (!files_.contains(*name) || path.is_within(directory_ / "updates")) files_[*name] = path;
-  }
-}
-
-const Module& ModuleTree::load(const std::string& name) {
-  if (const auto known = loaded_.find(name); known != loaded_.end()) return known->second;
+Module ModuleTree::load(const std::string& name) const {
   const ImagePath& path = files_.at(name);
-  Module module = read_module(root_.load(path).data, path);
+  Module module;
+  module.data = decompress_if_needed(root_.load(path).data, path.str());
+  const std::optional<ElfFile> elf = ElfFile::open(module.data);
+  const std::optional<ModuleInfo> info = elf ? ModuleInfo::read(*elf) : std::nullopt;
+  if (!info) fail("damaged-module", "{} is not a kernel module, or is damaged", path.str());
+  module.info = *info;
   module.name = name;
   module.path = path.str().substr(directory_.is_root() ? 1 : directory_.str().size() + 1);
   module.path.resize(module.path.rfind(".ko") + 3);
-  return loaded_[name] = std::move(module);
+  return module;
 }
 
 std::optional<Strings> ModuleTree::lookup(const std::string& request) {
@@ -143,24 +135,17 @@ std::optional<Strings> ModuleTree::lookup(const std::string& request) {
   const auto is_named = [&](const std::string& name) { return glob_matches(request, name); };
   if (!found.empty() || std::ranges::any_of(built_in_, is_named)) return found;
 
-  if (!aliases_) {
-    std::vector<std::pair<ImagePath, Bytes>> all;
-    all.reserve(files_.size());
-    for (const auto& [name, path] : files_) all.emplace_back(path, root_.load(path).data);
-    std::vector<Strings> aliases(all.size());
-    parallel_for(all.size(), [&](size_t i) {
-      aliases[i] = read_module(all[i].second, all[i].first).info.aliases;
-    });
-    aliases_.emplace();
-    size_t i = 0;
-    for (const auto& [name, path] : files_) {
-      for (const std::string& alias : aliases[i++]) aliases_->emplace_back(alias, name);
-    }
-  }
-  for (const auto& [alias, name] : *aliases_) {
-    if (glob_matches(alias, request)) add_once(found, name);
+  if (aliases_.empty()) {
+    std::vector<std::pair<const std::string, Strings>*> unread;
+    unread.reserve(files_.size());
+    for (const auto& [name, path] : files_) unread.push_back(&*aliases_.try_emplace(name).first);
+    parallel_for(unread.size(),
+                 [&](size_t i) { unread[i]->second = load(unread[i]->first).info.aliases; });
   }
   const auto answers = [&](const std::string& alias) { return glob_matches(alias, request); };
+  for (const auto& [name, aliases] : aliases_) {
+    if (std::ranges::any_of(aliases, answers)) found.push_back(name);
+  }
   if (!found.empty() || std::ranges::any_of(built_in_aliases_, answers)) return found;
   return std::nullopt;
 }

@@ -63,8 +63,7 @@ class ModuleTree {
   std::vector<Module> closure(const std::vector<Located>& requests);
 
  private:
-  void scan(const ImagePath& directory);
-  const Module& load(const std::string& name);
+  Module load(const std::string& name) const;
   // Nothing if no module, built in or not, answers to `request`.
   std::optional<Strings> lookup(const std::string& request);
   void add(const std::string& name, const Origin& origin, const std::string& reason);
@@ -74,9 +73,8 @@ class ModuleTree {
   std::map<std::string, ImagePath> files_;
   Strings built_in_;
   Strings built_in_aliases_;
-  // Alias patterns with their modules, read when the first is needed.
-  std::optional<std::vector<std::pair<std::string, std::string>>> aliases_;
-  std::map<std::string, Module> loaded_;
+  // The alias patterns of each module, read when the first is needed.
+  std::map<std::string, Strings> aliases_;
   std::set<std::string> visited_;
   std::vector<Module> chosen_;
 };

@@ -41,12 +41,7 @@ std::optional<std::string> Variables::from_outside(const std::string& name) cons
   return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
-std::optional<std::string> Variables::find(const std::string& name) const {
-  Strings expanding;
-  return find(name, expanding);
-}
-
-std::optional<std::string> Variables::find(const std::string& name, Strings& expanding) const {
+std::optional<std::string> Variables::find(const std::string& name, Strings expanding) const {
   if (auto value = from_outside(name)) return value;
   const auto it = vars_.find(name);
   if (it == vars_.end()) return std::nullopt;
@@ -55,18 +50,11 @@ std::optional<std::string> Variables::find(const std::string& name, Strings& exp
             join(expanding, " -> "), name);
   }
   expanding.push_back(name);
-  std::string value = expand(it->second.scalar, it->second.origin, expanding);
-  expanding.pop_back();
-  return value;
-}
-
-std::string Variables::expand(std::string_view text, const Origin& origin) const {
-  Strings expanding;
-  return expand(text, origin, expanding);
+  return expand(it->second.scalar, it->second.origin, expanding);
 }
 
 std::string Variables::expand(std::string_view text, const Origin& origin,
-                              Strings& expanding) const {
+                              const Strings& expanding) const {
   std::string result;
   for (size_t at = text.find("${"); at != std::string_view::npos; at = text.find("${")) {
     result += text.substr(0, at);

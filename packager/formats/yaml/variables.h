@@ -17,18 +17,18 @@ class Variables {
   Variables() = default;
   Variables(Definitions command_line, const Node* vars);
 
-  std::optional<std::string> find(const std::string& name) const;
+  // `expanding` has the variables that led here, so that a cycle shows.
+  std::optional<std::string> find(const std::string& name, Strings expanding = {}) const;
 
   // Replaces ${NAME} and ${NAME:-default}; $${ gives a literal ${.
-  std::string expand(std::string_view text, const Origin& origin) const;
+  std::string expand(std::string_view text, const Origin& origin,
+                     const Strings& expanding = {}) const;
 
   // Expands a host path. A relative one starts where it was written: at the file that holds it,
   // or that holds the variable it begins with; at the current directory for -D and the environment.
   std::string expand_path(std::string_view text, const Origin& origin) const;
 
  private:
-  std::optional<std::string> find(const std::string& name, Strings& expanding) const;
-  std::string expand(std::string_view text, const Origin& origin, Strings& expanding) const;
   Origin where_written(std::string_view text, const Origin& origin) const;
   std::optional<std::string> from_outside(const std::string& name) const;
 

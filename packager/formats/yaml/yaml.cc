@@ -5,6 +5,7 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <sstream>
 
@@ -21,17 +22,8 @@ constexpr size_t kDeepestNesting = 64;
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 const char* describe(Kind kind) {
-  switch (kind) {
-    case Kind::null:
-      return "empty";
-    case Kind::scalar:
-      return "a single value";
-    case Kind::list:
-      return "a list";
-    case Kind::map:
-      return "a map of keys";
-  }
-  return "";
+  constexpr std::array kWords{"empty", "a single value", "a list", "a map of keys"};
+  return kWords.at(static_cast<size_t>(kind));
 }
 
 void expect(const Node& node, Kind kind) {
@@ -103,10 +95,7 @@ class Builder final : public YAML::EventHandler {
   };
 
   Node make(Kind kind, const YAML::Mark& mark) const {
-    Node node;
-    node.kind = kind;
-    node.origin = {file_, mark.line + 1};
-    return node;
+    return {.kind = kind, .origin = {file_, mark.line + 1}};
   }
 
   void charge(const Node& copy, const Origin& origin) {

@@ -16,9 +16,9 @@ struct Node {
 
   Kind kind = Kind::null;
   // For a member of a map, its key.
-  std::string key;
-  std::string scalar;
-  std::vector<Node> children;
+  std::string key{};
+  std::string scalar{};
+  std::vector<Node> children{};
   Origin origin;
 
   bool is_null() const { return kind == Kind::null; }
