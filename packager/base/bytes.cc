@@ -126,6 +126,11 @@ const char* mapped_file_at(const void* address) {
   return nullptr;
 }
 
+std::string c_string(std::string_view data, uint64_t offset) {
+  const std::string_view rest = part_of(data, offset, 64 * kKiB);
+  return std::string(rest.substr(0, rest.find('\0')));
+}
+
 size_t find_bytes(std::string_view haystack, std::string_view needle, size_t from) {
   if (from >= haystack.size()) return std::string_view::npos;
   const void* hit =

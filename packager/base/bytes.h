@@ -56,6 +56,15 @@ class Bytes {
 // The name of the file that is mapped at `address`, or nullptr. Safe in a signal handler.
 const char* mapped_file_at(const void* address);
 
+// Like substr, but empty past the end.
+inline std::string_view part_of(std::string_view data, uint64_t offset,
+                                uint64_t size = UINT64_MAX) {
+  return offset < data.size() ? data.substr(offset, size) : std::string_view();
+}
+
+// The text from `offset` up to a NUL, and 64 KiB at most.
+std::string c_string(std::string_view data, uint64_t offset = 0);
+
 // The little-endian integer, or struct of them, at `offset`; 0 if `data` is too short to hold it.
 template <typename Integer>
 Integer load_le(std::string_view data, size_t offset) {

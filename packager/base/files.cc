@@ -206,6 +206,10 @@ void Spool::append(std::string_view data) {
   write(data);
 }
 
+void Spool::pad_to(uint64_t end) {
+  while (size() < end) append(std::string(std::min(end - size(), kMiB), '\0'));
+}
+
 void Spool::write(std::string_view data) {
   if (file_.get() < 0) {
     std::string name = temp_root() / "pack-XXXXXX";

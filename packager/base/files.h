@@ -92,6 +92,8 @@ Fd lock_exclusively(const fs::path& path, std::string_view what_others_do);
 class Spool {
  public:
   void append(std::string_view data);
+  // Appends zeros until it has this size.
+  void pad_to(uint64_t end);
   uint64_t size() const { return written_ + pending_.size(); }
   Bytes finish();
 

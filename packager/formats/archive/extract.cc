@@ -7,6 +7,7 @@
 
 #include <array>
 #include <map>
+#include <ranges>
 
 namespace pack::inline formats {
 namespace {
@@ -115,9 +116,8 @@ Strings extract_tree(const Tree& tree, const fs::path& directory, int64_t mtime)
     if (!extractor.create(path, entry)) skipped.push_back(path.str());
   }
   // Deepest first, since a directory may end up closed even to its owner.
-  for (auto it = tree.end(); it != tree.begin();) {
-    --it;
-    if (it->second.is_dir()) extractor.set_attributes(it->first, it->second);
+  for (const auto& [path, entry] : std::ranges::reverse_view(tree)) {
+    if (entry.is_dir()) extractor.set_attributes(path, entry);
   }
   return skipped;
 }

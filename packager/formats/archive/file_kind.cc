@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/bytes.h"
 #include "base/text.h"
 #include "formats/archive/newc.h"
 
@@ -38,14 +39,10 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {0, "#!", "a script"},
 });
 
-bool has_at(std::string_view data, size_t offset, std::string_view magic) {
-  return data.size() > offset && data.substr(offset).starts_with(magic);
-}
-
 }  // namespace
 
 bool is_tar(std::string_view data) {
-  if (has_at(data, 257, "ustar")) return true;
+  if (part_of(data, 257).starts_with("ustar")) return true;
   // The oldest format has no magic number, only a checksum that counts its own field as blanks.
   if (data.size() < 512) return false;
   const Strings digits = words(replace_all(data.substr(148, 8), "\0"sv, " "));
@@ -68,7 +65,7 @@ std::string describe_contents(std::string_view data) {
   if (is_deb(data)) return "a Debian package";
   if (is_zip(data)) return "a zip archive";
   for (const Signature& signature : kSignatures) {
-    if (has_at(data, signature.offset, signature.magic)) return signature.description;
+    if (part_of(data, signature.offset).starts_with(signature.magic)) return signature.description;
   }
   const std::string_view start = data.substr(0, 256);
   if (start.find_first_not_of('\0') == std::string_view::npos) return "zero bytes";

@@ -334,10 +334,7 @@ class Reader {
     if (S_ISLNK(member.mode) ? member.size > kPathMax : member.size > 0 && !S_ISREG(member.mode)) {
       obstacle = Replay::Obstacle{"it has more data than its type allows"};
     } else {
-      if (S_ISLNK(member.mode)) {
-        member.target = input.take_text(member.size, member.name);
-        member.target.resize(std::min(member.target.find('\0'), member.target.size()));
-      }
+      if (S_ISLNK(member.mode)) member.target = c_string(input.take_text(member.size, member.name));
       obstacle = replay_.apply(member, stored_.size());
     }
     obstacle ? report_drop(member, *obstacle) : note_made(member);

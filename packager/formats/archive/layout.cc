@@ -99,10 +99,9 @@ class Framer {
     laid.header = std::exchange(collected_, {});
     // With no blocking, libarchive hands the data straight back and never reads it.
     is_at_data_ = true;
-    for (std::string_view rest = laid.data.view(); !rest.empty();) {
-      const size_t size = std::min<size_t>(rest.size(), kGiB);
-      check(archive_write_data(archive_.get(), rest.data(), size));
-      rest.remove_prefix(size);
+    for (size_t offset = 0; offset < laid.data.size(); offset += kGiB) {
+      const std::string_view part = laid.data.view().substr(offset, kGiB);
+      check(archive_write_data(archive_.get(), part.data(), part.size()));
     }
     is_at_data_ = false;
     check(archive_write_finish_entry(archive_.get()));

@@ -1,6 +1,5 @@
 #include "formats/archive/newc.h"
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -10,10 +9,6 @@ namespace {
 constexpr auto kFieldNames = std::to_array<std::string_view>(
     {"ino", "mode", "uid", "gid", "nlink", "mtime", "filesize", "devmajor", "devminor", "rdevmajor",
      "rdevminor", "namesize", "check"});
-
-bool is_hex_digit(char c) {
-  return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f') || (c >= 'A' && c <= 'F');
-}
 
 }  // namespace
 
@@ -38,9 +33,8 @@ NewcHeader parse_newc_header(std::string_view text) {
   header.has_checksum = text[5] == '2';
   header.checksum = field(12);
   const std::string_view fields = text.substr(6, 8 * kFieldNames.size());
-  if (const auto* odd = std::ranges::find_if_not(fields, is_hex_digit); odd != fields.end()) {
-    header.malformed_field = kFieldNames.at(static_cast<size_t>(odd - fields.begin()) / 8);
-  }
+  const size_t odd = fields.find_first_not_of("0123456789abcdefABCDEF");
+  if (odd != std::string_view::npos) header.malformed_field = kFieldNames.at(odd / 8);
   return header;
 }
 

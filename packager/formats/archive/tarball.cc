@@ -40,11 +40,6 @@ class ArchiveReader {
   Bytes data(archive_entry* header) {
     const auto size = static_cast<size_t>(archive_entry_size(header));
     Spool spool;
-    const auto fill_hole_to = [&](uint64_t offset) {
-      while (spool.size() < offset) {
-        spool.append(std::string(std::min(offset - spool.size(), kMiB), '\0'));
-      }
-    };
     for (;;) {
       const void* block = nullptr;
       size_t length = 0;
@@ -57,11 +52,11 @@ class ArchiveReader {
         return bytes_.slice(static_cast<size_t>(begin - bytes_.data()), length);
       }
       require_sane(size, header);
-      fill_hole_to(static_cast<uint64_t>(offset));
+      spool.pad_to(static_cast<uint64_t>(offset));
       spool.append({begin, length});
     }
     require_sane(size, header);
-    fill_hole_to(size);
+    spool.pad_to(size);
     return spool.finish();
   }
 

@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "formats/elf/layout.h"
+#include "formats/elf/section_table.h"
 
 namespace pack::inline formats {
 namespace {
@@ -16,10 +16,6 @@ namespace {
 constexpr uint32_t kZstdSection = 2;
 // Beyond what deflate can reach, and what zstd reaches on real DWARF.
 constexpr uint64_t kHighestRatio = 2000;
-
-bool is_64_bit(const ElfFile& file) {
-  return load_le<uint8_t>(file.data().view(), EI_CLASS) == ELFCLASS64;
-}
 
 Bytes unpack(const std::string& name, uint32_t codec, uint64_t size, std::string_view packed) {
   std::string plain(size / kHighestRatio <= packed.size() ? size : 0, '\0');
@@ -38,20 +34,19 @@ Bytes unpack(const std::string& name, uint32_t codec, uint64_t size, std::string
 
 Bytes contents(const ElfFile& file, const ElfSection& section) {
   const std::string_view data = section.data;
-  const auto after = [&](size_t header) { return data.substr(std::min(header, data.size())); };
   if (section.name.starts_with(".zdebug")) {
     const uint64_t size = __builtin_bswap64(load_le<uint64_t>(data, 4));
-    return unpack(section.name, ELFCOMPRESS_ZLIB, size, after(12));
+    return unpack(section.name, ELFCOMPRESS_ZLIB, size, part_of(data, 12));
   }
   if (!section.compressed) {
     return file.data().slice(static_cast<size_t>(data.data() - file.data().data()), data.size());
   }
-  if (!is_64_bit(file)) {
+  if (load_le<uint8_t>(file.data().view(), EI_CLASS) != ELFCLASS64) {
     const auto header = load_le<Elf32_Chdr>(data, 0);
-    return unpack(section.name, header.ch_type, header.ch_size, after(sizeof header));
+    return unpack(section.name, header.ch_type, header.ch_size, part_of(data, sizeof header));
   }
   const auto header = load_le<Elf64_Chdr>(data, 0);
-  return unpack(section.name, header.ch_type, header.ch_size, after(sizeof header));
+  return unpack(section.name, header.ch_type, header.ch_size, part_of(data, sizeof header));
 }
 
 // How many bytes take the symbol's address; nothing for a kind that works in another way.
@@ -82,11 +77,6 @@ Bytes relocated(const ElfFile& file, const ElfSection& section, const Bytes& dat
   return Bytes(std::move(fixed));
 }
 
-template <typename Value>
-std::string_view bytes_of(const Value& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
 }  // namespace
 
 Strings sections_for_names(std::string_view suffix) {
@@ -111,37 +101,18 @@ DwarfSections dwarf_sections(const ElfFile& file, const Strings& names) {
 }
 
 Bytes dwarf_only_file(const ElfFile& like, const DwarfSections& sections) {
-  std::string names(".shstrtab\0", 10);
-  std::vector<Elf64_Shdr> headers(2);
-  uint64_t offset = sizeof(Elf64_Ehdr) + (2 + sections.size()) * sizeof(Elf64_Shdr);
-  const auto place = [&](Elf64_Shdr& header, uint32_t type, uint64_t size) {
-    header.sh_type = type;
-    header.sh_offset = std::exchange(offset, offset + size);
-    header.sh_size = size;
-  };
-  for (const auto& [name, data] : sections) {
-    place(headers.emplace_back(), SHT_PROGBITS, data.size());
-    headers.back().sh_name = static_cast<uint32_t>(names.size());
-    names.append(name).push_back('\0');
-  }
-  place(headers[1], SHT_STRTAB, names.size());
+  GElf_Shdr plain{};
+  plain.sh_type = SHT_PROGBITS;
+  std::vector<Section> table{{"", {}}};
+  for (const auto& [name, data] : sections) table.push_back({name, plain, data.view()});
 
   Elf64_Ehdr header{};
   like.data().view().copy(reinterpret_cast<char*>(&header), offsetof(Elf64_Ehdr, e_entry));
   header.e_ident[EI_CLASS] = ELFCLASS64;
   header.e_type = ET_DYN;
   header.e_ehsize = sizeof header;
-  header.e_shoff = sizeof header;
   header.e_shentsize = sizeof(Elf64_Shdr);
-  header.e_shnum = static_cast<uint16_t>(headers.size());
-  header.e_shstrndx = 1;
-
-  Spool file;
-  file.append(bytes_of(header));
-  for (const Elf64_Shdr& section : headers) file.append(bytes_of(section));
-  for (const auto& [name, data] : sections) file.append(data.view());
-  file.append(names);
-  return file.finish();
+  return file_of_sections(header, table);
 }
 
 Bytes readable_dwarf(const ElfFile& file, const Strings& names) {

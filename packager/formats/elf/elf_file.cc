@@ -30,10 +30,6 @@ Elf* ElfFile::handle() const {
   return handle_->elf.get();
 }
 
-std::string_view ElfFile::at_address(uint64_t address) const {
-  return headers_->at_address(address);
-}
-
 std::optional<Arch> ElfFile::arch() const {
   const bool little_endian = load_le<uint8_t>(data_.view(), EI_DATA) == ELFDATA2LSB;
   return headers_->is_64_bit && little_endian ? arch_of_machine(headers_->machine) : std::nullopt;
@@ -122,7 +118,6 @@ void ElfFile::for_each_symbol(const std::function<void(const ElfSymbol&)>& visit
     GElf_Sym symbol;
     for (int i = 1; data != nullptr && gelf_getsym(data, i, &symbol) != nullptr; ++i) {
       const char* name = elf_strptr(handle(), table.sh_link, symbol.st_name);
-
       if (name == nullptr || *name == '\0' || symbol.st_shndx == SHN_UNDEF ||
           symbol.st_shndx >= SHN_LORESERVE || symbol.st_shndx > headers_->sections.size()) {
         continue;

@@ -89,7 +89,7 @@ class ElfFile {
   // None for a debug file.
   const std::vector<ElfSegment>& segments() const { return headers_->loads; }
   // From `address` to the end of its segment.
-  std::string_view at_address(uint64_t address) const;
+  std::string_view at_address(uint64_t address) const { return headers_->at_address(address); }
 
   // The defined symbols of .symtab, or of .dynsym.
   void for_each_symbol(const std::function<void(const ElfSymbol&)>& visit,

@@ -84,11 +84,4 @@ struct ElfHeaders {
 // Null if libelf refuses it.
 std::shared_ptr<Elf> open_in_libelf(std::string_view data);
 
-// Empty past the end.
-inline std::string_view part_of(std::string_view data, uint64_t offset,
-                                uint64_t size = UINT64_MAX) {
-  return offset < data.size() ? data.substr(offset, size) : std::string_view();
-}
-std::string c_string(std::string_view data, uint64_t offset = 0);
-
 }  // namespace pack::inline formats

@@ -95,14 +95,8 @@ class Loader::Process {
         result_.errors.push_back(fmt::format("the interpreter {} is not executable", name));
       }
     }
-    if (musl_) {
-      default_dirs_ = musl_dirs(loader_.image_, *musl_);
-    } else {
-      const ElfFile* elf = interpreter != nullptr ? interpreter->elf : nullptr;
-      Strings& dirs = loader_.default_dirs_[elf];
-      if (dirs.empty()) dirs = glibc_default_dirs(elf, program_);
-      default_dirs_ = dirs;
-    }
+    const ElfFile* elf = interpreter != nullptr ? interpreter->elf : nullptr;
+    default_dirs_ = musl_ ? musl_dirs(loader_.image_, *musl_) : glibc_default_dirs(elf, program_);
     return true;
   }
 

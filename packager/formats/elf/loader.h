@@ -72,7 +72,6 @@ class Loader {
   Supplier supplier_;
   std::multimap<std::string, std::string> ld_cache_;
   std::map<ImagePath, std::optional<ElfFile>> files_;
-  std::map<const ElfFile*, Strings> default_dirs_;
 };
 
 }  // namespace pack::inline formats

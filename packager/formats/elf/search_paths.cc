@@ -70,8 +70,12 @@ std::optional<std::string> musl_loader_of(const ElfFile& file) {
 
 Strings glibc_default_dirs(const ElfFile* loader, const ElfFile& program) {
   if (loader != nullptr) {
-    Strings dirs = dirs_built_into(loader->data().view());
-    if (!dirs.empty()) return dirs;
+    struct BuiltIn {
+      Strings dirs;
+    };
+    const Bytes& data = loader->data();
+    const auto found = data.fact<BuiltIn>([&] { return BuiltIn{dirs_built_into(data.view())}; });
+    if (!found->dirs.empty()) return found->dirs;
   }
   const std::string triplet(names_of(program.arch().value_or(host_arch())).triplet);
   return {"/lib/" + triplet, "/usr/lib/" + triplet, "/lib64", "/usr/lib64", "/lib", "/usr/lib"};
@@ -97,11 +101,7 @@ std::multimap<std::string, std::string> read_ld_cache(const FileSystem& root) {
   const size_t start = find_bytes(file.view(), "glibc-ld.so.cache1.1");
   if (start == std::string_view::npos) return libraries;
   const std::string_view cache = file.view().substr(start);
-  const auto text_at = [&](size_t field) {
-    const std::string_view rest =
-        cache.substr(std::min<size_t>(load_le<uint32_t>(cache, field), cache.size()), 4096);
-    return std::string(rest.substr(0, rest.find('\0')));
-  };
+  const auto text_at = [&](size_t at) { return c_string(cache, load_le<uint32_t>(cache, at)); };
   const size_t count = std::min<size_t>(load_le<uint32_t>(cache, 20), cache.size() / kEntrySize);
   for (size_t i = 0; i < count; ++i) {
     const size_t entry = kHeaderSize + i * kEntrySize;

@@ -35,16 +35,14 @@ Bytes assemble(const Bytes& program, std::vector<Section> table) {
   header.e_shstrndx = static_cast<uint16_t>(names_at);
 
   Spool out;
-  const auto put_at = [&](uint64_t offset, std::string_view data) {
-    out.append(std::string(offset - out.size(), '\0'));
-    out.append(data);
-  };
-  put_at(0, bytes_of(header));
-  put_at(sizeof header, program.slice(sizeof header).view());
+  out.append(bytes_of(header));
+  out.append(program.slice(sizeof header).view());
   for (const Section& section : table) {
-    if (!section.appended.empty()) put_at(section.header.sh_offset, section.appended);
+    if (section.appended.empty()) continue;
+    out.pad_to(section.header.sh_offset);
+    out.append(section.appended);
   }
-  put_at(header.e_shoff, "");
+  out.pad_to(header.e_shoff);
   for (const Section& section : table) {
     const GElf_Shdr& h = section.header;
     const auto word = [](uint64_t value) { return static_cast<Word>(value); };
@@ -64,6 +62,10 @@ std::vector<Section> section_table(const ElfFile& file) {
     gelf_getshdr(elf_getscn(file.handle(), table.size() - 1), &table.back().header);
   }
   return table;
+}
+
+Bytes file_of_sections(const Elf64_Ehdr& header, const std::vector<Section>& table) {
+  return assemble<Elf64_Ehdr, Elf64_Shdr>(Bytes::borrow(bytes_of(header)), table);
 }
 
 std::optional<ElfFile> with_section_table(const ElfFile& file, const std::vector<Section>& table,

@@ -53,8 +53,7 @@ Strings unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols) {
       (!with_symbols.has_symbol_table() && has_too_few_tables(file))) {
     obstacles.emplace_back(
         "has no unwind tables for its own code, so stock perf's stacks stop there: compile it "
-        "with "
-        "-fasynchronous-unwind-tables (Rust: -C force-unwind-tables=yes)");
+        "with -fasynchronous-unwind-tables (Rust: -C force-unwind-tables=yes)");
   } else if (lacks_table_for(file, with_symbols, {"__libc_start_main"})) {
     obstacles.emplace_back(
         "has a C library with no unwind tables, as musl often is, so stock perf's stacks stop at "

@@ -87,9 +87,7 @@ IgvmFile::IgvmFile(const Bytes& file, std::string name)
   }
   if (platforms_.empty()) damaged("it names no platform");
   for (const IgvmPlatform& platform : platforms_) {
-    for (const LoadedGuest& guest : find_guests(platform, isolation_of(platform))) {
-      guests_.push_back(guest);
-    }
+    std::ranges::move(find_guests(platform, isolation_of(platform)), std::back_inserter(guests_));
   }
 }
 

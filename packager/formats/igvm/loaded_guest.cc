@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "formats/archive/codec.h"
-#include "formats/elf/headers.h"
 
 namespace pack::inline formats {
 namespace {

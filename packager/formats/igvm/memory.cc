@@ -1,7 +1,5 @@
 #include "formats/igvm/memory.h"
 
-#include <set>
-
 #include "formats/kernel/command_line.h"
 
 namespace pack::inline formats {
@@ -69,13 +67,7 @@ void require_room_for_hashes(const GuestLoad& load, const IgvmGuest& guest) {
 }  // namespace
 
 uint64_t resident_size(const Tree& tree) {
-  uint64_t total = 0;
-  std::set<uint64_t> groups;
-  for (const auto& [path, entry] : tree) {
-    const bool first_name = entry.link_group == 0 || groups.insert(entry.link_group).second;
-    if (entry.is_file() && first_name) total += align_up(entry.size(), kPageSize);
-  }
-  return total;
+  return tree.file_bytes(kPageSize);
 }
 
 // The image is freed only after it is unpacked, the root tmpfs may take half of what is left, and

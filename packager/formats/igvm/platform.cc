@@ -1,26 +1,21 @@
 #include "formats/igvm/platform.h"
 
-#include <algorithm>
-
 #include "base/files.h"
 
 namespace pack::inline formats {
 
 Bytes IgvmPlatform::read(GuestRange range) const {
   Spool spool;
-  const auto fill_to = [&](uint64_t end) {
-    while (spool.size() < end) spool.append(std::string(std::min(end - spool.size(), kMiB), '\0'));
-  };
   auto page = pages.upper_bound(range.address);
   if (page != pages.begin()) --page;
   for (; page != pages.end(); ++page) {
     const auto& [address, data] = *page;
     if (address > range.address && !range.holds(address)) break;
-    if (address > range.address) fill_to(address - range.address);
+    if (address > range.address) spool.pad_to(address - range.address);
     const uint64_t skipped = range.address + spool.size() - address;
     if (skipped < data.size()) spool.append(data.substr(skipped, range.size - spool.size()));
   }
-  fill_to(range.size);
+  spool.pad_to(range.size);
   return spool.finish();
 }
 

@@ -26,14 +26,6 @@ constexpr auto kTypes = std::to_array<TypeRow>({
     {EntryType::socket, "socket", S_IFSOCK},
 });
 
-Entry make_entry(EntryType type, uint32_t mode, Origin origin) {
-  Entry entry;
-  entry.type = type;
-  entry.mode = mode;
-  entry.origin = std::move(origin);
-  return entry;
-}
-
 }  // namespace
 
 std::string to_string(EntryType type) {
@@ -52,19 +44,18 @@ std::optional<EntryType> type_of_mode(uint32_t mode) {
 }
 
 Entry Entry::file(Bytes data, uint32_t mode, Origin origin) {
-  Entry entry = make_entry(EntryType::file, mode, std::move(origin));
-  entry.data = std::move(data);
-  return entry;
+  return {.mode = mode, .data = std::move(data), .origin = std::move(origin)};
 }
 
 Entry Entry::dir(uint32_t mode, Origin origin) {
-  return make_entry(EntryType::dir, mode, std::move(origin));
+  return {.type = EntryType::dir, .mode = mode, .origin = std::move(origin)};
 }
 
 Entry Entry::symlink(std::string target, Origin origin) {
-  Entry entry = make_entry(EntryType::symlink, 0777, std::move(origin));
-  entry.target = std::move(target);
-  return entry;
+  return {.type = EntryType::symlink,
+          .mode = 0777,
+          .target = std::move(target),
+          .origin = std::move(origin)};
 }
 
 uint64_t new_link_group() {
@@ -121,11 +112,9 @@ Entry parse_device(std::string_view type, std::string_view major, std::string_vi
         "{}",
         type, major, minor, kMajors, kMinors);
   }
-  Entry entry;
-  entry.type = type == "c" ? EntryType::character : EntryType::block;
-  entry.major = static_cast<uint32_t>(major_number);
-  entry.minor = static_cast<uint32_t>(minor_number);
-  return entry;
+  return {.type = type == "c" ? EntryType::character : EntryType::block,
+          .major = static_cast<uint32_t>(major_number),
+          .minor = static_cast<uint32_t>(minor_number)};
 }
 
 }  // namespace pack::inline formats

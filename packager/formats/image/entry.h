@@ -30,14 +30,14 @@ struct Entry {
   uint32_t mode = 0644;
   uint32_t uid = 0;
   uint32_t gid = 0;
-  Bytes data;
+  Bytes data{};
   // Stands in for `data` where a reader was told to skip it.
   uint64_t unread_size = 0;
-  std::string target;
+  std::string target{};
   uint32_t major = 0;
   uint32_t minor = 0;
   // Nothing, rather than none, where its source cannot hold them, as an initrd cannot.
-  std::optional<ExtendedAttributes> extended_attributes;
+  std::optional<ExtendedAttributes> extended_attributes{};
   // Entries that share a number other than 0 are hard links to one file.
   uint64_t link_group = 0;
   // Follows the file wherever layering moves or links it, so that a pass can remember more about
@@ -45,11 +45,11 @@ struct Entry {
   uint64_t identity = 0;
   // The guest must get it byte for byte.
   bool is_verbatim = false;
-  Origin origin;
+  Origin origin{};
   // The origins of the entries that had this path before, oldest first.
-  std::vector<Origin> replaced;
+  std::vector<Origin> replaced{};
   // Why it is here when no line names it: "needed by /usr/bin/app".
-  std::string reason;
+  std::string reason{};
 
   static Entry file(Bytes data, uint32_t mode = 0644, Origin origin = {});
   static Entry dir(uint32_t mode = 0755, Origin origin = {});

@@ -3,7 +3,6 @@
 #include <compare>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace pack::inline formats {
 

@@ -18,10 +18,11 @@ Replay::Obstacle obstacle_at(const Walk& at) {
 
 Replay::Replay(unsigned link_depth, Underneath underneath)
     : link_depth_(link_depth), underneath_(underneath) {
-  Entry console = Entry::file({}, 0600, kBuiltIntoKernel);
-  console.type = EntryType::character;
-  console.major = 5;
-  console.minor = 1;
+  const Entry console{.type = EntryType::character,
+                      .mode = 0600,
+                      .major = 5,
+                      .minor = 1,
+                      .origin = kBuiltIntoKernel};
   create(ImagePath("/dev"), Entry::dir(0755, kBuiltIntoKernel));
   create(ImagePath("/dev/console"), console);
   create(ImagePath("/root"), Entry::dir(0700, kBuiltIntoKernel));
@@ -180,8 +181,7 @@ std::optional<Replay::Obstacle> Replay::apply_node(const Member& member, EntryTy
     if (linked == Linked::failed) return Obstacle{kLinkFailure};
     if (linked == Linked::yes) return std::nullopt;
   }
-  Entry entry = Entry::dir();
-  entry.type = type;
+  Entry entry{.type = type, .mode = 0755};
   if (entry.is_device()) {
     // The kernel has 12 bits for the major number and 20 for the minor.
     const uint32_t device = member.major << 20 | member.minor;

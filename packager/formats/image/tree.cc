@@ -1,6 +1,6 @@
 #include "formats/image/tree.h"
 
-#include <set>
+#include "formats/image/hard_links.h"
 
 namespace pack::inline formats {
 
@@ -54,12 +54,11 @@ Tree Tree::subtree(const ImagePath& directory) const {
   return part;
 }
 
-uint64_t Tree::file_bytes() const {
+uint64_t Tree::file_bytes(uint64_t unit) const {
   uint64_t total = 0;
-  std::set<uint64_t> groups;
+  SeenFiles seen;
   for (const auto& [path, entry] : entries_) {
-    const bool first_name = entry.link_group == 0 || groups.insert(entry.link_group).second;
-    if (entry.is_file() && first_name) total += entry.size();
+    if (entry.is_file() && seen.is_new(entry)) total += align_up(entry.size(), unit);
   }
   return total;
 }

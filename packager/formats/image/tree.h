@@ -32,8 +32,8 @@ class Tree final : public FileSystem {
   // What is under `directory`, as a tree of its own.
   Tree subtree(const ImagePath& directory) const;
 
-  // The bytes of all files, with hard links counted once.
-  uint64_t file_bytes() const;
+  // The bytes of all files, with hard links counted once. Each file takes whole `unit`s.
+  uint64_t file_bytes(uint64_t unit = 1) const;
 
   std::optional<Node> node_at(const ImagePath& path) const override;
   Strings names_in(const ImagePath& directory) const override;

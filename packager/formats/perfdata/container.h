@@ -55,10 +55,6 @@ class FieldReader {
   bool overran_ = false;
 };
 
-inline std::string until_nul(std::string_view text) {
-  return std::string(text.substr(0, text.find('\0')));
-}
-
 bool is_perf_data(std::string_view data);
 
 // The sections of a file. A pipe has only records, some of which stand for the other sections.

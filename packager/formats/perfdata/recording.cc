@@ -23,7 +23,7 @@ constexpr uint16_t kBuildIdHasSize = 1U << 15;
 constexpr size_t kBuildIdRoom = 20;
 
 std::string sized_text(FieldReader& fields) {
-  return until_nul(fields.bytes(fields.u32()));
+  return c_string(fields.bytes(fields.u32()));
 }
 
 // Before 5.11 perf padded short ids with zeros, and did not say how long they were.
@@ -123,7 +123,7 @@ class Scanner {
       case kEventUpdateRecord:
         if (fields.u64() != kNameUpdate) return;
         if (const auto event = out_.events.with_id(fields.u64())) {
-          out_.events.rename(*event, until_nul(fields.rest()));
+          out_.events.rename(*event, c_string(fields.rest()));
         }
         return;
       default:
@@ -162,7 +162,7 @@ class Scanner {
       }
       is_code = (fields.u64() & PROT_EXEC) != 0;
     }
-    const std::string path = until_nul(fields.rest());
+    const std::string path = c_string(fields.rest());
     const Domain domain = domain_of(record);
     if (fields.overran()) return;
     if (domain == Domain::kernel || domain == Domain::guest_kernel) {
@@ -210,7 +210,7 @@ class Scanner {
     const uint32_t tid = fields.u32();
     const uint64_t time = out_.events.time_of(record);
     const bool is_exec = (record.misc & PERF_RECORD_MISC_COMM_EXEC) != 0;
-    changes_.push_back({time, [=, name = until_nul(fields.rest())](Timeline& timeline) {
+    changes_.push_back({time, [=, name = c_string(fields.rest())](Timeline& timeline) {
                           if (is_exec) timeline.exec(pid, time);
                           timeline.name_thread(tid, name, time);
                         }});
@@ -237,7 +237,7 @@ class Scanner {
     const uint32_t size = fields.u32();
     if ((fields.u32() >> 16 & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER) != 0) return;
     out_.kernel.generated.push_back(
-        {until_nul(fields.rest()), "", start, start + size, out_.events.time_of(record)});
+        {c_string(fields.rest()), "", start, start + size, out_.events.time_of(record)});
   }
 
   void take_deferred_chain(const Record& record, FieldReader& fields) {
@@ -255,7 +255,7 @@ class Scanner {
         build_id_of(padded, (record.misc & kBuildIdHasSize) != 0
                                 ? std::optional<size_t>(load_le<uint8_t>(padded, kBuildIdRoom))
                                 : std::nullopt);
-    if (!id.empty()) listed_ids_.push_back({domain_of(record), until_nul(fields.rest()), id});
+    if (!id.empty()) listed_ids_.push_back({domain_of(record), c_string(fields.rest()), id});
   }
 
   void take_feature(uint64_t feature, std::string_view data) {

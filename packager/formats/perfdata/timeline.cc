@@ -67,9 +67,7 @@ void Timeline::fork(uint32_t pid, uint32_t parent, uint64_t time) {
 }
 
 void Timeline::name_thread(uint32_t tid, const std::string& name, uint64_t time) {
-  // `name` may be another thread's, which growing the history would move.
-  std::pair change(time, name);
-  names_[tid].push_back(std::move(change));
+  names_[tid].emplace_back(time, name);
 }
 
 const AddressSpace* Timeline::address_space(uint32_t pid, uint64_t time) const {
