@@ -21,8 +21,45 @@ struct Arguments {
   std::string compression;
   std::string format = "cpio";
   std::string jobs;
-  bool json = false;
   assemble::BuildOptions options;
+
+  const Parameters parameters{
+      {"MANIFEST", &manifest,
+       "A file, or a shipped manifest: " + join(assemble::shipped_manifests(), ", ")},
+      {"-o,--output", &output, "The build directory; default out/NAME", "DIR"},
+      {"--with", &features, "Switch on a feature of the manifest; repeatable", "NAME"},
+      {"--with-perf-tools", &feature_flags,
+       "Add a static perf, trace, pack-record and the debuginfo index"},
+      {"--with-debuginfo", &feature_flags,
+       "Keep DWARF in the guest, and take the kernel's into the bundle"},
+      {"--release", &feature_flags,
+       "The codec's strongest level, and the manifest's `release` feature"},
+      {"--release-cfg", &feature_flags,
+       "The `release-cfg` feature: in OpenHCL's recipes, the -release.json manifest"},
+      {"--tool", &tools, "Add a tool from the catalogue, or say where it comes from; repeatable",
+       "NAME[=SOURCE]"},
+      {"-D,--define", &definitions, "Set a variable; repeatable", "NAME=VALUE"},
+      {"--override-manifest", &options.igvm.override_manifest, "Use this igvmfilegen manifest",
+       "FILE"},
+      {"--resource", &resources, "Set an igvmfilegen resource; repeatable", "NAME=PATH"},
+      {"--confidential-debug", &options.igvm.confidential_debug,
+       "Open an isolated OpenHCL guest to diagnostics from its host"},
+      {"--igvm", &options.igvm.run_igvmfilegen,
+       "Run igvmfilegen, and verify the file that it writes"},
+      {"--arch", &arch, "x86_64, aarch64 or riscv64", "ARCH"},
+      {"--compression", &compression, "gzip, zstd, xz, lz4 or none", "NAME[:LEVEL]"},
+      {"--format", &format, "cpio (default), or a root filesystem: tar or dir", "FORMAT"},
+      {"-j,--jobs", &jobs, "How many cores to use; default all", "N"},
+      {"--depfile", &options.depfile, "Write the inputs as a Make rule", "FILE"},
+      {"--depfile-target", &options.depfile_target, "That rule's target; default the image",
+       "FILE"},
+      {"--no-cache", &options.fetch.no_cache, "Neither read nor write the cache"},
+      {"--offline", &options.fetch.offline, "Never touch the network"},
+      {"--lock-file", &options.fetch.lock_file, "Default: beside the manifest, named NAME.lock",
+       "FILE"},
+      {"--locked", &options.fetch.locked, "Use exactly what the lock file pins, or fail"},
+      {"--dry-run", &options.dry_run, "Print what would go in and why; write nothing"},
+      json_flag()};
 };
 
 assemble::Manifest manifest_with_flags(const Arguments& arguments) {
@@ -111,7 +148,7 @@ int run_build(const Arguments& arguments) {
   const assemble::BuildResult result = assemble::build(manifest, options);
   const int status = console().add_checks(result.checks);
   const Tree& tree = result.resolved.tree;
-  if (arguments.json) {
+  if (console().wants_json) {
     console().set_result(summary_json(result, options));
   } else if (options.dry_run) {
     print_plan(tree);
@@ -126,55 +163,9 @@ int run_build(const Arguments& arguments) {
   return status;
 }
 
-Subcommand build_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {
-      "build",
-      "Resolve a manifest; write the image, the symbol bundle and the IGVM inputs",
-      "pack build demo --with-perf-tools -o out/demo",
-      {
-          {"MANIFEST", &a->manifest,
-           "A file, or a shipped manifest: " + join(assemble::shipped_manifests(), ", ")},
-          {"-o,--output", &a->output, "The build directory; default out/NAME", "DIR"},
-          {"--with", &a->features, "Switch on a feature of the manifest; repeatable", "NAME"},
-          {"--with-perf-tools", &a->feature_flags,
-           "Add a static perf, trace, pack-record and the debuginfo index"},
-          {"--with-debuginfo", &a->feature_flags,
-           "Keep DWARF in the guest, and take the kernel's into the bundle"},
-          {"--release", &a->feature_flags,
-           "The codec's strongest level, and the manifest's `release` feature"},
-          {"--release-cfg", &a->feature_flags,
-           "The `release-cfg` feature: in OpenHCL's recipes, the -release.json manifest"},
-          {"--tool", &a->tools,
-           "Add a tool from the catalogue, or say where it comes from; repeatable",
-           "NAME[=SOURCE]"},
-          {"-D,--define", &a->definitions, "Set a variable; repeatable", "NAME=VALUE"},
-          {"--override-manifest", &a->options.igvm.override_manifest,
-           "Use this igvmfilegen manifest", "FILE"},
-          {"--resource", &a->resources, "Set an igvmfilegen resource; repeatable", "NAME=PATH"},
-          {"--confidential-debug", &a->options.igvm.confidential_debug,
-           "Open an isolated OpenHCL guest to diagnostics from its host"},
-          {"--igvm", &a->options.igvm.run_igvmfilegen,
-           "Run igvmfilegen, and verify the file that it writes"},
-          {"--arch", &a->arch, "x86_64, aarch64 or riscv64", "ARCH"},
-          {"--compression", &a->compression, "gzip, zstd, xz, lz4 or none", "NAME[:LEVEL]"},
-          {"--format", &a->format, "cpio (default), or a root filesystem: tar or dir", "FORMAT"},
-          {"-j,--jobs", &a->jobs, "How many cores to use; default all", "N"},
-          {"--depfile", &a->options.depfile, "Write the inputs as a Make rule", "FILE"},
-          {"--depfile-target", &a->options.depfile_target, "That rule's target; default the image",
-           "FILE"},
-          {"--no-cache", &a->options.fetch.no_cache, "Neither read nor write the cache"},
-          {"--offline", &a->options.fetch.offline, "Never touch the network"},
-          {"--lock-file", &a->options.fetch.lock_file,
-           "Default: beside the manifest, named NAME.lock", "FILE"},
-          {"--locked", &a->options.fetch.locked, "Use exactly what the lock file pins, or fail"},
-          {"--dry-run", &a->options.dry_run, "Print what would go in and why; write nothing"},
-          {"--json", &a->json, "Print the result as JSON"},
-      },
-      [a] { return run_build(*a); }};
-}
-
-const Registration kBuild(build_command);
+const Registration kBuild(
+    "build", "Resolve a manifest; write the image, the symbol bundle and the IGVM inputs",
+    "pack build demo --with-perf-tools -o out/demo", run_build);
 
 }  // namespace
 }  // namespace pack::cli

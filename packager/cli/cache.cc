@@ -11,13 +11,17 @@ namespace {
 struct Arguments {
   std::string action = "show";
   bool pieces = false;
-  bool json = false;
+
+  const Parameters parameters{
+      {"[ACTION]", &action, "show (default), trim (to the cap) or clear"},
+      {"--pieces", &pieces, "Clear only compressed pieces; keep what was fetched"},
+      json_flag()};
 };
 
-void print_usage(const fs::path& root, bool as_json) {
+void print_usage(const fs::path& root) {
   const std::vector<CacheShare> shares = cache_usage(root);
   const uint64_t cap = cache_cap();
-  if (as_json) {
+  if (console().wants_json) {
     Json json = Json::object({{"directory", root.native()}, {"cap", cap}});
     for (const CacheShare& share : shares) {
       json.set(share.name, Json::object({{"files", share.files}, {"size", share.bytes}}));
@@ -44,24 +48,12 @@ int run_cache(const Arguments& arguments) {
   const fs::path root = Cache::default_root();
   if (arguments.action == "trim") trim_cache(root);
   if (arguments.action == "clear") (arguments.pieces ? clear_cached_pieces : clear_cache)(root);
-  print_usage(root, arguments.json);
+  print_usage(root);
   return kExitOk;
 }
 
-Subcommand cache_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {"cache",
-          "Show, trim or clear the cache",
-          "pack cache clear --pieces",
-          {
-              {"[ACTION]", &a->action, "show (default), trim (to the cap) or clear"},
-              {"--pieces", &a->pieces, "Clear only compressed pieces; keep what was fetched"},
-              {"--json", &a->json, "Print the result as JSON"},
-          },
-          [a] { return run_cache(*a); }};
-}
-
-const Registration kCache(cache_command);
+const Registration kCache("cache", "Show, trim or clear the cache", "pack cache clear --pieces",
+                          run_cache);
 
 }  // namespace
 }  // namespace pack::cli

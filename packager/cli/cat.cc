@@ -9,6 +9,10 @@ struct Arguments {
   std::string image;
   std::string path;
   ReadFlags read;
+
+  const Parameters parameters =
+      read.after({{"IMAGE", &image, "An initrd, a build directory or an IGVM file"},
+                  {"PATH", &path, "A path in the image; symlinks resolve inside it"}});
 };
 
 int run_cat(const Arguments& arguments) {
@@ -31,19 +35,8 @@ int run_cat(const Arguments& arguments) {
   return status;
 }
 
-Subcommand cat_command() {
-  const auto a = std::make_shared<Arguments>();
-  Subcommand command{"cat",
-                     "Print one file of an image",
-                     "pack cat out/demo /etc/perfconfig",
-                     {{"IMAGE", &a->image, "An initrd, a build directory or an IGVM file"},
-                      {"PATH", &a->path, "A path in the image; symlinks resolve inside it"}},
-                     [a] { return run_cat(*a); }};
-  a->read.add_to(command);
-  return command;
-}
-
-const Registration kCat(cat_command);
+const Registration kCat("cat", "Print one file of an image", "pack cat out/demo /etc/perfconfig",
+                        run_cat);
 
 }  // namespace
 }  // namespace pack::cli

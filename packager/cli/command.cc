@@ -13,23 +13,26 @@ std::vector<Subcommand>& registered() {
   return commands;
 }
 
-void enrol(Subcommand command) {
-  if (command.run) {
-    command.parameters.push_back({"-v,--verbose", &console().is_verbose,
-                                  "Show every finding, not only the first of a kind"});
-  }
-  const auto place = std::ranges::upper_bound(registered(), command.name, {}, &Subcommand::name);
-  registered().insert(place, std::move(command));
-}
-
 }  // namespace
 
-Registration::Registration(Subcommand (*describe)()) {
-  enrol(describe());
+Parameters joined(Parameters first, const Parameters& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
 }
 
-Registration::Registration(const char* group, const char* summary) {
-  enrol({group, summary, "", {}, nullptr});
+Parameter json_flag(const char* help) {
+  return {"--json", &console().wants_json, help};
+}
+
+Registration::Registration(const char* name, const char* summary, const char* example,
+                           std::function<int()> run, Parameters parameters) {
+  if (run) {
+    parameters.push_back({"-v,--verbose", &console().is_verbose,
+                          "Show every finding, not only the first of a kind"});
+  }
+  registered().insert(
+      std::ranges::upper_bound(registered(), std::string(name), {}, &Subcommand::name),
+      {name, summary, example, std::move(parameters), std::move(run)});
 }
 
 const std::vector<Subcommand>& all_commands() {
@@ -71,20 +74,18 @@ std::optional<Arch> parse_arch_flag(const std::string& text) {
   return blame({"--arch"}, [&] { return parse_arch(text); });
 }
 
-void ReadFlags::add_to(Subcommand& command) {
+Parameters ReadFlags::after(const Parameters& own) {
   const ReadLimits usual;
-  command.parameters.push_back({"--platform", &platform, kPlatformHelp, "NAME"});
-  command.parameters.push_back(
-      {"--max-unpacked", &max_unpacked,
-       "Refuse an image that unpacks to more; default " + human_size(usual.unpacked), "SIZE"});
-  command.parameters.push_back(
-      {"--max-entries", &max_entries,
-       fmt::format("Refuse an image with more entries; default {}", usual.entries), "N"});
-  command.parameters.push_back(
-      {"--max-link-depth", &max_link_depth,
-       fmt::format("Symlinks that an entry's path may cross; default {}, the kernel's",
-                   usual.link_depth),
-       "N"});
+  return joined(
+      own, {{"--platform", &platform, kPlatformHelp, "NAME"},
+            {"--max-unpacked", &max_unpacked,
+             "Refuse an image that unpacks to more; default " + human_size(usual.unpacked), "SIZE"},
+            {"--max-entries", &max_entries,
+             fmt::format("Refuse an image with more entries; default {}", usual.entries), "N"},
+            {"--max-link-depth", &max_link_depth,
+             fmt::format("Symlinks that an entry's path may cross; default {}, the kernel's",
+                         usual.link_depth),
+             "N"}});
 }
 
 ReadLimits ReadFlags::limits() const {

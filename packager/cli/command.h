@@ -25,6 +25,10 @@ struct Parameter {
   std::string help;
   std::string placeholder{};
 };
+using Parameters = std::vector<Parameter>;
+Parameters joined(Parameters first, const Parameters& second);
+// Sets `console().wants_json`.
+Parameter json_flag(const char* help = "Print the result as JSON");
 
 // Commands describe themselves in plain data, so that only parser.cc has to compile CLI11.
 struct Subcommand {
@@ -32,16 +36,23 @@ struct Subcommand {
   std::string name;
   std::string summary;
   std::string example;
-  std::vector<Parameter> parameters;
+  Parameters parameters;
   // Returns the exit status. It owns what the parameters point at.
   std::function<int()> run;
 };
 
 // A command joins the program by defining one of these in its own file.
 struct Registration {
-  explicit Registration(Subcommand (*describe)());
-  // For the first word of commands that have two.
-  Registration(const char* group, const char* summary);
+  // With no `run`, it is the first word of commands that have two.
+  Registration(const char* name, const char* summary, const char* example = "",
+               std::function<int()> run = nullptr, Parameters parameters = {});
+  // The `listed` parameters point at the other members of the Arguments.
+  template <typename Given, typename Arguments = std::decay_t<Given>>
+  Registration(const char* name, const char* summary, const char* example, int (*run)(Given),
+               const Parameters Arguments::*listed = &Arguments::parameters,
+               const std::shared_ptr<Arguments>& arguments = std::make_shared<Arguments>())
+      : Registration(
+            name, summary, example, [=] { return run(*arguments); }, *arguments.*listed) {}
 };
 
 // Sorted by name, so a group comes before its commands. A group has no `run`.
@@ -68,7 +79,7 @@ struct ReadFlags {
   std::string max_entries;
   std::string max_link_depth;
 
-  void add_to(Subcommand& command);
+  Parameters after(const Parameters& own);
   ReadLimits limits() const;
 };
 

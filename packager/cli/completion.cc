@@ -112,6 +112,10 @@ struct Arguments {
   std::string shell;
   // A list, since its value may be empty.
   Strings line;
+
+  const Parameters parameters{
+      {"SHELL", &shell, "bash or zsh"},
+      {"--for", &line, "Print what may end these arguments; the scripts ask this", "TEXT"}};
 };
 
 int run_completion(const Arguments& arguments) {
@@ -134,17 +138,9 @@ int run_completion(const Arguments& arguments) {
   return kExitOk;
 }
 
-Subcommand completion_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {"completion",
-          "Print the script that completes pack's commands in a shell",
-          "pack completion bash > ~/.local/share/bash-completion/completions/pack",
-          {{"SHELL", &a->shell, "bash or zsh"},
-           {"--for", &a->line, "Print what may end these arguments; the scripts ask this", "TEXT"}},
-          [a] { return run_completion(*a); }};
-}
-
-const Registration kCompletion(completion_command);
+const Registration kCompletion(
+    "completion", "Print the script that completes pack's commands in a shell",
+    "pack completion bash > ~/.local/share/bash-completion/completions/pack", run_completion);
 
 }  // namespace
 }  // namespace pack::cli

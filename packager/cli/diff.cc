@@ -8,8 +8,12 @@ namespace {
 struct Arguments {
   std::string first;
   std::string second;
-  bool json = false;
   ReadFlags read;
+
+  const Parameters parameters =
+      read.after({{"A", &first, "An initrd, a build directory or an IGVM file"},
+                  {"B", &second, "Another"},
+                  json_flag()});
 };
 
 struct Change {
@@ -81,7 +85,7 @@ int run_diff(const Arguments& arguments) {
   const int first_status = console().add_problems(arguments.first, before);
   const int second_status = console().add_problems(arguments.second, after);
   const std::map<ImagePath, Change> changes = compare(before.tree, after.tree);
-  if (arguments.json) {
+  if (console().wants_json) {
     Json json = Json::object({{"same", changes.empty()}});
     for (const char* kind : {"added", "removed", "changed"}) {
       json.set(kind, changes_to_json(changes, kind));
@@ -93,20 +97,8 @@ int run_diff(const Arguments& arguments) {
   return changes.empty() ? std::max(first_status, second_status) : kExitCheckFailed;
 }
 
-Subcommand diff_command() {
-  const auto a = std::make_shared<Arguments>();
-  Subcommand command{"diff",
-                     "Show what was added, removed and changed between two images",
-                     "pack diff out/production out/dev",
-                     {{"A", &a->first, "An initrd, a build directory or an IGVM file"},
-                      {"B", &a->second, "Another"},
-                      {"--json", &a->json, "Print the result as JSON"}},
-                     [a] { return run_diff(*a); }};
-  a->read.add_to(command);
-  return command;
-}
-
-const Registration kDiff(diff_command);
+const Registration kDiff("diff", "Show what was added, removed and changed between two images",
+                         "pack diff out/production out/dev", run_diff);
 
 }  // namespace
 }  // namespace pack::cli

@@ -74,7 +74,7 @@ void print_findings(const std::vector<Finding>& findings) {
   if (!packages.empty()) print("\nOn Debian: apt-get install {}\n", join(packages, " "));
 }
 
-int run_doctor(bool json) {
+int run_doctor() {
   const std::vector<Finding> findings = examine();
   bool ok = true;
   Json list = Json::array();
@@ -87,7 +87,7 @@ int run_doctor(bool json) {
                             {"for", finding.purpose},
                             {"package", finding.package}}));
   }
-  if (json) {
+  if (console().wants_json) {
     console().set_result(Json::object({{"ok", ok}, {"version", version_text()}, {"needs", list}}));
   } else {
     print_findings(findings);
@@ -95,16 +95,9 @@ int run_doctor(bool json) {
   return ok ? kExitOk : kExitCheckFailed;
 }
 
-Subcommand doctor_command() {
-  const auto json = std::make_shared<bool>();
-  return {"doctor",
-          "Say which of the programs that pack can use are missing, and what each is for",
-          "pack doctor",
-          {{"--json", json.get(), "Print one JSON object"}},
-          [json] { return run_doctor(*json); }};
-}
-
-const Registration kDoctor(doctor_command);
+const Registration kDoctor(
+    "doctor", "Say which of the programs that pack can use are missing, and what each is for",
+    "pack doctor", run_doctor, {json_flag()});
 
 }  // namespace
 }  // namespace pack::cli

@@ -12,6 +12,10 @@ struct Arguments {
   std::string image;
   std::string directory;
   ReadFlags read;
+
+  const Parameters parameters =
+      read.after({{"IMAGE", &image, "An initrd, a build directory or an IGVM file"},
+                  {"DIR", &directory, "Made if need be; files of the same name are replaced"}});
 };
 
 void refuse_to_replace(const fs::path& input, const Tree& tree, const fs::path& directory) {
@@ -37,20 +41,9 @@ int run_extract(const Arguments& arguments) {
   return console().add_problems(image.name, initrd);
 }
 
-Subcommand extract_command() {
-  const auto a = std::make_shared<Arguments>();
-  Subcommand command{
-      "extract",
-      "Write an image's tree into a directory, and never outside it",
-      "pack extract out/demo /tmp/demo-root",
-      {{"IMAGE", &a->image, "An initrd, a build directory or an IGVM file"},
-       {"DIR", &a->directory, "Made if need be; files of the same name are replaced"}},
-      [a] { return run_extract(*a); }};
-  a->read.add_to(command);
-  return command;
-}
-
-const Registration kExtract(extract_command);
+const Registration kExtract("extract",
+                            "Write an image's tree into a directory, and never outside it",
+                            "pack extract out/demo /tmp/demo-root", run_extract);
 
 }  // namespace
 }  // namespace pack::cli

@@ -11,7 +11,11 @@ struct Arguments {
   std::string file;
   std::string output;
   std::string platform;
-  bool json = false;
+
+  const Parameters of_show{{"FILE", &file, "An IGVM file or a firmware DLL"}, json_flag()};
+  const Parameters of_extract{of_show[0],
+                              {"--initrd", &output, "Where to write it; required", "OUT"},
+                              {"--platform", &platform, kPlatformHelp, "NAME"}};
 };
 
 void describe_guest(const IgvmFile& file, const LoadedGuest& guest, Json& json) {
@@ -112,7 +116,7 @@ int run_show(const Arguments& arguments) {
   const char* arch = file.arch() == Arch::x86_64 ? "x64" : "aarch64";
   Json platforms = Json::array();
   for (const IgvmPlatform& platform : file.platforms()) platforms.push(describe(file, platform));
-  if (arguments.json) {
+  if (console().wants_json) {
     console().set_result(Json::object(
         {{"format_version", file.version()}, {"arch", arch}, {"platforms", platforms}}));
     return kExitOk;
@@ -130,30 +134,13 @@ int run_extract(const Arguments& arguments) {
   return kExitOk;
 }
 
-Subcommand igvm_show_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {"igvm show",
-          "Read a finished IGVM file: its platforms, memory, kernel and initrd",
-          "pack igvm show openhcl-x64-cvm.bin",
-          {{"FILE", &a->file, "An IGVM file or a firmware DLL"},
-           {"--json", &a->json, "Print the result as JSON"}},
-          [a] { return run_show(*a); }};
-}
-
-Subcommand igvm_extract_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {"igvm extract",
-          "Write the initrd of an IGVM file",
-          "pack igvm extract openhcl-x64-cvm.bin --initrd initrd.gz",
-          {{"FILE", &a->file, "An IGVM file or a firmware DLL"},
-           {"--initrd", &a->output, "Where to write it; required", "OUT"},
-           {"--platform", &a->platform, kPlatformHelp, "NAME"}},
-          [a] { return run_extract(*a); }};
-}
-
 const Registration kGroup("igvm", "Read finished IGVM files");
-const Registration kIgvmShow(igvm_show_command);
-const Registration kIgvmExtract(igvm_extract_command);
+const Registration kShow("igvm show",
+                         "Read a finished IGVM file: its platforms, memory, kernel and initrd",
+                         "pack igvm show openhcl-x64-cvm.bin", run_show, &Arguments::of_show);
+const Registration kExtract("igvm extract", "Write the initrd of an IGVM file",
+                            "pack igvm extract openhcl-x64-cvm.bin --initrd initrd.gz", run_extract,
+                            &Arguments::of_extract);
 
 }  // namespace
 }  // namespace pack::cli

@@ -22,19 +22,16 @@ struct Arguments {
   std::string version;
   std::string output;
   bool offline = false;
-  bool json = false;
 
-  void add_to(Subcommand& command) {
-    command.parameters.insert(
-        command.parameters.begin(),
-        {{"[CONFIG]", &config, "A config, or a kernel image, module, package or tree that has one"},
-         {"[FRAGMENT]", &fragments, "Laid over it, in order"},
-         {"--arch", &arch, "For a fragment that does not say", "ARCH"},
-         {"--kernel-version", &version, "Where the header is missing or stale", "X.Y"},
-         {"--offline", &offline, "Never touch the network"},
-         {"--json", &json, "Print one JSON object"}});
-    requirements.add_to(command);
-  }
+  const Parameters parameters = requirements.after(
+      {{"[CONFIG]", &config, "A config, or a kernel image, module, package or tree that has one"},
+       {"[FRAGMENT]", &fragments, "Laid over it, in order"},
+       {"--arch", &arch, "For a fragment that does not say", "ARCH"},
+       {"--kernel-version", &version, "Where the header is missing or stale", "X.Y"},
+       {"--offline", &offline, "Never touch the network"},
+       json_flag()});
+  const Parameters of_fragment =
+      joined(parameters, {{"-o,--output", &output, "Write it to a file", "FILE"}});
 };
 
 KernelConfig load(const Arguments& arguments) {
@@ -153,7 +150,7 @@ int run_check(Arguments arguments) {
     if (rows.back().required && !rows.back().holds()) lacking.push_back(name);
   }
   const int status = lacking.empty() ? kExitOk : kExitCheckFailed;
-  if (arguments.json) {
+  if (console().wants_json) {
     console().set_result(to_json(config, rows, lacking.empty()));
     return status;
   }
@@ -195,12 +192,13 @@ int run_fragment(Arguments arguments) {
   const bool ok = fragment.obstacles.empty();
   if (ok && fragment.items.empty())
     note("nothing-to-do", "nothing to add: the config has all that is required");
-  const std::string text = arguments.json ? Json::object({{"ok", ok},
-                                                          {"set", fragment.assignments()},
-                                                          {"obstacles", fragment.obstacles},
-                                                          {"diagnostics", console().diagnostics()}})
-                                                .dump()
-                                          : fragment.text();
+  const std::string text = console().wants_json
+                               ? Json::object({{"ok", ok},
+                                               {"set", fragment.assignments()},
+                                               {"obstacles", fragment.obstacles},
+                                               {"diagnostics", console().diagnostics()}})
+                                     .dump()
+                               : fragment.text();
   if (arguments.output.empty()) {
     print_raw(text);
   } else if (ok) {
@@ -211,42 +209,24 @@ int run_fragment(Arguments arguments) {
   return ok ? kExitOk : kExitCheckFailed;
 }
 
-Subcommand check_command() {
-  const auto a = std::make_shared<Arguments>();
-  Subcommand command{"kconfig check",
-                     "Say what a kernel can do for perf, and what to set for the rest",
-                     "pack kconfig check /proc/config.gz --require tracing",
-                     {},
-                     [a] { return run_check(*a); }};
-  a->add_to(command);
-  return command;
-}
-
-Subcommand fragment_command() {
-  const auto a = std::make_shared<Arguments>();
-  Subcommand command{"kconfig fragment",
-                     "Print the fewest options that a config lacks, for merge_config.sh",
-                     "pack kconfig fragment production.config --require tracing -o dev.config",
-                     {{"-o,--output", &a->output, "Write it to a file", "FILE"}},
-                     [a] { return run_fragment(*a); }};
-  a->add_to(command);
-  return command;
-}
-
 const Registration kGroup("kconfig", "Judge a kernel config, and make it fit for profiling");
-const Registration kCheck(check_command);
-const Registration kFragment(fragment_command);
+const Registration kCheck("kconfig check",
+                          "Say what a kernel can do for perf, and what to set for the rest",
+                          "pack kconfig check /proc/config.gz --require tracing", run_check);
+const Registration kFragment(
+    "kconfig fragment", "Print the fewest options that a config lacks, for merge_config.sh",
+    "pack kconfig fragment production.config --require tracing -o dev.config", run_fragment,
+    &Arguments::of_fragment);
 
 }  // namespace
 
-void Requirements::add_to(Subcommand& command) {
-  command.parameters.push_back({"--require", &names,
-                                "Capabilities, or the sets " +
-                                    join(kconfig::capability_set_names(), ", ") +
-                                    "; default profiling",
-                                "A,B"});
-  command.parameters.push_back(
-      {"--host", &host, "Require what `perf kvm` needs of a KVM host, instead of profiling"});
+Parameters Requirements::after(const Parameters& own) {
+  return joined(own, {{"--require", &names,
+                       "Capabilities, or the sets " + join(kconfig::capability_set_names(), ", ") +
+                           "; default profiling",
+                       "A,B"},
+                      {"--host", &host,
+                       "Require what `perf kvm` needs of a KVM host, instead of profiling"}});
 }
 
 Strings Requirements::capabilities() const {

@@ -11,7 +11,7 @@ struct Requirements {
   Strings names;
   bool host = false;
 
-  void add_to(Subcommand& command);
+  Parameters after(const Parameters& own);
   // With the sets expanded.
   Strings capabilities() const;
 };

@@ -14,7 +14,14 @@ struct Arguments {
   Requirements requirements;
   std::string arch;
   bool dry_run = false;
-  bool json = false;
+
+  const Parameters parameters = requirements.after(
+      {{"KERNEL_TREE", &words,
+        "The source, and make's variables: O=DIR, ARCH=, CROSS_COMPILE=, LLVM=1"},
+       {"--fragment", &fragments, "Merge this too; repeatable", "FILE"},
+       {"--arch", &arch, "As ARCH=; default: the config's", "ARCH"},
+       {"--dry-run", &dry_run, "Only print what would change"},
+       json_flag()});
 };
 
 // Both are in the order of ConfigChange::Cause.
@@ -81,7 +88,7 @@ int run_apply(const Arguments& arguments) {
   const std::string& file = tree.config_file().native();
   for (const std::string& failure : applied.failures)
     console().add_error("option-not-set", failure);
-  if (arguments.json) {
+  if (console().wants_json) {
     print_json(tree, applied, writes);
   } else {
     print_changes(applied.changes);
@@ -97,25 +104,9 @@ int run_apply(const Arguments& arguments) {
   return applied.failures.empty() ? kExitOk : kExitCheckFailed;
 }
 
-Subcommand apply_command() {
-  const auto a = std::make_shared<Arguments>();
-  Subcommand command{"kconfig apply",
-                     "Put what its config lacks into a kernel tree, and check that kconfig kept it",
-                     "pack kconfig apply ~/linux O=build ARCH=arm64 --require tracing",
-                     {
-                         {"KERNEL_TREE", &a->words,
-                          "The source, and make's variables: O=DIR, ARCH=, CROSS_COMPILE=, LLVM=1"},
-                         {"--fragment", &a->fragments, "Merge this too; repeatable", "FILE"},
-                         {"--arch", &a->arch, "As ARCH=; default: the config's", "ARCH"},
-                         {"--dry-run", &a->dry_run, "Only print what would change"},
-                         {"--json", &a->json, "Print one JSON object"},
-                     },
-                     [a] { return run_apply(*a); }};
-  a->requirements.add_to(command);
-  return command;
-}
-
-const Registration kApply(apply_command);
+const Registration kApply(
+    "kconfig apply", "Put what its config lacks into a kernel tree, and check that kconfig kept it",
+    "pack kconfig apply ~/linux O=build ARCH=arm64 --require tracing", run_apply);
 
 }  // namespace
 }  // namespace pack::cli

@@ -9,8 +9,13 @@ struct Arguments {
   std::string image;
   bool long_form = false;
   bool segments = false;
-  bool json = false;
   ReadFlags read;
+
+  const Parameters parameters =
+      read.after({{"IMAGE", &image, "An initrd, a build directory or an IGVM file"},
+                  {"-l,--long", &long_form, "With modes, owners, sizes and link targets"},
+                  {"--segments", &segments, "List the segments instead"},
+                  json_flag("Print entries, segments and problems as JSON")});
 };
 
 std::string mode_text(const Entry& entry) {
@@ -73,7 +78,7 @@ int run_ls(const Arguments& arguments) {
   const verify::OpenedImage image =
       verify::OpenedImage::open(arguments.image, arguments.read.platform);
   const Initrd initrd = image.read(keep_none, arguments.read.limits());
-  if (arguments.json) {
+  if (console().wants_json) {
     const int status = console().add_problems(image.name, initrd);
     print_json(initrd);
     return status;
@@ -87,23 +92,8 @@ int run_ls(const Arguments& arguments) {
   return console().add_problems(image.name, initrd);
 }
 
-Subcommand ls_command() {
-  const auto a = std::make_shared<Arguments>();
-  Subcommand command{"ls",
-                     "List the tree that the kernel would end up with",
-                     "pack ls -l out/demo",
-                     {
-                         {"IMAGE", &a->image, "An initrd, a build directory or an IGVM file"},
-                         {"-l,--long", &a->long_form, "With modes, owners, sizes and link targets"},
-                         {"--segments", &a->segments, "List the segments instead"},
-                         {"--json", &a->json, "Print entries, segments and problems as JSON"},
-                     },
-                     [a] { return run_ls(*a); }};
-  a->read.add_to(command);
-  return command;
-}
-
-const Registration kLs(ls_command);
+const Registration kLs("ls", "List the tree that the kernel would end up with",
+                       "pack ls -l out/demo", run_ls);
 
 }  // namespace
 }  // namespace pack::cli

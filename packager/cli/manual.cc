@@ -67,11 +67,7 @@ int run_manual() {
   return kExitOk;
 }
 
-Subcommand manual_command() {
-  return {"manual", "Print the man page", "pack manual | man -l -", {}, run_manual};
-}
-
-const Registration kManual(manual_command);
+const Registration kManual("manual", "Print the man page", "pack manual | man -l -", run_manual);
 
 }  // namespace
 }  // namespace pack::cli

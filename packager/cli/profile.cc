@@ -24,6 +24,24 @@ struct Arguments {
   std::string memory;
   std::string cpus;
   verify::GuestRecordingOptions options;
+
+  const Parameters parameters{
+      {"IMAGE", &image,
+       "With perf inside: a build directory, an IGVM file, a firmware DLL, or an initrd"},
+      {"[COMMAND]", &options.command, "After `--`: a program in the image, and its arguments"},
+      {"-o,--output", &output, "Where the three files go; default IMAGE-profile", "DIR"},
+      {"--timeout", &timeout,
+       fmt::format("Stop the command after this long; default {}", options.timeout_seconds),
+       "SECONDS"},
+      {"--memory", &memory, "Default: what the image needs, and 1.5 GiB", "SIZE"},
+      {"--cpus", &cpus, "Default: what a Linux-direct IGVM file says, else 1", "N"},
+      {"--kernel", &options.kernel, "Boot this in place of the image's", "FILE"},
+      {"--symbols", &bundle, "Take names from here; default the build's bundle", "BUNDLE"},
+      {"--platform", &platform, kPlatformHelp, "NAME"},
+      {"-e,--event", &options.event, "Default: cycles where counters work, else cpu-clock",
+       "EVENT"},
+      {"-F,--frequency", &options.frequency, "Default 199", "HZ"},
+      {"-g,--call-graph", &options.call_graph, "dwarf (default), dwarf,BYTES or fp", "MODE"}};
 };
 
 unsigned parse_at_most(const std::string& text, const std::string& flag, unsigned most) {
@@ -147,35 +165,9 @@ int run_profile(const Arguments& arguments) {
   return end.status == 0 && !end.timed_out ? kExitOk : kExitCheckFailed;
 }
 
-Subcommand profile_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {
-      "profile",
-      "Boot an image in QEMU, record a command, and draw its flame graph",
-      "pack profile out/demo -- workload",
-      {
-          {"IMAGE", &a->image,
-           "With perf inside: a build directory, an IGVM file, a firmware DLL, or an initrd"},
-          {"[COMMAND]", &a->options.command,
-           "After `--`: a program in the image, and its arguments"},
-          {"-o,--output", &a->output, "Where the three files go; default IMAGE-profile", "DIR"},
-          {"--timeout", &a->timeout,
-           fmt::format("Stop the command after this long; default {}", a->options.timeout_seconds),
-           "SECONDS"},
-          {"--memory", &a->memory, "Default: what the image needs, and 1.5 GiB", "SIZE"},
-          {"--cpus", &a->cpus, "Default: what a Linux-direct IGVM file says, else 1", "N"},
-          {"--kernel", &a->options.kernel, "Boot this in place of the image's", "FILE"},
-          {"--symbols", &a->bundle, "Take names from here; default the build's bundle", "BUNDLE"},
-          {"--platform", &a->platform, kPlatformHelp, "NAME"},
-          {"-e,--event", &a->options.event, "Default: cycles where counters work, else cpu-clock",
-           "EVENT"},
-          {"-F,--frequency", &a->options.frequency, "Default 199", "HZ"},
-          {"-g,--call-graph", &a->options.call_graph, "dwarf (default), dwarf,BYTES or fp", "MODE"},
-      },
-      [a] { return run_profile(*a); }};
-}
-
-const Registration kProfile(profile_command);
+const Registration kProfile("profile",
+                            "Boot an image in QEMU, record a command, and draw its flame graph",
+                            "pack profile out/demo -- workload", run_profile);
 
 }  // namespace
 }  // namespace pack::cli

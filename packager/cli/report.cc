@@ -34,6 +34,31 @@ struct Arguments {
   std::string before;
   std::string jobs;
   profile::FilterOptions filter;
+
+  const Parameters parameters{
+      {"PERF_DATA", &recording, "A recording; - is standard input"},
+      {"--symbols", &bundles, "A bundle or build directory; repeatable", "BUNDLE"},
+      {"--format", &format, "text (default), folded, svg, html or pprof", "FORMAT"},
+      {"-o,--output", &output, "Write there; its ending picks the format", "FILE"},
+      {"--top", &top, fmt::format("How many functions `text` lists; default {}", kUsualTop), "N"},
+      {"--diff", &before, "Compare with this earlier recording", "BEFORE"},
+      {"--no-inline", &no_inline, "Leave inlined functions out"},
+      {"--no-host", &no_host, "Use none of this host's files, even with the right build id"},
+      {"--event", &filter.event, "Default: the first that has samples", "EVENT"},
+      {"--pid", &filter.pids, "Only these processes, like 12,40-45", "LIST"},
+      {"--tid", &filter.tids, "Only these threads", "LIST"},
+      {"--comm", &filter.thread_names, "Only threads of this name; repeatable", "NAME"},
+      {"--cpu", &filter.cpus, "Only these CPUs", "LIST"},
+      {"--time", &filter.time, "In seconds; +N counts from the first sample", "START,END"},
+      {"--kallsyms", &boot.kallsyms, "That boot's /proc/kallsyms; default PERF_DATA.kallsyms",
+       "FILE"},
+      {"--modules", &boot.modules, "That boot's /proc/modules; default PERF_DATA.modules", "FILE"},
+      {"--jit-maps", &jit_folder, "Where perf-PID.map is; default beside PERF_DATA", "DIR"},
+      {"--guest-symbols", &guest_bundles, "The bundle of the guest of `perf kvm`", "BUNDLE"},
+      {"--guest-kallsyms", &guest_boot.kallsyms, "The guest's /proc/kallsyms of that boot", "FILE"},
+      {"--guest-modules", &guest_boot.modules, "The guest's /proc/modules of that boot", "FILE"},
+      {"--guest-no-kaslr", &guest_boot.no_kaslr, "The guest was booted with `nokaslr`"},
+      {"-j,--jobs", &jobs, "Threads to use; default all cores", "N"}};
 };
 
 struct Format {
@@ -157,45 +182,10 @@ int run_report(const Arguments& arguments) {
   return kExitOk;
 }
 
-Subcommand report_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {
-      "report",
-      "Name the stacks of a recording made anywhere",
-      "pack report perf.data --symbols out/demo/symbols --format html -o flamegraph.html",
-      {
-          {"PERF_DATA", &a->recording, "A recording; - is standard input"},
-          {"--symbols", &a->bundles, "A bundle or build directory; repeatable", "BUNDLE"},
-          {"--format", &a->format, "text (default), folded, svg, html or pprof", "FORMAT"},
-          {"-o,--output", &a->output, "Write there; its ending picks the format", "FILE"},
-          {"--top", &a->top, fmt::format("How many functions `text` lists; default {}", kUsualTop),
-           "N"},
-          {"--diff", &a->before, "Compare with this earlier recording", "BEFORE"},
-          {"--no-inline", &a->no_inline, "Leave inlined functions out"},
-          {"--no-host", &a->no_host, "Use none of this host's files, even with the right build id"},
-          {"--event", &a->filter.event, "Default: the first that has samples", "EVENT"},
-          {"--pid", &a->filter.pids, "Only these processes, like 12,40-45", "LIST"},
-          {"--tid", &a->filter.tids, "Only these threads", "LIST"},
-          {"--comm", &a->filter.thread_names, "Only threads of this name; repeatable", "NAME"},
-          {"--cpu", &a->filter.cpus, "Only these CPUs", "LIST"},
-          {"--time", &a->filter.time, "In seconds; +N counts from the first sample", "START,END"},
-          {"--kallsyms", &a->boot.kallsyms,
-           "That boot's /proc/kallsyms; default PERF_DATA.kallsyms", "FILE"},
-          {"--modules", &a->boot.modules, "That boot's /proc/modules; default PERF_DATA.modules",
-           "FILE"},
-          {"--jit-maps", &a->jit_folder, "Where perf-PID.map is; default beside PERF_DATA", "DIR"},
-          {"--guest-symbols", &a->guest_bundles, "The bundle of the guest of `perf kvm`", "BUNDLE"},
-          {"--guest-kallsyms", &a->guest_boot.kallsyms, "The guest's /proc/kallsyms of that boot",
-           "FILE"},
-          {"--guest-modules", &a->guest_boot.modules, "The guest's /proc/modules of that boot",
-           "FILE"},
-          {"--guest-no-kaslr", &a->guest_boot.no_kaslr, "The guest was booted with `nokaslr`"},
-          {"-j,--jobs", &a->jobs, "Threads to use; default all cores", "N"},
-      },
-      [a] { return run_report(*a); }};
-}
-
-const Registration kReport(report_command);
+const Registration kReport(
+    "report", "Name the stacks of a recording made anywhere",
+    "pack report perf.data --symbols out/demo/symbols --format html -o flamegraph.html",
+    run_report);
 
 }  // namespace
 }  // namespace pack::cli

@@ -8,8 +8,13 @@ namespace {
 struct Arguments {
   std::string image;
   std::string top = "15";
-  bool json = false;
   ReadFlags read;
+
+  const Parameters parameters = read.after(
+      {{"IMAGE", &image,
+        "An initrd, an IGVM file, or a build directory, which adds each file's manifest line"},
+       {"--top", &top, "How many rows to show; default " + top, "N"},
+       json_flag("Print all rows as JSON")});
 };
 
 using Items = std::vector<verify::SizeReport::Item>;
@@ -41,7 +46,7 @@ int run_size(const Arguments& arguments) {
       verify::OpenedImage::open(arguments.image, arguments.read.platform);
   const Initrd initrd = image.read(keep_all, arguments.read.limits());
   const verify::SizeReport report = verify::measure(image, initrd);
-  if (arguments.json) {
+  if (console().wants_json) {
     console().set_result(Json::object({{"image", report.image},
                                        {"unpacked", report.unpacked},
                                        {"resident", report.resident},
@@ -60,22 +65,8 @@ int run_size(const Arguments& arguments) {
   return console().add_problems(image.name, initrd);
 }
 
-Subcommand size_command() {
-  const auto a = std::make_shared<Arguments>();
-  Subcommand command{
-      "size",
-      "Show what costs most in an image, and the RAM that it needs",
-      "pack size out/demo",
-      {{"IMAGE", &a->image,
-        "An initrd, an IGVM file, or a build directory, which adds each file's manifest line"},
-       {"--top", &a->top, "How many rows to show; default " + a->top, "N"},
-       {"--json", &a->json, "Print all rows as JSON"}},
-      [a] { return run_size(*a); }};
-  a->read.add_to(command);
-  return command;
-}
-
-const Registration kSize(size_command);
+const Registration kSize("size", "Show what costs most in an image, and the RAM that it needs",
+                         "pack size out/demo", run_size);
 
 }  // namespace
 }  // namespace pack::cli

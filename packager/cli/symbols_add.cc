@@ -16,6 +16,17 @@ struct Arguments {
   std::string build_id;
   std::string arch;
   bool offline = false;
+
+  const Parameters parameters{
+      {"BUNDLE", &bundle, "A directory or a .tar.zst; made if need be"},
+      {"FILE", &files, "Files, or directories, tarballs and packages that hold some"},
+      {"--search", &search, "A build-id directory or a package to take debug files from", "SOURCE"},
+      level_flag(&level, "full"),
+      {"--path", &path, "Where the one program lies in the guest", "PATH"},
+      {"--build-id", &build_id, "Of the kernel whose System.map or kallsyms comes alone", "ID"},
+      {"--arch", &arch, "For packages; default the host's", "ARCH"},
+      {"--offline", &offline, "Never touch the network"},
+      json_flag()};
 };
 
 std::string parse_build_id(std::string text) {
@@ -46,28 +57,9 @@ int run_add(const Arguments& arguments) {
   return kExitOk;
 }
 
-Subcommand add_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {"symbols add",
-          "Add programs, libraries, modules, kernels and their debug files to a bundle",
-          "pack symbols add symbols build/app /boot/vmlinuz-6.1.0-37-amd64 apt:libc6-dbg",
-          {
-              {"BUNDLE", &a->bundle, "A directory or a .tar.zst; made if need be"},
-              {"FILE", &a->files, "Files, or directories, tarballs and packages that hold some"},
-              {"--search", &a->search, "A build-id directory or a package to take debug files from",
-               "SOURCE"},
-              level_flag(&a->level, "full"),
-              {"--path", &a->path, "Where the one program lies in the guest", "PATH"},
-              {"--build-id", &a->build_id, "Of the kernel whose System.map or kallsyms comes alone",
-               "ID"},
-              {"--arch", &a->arch, "For packages; default the host's", "ARCH"},
-              {"--offline", &a->offline, "Never touch the network"},
-              json_flag(),
-          },
-          [a] { return run_add(*a); }};
-}
-
-const Registration kAdd(add_command);
+const Registration kAdd(
+    "symbols add", "Add programs, libraries, modules, kernels and their debug files to a bundle",
+    "pack symbols add symbols build/app /boot/vmlinuz-6.1.0-37-amd64 apt:libc6-dbg", run_add);
 
 }  // namespace
 }  // namespace pack::cli

@@ -14,6 +14,14 @@ struct Arguments {
   std::string output;
   std::string level;
   bool strict = false;
+
+  const Parameters parameters{
+      {"PERF_DATA", &recordings, "Recordings"},
+      {"-o,--output", &output, "A directory or a .tar.zst; what it has stays", "BUNDLE"},
+      {"--symbols", &bundles, "A bundle to look in before this host. Repeatable", "BUNDLE"},
+      level_flag(&level, "full for programs and names for the kernel"),
+      {"--strict", &strict, "Exit with 1 if anything is missing"},
+      json_flag()};
 };
 
 std::vector<symbols::SymbolNeed> needs_of_all(const Strings& paths) {
@@ -69,24 +77,9 @@ int run_collect(const Arguments& arguments) {
   return is_complete || !arguments.strict ? kExitOk : kExitCheckFailed;
 }
 
-Subcommand collect_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {
-      "symbols collect",
-      "Gather just the symbols that recordings need, and list what is missing",
-      "pack symbols collect perf.data --symbols out/demo -o perf.symbols.tar.zst",
-      {
-          {"PERF_DATA", &a->recordings, "Recordings"},
-          {"-o,--output", &a->output, "A directory or a .tar.zst; what it has stays", "BUNDLE"},
-          {"--symbols", &a->bundles, "A bundle to look in before this host. Repeatable", "BUNDLE"},
-          level_flag(&a->level, "full for programs and names for the kernel"),
-          {"--strict", &a->strict, "Exit with 1 if anything is missing"},
-          json_flag(),
-      },
-      [a] { return run_collect(*a); }};
-}
-
-const Registration kCollect(collect_command);
+const Registration kCollect(
+    "symbols collect", "Gather just the symbols that recordings need, and list what is missing",
+    "pack symbols collect perf.data --symbols out/demo -o perf.symbols.tar.zst", run_collect);
 
 }  // namespace
 }  // namespace pack::cli

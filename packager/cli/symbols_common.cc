@@ -69,10 +69,6 @@ Parameter level_flag(std::string* value, const std::string& usual) {
   return {"--level", value, "`full`, or `names` to leave out DWARF; default " + usual, "LEVEL"};
 }
 
-Parameter json_flag() {
-  return {"--json", &console().wants_json, "Print one JSON object"};
-}
-
 void require_output(const std::string& output, std::string_view what) {
   if (output.empty()) fail("usage", "there is nowhere to write to\n  name {} with -o", what);
 }

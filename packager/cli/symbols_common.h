@@ -13,7 +13,6 @@ namespace pack::cli {
 // `names` or `full`; `usual` where the flag was not given.
 symbols::Holds parse_level(const std::string& text, symbols::Holds usual);
 Parameter level_flag(std::string* value, const std::string& usual);
-Parameter json_flag();
 // Fails for a command that was given no -o.
 void require_output(const std::string& output, std::string_view what);
 

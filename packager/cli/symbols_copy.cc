@@ -15,6 +15,20 @@ struct Arguments {
   std::string output;
   std::string level;
   std::string jobs;
+
+  Parameters with_output(const char* names, const char* help, const char* placeholder) {
+    return {
+        {"BUNDLE", &bundles, "Bundles, build directories, `perf archive` files or perf's cache"},
+        {names, &output, help, placeholder},
+        level_flag(&level, "full"),
+        {"-j,--jobs", &jobs, "How many cores to use; default all", "N"},
+        json_flag()};
+  }
+  const Parameters of_merge =
+      with_output("-o,--output", "A directory or a .tar.zst; what it has stays", "BUNDLE");
+  const Parameters of_export =
+      with_output("-o,--output", "The file to write, or - for standard output", "FILE");
+  const Parameters of_install = with_output("--to", "Default: perf's cache, ~/.debug", "DIR");
 };
 
 symbols::Items items_to_copy(const Arguments& arguments) {
@@ -69,42 +83,16 @@ int run_install(const Arguments& arguments) {
   return kExitOk;
 }
 
-Subcommand describe(const char* name, const char* summary, const char* example, Parameter output,
-                    int (*run)(const Arguments&)) {
-  const auto a = std::make_shared<Arguments>();
-  output.value = &a->output;
-  const std::vector<Parameter> parameters{
-      {"BUNDLE", &a->bundles, "Bundles, build directories, `perf archive` files or perf's cache"},
-      output,
-      level_flag(&a->level, "full"),
-      {"-j,--jobs", &a->jobs, "How many cores to use; default all", "N"},
-      json_flag()};
-  return {name, summary, example, parameters, [a, run] { return run(*a); }};
-}
-
-Subcommand merge_command() {
-  return describe("symbols merge", "Merge bundles: each build id once, and the richer copy wins",
-                  "pack symbols merge -o fleet out/demo perf.data.tar.bz2",
-                  {"-o,--output", {}, "A directory or a .tar.zst; what it has stays", "BUNDLE"},
-                  run_merge);
-}
-
-Subcommand export_command() {
-  return describe("symbols export", "Write a bundle as one reproducible .tar.zst",
-                  "pack symbols export out/demo --level names -o demo.tar.zst",
-                  {"-o,--output", {}, "The file to write, or - for standard output", "FILE"},
-                  run_export);
-}
-
-Subcommand install_command() {
-  return describe("symbols install", "Put a bundle where perf finds it with no flags",
-                  "pack symbols install demo.tar.zst",
-                  {"--to", {}, "Default: perf's cache, ~/.debug", "DIR"}, run_install);
-}
-
-const Registration kMerge(merge_command);
-const Registration kExport(export_command);
-const Registration kInstall(install_command);
+const Registration kMerge("symbols merge",
+                          "Merge bundles: each build id once, and the richer copy wins",
+                          "pack symbols merge -o fleet out/demo perf.data.tar.bz2", run_merge,
+                          &Arguments::of_merge);
+const Registration kExport("symbols export", "Write a bundle as one reproducible .tar.zst",
+                           "pack symbols export out/demo --level names -o demo.tar.zst", run_export,
+                           &Arguments::of_export);
+const Registration kInstall("symbols install", "Put a bundle where perf finds it with no flags",
+                            "pack symbols install demo.tar.zst", run_install,
+                            &Arguments::of_install);
 
 }  // namespace
 }  // namespace pack::cli

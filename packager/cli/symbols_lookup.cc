@@ -9,6 +9,12 @@ struct Arguments {
   std::string bundle;
   std::string id;
   Strings addresses;
+
+  const Parameters parameters{
+      {"BUNDLE", &bundle, "A bundle directory or an exported one"},
+      {"ID", &id, "A build id or its start, a path in the image, or `kernel`"},
+      {"ADDRESS", &addresses, "In hexadecimal, as nm prints them"},
+      json_flag()};
 };
 
 uint64_t parse_address(std::string_view text) {
@@ -64,21 +70,10 @@ int run_lookup(const Arguments& arguments) {
   return kExitCheckFailed;
 }
 
-Subcommand lookup_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {"symbols lookup",
-          "Give the function, file, line and inlined callers of addresses",
-          "pack symbols lookup out/demo/symbols /usr/bin/workload 0x401a2c",
-          {
-              {"BUNDLE", &a->bundle, "A bundle directory or an exported one"},
-              {"ID", &a->id, "A build id or its start, a path in the image, or `kernel`"},
-              {"ADDRESS", &a->addresses, "In hexadecimal, as nm prints them"},
-              json_flag(),
-          },
-          [a] { return run_lookup(*a); }};
-}
-
-const Registration kLookup(lookup_command);
+const Registration kLookup("symbols lookup",
+                           "Give the function, file, line and inlined callers of addresses",
+                           "pack symbols lookup out/demo/symbols /usr/bin/workload 0x401a2c",
+                           run_lookup);
 
 }  // namespace
 }  // namespace pack::cli

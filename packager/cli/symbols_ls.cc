@@ -6,8 +6,16 @@
 namespace pack::cli {
 namespace {
 
-int run_ls(const std::string& path) {
-  const symbols::Bundle bundle = symbols::Bundle::open(path);
+struct Arguments {
+  std::string path;
+
+  const Parameters parameters{
+      {"BUNDLE", &path, "A bundle, a build directory, a `perf archive` or perf's cache"},
+      json_flag()};
+};
+
+int run_ls(const Arguments& arguments) {
+  const symbols::Bundle bundle = symbols::Bundle::open(arguments.path);
   symbols::Items items;
   for (const auto& [key, item] : bundle.items()) items.push_back({key, item});
   std::ranges::stable_sort(items, {},
@@ -23,17 +31,8 @@ int run_ls(const std::string& path) {
   return kExitCheckFailed;
 }
 
-Subcommand ls_command() {
-  const auto path = std::make_shared<std::string>();
-  return {"symbols ls",
-          "List what a bundle holds",
-          "pack symbols ls out/demo",
-          {{"BUNDLE", path.get(), "A bundle, a build directory, a `perf archive` or perf's cache"},
-           json_flag()},
-          [path] { return run_ls(*path); }};
-}
-
-const Registration kLs(ls_command);
+const Registration kLs("symbols ls", "List what a bundle holds", "pack symbols ls out/demo",
+                       run_ls);
 
 }  // namespace
 }  // namespace pack::cli

@@ -18,6 +18,19 @@ struct Arguments {
   symbols::GuestBoot boot;
   bool by_path = false;
   std::string output;
+
+  const Parameters parameters{
+      {"BUNDLE", &bundle, "A bundle, a build directory or a `perf archive`"},
+      {"--guest", &guest, "For `perf kvm`, which samples a guest from its host"},
+      {"--kallsyms,--guest-kallsyms", &boot.kallsyms, "The guest's /proc/kallsyms, of that boot",
+       "FILE"},
+      {"--modules,--guest-modules", &boot.modules, "The guest's /proc/modules, of that boot",
+       "FILE"},
+      {"--no-kaslr", &boot.had_no_kaslr, "The guest was booted with `nokaslr`"},
+      {"--by-path", &by_path, "For `perf report` on programs that have no build id"},
+      {"--kernel", &boot.kernel, "Which of the bundle's kernels: a build id or a release", "ID"},
+      {"-o,--output", &output, "Where the files behind the flags go; default the cache", "DIR"},
+      json_flag()};
 };
 
 // Named after what it is made from, so that flags which were printed earlier stay right.
@@ -119,30 +132,11 @@ int run_perf_args(const Arguments& arguments) {
   return kExitOk;
 }
 
-Subcommand perf_args_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {"symbols perf-args",
-          "Print the flags with which perf, or perf kvm, takes its names from a bundle",
-          "pack symbols perf-args out/demo --guest --kallsyms boot.kallsyms --modules boot.modules",
-          {
-              {"BUNDLE", &a->bundle, "A bundle, a build directory or a `perf archive`"},
-              {"--guest", &a->guest, "For `perf kvm`, which samples a guest from its host"},
-              {"--kallsyms,--guest-kallsyms", &a->boot.kallsyms,
-               "The guest's /proc/kallsyms, of that boot", "FILE"},
-              {"--modules,--guest-modules", &a->boot.modules,
-               "The guest's /proc/modules, of that boot", "FILE"},
-              {"--no-kaslr", &a->boot.had_no_kaslr, "The guest was booted with `nokaslr`"},
-              {"--by-path", &a->by_path, "For `perf report` on programs that have no build id"},
-              {"--kernel", &a->boot.kernel,
-               "Which of the bundle's kernels: a build id or a release", "ID"},
-              {"-o,--output", &a->output, "Where the files behind the flags go; default the cache",
-               "DIR"},
-              json_flag(),
-          },
-          [a] { return run_perf_args(*a); }};
-}
-
-const Registration kPerfArgs(perf_args_command);
+const Registration kPerfArgs(
+    "symbols perf-args",
+    "Print the flags with which perf, or perf kvm, takes its names from a bundle",
+    "pack symbols perf-args out/demo --guest --kallsyms boot.kallsyms --modules boot.modules",
+    run_perf_args);
 
 }  // namespace
 }  // namespace pack::cli

@@ -10,6 +10,14 @@ struct Arguments {
   std::string bundle;
   symbols::PruneOptions options;
   std::string older_than;
+
+  const Parameters parameters{
+      {"BUNDLE", &bundle, "A directory or an exported bundle"},
+      {"--keep", &options.keep,
+       "Keep what a recording needs, what a bundle has, or a build id. Repeatable", "WHAT"},
+      {"--older-than", &older_than, "Keep what was added since: 12h, 30d, 8w", "AGE"},
+      {"--dry-run", &options.dry_run, "Only list what would go"},
+      json_flag()};
 };
 
 uint64_t parse_age(const std::string& text) {
@@ -36,23 +44,9 @@ int run_prune(const Arguments& arguments) {
   return kExitOk;
 }
 
-Subcommand prune_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {"symbols prune",
-          "Remove from a bundle what is old, not needed or lost",
-          "pack symbols prune fleet --older-than 90d --keep out/release",
-          {
-              {"BUNDLE", &a->bundle, "A directory or an exported bundle"},
-              {"--keep", &a->options.keep,
-               "Keep what a recording needs, what a bundle has, or a build id. Repeatable", "WHAT"},
-              {"--older-than", &a->older_than, "Keep what was added since: 12h, 30d, 8w", "AGE"},
-              {"--dry-run", &a->options.dry_run, "Only list what would go"},
-              json_flag(),
-          },
-          [a] { return run_prune(*a); }};
-}
-
-const Registration kPrune(prune_command);
+const Registration kPrune("symbols prune", "Remove from a bundle what is old, not needed or lost",
+                          "pack symbols prune fleet --older-than 90d --keep out/release",
+                          run_prune);
 
 }  // namespace
 }  // namespace pack::cli

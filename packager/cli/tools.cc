@@ -16,6 +16,16 @@ struct Arguments {
   std::string arch;
   std::string jobs;
   bool offline = false;
+
+  const Parameters of_build{
+      {"TOOL", &tool, "perf"},
+      {"--from", &from, "A kernel tree, tarball, URL or package; default " + from, "SOURCE"},
+      {"--sha256", &sha256, "The source's hash, which a URL must have", "HASH"},
+      {"-o,--output", &output, "Where to put it; it goes into the cache as well", "FILE"},
+      {"--arch", &arch, "Default: the host's", "ARCH"},
+      {"-j,--jobs", &jobs, "How many cores to use; default all", "N"},
+      {"--offline", &offline, "Never touch the network"}};
+  const Parameters of_show{{"BINARY", &tool, "A perf of any architecture"}, json_flag()};
 };
 
 int run_tools_build(const Arguments& arguments) {
@@ -41,26 +51,8 @@ int run_tools_build(const Arguments& arguments) {
   return kExitOk;
 }
 
-Subcommand tools_build_command() {
-  const auto a = std::make_shared<Arguments>();
-  return {
-      "tools build",
-      "Build a static perf from kernel source",
-      "pack tools build perf --from ~/linux --arch aarch64 -o perf",
-      {
-          {"TOOL", &a->tool, "perf"},
-          {"--from", &a->from, "A kernel tree, tarball, URL or package; default " + a->from,
-           "SOURCE"},
-          {"--sha256", &a->sha256, "The source's hash, which a URL must have", "HASH"},
-          {"-o,--output", &a->output, "Where to put it; it goes into the cache as well", "FILE"},
-          {"--arch", &a->arch, "Default: the host's", "ARCH"},
-          {"-j,--jobs", &a->jobs, "How many cores to use; default all", "N"},
-          {"--offline", &a->offline, "Never touch the network"},
-      },
-      [a] { return run_tools_build(*a); }};
-}
-
-int run_tools_show(const std::string& path, bool json) {
+int run_tools_show(const Arguments& arguments) {
+  const std::string& path = arguments.tool;
   const Bytes file = read_file(path);
   if (const auto reason = tools::why_not_perf(file)) {
     fail("bad-perf", "{} {}\n  give a perf binary; `pack tools build perf -o FILE` makes one", path,
@@ -70,7 +62,7 @@ int run_tools_show(const std::string& path, bool json) {
   const tools::PerfFeatures features = tools::perf_features(file);
   const std::string version = tools::perf_version(elf);
   const std::optional<std::string> defect = tools::perf_defect(file, std::nullopt);
-  if (json) {
+  if (console().wants_json) {
     console().set_result(Json::object({{"version", version.empty() ? Json() : Json(version)},
                                        {"arch", elf.machine_name()},
                                        {"size", uint64_t{file.size()}},
@@ -97,18 +89,8 @@ int run_tools_show(const std::string& path, bool json) {
   return kExitOk;
 }
 
-Subcommand tools_show_command() {
-  const auto path = std::make_shared<std::string>();
-  const auto json = std::make_shared<bool>();
-  return {"tools show",
-          "Say what a perf binary can do, without running it",
-          "pack tools show /usr/bin/perf",
-          {{"BINARY", path.get(), "A perf of any architecture"},
-           {"--json", json.get(), "Print one JSON object"}},
-          [path, json] { return run_tools_show(*path, *json); }};
-}
-
-int run_tools_list(bool json) {
+int run_tools_list() {
+  const bool json = console().wants_json;
   Json list = Json::array();
   constexpr const char* kRow = "{:<10} {:<19} {:>9}  {:<30} {}\n";
   if (!json) print(kRow, "TOOL", "SOURCE", "SIZE", "KERNEL NEEDS", "JOB");
@@ -128,19 +110,14 @@ int run_tools_list(bool json) {
   return kExitOk;
 }
 
-Subcommand tools_list_command() {
-  const auto json = std::make_shared<bool>();
-  return {"tools list",
-          "List the tools that `pack build --tool NAME` can add",
-          "pack tools list",
-          {{"--json", json.get(), "Print one JSON object"}},
-          [json] { return run_tools_list(*json); }};
-}
-
-const Registration kToolsList(tools_list_command);
-const Registration kToolsShow(tools_show_command);
 const Registration kGroup("tools", "The tools that can go into an image");
-const Registration kToolsBuild(tools_build_command);
+const Registration kBuild("tools build", "Build a static perf from kernel source",
+                          "pack tools build perf --from ~/linux --arch aarch64 -o perf",
+                          run_tools_build, &Arguments::of_build);
+const Registration kShow("tools show", "Say what a perf binary can do, without running it",
+                         "pack tools show /usr/bin/perf", run_tools_show, &Arguments::of_show);
+const Registration kList("tools list", "List the tools that `pack build --tool NAME` can add",
+                         "pack tools list", run_tools_list, {json_flag()});
 
 }  // namespace
 }  // namespace pack::cli

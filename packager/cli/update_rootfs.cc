@@ -9,6 +9,25 @@ namespace {
 struct Arguments {
   std::string arch = environment("UNDERHILL_ARCH").value_or("");
   assemble::UpdateRootfsOptions options;
+
+  const Parameters parameters{
+      {"BIN", &options.program, "openvmm_hcl"},
+      {"OUT", &options.output, "The image to write"},
+      {"--arch", &arch, "x86_64 or aarch64; default $UNDERHILL_ARCH, else the host's", "ARCH"},
+      {"--package-root", &options.package_root, "The kernel package", "DIR"},
+      {"--kernel-modules", &options.kernel_modules, "Its modules; required", "DIR"},
+      {"--kernel-metadata", &options.kernel_metadata, "Its kernel_build_metadata.json; required",
+       "FILE"},
+      {"--build_info", &options.build_info,
+       "Default: the branch and revision of the current checkout", "FILE"},
+      {"--rootfs-config", &options.rootfs_configs, "A gen_init_cpio list; repeatable", "FILE"},
+      {"--add-dir", &options.directories, "A directory to lay over /; repeatable", "DIR"},
+      {"--layer", &options.layers, "An initrd to lay over that; repeatable", "FILE"},
+      {"--interactive", &options.layers, "Add the layer dbgrd.cpio.gz from $OPENVMM_DEPS_*"},
+      {"--min-interactive", &options.layers, "Add the layer shell.cpio.gz from there"},
+      {"--with-perf-tools", &options.with_perf_tools,
+       "Add perf, trace, pack-record and the debuginfo index, as a list that names perf does"},
+      {"--symbols", &options.symbols, "Write the symbol bundle there", "DIR"}};
 };
 
 // The script finds its defaults from its own place, and is run from the top of the checkout.
@@ -39,39 +58,12 @@ int run_update_rootfs(const Arguments& arguments) {
   return status;
 }
 
-Subcommand update_rootfs_command() {
-  const auto a = std::make_shared<Arguments>();
-  assemble::UpdateRootfsOptions& options = a->options;
-  return {
-      "update-rootfs",
-      "Stand in for OpenHCL's update-rootfs.py",
-      "pack update-rootfs openvmm_hcl initrd.gz --package-root pkg --kernel-modules pkg/modules "
-      "\\\n"
-      "    --kernel-metadata pkg/kernel_build_metadata.json --rootfs-config openhcl/rootfs.config",
-      {
-          {"BIN", &options.program, "openvmm_hcl"},
-          {"OUT", &options.output, "The image to write"},
-          {"--arch", &a->arch, "x86_64 or aarch64; default $UNDERHILL_ARCH, else the host's",
-           "ARCH"},
-          {"--package-root", &options.package_root, "The kernel package", "DIR"},
-          {"--kernel-modules", &options.kernel_modules, "Its modules; required", "DIR"},
-          {"--kernel-metadata", &options.kernel_metadata,
-           "Its kernel_build_metadata.json; required", "FILE"},
-          {"--build_info", &options.build_info,
-           "Default: the branch and revision of the current checkout", "FILE"},
-          {"--rootfs-config", &options.rootfs_configs, "A gen_init_cpio list; repeatable", "FILE"},
-          {"--add-dir", &options.directories, "A directory to lay over /; repeatable", "DIR"},
-          {"--layer", &options.layers, "An initrd to lay over that; repeatable", "FILE"},
-          {"--interactive", &options.layers, "Add the layer dbgrd.cpio.gz from $OPENVMM_DEPS_*"},
-          {"--min-interactive", &options.layers, "Add the layer shell.cpio.gz from there"},
-          {"--with-perf-tools", &options.with_perf_tools,
-           "Add perf, trace, pack-record and the debuginfo index, as a list that names perf does"},
-          {"--symbols", &options.symbols, "Write the symbol bundle there", "DIR"},
-      },
-      [a] { return run_update_rootfs(*a); }};
-}
-
-const Registration kUpdateRootfs(update_rootfs_command);
+const Registration kUpdateRootfs(
+    "update-rootfs", "Stand in for OpenHCL's update-rootfs.py",
+    "pack update-rootfs openvmm_hcl initrd.gz --package-root pkg --kernel-modules pkg/modules "
+    "\\\n"
+    "    --kernel-metadata pkg/kernel_build_metadata.json --rootfs-config openhcl/rootfs.config",
+    run_update_rootfs);
 
 }  // namespace
 }  // namespace pack::cli

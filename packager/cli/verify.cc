@@ -25,9 +25,31 @@ struct Arguments {
   bool boot = false;
   std::string timeout;
   std::string junit;
-  bool json = false;
   ReadFlags read;
   verify::VerifyOptions options;
+
+  const Parameters parameters = read.after(
+      {{"IMAGE", &image,
+        "An initrd made by any tool, a build directory, an IGVM file or a firmware DLL"},
+       {"--with-perf-tools", &with_perf, "A working perf must be inside"},
+       {"--without-perf-tools", &without_perf, "No profiler, tracer or debugger may be inside"},
+       {"--manifest", &manifest, "The image must hold what this manifest says", "FILE"},
+       {"--with", &features, "A feature of that manifest; repeatable", "NAME"},
+       {"-D,--define", &definitions, "A variable of that manifest; repeatable", "NAME=VALUE"},
+       {"--kernel", &options.kernel, "The kernel image that will boot it", "FILE"},
+       {"--kernel-config", &options.kernel_config, "That kernel's config", "FILE"},
+       {"--symbols", &options.bundle, "The symbol bundle that must match", "BUNDLE"},
+       {"--init", &options.init, "The init in the image; default /init", "PATH"},
+       {"--arch", &arch, "Default: the kernel's, else that of most programs", "ARCH"},
+       {"--strict", &strict, "Warnings fail"},
+       {"--allow", &options.allowed_failures, "Count this check's failure as a warning; repeatable",
+        "ID"},
+       {"--boot", &boot, "Boot it in QEMU, and record a probe with its own perf"},
+       {"--timeout", &timeout,
+        fmt::format("The time limit of --boot; default {}", verify::BootOptions().timeout_seconds),
+        "SECONDS"},
+       {"--junit", &junit, "Also write a JUnit report", "FILE"},
+       json_flag()});
 };
 
 bool counts_as_failure(const verify::CheckResult& check, bool strict) {
@@ -121,7 +143,7 @@ int run_verify(const Arguments& arguments) {
   if (!arguments.junit.empty()) {
     junit.write(junit_report(checks, arguments.image, arguments.strict));
   }
-  if (arguments.json) {
+  if (console().wants_json) {
     console().keep_findings(checks);
     console().set_result(verify::checks_to_json(checks, failures == 0));
   } else {
@@ -137,43 +159,8 @@ int run_verify(const Arguments& arguments) {
   return failures == 0 ? kExitOk : kExitCheckFailed;
 }
 
-Subcommand verify_command() {
-  const auto a = std::make_shared<Arguments>();
-  Subcommand command{
-      "verify",
-      "Say whether an image will boot and profile, check by check",
-      "pack verify out/demo --boot",
-      {
-          {"IMAGE", &a->image,
-           "An initrd made by any tool, a build directory, an IGVM file or a firmware DLL"},
-          {"--with-perf-tools", &a->with_perf, "A working perf must be inside"},
-          {"--without-perf-tools", &a->without_perf,
-           "No profiler, tracer or debugger may be inside"},
-          {"--manifest", &a->manifest, "The image must hold what this manifest says", "FILE"},
-          {"--with", &a->features, "A feature of that manifest; repeatable", "NAME"},
-          {"-D,--define", &a->definitions, "A variable of that manifest; repeatable", "NAME=VALUE"},
-          {"--kernel", &a->options.kernel, "The kernel image that will boot it", "FILE"},
-          {"--kernel-config", &a->options.kernel_config, "That kernel's config", "FILE"},
-          {"--symbols", &a->options.bundle, "The symbol bundle that must match", "BUNDLE"},
-          {"--init", &a->options.init, "The init in the image; default /init", "PATH"},
-          {"--arch", &a->arch, "Default: the kernel's, else that of most programs", "ARCH"},
-          {"--strict", &a->strict, "Warnings fail"},
-          {"--allow", &a->options.allowed_failures,
-           "Count this check's failure as a warning; repeatable", "ID"},
-          {"--boot", &a->boot, "Boot it in QEMU, and record a probe with its own perf"},
-          {"--timeout", &a->timeout,
-           fmt::format("The time limit of --boot; default {}",
-                       verify::BootOptions().timeout_seconds),
-           "SECONDS"},
-          {"--junit", &a->junit, "Also write a JUnit report", "FILE"},
-          {"--json", &a->json, "Print the result as JSON"},
-      },
-      [a] { return run_verify(*a); }};
-  a->read.add_to(command);
-  return command;
-}
-
-const Registration kVerify(verify_command);
+const Registration kVerify("verify", "Say whether an image will boot and profile, check by check",
+                           "pack verify out/demo --boot", run_verify);
 
 }  // namespace
 }  // namespace pack::cli
