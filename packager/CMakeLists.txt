@@ -47,7 +47,7 @@ pack_group(symbols USES base formats fetch
            LIBRARIES PkgConfig::libelf PkgConfig::libdw PkgConfig::libzstd ${LIBIBERTY})
 pack_group(profile USES base formats symbols LIBRARIES PkgConfig::libdw)
 pack_group(vm USES base formats)
-pack_group(verify USES base formats fetch kconfig tools symbols profile vm)
+pack_group(verify USES base formats kconfig tools symbols profile vm)
 pack_group(assemble USES base formats fetch kconfig tools symbols verify)
 # Nothing refers to a command's file, so the linker would not take it from an archive.
 pack_group(cli KIND OBJECT USES base formats fetch kconfig tools symbols profile vm verify assemble

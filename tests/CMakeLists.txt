@@ -13,6 +13,8 @@ target_precompile_headers(unit-tests PRIVATE <filesystem> <fmt/core.h> <gmock/gm
 # The tests look up lines in this one.
 set_source_files_properties(unit/profile/own_code.cc PROPERTIES COMPILE_OPTIONS -g
                             SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(unit/symbols/samples.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                            COMPILE_DEFINITIONS FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 add_test(NAME unit COMMAND unit-tests)
 set_tests_properties(unit PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 
@@ -36,6 +38,8 @@ foreach(module IN LISTS modules)
 endforeach()
 add_pytest(e2e.slow ${CMAKE_CURRENT_SOURCE_DIR}/e2e slow)
 set_tests_properties(e2e.slow PROPERTIES LABELS slow TIMEOUT 14400)
+# These count samples, and QEMU loses a guest's timer ticks while it waits for a core.
+set_tests_properties(e2e.profile e2e.boot_kernels PROPERTIES PROCESSORS 2)
 # These take longest, so they start first.
 set_tests_properties(e2e.stacks PROPERTIES COST 100)
 set_tests_properties(e2e.checks e2e.replay e2e.tools e2e.unwinding PROPERTIES COST 50)

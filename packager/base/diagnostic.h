@@ -32,6 +32,13 @@ struct DiagnosticId {
   std::string_view name;
 };
 
+// What is in the way of a name or a caller, and what to do about it.
+struct Lack {
+  std::string cause;
+  std::string cure;
+  auto operator<=>(const Lack&) const = default;
+};
+
 enum class Severity { note, warning, error };
 
 // Anything that pack has to tell besides its result. Only cli/ prints one.

@@ -35,7 +35,7 @@ Finding examine_cache() {
     const TempDir trial(Cache(root).folder(""));
     finding.path = root;
   } catch (const Error& error) {
-    finding.purpose += fmt::format("; {}; set PACK_CACHE_DIR", split(error.what(), '\n')[0]);
+    finding.purpose += fmt::format("; {}; set PACK_CACHE_DIR", error.diagnostic().cause);
   }
   return finding;
 }

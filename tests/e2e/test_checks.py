@@ -29,8 +29,9 @@ def config_without(plain: Path, option: str) -> list[Word]:
 def test_a_minimal_image_passes_and_says_what_it_skipped(init: bytes) -> None:
     checks = verify(write("image", archive(program("init", init))), "--strict", status=0)
     assert {name for name, check in checks.items() if check["status"] == "skip"} == {
-        "decompressors", "modules", "kernel-config", "perf", "no-profiler", "index", "bundle",
-        "kernel-symbols", "contents", "limits", "igvm", "boot", "boot-stacks", "boot-tools"}
+        "decompressors", "console", "modules", "kernel-config", "perf", "no-profiler", "index",
+        "bundle", "kernel-symbols", "contents", "limits", "igvm", "boot", "boot-stacks",
+        "boot-tools"}
     documented = re.findall(r"^\| `([a-z][a-z-]+)` \|", (ROOT / "docs/checks.md").read_text(), re.M)
     assert documented == list(checks)
 

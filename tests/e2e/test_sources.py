@@ -94,7 +94,7 @@ def test_bad_downloads(site: str, proxy: str, monkeypatch: pytest.MonkeyPatch) -
     assert Handler.requests == ["/gone"]
     assert HASH in build(from_url(f"{site}/a", "1" * 64), status=2).stderr
     assert "sha256" in build(f"contents: [{{file: /f, from: '{site}/a'}}]", status=2).stderr
-    assert "https" in build(from_url("ftp://127.0.0.1/a"), status=2).stderr
+    assert "https" in build(from_url(site.replace("https", "ftp") + "/a"), status=2).stderr
     build(from_url(f"{site}/a"), status=2,
           env={"https_proxy": proxy, "no_proxy": "", "NO_PROXY": ""})
     assert Handler.requests[-1] == "CONNECT " + site.removeprefix("https://")

@@ -83,7 +83,8 @@ def test_export_is_reproducible_and_unpacks_into_perf_s_cache(recorded: Path) ->
     symbols("add", "b", recorded / "app")
     symbols("export", "a", "-o", "a.tar.zst", "-j", "1")
     symbols("export", "b", "-o", "b.tar.zst", "-j", "4", env={"TZ": "Asia/Tokyo"})
-    symbols("export", "b.tar.zst", "-o", "b.tar.zst")
+    assert "is an input" in symbols("export", "b.tar.zst", "-o", "b.tar.zst", status=2).stderr
+    symbols("export", "b.tar.zst", "-o", "a.tar.zst")
     run("sh", "-c", '"$0" symbols export a -o - | cat > piped', PACK)
     assert len({Path(name).read_bytes() for name in ("a.tar.zst", "b.tar.zst", "piped")}) == 1
     symbols("export", "a", "-o", "names.tar.zst", "--level", "names",

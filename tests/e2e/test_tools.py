@@ -45,7 +45,7 @@ def test_the_listed_size_is_what_the_tool_adds(name: str) -> None:
 def test_every_tool_of_the_demo_does_its_work() -> None:
     errors = pack("build", "demo", "--with-perf-tools", "--tool", "gdbserver", "-o", "out").stderr
     assert "libraries of its own" not in errors and "warning" not in errors
-    assert try_tools() == {"id": "boot-tools", "status": "pass", "message": (
+    assert try_tools() == {"id": "boot-tools", "status": "pass", "verdict": "yes", "message": (
         "trace saw a system call; trace-cmd recorded an event; strace saw a system call; "
         "gdbserver ran a program to its end; busybox ran a shell command")}
 

@@ -4,8 +4,6 @@
 
 #include <cstdlib>
 
-#include "base/error.h"
-
 namespace pack::inline formats {
 namespace {
 
@@ -41,28 +39,27 @@ bool has_too_few_tables(const ElfFile& file) {
 
 }  // namespace
 
-Strings unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols) {
+std::vector<Lack> unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols) {
   if (file.section(".gopclntab") != nullptr) {
-    return {
-        "is a Go program, which stock perf cannot unwind: for that, record it with `--call-graph "
-        "fp`"};
+    return {{"is a Go program, which stock perf cannot unwind",
+             "for that, record it with `--call-graph fp`"}};
   }
   const bool has_tables = file.has_eh_frame_header() || has_contents(file, ".eh_frame");
-  Strings obstacles;
+  std::vector<Lack> obstacles;
   if (!has_tables || lacks_table_for(file, with_symbols, {"main"}) ||
       (!with_symbols.has_symbol_table() && has_too_few_tables(file))) {
-    obstacles.emplace_back(
-        "has no unwind tables for its own code, so stock perf's stacks stop there: compile it "
-        "with -fasynchronous-unwind-tables (Rust: -C force-unwind-tables=yes)");
+    obstacles.push_back(
+        {"has no unwind tables for its own code, so stock perf's stacks stop there",
+         "compile it with -fasynchronous-unwind-tables (Rust: -C force-unwind-tables=yes)"});
   } else if (lacks_table_for(file, with_symbols, {"__libc_start_main"})) {
-    obstacles.emplace_back(
-        "has a C library with no unwind tables, as musl often is, so stock perf's stacks stop at "
-        "system calls: link it with one that was compiled with -fasynchronous-unwind-tables");
+    obstacles.push_back(
+        {"has a C library with no unwind tables, as musl often is, so stock perf's stacks stop at "
+         "system calls",
+         "link it with one that was compiled with -fasynchronous-unwind-tables"});
   }
   if (has_tables && !file.has_eh_frame_header()) {
-    obstacles.emplace_back(
-        "has no .eh_frame_hdr, so stock perf gives it stacks of one frame: link it with "
-        "-Wl,--eh-frame-hdr");
+    obstacles.push_back({"has no .eh_frame_hdr, so stock perf gives it stacks of one frame",
+                         "link it with -Wl,--eh-frame-hdr"});
   }
   return obstacles;
 }

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "base/text.h"
+#include "base/diagnostic.h"
 #include "formats/elf/elf_file.h"
 
 namespace pack::inline formats {
 
 // Why stock perf will not unwind through this file's code, each reason with the flag that cures
 // it. `with_symbols` is the same file with all the symbols that are known of it.
-Strings unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols);
+std::vector<Lack> unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols);
 
 }  // namespace pack::inline formats

@@ -13,13 +13,6 @@
 
 namespace pack::symbols {
 
-// Why something has no name or no caller, and what to do about it.
-struct Lack {
-  std::string cause;
-  std::string cure;
-  auto operator<=>(const Lack&) const = default;
-};
-
 // What is known of one boot.
 struct BootFiles {
   // For messages.

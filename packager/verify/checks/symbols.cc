@@ -18,9 +18,8 @@ void judge_unwinding(Context& context, const ImagePath& path, const ElfFile& fil
       bundle != nullptr ? bundle->find(symbols::bundle_key(file)) : nullptr;
   const ElfFile whole = ElfFile::open(item != nullptr ? item->elf : Bytes()).value_or(file);
   const std::string shown = context.shown(path);
-  for (const std::string& obstacle : unwinding_obstacles(file, whole)) {
-    const size_t cut = obstacle.find(": ");
-    findings.warn(shown + " " + obstacle.substr(0, cut), obstacle.substr(cut + 2));
+  for (const auto& [cause, cure] : unwinding_obstacles(file, whole)) {
+    findings.warn(shown + " " + cause, cure);
   }
   if (file.build_id().empty() || file.build_id().size() > kLongestBuildId) {
     findings.warn(shown + " has no build id that perf can use, so perf cannot find its symbols",

@@ -74,7 +74,7 @@ class Workbench : public fetch::Stage {
 inline Strings failed_checks(const std::vector<verify::CheckResult>& checks) {
   Strings failed;
   for (const verify::CheckResult& check : checks) {
-    if (check.status == verify::Status::fail) failed.push_back(check.id + ": " + check.message());
+    if (check.status() == verify::Status::fail) failed.push_back(check.id + ": " + check.message());
   }
   return failed;
 }

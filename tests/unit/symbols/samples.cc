@@ -9,9 +9,7 @@ namespace pack::symbols::samples {
 
 Bytes released(const std::string& path) {
   static const Tree files = [] {
-    // With ccache, the name of this file counts from the build directory.
-    const fs::path here = fs::read_symlink("/proc/self/exe").parent_path() / __FILE__;
-    const fs::path archive = here.parent_path() / "../../fixtures/released-1/files.tar.xz";
+    const fs::path archive = FIXTURES "/released-1/files.tar.xz";
     return read_archive(decompress_if_needed(read_file(archive), archive), archive);
   }();
   return Bytes(std::string(files.read(path).value().view()));

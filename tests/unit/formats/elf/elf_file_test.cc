@@ -141,7 +141,11 @@ TEST(ElfLayout, AModulesCodeHasKnownOffsetsUpToWhatTheKernelSizes) {
 TEST(UnwindTables, EachObstacleComesWithItsCure) {
   const auto obstacles = [](const ElfSpec& spec) {
     const ElfFile file = opened_elf(spec);
-    return unwinding_obstacles(file, file);
+    Strings texts;
+    for (const auto& [cause, cure] : unwinding_obstacles(file, file)) {
+      texts.push_back(cause + ": " + cure);
+    }
+    return texts;
   };
   EXPECT_THAT(obstacles({}), IsEmpty());
   EXPECT_THAT(obstacles({.unwind = ElfSpec::Unwind::none}), ElementsAre(HasSubstr("its own code")));
