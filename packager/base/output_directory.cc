@@ -179,11 +179,10 @@ class Replacement {
   // A run that was killed between its moves left folders out, and they may hold foreign files.
   void recover_folders() const {
     if (is_present(work_ / "current")) {
-      fail(
-          "interrupted-write",
-          "pack 0.1 was killed while it wrote to {}, and files there lead into {}\n  copy out what "
-          "is yours, then remove both",
-          directory_.native(), work_.native());
+      fail("interrupted-write",
+           "pack 0.1 was killed while it wrote to {}, and files there lead into {}\n"
+           "  copy out what is yours, then remove both",
+           directory_.native(), work_.native());
     }
     if (!is_file(directory_ / kJournal) || !is_dir(old())) return;
     for (const std::string& path : paths_under(old())) {

@@ -16,11 +16,10 @@ void warn_of_gaps(const symbols::Stored& stored) {
     if (item.holds < symbols::Holds::names) without_names.push_back(item.name);
   }
   if (!without_code.empty()) {
-    warn(
-        "debug-file-alone",
-        "debug files without their programs serve gdb, but perf gets neither names nor stacks from "
-        "them: {}\n  add the programs too",
-        join_some(without_code, 3));
+    warn("debug-file-alone",
+         "debug files without their programs serve gdb, but perf gets neither names nor stacks "
+         "from them: {}\n  add the programs too",
+         join_some(without_code, 3));
   }
   if (!without_names.empty()) {
     warn("missing-symbols",

@@ -93,11 +93,10 @@ Strings host_flags(const Arguments& arguments, const symbols::Bundle& bundle) {
     return keyed.second.kind == symbols::BundleItem::Kind::kernel;
   };
   if (std::ranges::none_of(bundle.items(), is_kernel)) {
-    warn(
-        "host-kernel-names",
-        "{} has no kernel, so perf 7 will name any kernel's code from the list of this host\n  add "
-        "the kernel with `pack symbols add`, or use `pack symbols collect` on the recording",
-        arguments.bundle);
+    warn("host-kernel-names",
+         "{} has no kernel, so perf 7 will name any kernel's code from the list of this host\n"
+         "  add the kernel with `pack symbols add`, or use `pack symbols collect` on the recording",
+         arguments.bundle);
   }
   if (!symbols::needs_perf_view(bundle, directory)) return {"--buildid-dir", directory};
   const fs::path view = folder_for(arguments, sha256(directory.native())) / "view";
@@ -117,10 +116,9 @@ int run_perf_args(const Arguments& arguments) {
   const bool has_boot = !arguments.boot.kallsyms.empty() || !arguments.boot.modules.empty() ||
                         arguments.boot.had_no_kaslr;
   if (arguments.guest ? arguments.by_path : has_boot) {
-    fail(
-        "usage",
-        "--kallsyms, --modules and --no-kaslr go with --guest, and --by-path does not\n  see `pack "
-        "symbols perf-args --help`");
+    fail("usage",
+         "--kallsyms, --modules and --no-kaslr go with --guest, and --by-path does not\n"
+         "  see `pack symbols perf-args --help`");
   }
   const symbols::Bundle bundle = symbols::Bundle::open(arguments.bundle);
   Strings flags = (arguments.guest     ? guest_flags

@@ -125,11 +125,10 @@ std::optional<Bytes> Sources::shipped_file(const Source& source) {
   std::optional<Bytes> data =
       find_shipped(is_program ? to_string(arch_) + "/" + source.location : source.location);
   if (!data && is_program && find_shipped(to_string(host_arch()) + "/" + source.location)) {
-    fail(
-        "no-guest-programs",
-        "this pack was built without guest programs for {}\n  install gcc-{} (scripts/setup does), "
-        "and build pack again",
-        to_string(arch_), names_of(arch_).triplet);
+    fail("no-guest-programs",
+         "this pack was built without guest programs for {}\n"
+         "  install gcc-{} (scripts/setup does), and build pack again",
+         to_string(arch_), names_of(arch_).triplet);
   }
   if (data) context_.inputs.add_shipped(source.str(), *data);
   return data;

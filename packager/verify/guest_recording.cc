@@ -51,11 +51,10 @@ vm::BootKernel kernel_to_boot(const OpenedImage& image, const std::string& named
     return vm::BootKernel::of(guest.read_kernel(image.igvm->arch()), guest.entry_offset());
   }
   if (!image.record) {
-    fail(
-        "no-kernel",
-        "{} is not a build directory or an IGVM file, so it has no kernel to boot\n  pass --kernel "
-        "FILE, or the folder that `pack build --with-perf-tools` wrote",
-        image.name);
+    fail("no-kernel",
+         "{} is not a build directory or an IGVM file, so it has no kernel to boot\n"
+         "  pass --kernel FILE, or the folder that `pack build --with-perf-tools` wrote",
+         image.name);
   }
   if (image.record->has_kernel) return kernel_to_boot(image, image.directory / kKernelName);
   fail("no-kernel",
@@ -125,11 +124,10 @@ CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
     return guest.status == 255 && contains(guest.output, words);
   };
   if (perf_says("failed to write perf data")) {
-    fail(
-        "guest-memory",
-        "the recording filled the guest's memory\n  {}, and --frequency or `--call-graph fp` needs "
-        "less",
-        more_memory);
+    fail("guest-memory",
+         "the recording filled the guest's memory\n"
+         "  {}, and --frequency or `--call-graph fp` needs less",
+         more_memory);
   }
   const auto recorded = guest.files.find(GUEST_RECORDING);
   if (recorded == guest.files.end() || recorded->second.empty() || perf_says("Workload failed: ")) {

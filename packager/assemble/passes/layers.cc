@@ -82,11 +82,10 @@ void add_layer(Draft& draft, const Content& content) {
     Tree layered = draft.tree;
     lay_over(layered, file, content);
     if (draft.finds_init_in(layered)) {
-      warn_at(
-          content.origin, "symlink-kept",
-          "a directory of this layer would replace a symlink on the path to init, so the "
-          "layer follows the image's symlinks instead\n  OpenHCL's own script makes an image that "
-          "cannot start from it: put its files under /usr");
+      warn_at(content.origin, "symlink-kept",
+              "a directory of this layer would replace a symlink on the path to init, so the layer "
+              "follows the image's symlinks instead\n  OpenHCL's own script makes an image that "
+              "cannot start from it: put its files under /usr");
       merged = std::move(layered);
     }
   }

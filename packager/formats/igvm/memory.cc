@@ -109,10 +109,10 @@ MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest) {
                                  human_size(load.kernel.end()));
   }
   if (budget.pages > kMostPages) {
-    fail(
-        "igvm-memory",
-        "the guest would need {}: {}\n  igvmfilegen allows less than 4 GiB; make the image smaller",
-        human_size(budget.pages * kPageSize), budget.reasons);
+    fail("igvm-memory",
+         "the guest would need {}: {}\n"
+         "  igvmfilegen allows less than 4 GiB; make the image smaller",
+         human_size(budget.pages * kPageSize), budget.reasons);
   }
   return budget;
 }

@@ -56,12 +56,11 @@ void require_apart(const GuestLoad& load, const Json& openhcl, const MemoryBudge
   if (inner.end() <= base + kLargePage || inner.address >= base + budget.loader_pages * kPageSize) {
     return;
   }
-  fail(
-      "igvm-refused",
-      "igvmfilegen refuses an inner guest that overlaps OpenHCL: its kernel and initrd lie from {} "
-      "to {}, and OpenHCL starts at {}\n  set `memory_page_base` to {}, or make them smaller",
-      human_size(inner.address), human_size(inner.end()), human_size(base),
-      align_up(inner.end(), kLargePage) / kPageSize);
+  fail("igvm-refused",
+       "igvmfilegen refuses an inner guest that overlaps OpenHCL: its kernel and initrd lie from "
+       "{} to {}, and OpenHCL starts at {}\n  set `memory_page_base` to {}, or make them smaller",
+       human_size(inner.address), human_size(inner.end()), human_size(base),
+       align_up(inner.end(), kLargePage) / kPageSize);
 }
 
 std::vector<Json> openhcl_configs(const Json& manifest) {

@@ -106,11 +106,10 @@ Entry parse_device(std::string_view type, std::string_view major, std::string_vi
   const uint64_t major_number = parse_number(major).value_or(kMajors);
   const uint64_t minor_number = parse_number(minor).value_or(kMinors);
   if ((type != "c" && type != "b") || major_number >= kMajors || minor_number >= kMinors) {
-    fail(
-        "bad-value",
-        "`{} {} {}` is not a device\n  write `c` or `b`, a major number below {} and a minor below "
-        "{}",
-        type, major, minor, kMajors, kMinors);
+    fail("bad-value",
+         "`{} {} {}` is not a device\n"
+         "  write `c` or `b`, a major number below {} and a minor below {}",
+         type, major, minor, kMajors, kMinors);
   }
   return {.type = type == "c" ? EntryType::character : EntryType::block,
           .major = static_cast<uint32_t>(major_number),

@@ -81,11 +81,10 @@ Ranges parse_times(const std::string& text, const Recording& recording) {
     const bool is_relative = typed.starts_with('+');
     const std::optional<uint64_t> time = parse_seconds(typed.substr(is_relative ? 1 : 0));
     if (comma == std::string::npos || (!time && !typed.empty())) {
-      fail(
-          "bad-value",
-          "--time: `{}` is not START,END\n  give seconds as `perf script` prints them, or from the "
-          "first sample: +0.5,+2",
-          text);
+      fail("bad-value",
+           "--time: `{}` is not START,END\n"
+           "  give seconds as `perf script` prints them, or from the first sample: +0.5,+2",
+           text);
     }
     return time ? *time + (is_relative ? recording.first_time : 0) : otherwise;
   };

@@ -81,11 +81,10 @@ bool is_export(const fs::path& path) {
   if (!is_file(path)) return !is_present(path) && path.native().ends_with(".tar.zst");
   const Bytes file = read_file(path);
   if (file.empty() || is_exported_bundle(file)) return true;
-  fail(
-      "foreign-file",
-      "{} is not a bundle that pack can change: it looks like {}\n  name a directory or a .tar.zst "
-      "as the bundle; `pack symbols merge` makes one from a `perf archive`",
-      path.native(), describe_contents(file.view()));
+  fail("foreign-file",
+       "{} is not a bundle that pack can change: it looks like {}\n  name a directory or a "
+       ".tar.zst as the bundle; `pack symbols merge` makes one from a `perf archive`",
+       path.native(), describe_contents(file.view()));
 }
 
 fs::path folder_to_change(const fs::path& path) {
@@ -107,11 +106,10 @@ Stored store(const fs::path& path, const Items& items, int64_t time) {
   const fs::path folder = folder_to_change(path);
   if (is_file(folder / "../build.json") && is_dir(folder / "../symbols") &&
       fs::equivalent(folder, folder / "../symbols")) {
-    warn(
-        "bundle-of-build",
-        "the next build into {} writes this bundle anew\n  keep what is to last in a bundle of its "
-        "own",
-        fs::canonical(folder).parent_path().native());
+    warn("bundle-of-build",
+         "the next build into {} writes this bundle anew\n"
+         "  keep what is to last in a bundle of its own",
+         fs::canonical(folder).parent_path().native());
   }
   return store_in_directory(folder, items);
 }

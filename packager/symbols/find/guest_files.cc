@@ -128,11 +128,10 @@ void require_fixed_addresses(const BundleItem& kernel, const GuestBoot& boot) {
          kernel.name, kernel.kaslr ? "has" : "may have", cure);
   }
   if (kernel.has_link_addresses) return;
-  fail(
-      "kaslr",
-      "the bundle's names for kernel {} may have the addresses of another boot\n  add its image or "
-      "vmlinux, or {}",
-      kernel.name, cure);
+  fail("kaslr",
+       "the bundle's names for kernel {} may have the addresses of another boot\n"
+       "  add its image or vmlinux, or {}",
+       kernel.name, cure);
 }
 
 }  // namespace

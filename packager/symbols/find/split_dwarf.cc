@@ -69,20 +69,18 @@ std::vector<Bytes> find_split_files(const ElfFile& dwarf,
     }
     if (!search.lacks(unit)) continue;
     if (!stale.empty()) {
-      fail(
-          "wrong-debug-file",
-          "{} is not of this build of {}: it lacks the unit {} with id {:016x}\n  link the program "
-          "again, and then make its .dwp again if it has one",
-          stale, neighbours[0].name, unit.name, unit.id);
+      fail("wrong-debug-file",
+           "{} is not of this build of {}: it lacks the unit {} with id {:016x}\n"
+           "  link the program again, and then make its .dwp again if it has one",
+           stale, neighbours[0].name, unit.name, unit.id);
     }
     missing.push_back(unit.name);
   }
   if (!missing.empty()) {
-    warn(
-        "missing-split-dwarf",
-        "{} has split DWARF that was not found, so inlined functions will have no names: {}\n  put "
-        "the .dwo files, or its .dwp, beside it",
-        neighbours[0].name, join_some(missing, 3));
+    warn("missing-split-dwarf",
+         "{} has split DWARF that was not found, so inlined functions will have no names: {}\n"
+         "  put the .dwo files, or its .dwp, beside it",
+         neighbours[0].name, join_some(missing, 3));
   }
   return search.files();
 }
