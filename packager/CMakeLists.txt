@@ -39,7 +39,7 @@ pack_group(base LIBRARIES PkgConfig::libcrypto PkgConfig::libdeflate)
 pack_group(formats USES base
            LIBRARIES PkgConfig::libarchive PkgConfig::libdeflate PkgConfig::libisal PkgConfig::liblz4
                      PkgConfig::liblzma PkgConfig::libzstd BZip2::BZip2 PkgConfig::libelf
-                     PkgConfig::libdw PkgConfig::yaml-cpp ${CMAKE_DL_LIBS})
+                     PkgConfig::libdw PkgConfig::yaml-cpp)
 pack_group(fetch USES base formats LIBRARIES PkgConfig::libcurl)
 pack_group(kconfig USES base formats fetch)
 pack_group(tools USES base formats fetch)

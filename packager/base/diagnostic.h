@@ -32,11 +32,11 @@ struct DiagnosticId {
   std::string_view name;
 };
 
-// What is in the way of a name or a caller, and what to do about it.
-struct Lack {
+// What is wrong and what to do about it, before it is known how much that matters.
+struct Fault {
   std::string cause;
   std::string cure;
-  auto operator<=>(const Lack&) const = default;
+  auto operator<=>(const Fault&) const = default;
 };
 
 enum class Severity { note, warning, error };

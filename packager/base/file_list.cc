@@ -6,7 +6,6 @@
 
 #include "base/directory.h"
 #include "base/error.h"
-#include "base/parallel.h"
 
 namespace pack::inline base {
 namespace {
@@ -26,12 +25,14 @@ void add_paths(const fs::path& directory, const std::string& folder,
 
 }  // namespace
 
-void write_files(const fs::path& directory, const FileList& files) {
-  parallel_for(files.size(), [&](size_t i) {
-    const ListedFile& file = files[i];
-    if (file.link.empty()) return write_file(directory / file.path, file.data);
-    make_symlink(directory / file.path, file.link);
-  });
+bool ListedFile::is_at(const fs::path& place) const {
+  std::error_code absent;
+  if (!link.empty()) return fs::read_symlink(place, absent).native() == link;
+  return fs::is_regular_file(fs::symlink_status(place, absent)) && read_file(place) == data;
+}
+
+void ListedFile::write_to(const fs::path& place) const {
+  link.empty() ? write_file(place, data) : make_symlink(place, link);
 }
 
 std::vector<std::string> paths_at(const fs::path& directory, const std::string& top) {

@@ -12,11 +12,12 @@ struct ListedFile {
   std::string path;
   Bytes data{};
   std::string link{};
+
+  bool is_at(const fs::path& place) const;
+  void write_to(const fs::path& place) const;
+  bool operator==(const ListedFile&) const = default;
 };
 using FileList = std::vector<ListedFile>;
-
-// Writes into a new directory, on all cores.
-void write_files(const fs::path& directory, const FileList& files);
 
 // The relative paths of `top`, a name in `directory`, and of all that is under it; parents first.
 std::vector<std::string> paths_at(const fs::path& directory, const std::string& top);

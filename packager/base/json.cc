@@ -47,8 +47,10 @@ Json Json::object(std::initializer_list<std::pair<const char*, Json>> members) {
   return json;
 }
 
-Json Json::array() {
-  return {std::make_shared<Value>(Value::array()), ""};
+Json Json::array(std::initializer_list<Json> items) {
+  Json json(std::make_shared<Value>(Value::array()), "");
+  for (const Json& item : items) json.push(item);
+  return json;
 }
 
 Json Json::parse(std::string_view raw, const std::string& name) {

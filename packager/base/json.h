@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -24,9 +25,12 @@ class Json {
   Json(const char* value);
   Json(const std::string& value);
   Json(const std::vector<std::string>& values);
+  template <typename Inner>
+  Json(const std::optional<Inner>& value) : Json(value ? Json(*value) : Json()) {}
   // NOLINTEND(*-explicit-*)
   static Json object(std::initializer_list<std::pair<const char*, Json>> members = {});
-  static Json array();
+  static Json array(std::initializer_list<Json> items = {});
+  static Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
   // Takes a file as users save it. `name` is what errors call it, now and in the accessors.
   static Json parse(std::string_view raw, const std::string& name);

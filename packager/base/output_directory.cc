@@ -52,12 +52,6 @@ void insert_with_parents(PathSet& paths, std::string path) {
   while (!path.empty() && paths.insert(path).second) path = parent_of(path);
 }
 
-bool holds(const fs::path& path, const ListedFile& file) {
-  std::error_code other_type;
-  if (!file.link.empty()) return fs::read_symlink(path, other_type).native() == file.link;
-  return fs::is_regular_file(fs::symlink_status(path)) && read_file(path) == file.data;
-}
-
 class Replacement {
  public:
   Replacement(const fs::path& directory, const Output::Directory& contents) : contents_(contents) {
@@ -104,7 +98,7 @@ class Replacement {
     parallel_for(files.size(), [&](size_t i) {
       const std::string path = name + "/" + files[i].path;
       is_in_place[i] = static_cast<char>(earlier.contains(path) && present.contains(path) &&
-                                         holds(directory_ / path, files[i]));
+                                         files[i].is_at(directory_ / path));
     });
     PathSet all;
     FileList missing;
@@ -113,7 +107,8 @@ class Replacement {
       insert_with_parents(all, path);
       is_in_place[i] != 0 ? insert_with_parents(staying_, path) : missing.push_back(files[i]);
     }
-    write_files(draft() / name, missing);
+    parallel_for(missing.size(),
+                 [&](size_t i) { missing[i].write_to(draft() / name / missing[i].path); });
     present_.insert(present_.end(), found.begin() + 1, found.end());
     return all;
   }

@@ -23,7 +23,7 @@ int run_cat(const Arguments& arguments) {
   const Initrd listing = image.read(keep_none, limits);
   const int status = console().add_problems(image.name, listing);
   const Walk at = listing.tree.walk(arguments.path, true, limits.link_depth);
-  if (!at.found() || at.type != EntryType::file) {
+  if (!at.found(EntryType::file)) {
     fail("not-in-image", "{} has no file {}: {}{}", image.name, arguments.path, at.obstacle(),
          at.found() ? "" : did_you_mean(at.path.name(), listing.tree.list(at.path.parent().str())));
   }

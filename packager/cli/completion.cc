@@ -1,7 +1,6 @@
 // Shell completion. The scripts are thin: they ask pack for the candidates, so they never go stale.
 
-#include "base/files.h"
-#include "base/shipped.h"
+#include "assemble/manifest/manifest.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "kconfig/capabilities.h"
@@ -39,15 +38,6 @@ struct Candidate {
   std::string meaning{};
 };
 
-Strings shipped_manifests() {
-  Strings names;
-  for (const ShippedFile& file : shipped_files()) {
-    const fs::path path(file.path);
-    if (path.parent_path() == "manifests") names.push_back(path.stem());
-  }
-  return names;
-}
-
 // None where the value is a file, which the shell completes.
 Strings values_of(const Parameter& parameter) {
   if (parameter.names == "--arch") return {"x86_64", "aarch64", "riscv64"};
@@ -72,7 +62,7 @@ Strings manifests_unless_a_file_matches(const std::string& typed) {
   for (const std::string& name : list_directory(".")) {
     if (name.starts_with(typed)) return {};
   }
-  return shipped_manifests();
+  return assemble::shipped_manifests();
 }
 
 std::vector<Candidate> within(const Subcommand& command, const Strings& before,

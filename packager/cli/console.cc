@@ -82,7 +82,7 @@ Json Console::diagnostics() const {
                             {"severity", name_of(severity)},
                             {"place", place.file.empty() ? Json() : Json(place.str())},
                             {"cause", cause},
-                            {"cure", cure.empty() ? Json() : Json(cure)}}));
+                            {"cure", Json::text_or_null(cure)}}));
   }
   return list;
 }

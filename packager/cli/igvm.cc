@@ -37,9 +37,7 @@ void describe_guest(const IgvmFile& file, const LoadedGuest& guest, Json& json) 
 
 Json describe(const IgvmFile& file, const IgvmPlatform& platform) {
   const std::optional<bool> debug = policy_allows_debugging(platform.name, platform.policy);
-  const auto policy_if = [&](const char* name) {
-    return platform.name == name && platform.policy ? Json(*platform.policy) : Json();
-  };
+  const auto policy_if = [&](const char* name) { return platform.name == name && platform.policy; };
   Json json = Json::object({{"platform", platform.name},
                             {"mask", platform.mask},
                             {"image", Json()},
@@ -49,7 +47,7 @@ Json describe(const IgvmFile& file, const IgvmPlatform& platform) {
                             {"memory_size", platform.memory.size},
                             {"snp_policy", policy_if("snp")},
                             {"tdx_policy", policy_if("tdx")},
-                            {"debug", debug ? Json(*debug) : Json()},
+                            {"debug", debug},
                             {"initrd", Json()}});
   for (const LoadedGuest* guest : file.guests_of(platform)) {
     if (guest->role == IgvmGuest::Role::inner) {

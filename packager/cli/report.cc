@@ -13,6 +13,8 @@
 namespace pack::cli {
 namespace {
 
+constexpr size_t kUsualTop = 25;
+
 struct BootFlags {
   std::string kallsyms;
   std::string modules;
@@ -67,7 +69,6 @@ struct Format {
   std::string (*write)(const profile::Summary&);
 };
 
-constexpr size_t kUsualTop = 25;
 constexpr auto kFormats = std::to_array<Format>({{"text", ".txt", nullptr},
                                                  {"folded", ".folded", profile::folded_stacks},
                                                  {"svg", ".svg", profile::svg_flame_graph},

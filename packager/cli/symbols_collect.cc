@@ -67,7 +67,7 @@ int run_collect(const Arguments& arguments) {
     warn("missing-symbols", "{} is missing: {}\n  {}", need.str(), cause, cure);
     missing.push(Json::object({{"name", need.name},
                                {"kind", to_string(need.kind())},
-                               {"build_id", text_or_null(need.build_id)},
+                               {"build_id", Json::text_or_null(need.build_id)},
                                {"reason", cause}}));
     if (console().wants_json) continue;
     print("{:40}  {:18}  {}\n", need.build_id.empty() ? "-" : need.build_id, "missing",

@@ -38,8 +38,7 @@ Json to_json(const std::string& key, const symbols::BundleItem& item) {
                             {"holds", to_string(item.holds)},
                             {"has_code", item.has_code()},
                             {"size", size_of(item)}});
-  if (item.kind == symbols::BundleItem::Kind::kernel)
-    json.set("kaslr", item.kaslr ? Json(*item.kaslr) : Json());
+  if (item.kind == symbols::BundleItem::Kind::kernel) json.set("kaslr", item.kaslr);
   if (!item.damage.empty()) json.set("damage", item.damage);
   return json;
 }
@@ -76,10 +75,6 @@ uint64_t size_of(const symbols::BundleItem& item) {
   uint64_t size = item.elf.size() + item.debug.size() + item.kallsyms.size();
   for (const Bytes& file : item.split) size += file.size();
   return size;
-}
-
-Json text_or_null(const std::string& text) {
-  return text.empty() ? Json() : Json(text);
 }
 
 Json list_items(const symbols::Items& items) {

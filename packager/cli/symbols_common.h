@@ -17,7 +17,6 @@ Parameter level_flag(std::string* value, const std::string& usual);
 void require_output(const std::string& output, std::string_view what);
 
 uint64_t size_of(const symbols::BundleItem& item);
-Json text_or_null(const std::string& text);
 // Prints a line for each; with --json, returns them instead.
 Json list_items(const symbols::Items& items);
 

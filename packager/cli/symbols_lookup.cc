@@ -26,8 +26,8 @@ uint64_t parse_address(std::string_view text) {
 Json json_of(uint64_t address, const symbols::Places& places) {
   Json frames = Json::array();
   for (const symbols::Place& place : places) {
-    frames.push(Json::object({{"function", text_or_null(place.function)},
-                              {"file", text_or_null(place.file)},
+    frames.push(Json::object({{"function", Json::text_or_null(place.function)},
+                              {"file", Json::text_or_null(place.file)},
                               {"line", place.line == 0 ? Json() : Json(place.line)},
                               {"inlined", &place != &places.back()}}));
   }

@@ -63,7 +63,7 @@ int run_tools_show(const Arguments& arguments) {
   const std::string version = tools::perf_version(elf);
   const std::optional<std::string> defect = tools::perf_defect(file, std::nullopt);
   if (console().wants_json) {
-    console().set_result(Json::object({{"version", version.empty() ? Json() : Json(version)},
+    console().set_result(Json::object({{"version", Json::text_or_null(version)},
                                        {"arch", elf.machine_name()},
                                        {"size", uint64_t{file.size()}},
                                        {"build_id", elf.build_id()},

@@ -117,9 +117,8 @@ Entry HostRoot::load(const ImagePath& path) const {
   entry.data = inputs_.read(file);
   if (status.st_nlink > 1) {
     const std::scoped_lock lock(link_groups_mutex_);
-    uint64_t& group = link_groups_[{status.st_dev, status.st_ino}];
-    if (group == 0) group = new_link_group();
-    entry.link_group = group;
+    entry.link_group =
+        link_groups_.try_emplace({status.st_dev, status.st_ino}, new_link_group()).first->second;
   }
   return entry;
 }

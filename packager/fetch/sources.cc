@@ -46,7 +46,7 @@ void require_hash(const Source& source, const std::string& shown, const Bytes& d
 
 ImagePath require_member(const FileSystem& root, const Source& source, EntryType type) {
   const Walk at = root.walk(source.member);
-  if (at.found() && at.type == type) return at.path;
+  if (at.found(type)) return at.path;
   fail("missing-file", "{} has no {} {}: {}{}", source.str(), to_string(type), source.member,
        at.obstacle(), at.found() ? "" : suggest(at.path.name(), root.list(at.path.parent().str())));
 }
@@ -59,8 +59,8 @@ uint32_t mode_for(const Bytes& data) {
 }  // namespace
 
 std::optional<FoundFile> file_in(const Root& root, const std::string& path) {
-  const Walk at = root->walk(path);
-  if (!at.found() || at.type != EntryType::file) return std::nullopt;
+  const Walk at = root ? root->walk(path) : Walk();
+  if (!at.found(EntryType::file)) return std::nullopt;
   FoundFile file{root->load(at.path), path, root, at.path};
   file.entry.link_group = 0;
   return file;

@@ -5,10 +5,6 @@
 namespace pack::assemble {
 namespace {
 
-Json optional_size(std::optional<uint64_t> size) {
-  return size ? Json(*size) : Json();
-}
-
 Json entries_to_json(const Resolved& resolved, const fetch::Inputs& inputs) {
   std::map<std::string, std::string> names;
   const auto place = [&](const Origin& origin) {
@@ -65,9 +61,9 @@ Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
                               {"sha256", record.image_sha256}})},
       {"init", record.init},
       {"kernel", kernel},
-      {"perf", resolved.perf_source.empty() ? Json() : Json(resolved.perf_source)},
-      {"limits", Json::object({{"image", optional_size(record.limits.image)},
-                               {"unpacked", optional_size(record.limits.unpacked)}})},
+      {"perf", Json::text_or_null(resolved.perf_source)},
+      {"limits",
+       Json::object({{"image", record.limits.image}, {"unpacked", record.limits.unpacked}})},
       {"allowed_failures", record.allowed_failures},
       {"inputs", std::move(listed_inputs)},
       {"entries", entries_to_json(resolved, inputs)},

@@ -1,7 +1,6 @@
 #include "assemble/output/sbom.h"
 
-#include <array>
-#include <ctime>
+#include <fmt/chrono.h>
 
 #include "base/hash.h"
 
@@ -10,12 +9,6 @@ namespace {
 
 constexpr const char* kImageId = "SPDXRef-Image";
 constexpr const char* kUnknown = "NOASSERTION";
-
-Json list_of(const Json& item) {
-  Json list = Json::array();
-  list.push(item);
-  return list;
-}
 
 Json package(const std::string& id, const std::string& name, const std::string& location,
              const std::string& hash) {
@@ -28,7 +21,7 @@ Json package(const std::string& id, const std::string& name, const std::string& 
                             {"copyrightText", kUnknown}});
   if (!hash.empty()) {
     json.set("checksums",
-             list_of(Json::object({{"algorithm", "SHA256"}, {"checksumValue", hash}})));
+             Json::array({Json::object({{"algorithm", "SHA256"}, {"checksumValue", hash}})}));
   }
   return json;
 }
@@ -46,20 +39,13 @@ std::string package_url(const fetch::Remote& remote) {
                      escaped(remote.version), remote.architecture);
 }
 
-std::string timestamp(time_t time) {
-  std::tm fields{};
-  gmtime_r(&time, &fields);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &fields)};
-}
-
 }  // namespace
 
 std::string make_sbom(const verify::BuildRecord& record, const fetch::Inputs& inputs,
                       int64_t time) {
   std::vector<Json> sources;
   Sha256 identity;
-  Json relationships = list_of(relationship("SPDXRef-DOCUMENT", "DESCRIBES", kImageId));
+  Json relationships = Json::array({relationship("SPDXRef-DOCUMENT", "DESCRIBES", kImageId)});
   const auto next_id = [&] {
     std::string id = fmt::format("SPDXRef-Source-{}", sources.size() + 1);
     relationships.push(relationship(kImageId, "GENERATED_FROM", id));
@@ -70,9 +56,10 @@ std::string make_sbom(const verify::BuildRecord& record, const fetch::Inputs& in
                         remote.url.starts_with("http") ? remote.url : kUnknown, remote.sha256);
     if (!remote.package.empty()) {
       json.set("versionInfo", remote.version);
-      json.set("externalRefs", list_of(Json::object({{"referenceCategory", "PACKAGE-MANAGER"},
-                                                     {"referenceType", "purl"},
-                                                     {"referenceLocator", package_url(remote)}})));
+      json.set("externalRefs",
+               Json::array({Json::object({{"referenceCategory", "PACKAGE-MANAGER"},
+                                          {"referenceType", "purl"},
+                                          {"referenceLocator", package_url(remote)}})}));
     }
     identity.add(json.dump_line());
     sources.push_back(std::move(json));
@@ -82,24 +69,21 @@ std::string make_sbom(const verify::BuildRecord& record, const fetch::Inputs& in
     sources.push_back(package(next_id(), name, kUnknown, sha256(data)));
   }
 
-  Json packages = list_of(package(kImageId, record.name, kUnknown, record.image_sha256));
+  Json packages = Json::array({package(kImageId, record.name, kUnknown, record.image_sha256)});
   identity.add(packages.dump_line());
   for (Json& source : sources) packages.push(std::move(source));
-  return Json::object(
-             {
-                 {"spdxVersion", "SPDX-2.3"},
-                 {"dataLicense", "CC0-1.0"},
-                 {"SPDXID", "SPDXRef-DOCUMENT"},
-                 {"name", record.name},
-                 // The specification suggests this prefix to those with no website;
-                 // nothing is fetched from it.
-                 {"documentNamespace", "https://spdx.org/spdxdocs/pack-" + identity.finish()},
-                 {"creationInfo",
-                  Json::object({{"created", timestamp(time)},
-                                {"creators", Strings{"Tool: pack-" + pack_version()}}})},
-                 {"packages", std::move(packages)},
-                 {"relationships", std::move(relationships)},
-             })
+  const Json creation = Json::object({{"created", fmt::format("{:%FT%TZ}", fmt::gmtime(time))},
+                                      {"creators", Strings{"Tool: pack-" + pack_version()}}});
+  // The specification suggests this prefix to those with no website; nothing is fetched from it.
+  const std::string space = "https://spdx.org/spdxdocs/pack-" + identity.finish();
+  return Json::object({{"spdxVersion", "SPDX-2.3"},
+                       {"dataLicense", "CC0-1.0"},
+                       {"SPDXID", "SPDXRef-DOCUMENT"},
+                       {"name", record.name},
+                       {"documentNamespace", space},
+                       {"creationInfo", creation},
+                       {"packages", std::move(packages)},
+                       {"relationships", std::move(relationships)}})
       .dump();
 }
 

@@ -36,11 +36,8 @@ Tree unpacked_over(const Tree& before, const fetch::FoundFile& file, const Origi
   Tree tree = unpack_whole(file, {&before, Underneath::Use::everything}, Content::Merge::kernel);
   std::map<uint64_t, uint64_t> groups;
   for (auto& [path, entry] : tree) {
-    if (entry.link_group != 0) {
-      uint64_t& group = groups[entry.link_group];
-      if (group == 0) group = new_link_group();
-      entry.link_group = group;
-    }
+    if (entry.link_group != 0)
+      entry.link_group = groups.try_emplace(entry.link_group, new_link_group()).first->second;
     if (!entry.origin.file.empty()) continue;
     entry.origin = origin;
     const Entry* old = before.find(path);

@@ -1,15 +1,12 @@
 #include "formats/archive/codec.h"
 
-#include <dlfcn.h>
 #include <libdeflate.h>
 #include <lz4hc.h>
 #include <lzma.h>
-#include <sys/stat.h>
 #include <zstd.h>
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -137,19 +134,6 @@ std::string compress_lz4(std::string_view data, int level, const StreamPlace& pl
   return stream;
 }
 
-// The version that pack was compiled with, and the shared library that it runs with, if any.
-template <typename Function>
-std::string library_identity(const char* version, Function* function) {
-  Dl_info library{};
-  Dl_info program{};
-  struct stat status {};
-  if (dladdr(reinterpret_cast<void*>(function), &library) != 0 && dladdr(&kCodecs, &program) != 0 &&
-      library.dli_fbase != program.dli_fbase) {
-    stat(library.dli_fname, &status);
-  }
-  return fmt::format("{} {} {}", version, status.st_size, status.st_mtime);
-}
-
 // RFC 8878, section 3.1.1.1.
 size_t zstd_header_size(std::string_view frame) {
   const unsigned descriptor = load_le<uint8_t>(frame, 4);
@@ -212,13 +196,9 @@ std::optional<uint64_t> part_size(Codec codec) {
 }
 
 std::string compressor_identity(Codec codec) {
-  static const std::map<Codec, std::string> identities{
-      {Codec::gzip, library_identity(LIBDEFLATE_VERSION_STRING, libdeflate_deflate_compress)},
-      {Codec::zstd, library_identity(ZSTD_VERSION_STRING, ZSTD_compress2)},
-      {Codec::xz, library_identity(LZMA_VERSION_STRING, lzma_stream_buffer_encode)},
-      {Codec::lz4, library_identity(LZ4_VERSION_STRING, LZ4_compress_HC)},
-  };
-  return identities.at(codec);
+  if (codec == Codec::zstd) return ZSTD_versionString();
+  if (codec == Codec::xz) return lzma_version_string();
+  return codec == Codec::lz4 ? LZ4_versionString() : LIBDEFLATE_VERSION_STRING;
 }
 
 std::string compress(const Compression& compression, std::string_view data,

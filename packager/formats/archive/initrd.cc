@@ -380,8 +380,7 @@ class Reader {
   bool is_link_that_a_directory_stands_in_for(const Member& member) const {
     const Tree& tree = initrd_.tree;
     const Walk at = tree.walk(member.name, false);
-    if (!S_ISLNK(member.mode) || member.target.empty() || !at.found() ||
-        at.type != EntryType::dir) {
+    if (!S_ISLNK(member.mode) || member.target.empty() || !at.found(EntryType::dir)) {
       return false;
     }
     const std::string start = member.target.starts_with('/') ? "" : at.path.parent().str() + "/";
@@ -399,7 +398,7 @@ class Reader {
       const Walk at = initrd_.tree.walk(member.name);
       if (dropped.comes_again) {
         excuse(member.name + ": " + dropped.obstacle, "since a later entry has the same name");
-      } else if (S_ISDIR(member.mode) && at.found() && at.type == EntryType::dir) {
+      } else if (S_ISDIR(member.mode) && at.found(EntryType::dir)) {
         excuse(fmt::format("an entry for {}: {}", at.path.str(), dropped.obstacle),
                "since that directory is there");
       } else if (is_link_that_a_directory_stands_in_for(member)) {

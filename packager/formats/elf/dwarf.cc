@@ -108,10 +108,7 @@ Bytes dwarf_only_file(const ElfFile& like, const DwarfSections& sections) {
 
   Elf64_Ehdr header{};
   like.data().view().copy(reinterpret_cast<char*>(&header), offsetof(Elf64_Ehdr, e_entry));
-  header.e_ident[EI_CLASS] = ELFCLASS64;
   header.e_type = ET_DYN;
-  header.e_ehsize = sizeof header;
-  header.e_shentsize = sizeof(Elf64_Shdr);
   return file_of_sections(header, table);
 }
 

@@ -64,7 +64,10 @@ std::vector<Section> section_table(const ElfFile& file) {
   return table;
 }
 
-Bytes file_of_sections(const Elf64_Ehdr& header, const std::vector<Section>& table) {
+Bytes file_of_sections(Elf64_Ehdr header, const std::vector<Section>& table) {
+  header.e_ident[EI_CLASS] = ELFCLASS64;
+  header.e_ehsize = sizeof header;
+  header.e_shentsize = sizeof(Elf64_Shdr);
   return assemble<Elf64_Ehdr, Elf64_Shdr>(Bytes::borrow(bytes_of(header)), table);
 }
 

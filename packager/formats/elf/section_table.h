@@ -24,8 +24,8 @@ struct Section {
 // With the null section, so that positions are section numbers. Nothing is to be appended.
 std::vector<Section> section_table(const ElfFile& file);
 
-// A file with no segments. It fills in what `header` says of the table's place and length.
-Bytes file_of_sections(const Elf64_Ehdr& header, const std::vector<Section>& table);
+// A 64-bit file with no segments. It fills in what `header` says of sizes and of the table.
+Bytes file_of_sections(Elf64_Ehdr header, const std::vector<Section>& table);
 
 // The first `kept` bytes of `file`, then what `table` appends, then the table. Nothing for a
 // big-endian file, or one that has no section table or needs an extended one.

@@ -39,13 +39,13 @@ bool has_too_few_tables(const ElfFile& file) {
 
 }  // namespace
 
-std::vector<Lack> unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols) {
+std::vector<Fault> unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols) {
   if (file.section(".gopclntab") != nullptr) {
     return {{"is a Go program, which stock perf cannot unwind",
              "for that, record it with `--call-graph fp`"}};
   }
   const bool has_tables = file.has_eh_frame_header() || has_contents(file, ".eh_frame");
-  std::vector<Lack> obstacles;
+  std::vector<Fault> obstacles;
   if (!has_tables || lacks_table_for(file, with_symbols, {"main"}) ||
       (!with_symbols.has_symbol_table() && has_too_few_tables(file))) {
     obstacles.push_back(

@@ -7,6 +7,6 @@ namespace pack::inline formats {
 
 // Why stock perf will not unwind through this file's code, each reason with the flag that cures
 // it. `with_symbols` is the same file with all the symbols that are known of it.
-std::vector<Lack> unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols);
+std::vector<Fault> unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols);
 
 }  // namespace pack::inline formats

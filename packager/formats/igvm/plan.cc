@@ -105,12 +105,11 @@ IgvmPlan IgvmPlan::snp_linux_direct(const std::string& init) {
                     {"processor_count", 1U},
                     {"memory_page_count", 0U},
                     {"c_bit_position", 51U}});
-  Json configs = Json::array();
-  configs.push(Json::object({{"guest_svn", 1U},
-                             {"max_vtl", 0U},
-                             {"isolation_type", Json::object({{"snp", snp}})},
-                             {"image", Json::object({{"snp_linux_direct", direct}})}}));
-  return {Json::object({{"guest_arch", guest_arch(Arch::x86_64)}, {"guest_configs", configs}}),
+  const Json config = Json::object({{"guest_svn", 1U},
+                                    {"max_vtl", 0U},
+                                    {"isolation_type", Json::object({{"snp", snp}})},
+                                    {"image", Json::object({{"snp_linux_direct", direct}})}});
+  return {Json::object({{"guest_arch", "x64"}, {"guest_configs", Json::array({config})}}),
           "the default IGVM manifest", Arch::x86_64};
 }
 

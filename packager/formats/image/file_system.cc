@@ -64,13 +64,13 @@ Walk FileSystem::walk(std::string_view path, bool follow_last, unsigned link_dep
 
 std::optional<Bytes> FileSystem::read(std::string_view path) const {
   const Walk at = walk(path);
-  if (!at.found() || at.type != EntryType::file) return std::nullopt;
+  if (!at.found(EntryType::file)) return std::nullopt;
   return load(at.path).data;
 }
 
 Strings FileSystem::list(std::string_view path) const {
   const Walk at = walk(path);
-  return at.found() && at.type == EntryType::dir ? names_in(at.path) : Strings();
+  return at.found(EntryType::dir) ? names_in(at.path) : Strings();
 }
 
 }  // namespace pack::inline formats

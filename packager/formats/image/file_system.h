@@ -30,6 +30,7 @@ struct Walk {
   EntryType type = EntryType::dir;
 
   bool found() const { return end == End::found; }
+  bool found(EntryType wanted) const { return found() && type == wanted; }
   // Why the walk did not get there: "/usr/lib does not exist".
   std::string obstacle() const;
 };

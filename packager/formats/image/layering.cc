@@ -24,7 +24,7 @@ void inherit_history(Entry& entry, const Entry& old) {
 ImagePath ensure_directory(Tree& tree, std::string_view path, const Origin& origin) {
   for (;;) {
     const Walk at = tree.walk(path);
-    if (at.found() && at.type == EntryType::dir) return at.path;
+    if (at.found(EntryType::dir)) return at.path;
     if (at.end != Walk::End::absent && at.end != Walk::End::missing_parent) {
       const Entry* blocker = tree.find(at.path);
       const bool traceable = blocker != nullptr && !blocker->origin.file.empty();
@@ -68,16 +68,12 @@ ImagePath lay(Tree& tree, const ImagePath& path, Entry entry) {
   inherit_history(entry, *old);
   if (entry.is_dir() || !tree.has_children(place)) {
     *old = std::move(entry);
-  } else if (entry.is_symlink()) {
-    const Tree contents = tree.subtree(place);
-    const Origin origin = entry.origin;
-    tree.erase(place);
-    tree.set(place, std::move(entry));
-    lay_tree(tree, place, contents, origin);
-  } else {
-    tree.erase(place);
-    tree.set(place, std::move(entry));
+    return place;
   }
+  const Tree contents = entry.is_symlink() ? tree.subtree(place) : Tree();
+  tree.erase(place);
+  tree.set(place, entry);
+  if (entry.is_symlink()) lay_tree(tree, place, contents, entry.origin);
   return place;
 }
 
@@ -88,11 +84,8 @@ void lay_tree(Tree& tree, const ImagePath& directory, const Tree& layer, const O
   for (const auto& [path, source] : layer) {
     Entry entry = source;
     if (entry.origin.file.empty()) entry.origin = origin;
-    if (entry.link_group != 0) {
-      uint64_t& group = groups[entry.link_group];
-      if (group == 0) group = new_link_group();
-      entry.link_group = group;
-    }
+    if (entry.link_group != 0)
+      entry.link_group = groups.try_emplace(entry.link_group, new_link_group()).first->second;
     lay(tree, directory / path.str(), std::move(entry));
   }
 }

@@ -63,7 +63,7 @@ bool Replay::holds_only_borrowed(const ImagePath& directory) const {
 void Replay::borrow_directories(const Tree& underneath) {
   for (const auto& [path, entry] : underneath) {
     const Walk at = underneath.walk(path.str());
-    if (tree_.find(path) == nullptr && at.found() && at.type == EntryType::dir) {
+    if (tree_.find(path) == nullptr && at.found(EntryType::dir)) {
       create(path, Entry::dir(entry.mode, kBuiltIntoKernel));
     }
   }
@@ -143,7 +143,7 @@ std::optional<Replay::Obstacle> Replay::apply_file(const Member& member, size_t 
     create(at.path, Entry::file({}));
     at = {Walk::End::found, at.path, EntryType::file};
   }
-  if (!at.found() || at.type != EntryType::file) return obstacle_at(at);
+  if (!at.found(EntryType::file)) return obstacle_at(at);
   set_attributes(at, member);
   // The file is opened, not replaced, so all its other names change with it.
   Inode& inode = inodes_[tree_.find(at.path)->link_group];
@@ -193,7 +193,7 @@ std::optional<Replay::Obstacle> Replay::apply_node(const Member& member, EntryTy
   }
   const Walk at = locate(member.name, true);
   set_attributes(at, member);
-  if (!at.found() || at.type != type) return obstacle_at(at);
+  if (!at.found(type)) return obstacle_at(at);
   const Entry* there = tree_.find(at.path);
   if (there != nullptr && (there->major != entry.major || there->minor != entry.minor)) {
     return Obstacle{

@@ -79,7 +79,7 @@ std::multimap<std::string, ImagePath> packaged_module_debug_files(const FileSyst
                                                                   const ImagePath& directory) {
   std::multimap<std::string, ImagePath> files;
   const Walk top = root.walk((directory / kModuleDebugFolder).str());
-  if (!top.found() || top.type != EntryType::dir) return files;
+  if (!top.found(EntryType::dir)) return files;
   for_each_file(root, top.path, [&](const ImagePath& path) {
     const std::string name = path.name();
     if (name.ends_with(".ko.dbg")) {

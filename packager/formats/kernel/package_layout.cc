@@ -72,7 +72,7 @@ std::vector<ImagePath> matches_of(const FileSystem& root, const std::string& pat
   }
   std::vector<ImagePath> found;
   for (const std::string& candidate : candidates) {
-    if (const Walk at = root.walk(candidate); at.found() && at.type == type) {
+    if (const Walk at = root.walk(candidate); at.found(type)) {
       found.push_back(at.path);
     }
   }

@@ -19,7 +19,7 @@ struct PointName {
   // It is the part of an exec or an exit in which the process has no user stack.
   bool leaves_program = false;
   // Set if it has no name.
-  std::optional<Lack> lack;
+  std::optional<Fault> lack;
 };
 
 // One for each point. Their frames, functions and files are added to `profile`.

@@ -10,8 +10,8 @@ namespace pack::profile {
 namespace {
 
 // `last` is the point that the gap comes after.
-Lack lack_of_callers(Gap gap, const CodePoint& last, const PointName& name,
-                     const Recording& recording, const Event& event) {
+Fault lack_of_callers(Gap gap, const CodePoint& last, const PointName& name,
+                      const Recording& recording, const Event& event) {
   const char* const use_fp =
       "compile with -fno-omit-frame-pointer, and record with `--call-graph fp`";
   switch (gap) {
@@ -66,7 +66,7 @@ Lack lack_of_callers(Gap gap, const CodePoint& last, const PointName& name,
 struct NamedStack {
   Profile::Stack frames;
   // Why the innermost frame that has no name has none. Those outside of `main` do not count.
-  const Lack* unnamed = nullptr;
+  const Fault* unnamed = nullptr;
   bool has_user_stack = true;
 };
 
@@ -100,7 +100,7 @@ void add_stacks(const RawSamples& raw, const std::vector<PointName>& names,
   Interner stacks(profile.stacks);
   std::vector<uint32_t> indexes;
   Quality& quality = profile.quality;
-  std::map<Lack, uint64_t> lacks;
+  std::map<Fault, uint64_t> lacks;
   for (const RawStack& stack : raw.stacks) {
     const uint64_t samples = counts[indexes.size()];
     const auto [frames, unnamed, has_user_stack] = name_stack(stack, raw.points, names);

@@ -66,7 +66,7 @@ class ItemReader {
 
   void take(const std::string& path) {
     const Walk at = root_.walk(path);
-    if (!at.found() || at.type != EntryType::file || !seen_.insert(at.path).second) return;
+    if (!at.found(EntryType::file) || !seen_.insert(at.path).second) return;
     if (at.path.is_within(ImagePath(kallsyms_folder(key_)))) return;
     // perf's cache has hard links, whose files a compiler may have written over since.
     const std::optional<ElfFile> file = ElfFile::open(root_.load(at.path).data);

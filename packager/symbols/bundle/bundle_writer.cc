@@ -22,12 +22,6 @@ fs::file_type type_at(const fs::path& path) {
   return fs::symlink_status(path, absent).type();
 }
 
-bool is_in_place(const fs::path& path, const ListedFile& file) {
-  std::error_code absent;
-  if (!file.link.empty()) return fs::read_symlink(path, absent) == file.link;
-  return type_at(path) == fs::file_type::regular && read_file(path) == file.data;
-}
-
 bool lists(const FileList& files, const std::string& path) {
   return std::ranges::find(files, path, &ListedFile::path) != files.end();
 }
@@ -92,13 +86,9 @@ bool BundleWriter::put(const ListedFile& file) {
   static std::atomic<unsigned> serial{0};
   make_parents(file.path);
   const fs::path path = directory_ / file.path;
-  if (is_in_place(path, file)) return false;
+  if (file.is_at(path)) return false;
   const fs::path draft = incoming_ / std::to_string(serial++);
-  if (file.link.empty()) {
-    write_file(draft, file.data);
-  } else {
-    make_symlink(draft, file.link);
-  }
+  file.write_to(draft);
   // A copy that followed links has a directory here.
   if (type_at(path) == fs::file_type::directory) rename_file(path, draft.native() + ".old");
   rename_file(draft, path);

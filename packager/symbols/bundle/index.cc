@@ -18,11 +18,10 @@ DebuginfoIndex DebuginfoIndex::parse(const Bytes& text) {
 }
 
 std::string DebuginfoIndex::text() const {
-  const auto id_or_null = [](const std::string& id) { return id.empty() ? Json() : Json(id); };
   Json listed = Json::array();
   for (const File& file : files) {
     Json item = Json::object({{"path", file.path},
-                              {"build_id", id_or_null(file.build_id)},
+                              {"build_id", Json::text_or_null(file.build_id)},
                               {"key", file.key},
                               {"bundle", file.holds}});
     if (file.is_tool) item.set("tool", true);
@@ -30,7 +29,7 @@ std::string DebuginfoIndex::text() const {
   }
   const Json of_kernel = kernel ? Json::object({{"path", "[kernel.kallsyms]"},
                                                 {"release", kernel->release},
-                                                {"build_id", id_or_null(kernel->build_id)},
+                                                {"build_id", Json::text_or_null(kernel->build_id)},
                                                 {"bundle", kernel->holds}})
                                 : Json();
   return Json::object({{"version", kVersion}, {"kernel", of_kernel}, {"files", listed}}).dump();

@@ -3,7 +3,6 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "base/text.h"
@@ -15,15 +14,13 @@ namespace {
 
 using namespace std::string_view_literals;
 
-enum SectionNumber : uint16_t { kText = 1, kNote, kSymbols, kNames, kSectionCount };
-// One string table serves the sections and the symbols.
-constexpr std::string_view kSectionNames = "\0.text\0.note.gnu.build-id\0.symtab\0.strtab\0"sv;
+enum SectionNumber : uint16_t { kText = 1, kNote, kSymbols, kNames };
 constexpr uint64_t kAnyKernelAddress = 0xffffffff81000000;
 
 // The symbols, all of which lie in one section.
 struct SymbolTable {
   std::string entries = std::string(sizeof(Elf64_Sym), '\0');
-  std::string names{kSectionNames};
+  std::string names = std::string(1, '\0');
   uint64_t start = 0;
   uint64_t size = 0;
 
@@ -79,47 +76,29 @@ std::string build_id_note(const std::string& id) {
 
 Bytes kernel_stand_in(const std::string& build_id, std::string_view kallsyms) {
   const SymbolTable table = table_of(kallsyms);
-  std::string file(sizeof(Elf64_Ehdr), '\0');
-  std::array<Elf64_Shdr, kSectionCount> sections{};
-  const auto add = [&](SectionNumber number, std::string_view name, uint32_t type,
-                       std::string_view contents) -> Elf64_Shdr& {
-    Elf64_Shdr& section = sections.at(number);
-    section.sh_name = static_cast<uint32_t>(kSectionNames.find(name));
-    section.sh_type = type;
-    section.sh_offset = file.size();
-    section.sh_size = align_up(contents.size(), 4);
-    section.sh_addralign = 1;
-    file.append(contents);
-    file.resize(align_up(file.size(), 8));
-    return section;
-  };
-  Elf64_Shdr& text = add(kText, ".text", SHT_NOBITS, "");
-  text.sh_flags = SHF_ALLOC | SHF_EXECINSTR;
-  text.sh_addr = table.start;
-  text.sh_size = table.size;
-  add(kNote, ".note.gnu.build-id", SHT_NOTE, build_id_note(build_id)).sh_addralign = 4;
-  Elf64_Shdr& symbols = add(kSymbols, ".symtab", SHT_SYMTAB, table.entries);
-  symbols.sh_link = kNames;
-  symbols.sh_info = 1;
-  symbols.sh_entsize = sizeof(Elf64_Sym);
-  symbols.sh_addralign = 8;
-  add(kNames, ".strtab", SHT_STRTAB, table.names);
+  std::string note = build_id_note(build_id);
+  note.resize(align_up(note.size(), 4));
+  std::vector<Section> sections{{"", {}},
+                                {".text", {}},
+                                {".note.gnu.build-id", {}, note},
+                                {".symtab", {}, table.entries},
+                                {".strtab", {}, table.names}};
+  // Name, type, flags, address, offset, size, link, info, alignment and the size of an entry.
+  sections[kText].header = {
+      0, SHT_NOBITS, SHF_ALLOC | SHF_EXECINSTR, table.start, sizeof(Elf64_Ehdr), table.size, 0, 0,
+      1, 0};
+  sections[kNote].header = {0, SHT_NOTE, 0, 0, 0, 0, 0, 0, 4, 0};
+  sections[kSymbols].header = {0, SHT_SYMTAB, 0, 0, 0, 0, kNames, 1, 8, sizeof(Elf64_Sym)};
+  sections[kNames].header.sh_type = SHT_STRTAB;
 
   // A list of names does not say which machine it is for, and perf asks the recording.
   Elf64_Ehdr header{};
   std::ranges::copy(ELFMAG, header.e_ident);
-  header.e_ident[EI_CLASS] = ELFCLASS64;
   header.e_ident[EI_DATA] = ELFDATA2LSB;
   header.e_ident[EI_VERSION] = EV_CURRENT;
   header.e_version = EV_CURRENT;
   header.e_type = ET_EXEC;
-  header.e_shoff = file.size();
-  header.e_ehsize = sizeof header;
-  header.e_shentsize = sizeof(Elf64_Shdr);
-  header.e_shnum = kSectionCount;
-  header.e_shstrndx = kNames;
-  file.replace(0, sizeof header, bytes_of(header)).append(bytes_of(sections));
-  return Bytes(std::move(file));
+  return file_of_sections(header, sections);
 }
 
 }  // namespace pack::symbols

@@ -48,12 +48,6 @@ Stored account_of(const fs::path& path, const std::vector<Update>& updates) {
   return stored;
 }
 
-bool same_files(const FileList& a, const FileList& b) {
-  return std::ranges::equal(a, b, [](const ListedFile& x, const ListedFile& y) {
-    return x.path == y.path && x.link == y.link && x.data == y.data;
-  });
-}
-
 Stored store_in_export(const fs::path& file, const Items& items, int64_t time) {
   const fs::path folder = fs::absolute(file).parent_path();
   make_directories(folder);
@@ -67,11 +61,11 @@ Stored store_in_export(const fs::path& file, const Items& items, int64_t time) {
     return item != nullptr ? std::optional(*item) : std::nullopt;
   });
   for (Update& update : updates) {
-    update.changed = update.old && !same_files(files_of(update.key, *update.old),
-                                               files_of(update.key, update.item));
+    update.changed =
+        update.old && files_of(update.key, *update.old) != files_of(update.key, update.item);
     bundle.add(update.key, update.item);
   }
-  if (!exists || !same_files(before, bundle.files())) export_bundle(bundle, file, time, {});
+  if (!exists || before != bundle.files()) export_bundle(bundle, file, time, {});
   return account_of(file, updates);
 }
 

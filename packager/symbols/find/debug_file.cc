@@ -10,12 +10,6 @@
 namespace pack::symbols {
 namespace {
 
-std::optional<fetch::FoundFile> file_in(const Root& root, const std::string& path) {
-  const Walk at = root ? root->walk(path) : Walk();
-  if (!root || !at.found() || at.type != EntryType::file) return std::nullopt;
-  return fetch::FoundFile{root->load(at.path), path, root, at.path};
-}
-
 // Why it is not this program's; nothing if it is.
 std::optional<std::string> objection(const ElfFile& program, const fetch::FoundFile& file) {
   const std::optional<ElfFile> debug = ElfFile::open(file.entry.data);
@@ -105,7 +99,7 @@ class Candidates {
   std::optional<fetch::FoundFile> by_build_id(const DebugPlaces& places) {
     const std::string& id = program_.build_id();
     if (id.empty()) return std::nullopt;
-    std::optional<fetch::FoundFile> file = file_in(found_.root, build_id_paths(id)[0]);
+    std::optional<fetch::FoundFile> file = fetch::file_in(found_.root, build_id_paths(id)[0]);
     if (!file) file = find_by_build_id(id, places);
     const std::optional<std::string> why = file ? objection(program_, *file) : std::nullopt;
     if (!why) return file;
@@ -128,7 +122,7 @@ class Candidates {
   };
 
   std::optional<fetch::FoundFile> untried(const std::string& path) {
-    std::optional<fetch::FoundFile> file = file_in(found_.root, path);
+    std::optional<fetch::FoundFile> file = fetch::file_in(found_.root, path);
     // A debuglink often has the program's own name.
     if (!file || file->path == found_.path || !tried_.insert(file->path).second)
       return std::nullopt;
@@ -154,15 +148,15 @@ Bytes find_alternate(const ElfFile& dwarf, const fetch::FoundFile& found,
   const auto matches = [&id = id](const std::optional<fetch::FoundFile>& file) {
     return file && open_with_id(file->entry.data, id);
   };
-  const std::optional<fetch::FoundFile> linked =
-      file_in(found.root, path.starts_with('/') ? path : found.path.parent().str() + "/" + path);
+  const std::optional<fetch::FoundFile> linked = fetch::file_in(
+      found.root, path.starts_with('/') ? path : found.path.parent().str() + "/" + path);
   if (matches(linked)) return linked->entry.data;
   DebugPlaces everywhere = places;
   if (found.root) everywhere.roots.insert(everywhere.roots.begin(), found.root);
   for (const Root& root : everywhere.roots) {
     // The root may be a copy of /usr/lib/debug.
     for (const std::string& place : {path, replace_all(path, "/usr/lib/debug/", "/")}) {
-      if (const auto file = file_in(root, place); matches(file)) return file->entry.data;
+      if (const auto file = fetch::file_in(root, place); matches(file)) return file->entry.data;
     }
   }
   if (const auto file = find_by_build_id(id, everywhere); matches(file)) return file->entry.data;
@@ -188,12 +182,12 @@ std::optional<fetch::FoundFile> find_by_build_id(const std::string& id, const De
   std::optional<fetch::FoundFile> file;
   for (const Root& root : places.roots) {
     for (const std::string& path : paths) {
-      if (!file) file = file_in(root, path);
+      if (!file) file = fetch::file_in(root, path);
     }
   }
   if (!file && places.sysroot != nullptr) {
     places.sysroot->search_named(
-        [&](const Root& root) { return (file = file_in(root, paths[0])).has_value(); });
+        [&](const Root& root) { return (file = fetch::file_in(root, paths[0])).has_value(); });
   }
   if (file || !places.download) return file;
   const std::optional<Bytes> data = places.download(id);

@@ -53,8 +53,7 @@ std::map<std::string, ImagePath> module_debug_files(const Kernel& kernel) {
   if (!kernel.debug_package) return modules;
   for (const char* folder : {"/usr/lib/debug/lib/modules/", "/usr/lib/debug/usr/lib/modules/"}) {
     const Walk at = kernel.debug_package->walk(folder + kernel.release);
-    if (at.found() && at.type == EntryType::dir)
-      list_modules(*kernel.debug_package, at.path, modules);
+    if (at.found(EntryType::dir)) list_modules(*kernel.debug_package, at.path, modules);
   }
   return modules;
 }

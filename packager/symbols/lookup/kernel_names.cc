@@ -1,7 +1,7 @@
 // How a kernel's addresses get their names.
 //
 // A list of symbols names any address, whether or not it is the right list. So each step asks for
-// evidence, and without it gives no name, but a `Lack` that says why.
+// evidence, and without it gives no name, but a `Fault` that says why.
 //
 // There may be two lists. That of the build is of the right kernel, but KASLR has moved the code
 // by some slide since. That of a boot also has the modules, but nothing says which kernel or boot
@@ -126,11 +126,11 @@ void KernelNames::choose_table(bool no_kaslr) {
 
   if (is_guest_) {
     lack_ = of_build_
-                ? Lack{"KASLR moves the guest's kernel, and the recording does not say where to",
-                       "pass that boot's --guest-kallsyms and --guest-modules, or "
-                       "--guest-no-kaslr if it booted with `nokaslr`"}
-                : Lack{"no symbols for the guest's kernel",
-                       "pass --guest-symbols, and that boot's --guest-kallsyms"};
+                ? Fault{"KASLR moves the guest's kernel, and the recording does not say where to",
+                        "pass that boot's --guest-kallsyms and --guest-modules, or "
+                        "--guest-no-kaslr if it booted with `nokaslr`"}
+                : Fault{"no symbols for the guest's kernel",
+                        "pass --guest-symbols, and that boot's --guest-kallsyms"};
   } else if (recorded_.reference_address == 0) {
     lack_ = {"the recording does not say where the kernel lay",
              "record as root with kernel.kptr_restrict below 2, or pass that boot's --kallsyms"};
@@ -205,16 +205,16 @@ KernelNames::Location KernelNames::locate_in_module(uint64_t address) const {
   return location;
 }
 
-Lack KernelNames::lack_at(const Location& unnamed) const {
+Fault KernelNames::lack_at(const Location& unnamed) const {
   const std::string flag = is_guest_ ? "--guest-" : "--";
   if (!unnamed.module.empty()) {
     return {"no symbols for the module " + unnamed.module,
             fmt::format("add it with `pack symbols add`, or pass that boot's {}kallsyms", flag)};
   }
   return lack_.value_or(
-      Lack{fmt::format("{} code outside the kernel and its known modules",
-                       is_guest_ ? "guest" : "kernel"),
-           fmt::format("if it is a module, pass that boot's {0}kallsyms and {0}modules", flag)});
+      Fault{fmt::format("{} code outside the kernel and its known modules",
+                        is_guest_ ? "guest" : "kernel"),
+            fmt::format("if it is a module, pass that boot's {0}kallsyms and {0}modules", flag)});
 }
 
 }  // namespace pack::symbols

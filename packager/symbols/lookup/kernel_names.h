@@ -48,7 +48,7 @@ class KernelNames {
 
   bool has_names() const { return core_ != nullptr; }
   Location locate(uint64_t address) const;
-  Lack lack_at(const Location& unnamed) const;
+  Fault lack_at(const Location& unnamed) const;
 
  private:
   void read_linked_names();
@@ -74,7 +74,7 @@ class KernelNames {
   // Where the text starts in the kernel's ELF file, if that has DWARF.
   std::optional<uint64_t> linked_text_;
   RangeMap<RecordedKernel::Part> modules_;
-  std::optional<Lack> lack_;
+  std::optional<Fault> lack_;
 };
 
 }  // namespace pack::symbols

@@ -13,11 +13,6 @@
 
 namespace pack::verify {
 
-struct Fault {
-  std::string cause;
-  std::string cure;
-};
-
 // Collects what one check finds.
 class Findings {
  public:

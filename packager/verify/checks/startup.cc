@@ -45,7 +45,7 @@ std::optional<Fault> why_will_not_run(Context& context, const std::string& name,
                  "save the script with Unix line endings"};
   }
   const Walk at = context.tree.walk(name);
-  if (!at.found() || at.type != EntryType::file) {
+  if (!at.found(EntryType::file)) {
     const bool indirect = at.path.str() != name;
     return Fault{
         indirect ? fmt::format("{} does not resolve: {}", name, at.obstacle()) : at.obstacle(),
@@ -108,7 +108,7 @@ bool is_underhill_init(const ElfFile& init) {
 void judge_underhill_init(Context& context, Findings& findings) {
   const auto require = [&](const char* path, EntryType type, const char* cure) {
     const Walk at = context.tree.walk(path);
-    if (at.found() && at.type == type) return;
+    if (at.found(type)) return;
     findings.fail(
         fmt::format("OpenHCL's init stops without the {} {}: {}",
                     type == EntryType::character ? "device" : to_string(type), path, at.obstacle()),
@@ -237,7 +237,7 @@ CheckResult check_console(Context& context, Findings& findings) {
     }
     return findings.or_pass("the kernel's built-in archive brings /dev/console");
   }
-  if (!at.found() || at.type != EntryType::character) {
+  if (!at.found(EntryType::character)) {
     findings.fail(
         fmt::format(
             "/dev/console is no character device, so init would start with no input or output: {}",
