@@ -16,38 +16,6 @@ namespace {
 
 unsigned chosen_jobs = 0;
 
-// Loops may nest, and all of them share the cores: a helper thread starts work only when fewer than
-// jobs() threads are working. One that has started never waits for a core, so nothing deadlocks.
-class Cores {
- public:
-  // Returns false if `is_done` came true first.
-  bool wait_for_one(const std::function<bool()>& is_done) {
-    std::unique_lock lock(mutex_);
-    freed_.wait(lock, [&] { return is_done() || working_ < static_cast<int>(jobs()); });
-    if (is_done()) return false;
-    ++working_;
-    return true;
-  }
-
-  void take_one() {
-    const std::scoped_lock lock(mutex_);
-    ++working_;
-  }
-
-  void free_one() {
-    const std::scoped_lock lock(mutex_);
-    --working_;
-    freed_.notify_all();
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable freed_;
-  // The main thread is one.
-  int working_ = 1;
-};
-Cores cores;
-
 }  // namespace
 
 unsigned jobs() {
@@ -80,23 +48,14 @@ void parallel_for(size_t count, const std::function<void(size_t)>& work) {
       }
     }
   };
-  const auto helper = [&] {
-    if (!cores.wait_for_one([&] { return next >= count; })) return;
-    worker();
-    cores.free_one();
-  };
   std::vector<std::jthread> helpers;
   try {
-    while (helpers.size() + 1 < std::min<size_t>(jobs(), count)) helpers.emplace_back(helper);
+    while (helpers.size() + 1 < std::min<size_t>(jobs(), count)) helpers.emplace_back(worker);
   } catch (const std::system_error&) {
     // There is a limit on threads. Those that we have do the work.
   }
   worker();
-  if (!helpers.empty()) {
-    cores.free_one();
-    helpers.clear();
-    cores.take_one();
-  }
+  helpers.clear();
   if (error) std::rethrow_exception(error);
 }
 

@@ -93,21 +93,13 @@ class Builder {
 
   // Returns whether the checks passed.
   bool write_outputs(const fs::path& draft, const Output::AddFolder& add_folder) {
-    const auto write_and_check_image = [&] {
-      hash_files();
-      write_image(draft / record_.image_file);
-      if (igvm_) igvm_->fit_memory(record_.image_size);
-      check(options_.format == OutputFormat::dir ? std::nullopt
-                                                 : std::optional(record_.image_size));
-    };
-    std::set<std::string> outputs;
-    const auto write_bundle = [&] {
-      outputs = add_folder(verify::kBundleName, result_.resolved.bundle.files());
-    };
-    parallel_for(2, [&](size_t i) { i == 0 ? write_and_check_image() : write_bundle(); });
+    hash_files();
+    write_image(draft / record_.image_file);
+    if (igvm_) igvm_->fit_memory(record_.image_size);
+    check(options_.format == OutputFormat::dir ? std::nullopt : std::optional(record_.image_size));
     if (result_.ok()) {
       write_companions(draft);
-      write_records(draft, std::move(outputs));
+      write_records(draft, add_folder(verify::kBundleName, result_.resolved.bundle.files()));
     }
     inputs_.require_unchanged();
     if (pieces_) pieces_->commit();
@@ -171,11 +163,9 @@ class Builder {
     outputs.insert({verify::kRecordName, kSbomName});
     std::ranges::move(paths_under(draft), std::inserter(outputs, outputs.end()));
     const Strings listed(outputs.begin(), outputs.end());
-    parallel_for(2, [&](size_t i) {
-      if (i == 0) return write_file(draft / kSbomName, make_sbom(record_, inputs_, time_));
-      write_file(draft / verify::kRecordName,
-                 record_to_json(record_, manifest_, result_.resolved, inputs_, listed).dump());
-    });
+    write_file(draft / kSbomName, make_sbom(record_, inputs_, time_));
+    write_file(draft / verify::kRecordName,
+               record_to_json(record_, manifest_, result_.resolved, inputs_, listed).dump());
   }
 
   void write_depfile() {

@@ -26,22 +26,6 @@ TEST(Parallel, NestedLoopsFinishAndKeepTheirOrder) {
   EXPECT_TRUE(std::ranges::is_sorted(order));
 }
 
-TEST(Parallel, AnInnerLoopGetsTheCoreThatTheOuterIsDoneWith) {
-  set_jobs(2);
-  std::atomic<int> inside = 0;
-  std::atomic<int> met = 0;
-  const auto meet = [&](size_t) {
-    ++inside;
-    for (int i = 0; i < 20000 && inside < 2; ++i) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-    met += inside == 2 ? 1 : 0;
-  };
-  parallel_for(2, [&](size_t i) { parallel_for(2 * i, meet); });
-  set_jobs(0);
-  EXPECT_EQ(met, 2);
-}
-
 TEST(Bytes, CopiesShareAFactAndSlicesHaveTheirOwn) {
   int times = 0;
   const auto size_of = [&](const Bytes& data) {
