@@ -7,12 +7,21 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace pack::inline base {
 
 std::string to_hex(std::string_view bytes) {
   const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
   return fmt::format("{:02x}", fmt::join(first, first + bytes.size(), ""));
+}
+
+std::string from_hex(std::string_view digits) {
+  std::string bytes;
+  for (size_t at = 0; at + 2 <= digits.size(); at += 2) {
+    bytes += static_cast<char>(parse_number(digits.substr(at, 2), 16).value_or('?'));
+  }
+  return bytes;
 }
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {

@@ -12,6 +12,10 @@ struct evp_md_ctx_st;
 namespace pack::inline base {
 
 std::string to_hex(std::string_view bytes);
+std::string from_hex(std::string_view digits);
+inline bool is_hex(std::string_view text) {
+  return text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
 
 // The SHA-256 of bytes that come a part at a time.
 class Sha256 {

@@ -228,6 +228,12 @@ std::string suggest(std::string_view typed, const Strings& candidates) {
   return "\n  the choices are: " + join_some(candidates, 30);
 }
 
+size_t index_among(const Strings& choices, std::string_view typed, std::string_view what) {
+  const auto found = std::ranges::find(choices, typed);
+  if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
+  fail("bad-value", "{} cannot be `{}`{}", what, typed, suggest(typed, choices));
+}
+
 std::string printable(std::string_view text, std::string_view keep) {
   std::string shown;
   while (!text.empty()) {

@@ -44,6 +44,9 @@ std::string did_you_mean(std::string_view typed, const Strings& candidates);
 // The same, but lists the candidates when none is close.
 std::string suggest(std::string_view typed, const Strings& candidates);
 
+// The place of `typed` among the `choices` of a flag or key, which is `what`.
+size_t index_among(const Strings& choices, std::string_view typed, std::string_view what);
+
 // Escapes control characters and invalid UTF-8, except the characters in `keep`.
 std::string printable(std::string_view text, std::string_view keep = "");
 

@@ -94,16 +94,6 @@ assemble::Manifest manifest_with_flags(const Arguments& arguments) {
   return manifest;
 }
 
-assemble::OutputFormat parse_format(const std::string& text) {
-  if (text == "cpio") return assemble::OutputFormat::cpio;
-  if (text == "tar") return assemble::OutputFormat::tar;
-  if (text != "dir") {
-    fail("bad-value", "--format: unknown format `{}`{}", text,
-         suggest(text, {"cpio", "tar", "dir"}));
-  }
-  return assemble::OutputFormat::dir;
-}
-
 void print_plan(const Tree& tree) {
   for (const auto& [path, entry] : tree) {
     std::string why = entry.origin.str();
@@ -140,7 +130,8 @@ int run_build(const Arguments& arguments) {
   assemble::BuildOptions options = arguments.options;
   options.output =
       arguments.output.empty() ? fs::path("out") / manifest.name : fs::path(arguments.output);
-  options.format = parse_format(arguments.format);
+  options.format = static_cast<assemble::OutputFormat>(
+      index_among(assemble::kFormatNames, arguments.format, "--format"));
   if (options.format != assemble::OutputFormat::cpio && options.igvm.run_igvmfilegen) {
     fail("usage", "--igvm needs an initrd, not --format {}", arguments.format);
   }

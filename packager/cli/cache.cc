@@ -37,11 +37,7 @@ void print_usage(const fs::path& root) {
 }
 
 int run_cache(const Arguments& arguments) {
-  const Strings actions{"show", "trim", "clear"};
-  if (!has(actions, arguments.action)) {
-    fail("bad-value", "`pack cache` has no action `{}`{}", arguments.action,
-         suggest(arguments.action, actions));
-  }
+  index_among({"show", "trim", "clear"}, arguments.action, "ACTION");
   if (arguments.pieces && arguments.action != "clear") {
     fail("usage", "--pieces goes with `pack cache clear`");
   }

@@ -1,6 +1,5 @@
 #include "cli/command.h"
 #include "cli/console.h"
-#include "verify/opened_image.h"
 
 namespace pack::cli {
 namespace {
@@ -16,8 +15,7 @@ struct Arguments {
 };
 
 int run_cat(const Arguments& arguments) {
-  const verify::OpenedImage image =
-      verify::OpenedImage::open(arguments.image, arguments.read.platform);
+  const verify::OpenedImage image = arguments.read.open(arguments.image);
   const ReadLimits limits = arguments.read.limits();
   // Only the whole archive says which member wins, so it is read twice and just that one is kept.
   const Initrd listing = image.read(keep_none, limits);

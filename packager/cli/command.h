@@ -7,8 +7,8 @@
 
 #include "base/arch.h"
 #include "base/text.h"
-#include "formats/archive/initrd.h"
 #include "formats/yaml/variables.h"
+#include "verify/opened_image.h"
 
 namespace pack::cli {
 
@@ -81,6 +81,9 @@ struct ReadFlags {
 
   Parameters after(const Parameters& own);
   ReadLimits limits() const;
+  verify::OpenedImage open(const std::string& path) const {
+    return verify::OpenedImage::open(path, platform);
+  }
 };
 
 }  // namespace pack::cli

@@ -109,12 +109,9 @@ struct Arguments {
 };
 
 int run_completion(const Arguments& arguments) {
-  if (arguments.shell != "bash" && arguments.shell != "zsh") {
-    fail("bad-value", "there is no completion for `{}`{}", arguments.shell,
-         suggest(arguments.shell, {"bash", "zsh"}));
-  }
+  const bool is_bash = index_among({"bash", "zsh"}, arguments.shell, "SHELL") == 0;
   if (arguments.line.empty()) {
-    print_raw(arguments.shell == "bash" ? kBash : kZsh);
+    print_raw(is_bash ? kBash : kZsh);
     return kExitOk;
   }
   const std::string& line = arguments.line.back();

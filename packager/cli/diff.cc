@@ -1,6 +1,5 @@
 #include "cli/command.h"
 #include "cli/console.h"
-#include "verify/opened_image.h"
 
 namespace pack::cli {
 namespace {
@@ -78,10 +77,10 @@ Json changes_to_json(const std::map<ImagePath, Change>& changes, const std::stri
 }
 
 int run_diff(const Arguments& arguments) {
-  const Initrd before = verify::OpenedImage::open(arguments.first, arguments.read.platform)
-                            .read(keep_all, arguments.read.limits());
-  const Initrd after = verify::OpenedImage::open(arguments.second, arguments.read.platform)
-                           .read(keep_all, arguments.read.limits());
+  const Initrd before =
+      arguments.read.open(arguments.first).read(keep_all, arguments.read.limits());
+  const Initrd after =
+      arguments.read.open(arguments.second).read(keep_all, arguments.read.limits());
   const int first_status = console().add_problems(arguments.first, before);
   const int second_status = console().add_problems(arguments.second, after);
   const std::map<ImagePath, Change> changes = compare(before.tree, after.tree);

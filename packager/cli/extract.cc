@@ -3,7 +3,6 @@
 #include "assemble/output/session.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "verify/opened_image.h"
 
 namespace pack::cli {
 namespace {
@@ -28,8 +27,7 @@ void refuse_to_replace(const fs::path& input, const Tree& tree, const fs::path& 
 }
 
 int run_extract(const Arguments& arguments) {
-  const verify::OpenedImage image =
-      verify::OpenedImage::open(arguments.image, arguments.read.platform);
+  const verify::OpenedImage image = arguments.read.open(arguments.image);
   Initrd initrd = image.read(keep_all, arguments.read.limits());
   drop_built_in(initrd.tree);
   refuse_to_replace(image.record ? image.name : arguments.image, initrd.tree, arguments.directory);

@@ -2,7 +2,6 @@
 #include "base/output.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "verify/opened_image.h"
 
 namespace pack::cli {
 namespace {

@@ -43,8 +43,7 @@ KernelConfig load(const Arguments& arguments) {
     // A local file is judged even where no cache can be made.
     const fs::path cache =
         source.kind == fetch::Source::Kind::path ? fs::path() : Cache::default_root();
-    fetch::SourceContext context{Cache(cache), fetch::Inputs("."), fetch::LockFile(),
-                                 arguments.offline};
+    fetch::SourceContext context{.cache = Cache(cache), .offline = arguments.offline};
     fetch::Sources sources(context, arch.value_or(host_arch()));
     config = kconfig::load_config(source, sources);
   }

@@ -1,6 +1,5 @@
 #include "cli/command.h"
 #include "cli/console.h"
-#include "verify/opened_image.h"
 
 namespace pack::cli {
 namespace {
@@ -75,8 +74,7 @@ void print_json(const Initrd& initrd) {
 }
 
 int run_ls(const Arguments& arguments) {
-  const verify::OpenedImage image =
-      verify::OpenedImage::open(arguments.image, arguments.read.platform);
+  const verify::OpenedImage image = arguments.read.open(arguments.image);
   const Initrd initrd = image.read(keep_none, arguments.read.limits());
   if (console().wants_json) {
     const int status = console().add_problems(image.name, initrd);

@@ -78,15 +78,11 @@ constexpr auto kFormats = std::to_array<Format>({{"text", ".txt", nullptr},
 const Format& format_of(const Arguments& arguments) {
   Strings names;
   for (const Format& format : kFormats) {
-    if (arguments.format.empty() ? arguments.output.ends_with(format.extension)
-                                 : arguments.format == format.name) {
-      return format;
-    }
+    if (arguments.format.empty() && arguments.output.ends_with(format.extension)) return format;
     names.emplace_back(format.name);
   }
-  if (arguments.format.empty()) return kFormats[0];
-  fail("bad-value", "--format: there is no format `{}`{}", arguments.format,
-       suggest(arguments.format, names));
+  return kFormats.at(arguments.format.empty() ? 0
+                                              : index_among(names, arguments.format, "--format"));
 }
 
 symbols::BootFiles read_boot(const BootFlags& flags) {

@@ -42,8 +42,7 @@ Json items_to_json(const Items& items) {
 
 int run_size(const Arguments& arguments) {
   const size_t most = parse_count(arguments.top, "--top");
-  const verify::OpenedImage image =
-      verify::OpenedImage::open(arguments.image, arguments.read.platform);
+  const verify::OpenedImage image = arguments.read.open(arguments.image);
   const Initrd initrd = image.read(keep_all, arguments.read.limits());
   const verify::SizeReport report = verify::measure(image, initrd);
   if (console().wants_json) {

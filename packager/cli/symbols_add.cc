@@ -49,8 +49,7 @@ int run_add(const Arguments& arguments) {
   for (const std::string& place : arguments.search) {
     options.search.push_back(fetch::Source::parse_argument(place, "--search"));
   }
-  fetch::SourceContext context{Cache(Cache::default_root()), fetch::Inputs("."), fetch::LockFile(),
-                               arguments.offline};
+  fetch::SourceContext context{.cache = Cache(Cache::default_root()), .offline = arguments.offline};
   fetch::Sources sources(context, parse_arch_flag(arguments.arch).value_or(host_arch()));
   print_stored(symbols::store(arguments.bundle, symbols::gather(options, sources),
                               assemble::source_date_epoch()));

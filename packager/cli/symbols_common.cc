@@ -56,11 +56,8 @@ void print_item(const std::string& key, const symbols::BundleItem& item) {
 
 symbols::Holds parse_level(const std::string& text, symbols::Holds usual) {
   if (text.empty()) return usual;
-  if (text != "names" && text != "full") {
-    fail("bad-value", "--level {}: there is no such level{}", text,
-         suggest(text, {"names", "full"}));
-  }
-  return text == "full" ? symbols::Holds::full : symbols::Holds::names;
+  return index_among({"names", "full"}, text, "--level") == 0 ? symbols::Holds::names
+                                                              : symbols::Holds::full;
 }
 
 Parameter level_flag(std::string* value, const std::string& usual) {

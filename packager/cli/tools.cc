@@ -39,8 +39,7 @@ int run_tools_build(const Arguments& arguments) {
   const Arch arch = parse_arch_flag(arguments.arch).value_or(host_arch());
   fetch::Source source = fetch::Source::parse_argument(arguments.from, "--from");
   source.sha256 = arguments.sha256;
-  fetch::SourceContext context{Cache(Cache::default_root()), fetch::Inputs("."), fetch::LockFile(),
-                               arguments.offline};
+  fetch::SourceContext context{.cache = Cache(Cache::default_root()), .offline = arguments.offline};
   const Output output(arguments.output, {arguments.from});
   const tools::BuiltPerf perf = tools::build_perf(source, arch, context);
   if (!arguments.output.empty()) output.write(perf.binary.view(), 0777);

@@ -1,6 +1,7 @@
 #include "fetch/lock_file.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/output.h"
 
@@ -40,9 +41,7 @@ LockFile::LockFile(fs::path path, bool locked) : path_(std::move(path)), locked_
   const Json file = Json::parse_versioned(read_file(path_).view(), path_, kVersion);
   for (const Json& item : file["sources"].items()) {
     const Remote pin = remote_from_json(item);
-    if (pin.sha256.size() != 64 ||
-        pin.sha256.find_first_not_of("0123456789abcdef") != std::string::npos ||
-        pin.package.starts_with('-')) {
+    if (pin.sha256.size() != 64 || !is_hex(pin.sha256) || pin.package.starts_with('-')) {
       fail("damaged-lock-file",
            "{}: the entry for {} is damaged\n  restore the file, or delete it and build again",
            path_.native(), pin.source);

@@ -27,7 +27,7 @@ std::optional<FoundFile> file_in(const Root& root, const std::string& path);
 // What all the sources of one run share.
 struct SourceContext {
   Cache cache;
-  Inputs inputs;
+  Inputs inputs{"."};
   LockFile lock{};
   bool offline = false;
   std::vector<fs::path> own_outputs{};

@@ -18,11 +18,7 @@ void set_name(Json& json, const std::string& key, const std::string& name) {
 
 std::string name_from(const Json& json, const std::string& key) {
   const std::string hex = json[key + "_hex"].text();
-  std::string name = hex.empty() ? json[key].text() : "";
-  for (size_t i = 0; i < hex.size(); i += 2) {
-    name += static_cast<char>(parse_number(hex.substr(i, 2), 16).value_or('?'));
-  }
-  return name;
+  return hex.empty() ? json[key].text() : from_hex(hex);
 }
 
 ExpectedEntry entry_from_json(const Json& json) {

@@ -99,11 +99,9 @@ std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
 
 MachineOutcome run_machine(const Machine& machine) {
   const std::string choice = environment("PACK_ACCEL").value_or("auto");
-  if (choice != "auto" && choice != "tcg") {
-    fail("bad-value", "PACK_ACCEL is `{}`\n  it takes `auto` or `tcg`", choice);
-  }
+  const bool may_use_kvm = index_among({"auto", "tcg"}, choice, "PACK_ACCEL") == 0;
   std::optional<MachineOutcome> outcome;
-  if (choice == "auto" && machine.arch == host_arch() && access("/dev/kvm", R_OK | W_OK) == 0) {
+  if (may_use_kvm && machine.arch == host_arch() && access("/dev/kvm", R_OK | W_OK) == 0) {
     outcome = attempt(machine, true);
     if (!outcome) {
       note("no-kvm", "KVM does not work here, so QEMU emulates; PACK_ACCEL=tcg skips this attempt");

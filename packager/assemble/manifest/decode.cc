@@ -4,6 +4,7 @@
 #include <locale>
 
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/log.h"
 
 namespace pack::assemble {
@@ -205,9 +206,7 @@ class Decoder {
   template <typename Enum>
   void choose(Enum& field, const Node& parent, std::string_view key, const Strings& names) const {
     set(field, parent, key, [&](const std::string& name) {
-      if (!has(names, name))
-        fail("bad-value", "`{}` cannot be `{}`{}", key, name, suggest(name, names));
-      return static_cast<Enum>(std::ranges::find(names, name) - names.begin());
+      return static_cast<Enum>(index_among(names, name, fmt::format("`{}`", key)));
     });
   }
 
@@ -226,7 +225,7 @@ class Decoder {
     set_text(source.member, holder, "path");
     set(source.sha256, holder, "sha256", [](std::string hash) {
       for (char& c : hash) c = std::tolower(c, std::locale::classic());
-      if (hash.size() != 64 || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
+      if (hash.size() != 64 || !is_hex(hash)) {
         fail("bad-value",
              "`{}` is not a SHA-256\n  give the 64 hexadecimal digits that `sha256sum` prints",
              hash);

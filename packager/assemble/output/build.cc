@@ -78,7 +78,7 @@ class Builder {
     record_.required_capabilities = required_capabilities(manifest_);
     record_.limits = manifest_.limits;
     record_.allowed_failures = allowed_failures(manifest_);
-    record_.format = Strings{"cpio", "tar", "dir"}.at(static_cast<size_t>(options_.format));
+    record_.format = kFormatNames.at(static_cast<size_t>(options_.format));
     record_.image_file =
         Strings{"initrd.cpio", "rootfs.tar", "rootfs"}.at(static_cast<size_t>(options_.format)) +
         extension(compression_.codec);

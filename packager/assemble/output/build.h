@@ -9,6 +9,7 @@
 namespace pack::assemble {
 
 enum class OutputFormat { cpio, tar, dir };
+inline const Strings kFormatNames{"cpio", "tar", "dir"};
 
 struct BuildOptions {
   fs::path output;

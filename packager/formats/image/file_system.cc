@@ -1,5 +1,7 @@
 #include "formats/image/file_system.h"
 
+#include <algorithm>
+
 namespace pack::inline formats {
 namespace {
 
@@ -71,6 +73,17 @@ std::optional<Bytes> FileSystem::read(std::string_view path) const {
 Strings FileSystem::list(std::string_view path) const {
   const Walk at = walk(path);
   return at.found(EntryType::dir) ? names_in(at.path) : Strings();
+}
+
+std::vector<ImagePath> FileSystem::files_under(const ImagePath& path,
+                                               std::string_view skipped) const {
+  const EntryType type = node_at(path).value_or(Node{EntryType::fifo, ""}).type;
+  if (type == EntryType::file) return {path};
+  std::vector<ImagePath> files;
+  for (const std::string& name : type == EntryType::dir ? names_in(path) : Strings()) {
+    if (name != skipped) std::ranges::move(files_under(path / name, skipped), back_inserter(files));
+  }
+  return files;
 }
 
 }  // namespace pack::inline formats

@@ -59,6 +59,9 @@ class FileSystem {
   std::optional<Bytes> read(std::string_view path) const;
   // The names in the directory that `path` leads to; none if it leads elsewhere.
   Strings list(std::string_view path) const;
+  // The regular files at or under `path`, depth first and in the order of names. It follows no
+  // symlink.
+  std::vector<ImagePath> files_under(const ImagePath& path, std::string_view skipped = "") const;
 
  protected:
   FileSystem() = default;

@@ -36,17 +36,6 @@ void read_soft_dependencies(std::string_view value, ModuleInfo& info) {
   }
 }
 
-// Follows no symlink.
-void for_each_file(const FileSystem& root, const ImagePath& directory,
-                   const std::function<void(const ImagePath&)>& visit) {
-  for (const std::string& name : root.names_in(directory)) {
-    const ImagePath path = directory / name;
-    const std::optional<FileSystem::Node> node = root.node_at(path);
-    if (node && node->type == EntryType::dir && name != ".git") for_each_file(root, path, visit);
-    if (node && node->type == EntryType::file) visit(path);
-  }
-}
-
 }  // namespace
 
 std::optional<ModuleInfo> ModuleInfo::read(const ElfFile& module) {
@@ -80,23 +69,23 @@ std::multimap<std::string, ImagePath> packaged_module_debug_files(const FileSyst
   std::multimap<std::string, ImagePath> files;
   const Walk top = root.walk((directory / kModuleDebugFolder).str());
   if (!top.found(EntryType::dir)) return files;
-  for_each_file(root, top.path, [&](const ImagePath& path) {
+  for (const ImagePath& path : root.files_under(top.path)) {
     const std::string name = path.name();
     if (name.ends_with(".ko.dbg")) {
       files.emplace(normalized(name.substr(0, name.rfind(".ko.dbg"))), path);
     }
-  });
+  }
   return files;
 }
 
 ModuleTree::ModuleTree(const FileSystem& root, const ImagePath& directory)
     : root_(root), directory_(directory) {
-  for_each_file(root, directory, [&](const ImagePath& path) {
+  for (const ImagePath& path : root.files_under(directory, ".git")) {
     const std::optional<std::string> name = module_name(path);
-    if (!name) return;
+    if (!name) continue;
     // As with depmod, a module under updates/ wins.
     if (!files_.contains(*name) || path.is_within(directory / "updates")) files_[*name] = path;
-  });
+  }
   const auto file = [&](const char* name) {
     return root.read((directory / name).str()).value_or(Bytes());
   };

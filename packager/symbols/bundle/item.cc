@@ -22,10 +22,6 @@ using Kind = BundleItem::Kind;
 
 constexpr std::string_view kContentKey = "sha256-";
 
-bool is_hex(std::string_view text) {
-  return text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
 std::string_view contents(const ElfFile& file, std::string_view name) {
   const ElfSection* section = file.section(name);
   return section != nullptr ? section->data : "";

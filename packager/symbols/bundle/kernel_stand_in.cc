@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/text.h"
+#include "base/hash.h"
 #include "formats/elf/section_table.h"
 #include "formats/kernel/symbol_table.h"
 
@@ -65,10 +65,8 @@ SymbolTable table_of(std::string_view kallsyms) {
 std::string build_id_note(const std::string& id) {
   std::string note;
   append_le(note, Elf64_Nhdr{4, static_cast<uint32_t>(id.size() / 2), NT_GNU_BUILD_ID});
-  note += "GNU\0"sv;
-  for (size_t at = 0; at + 2 <= id.size(); at += 2) {
-    note += static_cast<char>(parse_number(id.substr(at, 2), 16).value_or(0));
-  }
+  note.append("GNU\0"sv).append(from_hex(id));
+  note.resize(align_up(note.size(), 4));
   return note;
 }
 
@@ -76,8 +74,7 @@ std::string build_id_note(const std::string& id) {
 
 Bytes kernel_stand_in(const std::string& build_id, std::string_view kallsyms) {
   const SymbolTable table = table_of(kallsyms);
-  std::string note = build_id_note(build_id);
-  note.resize(align_up(note.size(), 4));
+  const std::string note = build_id_note(build_id);
   std::vector<Section> sections{{"", {}},
                                 {".text", {}},
                                 {".note.gnu.build-id", {}, note},

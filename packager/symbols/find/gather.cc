@@ -84,21 +84,17 @@ class Gatherer {
     const Root root = sources_.root(source);
     places_.roots.insert(places_.roots.begin(), root);
     program_of_link_group_.clear();
-    take_all(source, root, ImagePath());
+    take_all(source, root);
     if (programs_.size() + kernels_.size() > before) return;
     fail("no-symbols",
          "{} holds no program, library, module, debug file or kernel\n  name one that does",
          source.str());
   }
 
-  void take_all(const fetch::Source& source, const Root& root, const ImagePath& folder) {
+  void take_all(const fetch::Source& source, const Root& root) {
     const bool is_on_host = source.kind == fetch::Source::Kind::path && is_dir(source.location);
-    for (const std::string& name : root->names_in(folder)) {
-      const ImagePath path = folder / name;
-      const EntryType type =
-          root->node_at(path).value_or(FileSystem::Node{EntryType::fifo, ""}).type;
-      if (type == EntryType::dir) take_all(source, root, path);
-      if (type != EntryType::file || name.ends_with(".o")) continue;
+    for (const ImagePath& path : root->files_under(ImagePath())) {
+      if (path.str().ends_with(".o")) continue;
       fetch::Source file = source;
       file.location = fs::path(source.location) / path.relative();
       // A build tree has too many files to map them all.

@@ -36,16 +36,6 @@ BundleItem vdso_item(const ElfFile& vdso, const Kernel& kernel, DebugPlaces plac
   return item;
 }
 
-void list_modules(const FileSystem& root, const ImagePath& folder,
-                  std::map<std::string, ImagePath>& modules) {
-  for (const std::string& name : root.names_in(folder)) {
-    const EntryType type = root.node_at(folder / name)->type;
-    if (type == EntryType::dir) list_modules(root, folder / name, modules);
-    const auto module = module_name(ImagePath(replace_all(name, ".ko.debug", ".ko")));
-    if (type == EntryType::file && module) modules.emplace(*module, folder / name);
-  }
-}
-
 }  // namespace
 
 std::map<std::string, ImagePath> module_debug_files(const Kernel& kernel) {
@@ -53,7 +43,11 @@ std::map<std::string, ImagePath> module_debug_files(const Kernel& kernel) {
   if (!kernel.debug_package) return modules;
   for (const char* folder : {"/usr/lib/debug/lib/modules/", "/usr/lib/debug/usr/lib/modules/"}) {
     const Walk at = kernel.debug_package->walk(folder + kernel.release);
-    if (at.found(EntryType::dir)) list_modules(*kernel.debug_package, at.path, modules);
+    if (!at.found()) continue;
+    for (const ImagePath& path : kernel.debug_package->files_under(at.path)) {
+      const auto name = module_name(ImagePath(replace_all(path.name(), ".ko.debug", ".ko")));
+      if (name) modules.emplace(*name, path);
+    }
   }
   return modules;
 }

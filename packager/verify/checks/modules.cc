@@ -57,15 +57,6 @@ std::vector<FoundModule> read_modules(const Context& context, const std::vector<
   return modules;
 }
 
-// OpenHCL's init loads every regular file under /lib/modules, whatever its name. It goes depth
-// first, in the order of names, and follows no symlink below the top.
-void list_for_openhcl(const Tree& tree, const ImagePath& path, std::vector<ImagePath>& files) {
-  const EntryType type = tree.load(path).type;
-  if (type == EntryType::file) files.push_back(path);
-  if (type != EntryType::dir) return;
-  for (const std::string& name : tree.names_in(path)) list_for_openhcl(tree, path / name, files);
-}
-
 // The release that the folder /lib/modules/RELEASE promises; empty in other layouts.
 std::string release_of_folder(const ImagePath& path) {
   const size_t at = path.str().find("/lib/modules/");
@@ -84,9 +75,10 @@ class ModuleJudge {
 
   CheckResult judge() {
     const bool is_openhcl = context_.subject.init == kOpenhclInit;
+    // OpenHCL's init loads every regular file there, whatever its name, in just this order.
     std::vector<ImagePath> loaded_by_init;
     if (const Walk top = context_.tree.walk("/lib/modules"); is_openhcl && top.found()) {
-      list_for_openhcl(context_.tree, top.path, loaded_by_init);
+      loaded_by_init = context_.tree.files_under(top.path);
     }
     const std::set<ImagePath> taken(loaded_by_init.begin(), loaded_by_init.end());
     std::vector<ImagePath> others;
