@@ -24,17 +24,6 @@ fs::path private_temp_folder() {
   return folder;
 }
 
-// Another build may trim the file away at any moment.
-std::optional<Bytes> use_cached(const fs::path& path) {
-  if (!is_file(path)) return std::nullopt;
-  try {
-    touch_cached(path);
-    return read_file(path);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 void put_cached(const fs::path& root, const fs::path& path, std::string_view data) {
   if (!is_file(path)) remove_tree(path);
   replace_file(path, data);

@@ -155,8 +155,15 @@ uint64_t room_for(uint64_t size) {
   return align_up(size, 4 * kKiB);
 }
 
-void touch_cached(const fs::path& file) {
-  utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
+// Another build may trim the file away at any moment.
+std::optional<Bytes> use_cached(const fs::path& path) {
+  if (!is_file(path)) return std::nullopt;
+  try {
+    utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+    return read_file(path);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 void count_cache_growth(const fs::path& root, uint64_t room) {

@@ -32,8 +32,8 @@ uint64_t cache_cap();
 
 // The room that a file of this size is counted for.
 uint64_t room_for(uint64_t size);
-// Marks a file as used now, which makes it the last to go.
-void touch_cached(const fs::path& file);
+// Reads a file, if it can, and marks it as used now, which makes it the last to go.
+std::optional<Bytes> use_cached(const fs::path& path);
 // Call it after adding files. It trims the cache if they have taken it past the cap.
 void count_cache_growth(const fs::path& root, uint64_t room);
 

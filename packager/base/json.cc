@@ -43,7 +43,7 @@ Json Json::object(std::initializer_list<std::pair<const char*, Json>> members) {
   Json json(std::make_shared<Value>(Value::object()), "");
   // An ordered object that grows copies all that it holds.
   json.value_->get_ref<Value::object_t&>().reserve(std::max<size_t>(members.size(), 8));
-  for (const auto& [key, value] : members) (*json.value_)[key] = value.take();
+  for (const auto& [key, value] : members) (*json.value_)[key] = *value.value_;
   return json;
 }
 
@@ -85,19 +85,13 @@ std::string Json::dump_line() const {
   return value_->dump(-1, ' ', false, Value::error_handler_t::replace);
 }
 
-// For a Json that is about to end: if nothing shares its value, that need not be copied.
-Json::Value Json::take() const {
-  if (value_.use_count() == 1) return std::move(*value_);
-  return *value_;
-}
-
-void Json::set(const std::string& key, Json value) {  // NOLINT(*-value-param): see take
+void Json::set(const std::string& key, const Json& value) {
   expect(value_->is_object(), "an object");
-  (*value_)[key] = value.take();
+  (*value_)[key] = *value.value_;
 }
 
-void Json::push(Json value) {  // NOLINT(*-value-param): see take
-  value_->push_back(value.take());
+void Json::push(const Json& value) {
+  value_->push_back(*value.value_);
 }
 
 bool Json::expect(bool matches, std::string_view kind) const {

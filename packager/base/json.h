@@ -40,9 +40,9 @@ class Json {
   std::string dump() const;
   std::string dump_line() const;
 
-  // These copy the value, unless it is a temporary or was moved.
-  void set(const std::string& key, Json value);
-  void push(Json value);
+  // These copy the value.
+  void set(const std::string& key, const Json& value);
+  void push(const Json& value);
 
   // An absent member reads as null, and null as empty, 0 or false. Any other wrong type is an
   // error.
@@ -61,7 +61,6 @@ class Json {
   using Value = nlohmann::ordered_json;
   Json(std::shared_ptr<Value> value, std::string name)
       : value_(std::move(value)), name_(std::move(name)) {}
-  Value take() const;
   bool expect(bool matches, std::string_view kind) const;
 
   std::shared_ptr<Value> value_;

@@ -23,7 +23,7 @@ Json entries_to_json(const Resolved& resolved, const fetch::Inputs& inputs) {
     for (const Origin& origin : entry.replaced) replaced.push_back(place(origin));
     if (!replaced.empty()) json.set("replaces", replaced);
     if (resolved.tool_files.contains(path)) json.set("tool", true);
-    entries.push(std::move(json));
+    entries.push(json);
   }
   return entries;
 }
@@ -65,7 +65,7 @@ Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
       {"limits",
        Json::object({{"image", record.limits.image}, {"unpacked", record.limits.unpacked}})},
       {"allowed_failures", record.allowed_failures},
-      {"inputs", std::move(listed_inputs)},
+      {"inputs", listed_inputs},
       {"entries", entries_to_json(resolved, inputs)},
       {"outputs", outputs},
   });

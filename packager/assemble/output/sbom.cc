@@ -71,7 +71,7 @@ std::string make_sbom(const verify::BuildRecord& record, const fetch::Inputs& in
 
   Json packages = Json::array({package(kImageId, record.name, kUnknown, record.image_sha256)});
   identity.add(packages.dump_line());
-  for (Json& source : sources) packages.push(std::move(source));
+  for (const Json& source : sources) packages.push(source);
   const Json creation = Json::object({{"created", fmt::format("{:%FT%TZ}", fmt::gmtime(time))},
                                       {"creators", Strings{"Tool: pack-" + pack_version()}}});
   // The specification suggests this prefix to those with no website; nothing is fetched from it.
@@ -82,8 +82,8 @@ std::string make_sbom(const verify::BuildRecord& record, const fetch::Inputs& in
                        {"name", record.name},
                        {"documentNamespace", space},
                        {"creationInfo", creation},
-                       {"packages", std::move(packages)},
-                       {"relationships", std::move(relationships)}})
+                       {"packages", packages},
+                       {"relationships", relationships}})
       .dump();
 }
 

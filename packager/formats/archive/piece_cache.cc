@@ -1,8 +1,6 @@
 #include "formats/archive/piece_cache.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/cache_space.h"
 #include "base/hash.h"
@@ -38,21 +36,13 @@ std::string PieceCache::key_of(const Compression& compression, LaidEntries piece
 
 std::optional<std::string> PieceCache::find(const std::string& key) const {
   const fs::path path = root_ / kCachedPieces / key;
-  const Fd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  // A copy, not a mapping: what was checked must be what is used.
+  std::string stream(use_cached(path).value_or(Bytes()).view());
   const size_t seal_size = seal(key, "").size();
-  struct stat status {};
-  if (file.get() < 0 || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      static_cast<size_t>(status.st_size) <= seal_size ||
-      static_cast<uint64_t>(status.st_size) > kGiB) {
-    return std::nullopt;
-  }
-  // Read, not mapped: what was checked must be what is used.
-  std::string stream(static_cast<size_t>(status.st_size), '\0');
-  if (read(file.get(), stream.data(), stream.size()) != status.st_size) return std::nullopt;
+  if (stream.size() <= seal_size) return std::nullopt;
   const size_t size = stream.size() - seal_size;
   if (!stream.ends_with(seal(key, {stream.data(), size}))) return std::nullopt;
   stream.resize(size);
-  touch_cached(path);
   return stream;
 }
 

@@ -7,7 +7,7 @@
 
 namespace pack::inline formats {
 
-// The ELF files of a tree, opened on all cores. `release` is for data that will not be read soon.
+// The ELF files of a tree. `release` is for data that will not be read soon.
 std::map<ImagePath, ElfFile> open_elf_files(const Tree& tree, bool release = false);
 
 }  // namespace pack::inline formats

@@ -165,9 +165,9 @@ std::string listing_text(const Listing& listing) {
     if (item.kaslr) json.set("kaslr", *item.kaslr);
     if (!item.vdso.empty()) json.set("vdso", item.vdso);
     if (item.has_link_addresses) json.set("link_addresses", true);
-    items.push(std::move(json));
+    items.push(json);
   }
-  return Json::object({{"version", kBundleVersion}, {"items", std::move(items)}}).dump();
+  return Json::object({{"version", kBundleVersion}, {"items", items}}).dump();
 }
 
 FileList links_by_path(const Listing& listing) {

@@ -143,7 +143,7 @@ TEST_F(OpeningImages, ALostBundleFailsACheckButAWrongFlagIsAnError) {
   write_build();
   EXPECT_THAT(verified("bundle"), ends_as("no fail", "nothing for /sbin/start"));
   bundle_.add("aa01", symbols::item_of(ElfFile::open(program_saying("")).value(), "/sbin/start"));
-  write_files(folder_ / "symbols", bundle_.files());
+  for (const ListedFile& file : bundle_.files()) file.write_to(folder_ / "symbols" / file.path);
   EXPECT_THAT(verified("bundle"), ends_as("yes pass", ""));
   options_.bundle = saved("notes", "text");
   EXPECT_THAT(refusal().cause, testing::HasSubstr("notes"));
