@@ -12,6 +12,8 @@
 namespace pack::cli {
 namespace {
 
+using symbols::Bundle;
+
 constexpr size_t kListedFunctions = 10;
 constexpr uint64_t kLeastMemory = 32 * kMiB;
 
@@ -94,14 +96,12 @@ fs::path output_folder(const Arguments& arguments) {
 }
 
 // An IGVM file that pack made lies in the igvm/ of its build, whose bundle then has the names.
-symbols::Bundle names_for(const Arguments& arguments, const verify::OpenedImage& image,
-                          const Tree& tree) {
-  if (!arguments.bundle.empty()) return symbols::Bundle::open(arguments.bundle);
-  if (image.record) return symbols::Bundle::open(image.directory / verify::kBundleName);
+Bundle names_for(const Arguments& arguments, const verify::OpenedImage& image, const Tree& tree) {
+  if (!arguments.bundle.empty()) return Bundle::open(arguments.bundle);
+  if (image.record) return Bundle::open(image.directory / verify::kBundleName);
   const fs::path build = fs::absolute(arguments.image).parent_path().parent_path();
   const bool is_of_build = image.igvm && is_file(build / verify::kRecordName);
-  symbols::Bundle bundle =
-      is_of_build ? symbols::Bundle::open(build / verify::kBundleName) : symbols::Bundle();
+  Bundle bundle = is_of_build ? Bundle::open(build / verify::kBundleName) : Bundle();
   for (const auto& [path, file] : open_elf_files(tree, true)) {
     const std::string key = symbols::bundle_key(file);
     if (file.is_loadable() && !file.is_truncated() && bundle.find(key) == nullptr) {
@@ -122,7 +122,7 @@ std::set<std::string> earlier_profile(const fs::path& folder) {
   return paths;
 }
 
-void write_reports(const symbols::Bundle& bundle, const fs::path& folder) {
+void write_reports(const Bundle& bundle, const fs::path& folder) {
   const Recording recording = Recording::open(folder / "perf.data");
   profile::NameSources sources{.bundles = {&bundle}};
   sources.add_files_beside(folder / "perf.data", recording);
@@ -140,7 +140,7 @@ int run_profile(const Arguments& arguments) {
   const fs::path folder = output_folder(arguments);
   const verify::OpenedImage image = verify::OpenedImage::open(arguments.image, arguments.platform);
   const Tree tree = image.read(keep_all, {}).tree;
-  const symbols::Bundle bundle = names_for(arguments, image, tree);
+  const Bundle bundle = names_for(arguments, image, tree);
   verify::CommandEnd end;
   const auto record = [&](const fs::path& draft, const Output::AddFolder& /*add_folder*/) {
     end = verify::record_in_guest(image, tree, options, draft / "perf.data");

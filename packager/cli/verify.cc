@@ -13,6 +13,8 @@
 namespace pack::cli {
 namespace {
 
+using verify::CheckResult;
+
 struct Arguments {
   std::string image;
   bool with_perf = false;
@@ -52,16 +54,16 @@ struct Arguments {
        json_flag()});
 };
 
-bool counts_as_failure(const verify::CheckResult& check, bool strict) {
+bool counts_as_failure(const CheckResult& check, bool strict) {
   return check.status() == verify::Status::fail ||
          (strict && check.status() == verify::Status::warn);
 }
 
-void print_table(const std::vector<verify::CheckResult>& checks) {
+void print_table(const std::vector<CheckResult>& checks) {
   constexpr auto kColours =
       std::to_array({Colour::grey, Colour::green, Colour::yellow, Colour::red});
   const size_t most = console().is_verbose ? SIZE_MAX : verify::kListedFindings;
-  for (const verify::CheckResult& check : checks) {
+  for (const CheckResult& check : checks) {
     print("{}  {:<15} {}\n",
           coloured(to_string(check.status()), kColours.at(static_cast<size_t>(check.status())),
                    STDOUT_FILENO),
@@ -70,11 +72,11 @@ void print_table(const std::vector<verify::CheckResult>& checks) {
   }
 }
 
-std::string junit_report(const std::vector<verify::CheckResult>& checks, const std::string& image,
+std::string junit_report(const std::vector<CheckResult>& checks, const std::string& image,
                          bool strict) {
   std::string cases;
   size_t failures = 0;
-  for (const verify::CheckResult& check : checks) {
+  for (const CheckResult& check : checks) {
     std::string detail = fmt::format("<system-out>{}: {}</system-out>", to_string(check.status()),
                                      xml_text(check.message()));
     if (check.status() == verify::Status::skip) {
@@ -92,7 +94,7 @@ std::string junit_report(const std::vector<verify::CheckResult>& checks, const s
       "  <testsuite name=\"pack verify {}\" tests=\"{}\" failures=\"{}\" errors=\"0\" "
       "skipped=\"{}\">\n{}  </testsuite>\n</testsuites>\n",
       xml_text(image), checks.size(), failures,
-      std::ranges::count(checks, verify::Status::skip, &verify::CheckResult::status), cases);
+      std::ranges::count(checks, verify::Status::skip, &CheckResult::status), cases);
 }
 
 verify::VerifyOptions options_from(const Arguments& arguments) {
@@ -136,10 +138,9 @@ int run_verify(const Arguments& arguments) {
                      {image, images.at(0).name, image / verify::kRecordName,
                       image / verify::kKernelName, image / verify::kKernelConfigName,
                       arguments.manifest, options.kernel, options.kernel_config, options.bundle});
-  const std::vector<verify::CheckResult> checks = verify::verify(images, options);
-  const auto failures = std::ranges::count_if(checks, [&](const verify::CheckResult& check) {
-    return counts_as_failure(check, arguments.strict);
-  });
+  const std::vector<CheckResult> checks = verify::verify(images, options);
+  const auto failures = std::ranges::count_if(
+      checks, [&](const CheckResult& check) { return counts_as_failure(check, arguments.strict); });
   if (!arguments.junit.empty()) {
     junit.write(junit_report(checks, arguments.image, arguments.strict));
   }
@@ -148,8 +149,7 @@ int run_verify(const Arguments& arguments) {
     console().set_result(verify::checks_to_json(checks, failures == 0));
   } else {
     print_table(checks);
-    const auto untold =
-        std::ranges::count(checks, verify::Verdict::unknown, &verify::CheckResult::verdict);
+    const auto untold = std::ranges::count(checks, verify::Verdict::unknown, &CheckResult::verdict);
     print("{}: {}{}\n", printable(arguments.image),
           failures == 0 ? "ok" : count_of(static_cast<uint64_t>(failures), "check") + " failed",
           untold == 0

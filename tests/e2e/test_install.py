@@ -65,7 +65,7 @@ def test_the_package_and_setup_name_all_that_pack_uses(deb: Path) -> None:
     owners = run("dpkg-query", "-S", *(f"*-linux-gnu/{library}" for library in libraries)).stdout
     assert {line.partition(":")[0] for line in owners.splitlines()} <= named("Depends")
 
-    code = "".join(file.read_text() for file in (ROOT / "packager").glob("*/*.cc"))
+    code = "".join(file.read_text() for file in (ROOT / "packager").rglob("*.cc"))
     programs = set(re.findall(r'(?:\.argv = \{|(?:require|find)_program\()"([\w-]*\w)"', code))
     assert {"depmod", "make"} < programs <= {need["name"] for need in needs}
 

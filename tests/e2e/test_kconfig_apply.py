@@ -99,7 +99,7 @@ def test_an_option_that_is_lost_is_explained_and_nothing_changes(shared: Path) -
     write("more", "CONFIG_VIRTIO_NET=y\nCONFIG_PERF_EVENTZ=y\nCONFIG_TRACEPOINTS=y\n"
           "# CONFIG_IRQ_WORK is not set\nCONFIG_LOG_BUF_SHIFT=99\nCONFIG_PRINTK=y\n"
           "CONFIG_HZ_100=y\nCONFIG_HZ_1000=y\n")
-    errors = apply(tree, "--fragment", "more", status=1).stderr
+    errors = apply(tree, "--fragment", "more", "-v", status=1).stderr
     for expected in ("more:1: `CONFIG_VIRTIO_NET=y` did not survive",
                      "VIRTIO_NET depends on VIRTIO (drivers/net/Kconfig:",
                      "NETDEVICES depends on NET (", "did you mean CONFIG_PERF_EVENTS?",

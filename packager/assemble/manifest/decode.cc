@@ -219,9 +219,9 @@ class Decoder {
   }
 
   // The source under `key`, with the `sha256` and `path` that stand beside it.
-  fetch::Source source_in(const Node& holder, std::string_view key) const {
+  Source source_in(const Node& holder, std::string_view key) const {
     const Node& node = holder.at(key);
-    fetch::Source source = fetch::Source::parse(node.text(), node.origin, variables_);
+    Source source = Source::parse(node.text(), node.origin, variables_);
     set_text(source.member, holder, "path");
     set(source.sha256, holder, "sha256", [](std::string hash) {
       for (char& c : hash) c = std::tolower(c, std::locale::classic());
@@ -235,18 +235,18 @@ class Decoder {
     return source;
   }
 
-  fetch::Source source(const Node& node) const {
+  Source source(const Node& node) const {
     return node.is_map() ? source_in(node, "from")
-                         : fetch::Source::parse(node.text(), node.origin, variables_);
+                         : Source::parse(node.text(), node.origin, variables_);
   }
 
-  std::optional<fetch::Source> optional_source(const Node& parent, std::string_view key) const {
+  std::optional<Source> optional_source(const Node& parent, std::string_view key) const {
     const Node* node = parent.find(key);
     return node != nullptr ? std::optional(source(*node)) : std::nullopt;
   }
 
-  std::vector<fetch::Source> sources(const Node& parent, std::string_view key) const {
-    std::vector<fetch::Source> found;
+  std::vector<Source> sources(const Node& parent, std::string_view key) const {
+    std::vector<Source> found;
     for (const Node& item : section(parent, key).children) found.push_back(source(item));
     return found;
   }

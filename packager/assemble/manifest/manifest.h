@@ -16,6 +16,8 @@
 
 namespace pack::assemble {
 
+using fetch::Source;
+
 // One item of `contents`.
 struct Content {
   enum class Kind {
@@ -37,8 +39,8 @@ struct Content {
   Kind kind = Kind::file;
   Merge merge = Merge::layering;
   ImagePath path;
-  std::optional<fetch::Source> from;
-  std::optional<fetch::Source> debug;
+  std::optional<Source> from;
+  std::optional<Source> debug;
   // `debug: sibling`: take the .dbg or .debug file beside it, even if nothing proves the pair.
   bool trusts_sibling = false;
   std::optional<std::string> text;
@@ -52,7 +54,7 @@ struct Content {
 
 struct ToolSpec {
   // Nothing for `auto`.
-  std::optional<fetch::Source> source;
+  std::optional<Source> source;
   Origin origin;
 };
 
@@ -64,7 +66,7 @@ enum class IgvmMemory { automatic, fixed };
 struct IgvmSpec {
   IgvmMemory memory = IgvmMemory::automatic;
   std::string igvmfilegen;
-  std::optional<fetch::Source> manifest;
+  std::optional<Source> manifest;
   std::map<std::string, Located> resources;
 };
 
@@ -76,7 +78,7 @@ struct Manifest {
   Strings features;
   Variables variables;
   fetch::AptSettings apt;
-  std::vector<fetch::Source> sysroot;
+  std::vector<Source> sysroot;
   std::optional<fetch::KernelSpec> kernel;
   std::optional<Located> init;
   std::vector<Content> contents;
@@ -84,7 +86,7 @@ struct Manifest {
   GuestSymbols guest_symbols = GuestSymbols::none;
   KernelSymbolLevel kernel_symbols = KernelSymbolLevel::names;
   // Build-id directories and debug packages.
-  std::vector<fetch::Source> symbol_search;
+  std::vector<Source> symbol_search;
   Compression compression;
   verify::SizeLimits limits;
   IgvmSpec igvm;

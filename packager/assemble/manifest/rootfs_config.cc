@@ -166,7 +166,7 @@ RootfsLine parse_entry(std::string_view text, const Origin& origin, const Variab
   line.entry.gid = parse_id(fields[form.mode_field + 2]);
   line.entry.origin = origin;
   if (form.type == EntryType::file) {
-    line.from = fetch::Source::parse(brace_variables(fields[2], variables), origin, variables);
+    line.from = Source::parse(brace_variables(fields[2], variables), origin, variables);
     for (size_t i = form.fields; i < fields.size(); ++i) line.paths.emplace_back(field(i));
   }
   return line;

@@ -14,7 +14,7 @@ struct RootfsLine {
   std::vector<ImagePath> paths;
   Entry entry;
   // For a file.
-  std::optional<fetch::Source> from;
+  std::optional<Source> from;
 };
 
 // Takes OpenHCL's dialect too: ${VAR}, $VAR, and a `#[cfg(...)]` line that guards the next entry.

@@ -26,7 +26,7 @@ std::optional<Kernel> demand_manifest(verify::Subject& subject, const std::strin
       perf && manifest.with_perf_tools() && !tools::perf_defect(*perf, manifest.arch) &&
       !manifest.tools["perf"].source) {
     write_file(scratch / "perf", *perf);
-    manifest.tools["perf"] = {fetch::Source::parse((scratch / "perf").native(), {}), {"the image"}};
+    manifest.tools["perf"] = {Source::parse((scratch / "perf").native(), {}), {"the image"}};
   }
   Session session(manifest, {.locked = is_file(default_lock_file(manifest))});
   Resolved resolved = resolve(manifest, session.sources());

@@ -35,12 +35,11 @@ void require_same_kernel(const KernelImage& other, const std::string& name,
 
 // A bare name that is not in the current directory is looked for beside the manifest that it
 // replaces, which is where a checkout keeps its others.
-std::optional<fetch::Source> chosen_manifest(const Manifest& manifest,
-                                             const std::string& override) {
+std::optional<Source> chosen_manifest(const Manifest& manifest, const std::string& override) {
   if (override.empty()) return manifest.igvm.manifest;
   const fs::path beside =
-      fs::path(manifest.igvm.manifest.value_or(fetch::Source()).location).parent_path() / override;
-  return fetch::Source::parse_argument(
+      fs::path(manifest.igvm.manifest.value_or(Source()).location).parent_path() / override;
+  return Source::parse_argument(
       !is_present(override) && is_file(beside) ? beside.native() : override, "--override-manifest");
 }
 
@@ -76,7 +75,7 @@ void explain_no_default(Arch arch, const IgvmOptions& options) {
 
 std::optional<IgvmOutput> IgvmOutput::prepare(const Manifest& manifest, const IgvmOptions& options,
                                               const Resolved& resolved, fetch::Sources& sources) {
-  const std::optional<fetch::Source> source = chosen_manifest(manifest, options.override_manifest);
+  const std::optional<Source> source = chosen_manifest(manifest, options.override_manifest);
   if (!source && manifest.arch != Arch::x86_64) {
     explain_no_default(manifest.arch, options);
     return std::nullopt;

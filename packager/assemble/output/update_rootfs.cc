@@ -16,7 +16,7 @@ void add_contents(Manifest& manifest, Content::Kind kind, const Strings& paths,
     Content& content = manifest.contents.emplace_back();
     content.kind = kind;
     content.merge = Content::Merge::kernel;
-    content.from = fetch::Source::parse_argument(path, flag);
+    content.from = Source::parse_argument(path, flag);
     content.origin = {flag + " " + path};
   }
 }
@@ -27,16 +27,16 @@ const char* kernel_file_name(Arch arch) {
 
 // The script never looks at the kernel, and its package may hold modules alone.
 std::optional<fetch::KernelSpec> kernel_in_package(const UpdateRootfsOptions& options) {
-  const auto part = [&](const char* name) -> std::optional<fetch::Source> {
+  const auto part = [&](const char* name) -> std::optional<Source> {
     const fs::path path = fs::path(options.package_root) / name;
     if (!is_file(path)) return std::nullopt;
-    return fetch::Source::parse_argument(path, "--package-root");
+    return Source::parse_argument(path, "--package-root");
   };
   fetch::KernelSpec kernel;
   kernel.image = part(kernel_file_name(options.arch));
   kernel.config = part("kernel_config");
   if (!kernel.image && !kernel.config) return std::nullopt;
-  kernel.from = fetch::Source::parse_argument(options.package_root, "--package-root");
+  kernel.from = Source::parse_argument(options.package_root, "--package-root");
   return kernel;
 }
 
@@ -44,7 +44,7 @@ std::optional<fetch::KernelSpec> kernel_in_package(const UpdateRootfsOptions& op
 // not read, and a part that cannot be read is no reason to refuse what the script takes.
 Kernel kernel_to_compare_with(const fetch::KernelSpec& spec, fetch::Sources& sources) {
   Kernel kernel;
-  const auto read = [&](const std::optional<fetch::Source>& source, const auto& take) {
+  const auto read = [&](const std::optional<Source>& source, const auto& take) {
     try {
       if (source) take(sources.raw(*source), source->str());
     } catch (const Error& error) {

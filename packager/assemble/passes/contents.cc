@@ -33,14 +33,14 @@ void add_tree(Draft& draft, const Content& content) {
 }
 
 // With no `from`, it is the file that the image has already, or else the sysroot's.
-fetch::FoundFile find_program_in_place(Draft& draft, const ImagePath& path) {
+FoundFile find_program_in_place(Draft& draft, const ImagePath& path) {
   if (const Entry* entry = draft.tree.follow(path.str()); entry != nullptr && entry->is_file()) {
     const Provenance* known = draft.provenance_of(*entry);
-    fetch::FoundFile found = known != nullptr ? known->found : fetch::FoundFile{{}, path.str()};
+    FoundFile found = known != nullptr ? known->found : FoundFile{{}, path.str()};
     found.entry = *entry;
     return found;
   }
-  std::optional<fetch::FoundFile> found;
+  std::optional<FoundFile> found;
   draft.sysroot->search(
       [&](const Root& root) { return (found = fetch::file_in(root, path.str())).has_value(); });
   if (found) return *found;
@@ -55,9 +55,8 @@ Strings usual_places(const ImagePath& path) {
 }
 
 void add_program(Draft& draft, const Content& content) {
-  fetch::FoundFile file = content.from
-                              ? draft.sources.file(*content.from, usual_places(content.path))
-                              : find_program_in_place(draft, content.path);
+  FoundFile file = content.from ? draft.sources.file(*content.from, usual_places(content.path))
+                                : find_program_in_place(draft, content.path);
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
   if (has_elf_magic(file.entry.data) && (!elf || elf->is_truncated())) {
     fail("damaged-elf", "{} is cut short\n  copy or build it again", file.name);
@@ -82,8 +81,8 @@ void add_program(Draft& draft, const Content& content) {
 
   // A package knows where its libraries are.
   std::shared_ptr<fetch::Sysroot> libraries = draft.sysroot;
-  if (content.from && content.from->kind == fetch::Source::Kind::apt) {
-    std::vector<fetch::Source> places = draft.manifest.sysroot;
+  if (content.from && content.from->kind == Source::Kind::apt) {
+    std::vector<Source> places = draft.manifest.sysroot;
     places.push_back(*content.from);
     places.back().member.clear();
     libraries = std::make_shared<fetch::Sysroot>(draft.sources, places);
@@ -94,10 +93,9 @@ void add_program(Draft& draft, const Content& content) {
 }
 
 void add_plain_file(Draft& draft, const Content& content) {
-  fetch::FoundFile file =
-      content.from
-          ? draft.sources.file(*content.from)
-          : fetch::FoundFile{Entry::file(Bytes(content.text.value_or(""))), content.path.str()};
+  FoundFile file =
+      content.from ? draft.sources.file(*content.from)
+                   : FoundFile{Entry::file(Bytes(content.text.value_or(""))), content.path.str()};
   file.entry = with_attributes(file.entry, content);
   draft.add_file(content.path, {file, content.debug, nullptr, false, content.trusts_sibling});
 }

@@ -9,7 +9,7 @@ namespace pack::assemble {
 namespace {
 
 // pack writes every header anew, so one that only newer kernels refuse does no harm.
-Tree unpack_whole(const fetch::FoundFile& file, Underneath underneath, Content::Merge merge) {
+Tree unpack_whole(const FoundFile& file, Underneath underneath, Content::Merge merge) {
   Initrd layer = read_initrd(file.entry.data, file.name, keep_all, {}, underneath);
   for (const UnpackProblem& problem : layer.problems) {
     if (problem.kind == UnpackProblem::Kind::stops || problem.kind == UnpackProblem::Kind::drops) {
@@ -25,14 +25,14 @@ Tree unpack_whole(const fetch::FoundFile& file, Underneath underneath, Content::
 }
 
 // A layer may count on the directories of what comes before it.
-void lay_over(Tree& tree, const fetch::FoundFile& file, const Content& content) {
+void lay_over(Tree& tree, const FoundFile& file, const Content& content) {
   lay_tree(tree, ImagePath(),
            unpack_whole(file, {&tree, Underneath::Use::directories}, content.merge),
            content.origin);
 }
 
 // The tree that the kernel makes of `before` with the layer appended to it.
-Tree unpacked_over(const Tree& before, const fetch::FoundFile& file, const Origin& origin) {
+Tree unpacked_over(const Tree& before, const FoundFile& file, const Origin& origin) {
   Tree tree = unpack_whole(file, {&before, Underneath::Use::everything}, Content::Merge::kernel);
   std::map<uint64_t, uint64_t> groups;
   for (auto& [path, entry] : tree) {
@@ -69,7 +69,7 @@ void warn_of_changed_links(const Tree& before, const Tree& after, const Origin& 
 }  // namespace
 
 void add_layer(Draft& draft, const Content& content) {
-  const fetch::FoundFile file = draft.sources.file(*content.from);
+  const FoundFile file = draft.sources.file(*content.from);
   if (content.merge == Content::Merge::layering) return lay_over(draft.tree, file, content);
   // Appending nothing changes nothing.
   if (file.entry.data.empty()) return;

@@ -108,7 +108,7 @@ class LibrarySupplier {
   bool from(const Root& root, const std::string& directory, const std::string& image_directory) {
     const std::string name = missing_->name.substr(missing_->name.rfind('/') + 1);
     add_once(looked_in_, directory);
-    std::optional<fetch::FoundFile> file = fetch::file_in(root, directory + "/" + name);
+    std::optional<FoundFile> file = fetch::file_in(root, directory + "/" + name);
     // A package for a merged /usr has only the /usr half of the pair.
     if (!file && directory.starts_with("/lib")) {
       file = fetch::file_in(root, "/usr" + directory + "/" + name);

@@ -67,8 +67,7 @@ void add_firmware(Draft& draft, const Kernel& kernel, const fetch::KernelSpec& s
       return add_firmware_from(draft, root, name, module);
     };
     bool found = draft.tree.read("/lib/firmware/" + name).has_value();
-    for (const fetch::Source& source : spec.firmware)
-      found = found || search(draft.sources.root(source));
+    for (const Source& source : spec.firmware) found = found || search(draft.sources.root(source));
     if (!found && !search(kernel.module_root) && !draft.sysroot->search_named(search)) {
       missing.push_back(name);
     }
@@ -106,8 +105,8 @@ void add_modules(Draft& draft) {
                                  : all / fmt::format("{:0{}}", i, modules.size() > 1000 ? 5 : 3) /
                                        ImagePath(module.path).name();
       // Its debug file may lie near it.
-      fetch::FoundFile file{Entry::file(module.data, 0644, module.origin), module.path,
-                            kernel.module_root, kernel.module_directory / module.path};
+      FoundFile file{Entry::file(module.data, 0644, module.origin), module.path, kernel.module_root,
+                     kernel.module_directory / module.path};
       file.entry.reason = module.reason;
       draft.add_file(path, {file});
       add_firmware(draft, kernel, spec, module);

@@ -8,10 +8,12 @@
 
 namespace pack::assemble {
 
+using fetch::FoundFile;
+
 // What the passes need to remember about a file beyond its entry.
 struct Provenance {
-  fetch::FoundFile found;
-  std::optional<fetch::Source> debug{};
+  FoundFile found;
+  std::optional<Source> debug{};
   // Where its libraries come from. Null for a file that does not bring them.
   std::shared_ptr<fetch::Sysroot> libraries{};
   bool is_tool = false;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* kPerfInKernelPackage = "tools/perf/bin/perf";
 
-fetch::FoundFile accepted(Draft& draft, fetch::FoundFile file) {
+FoundFile accepted(Draft& draft, FoundFile file) {
   if (const auto defect = tools::perf_defect(file.entry.data, draft.manifest.arch)) {
     fail("bad-perf",
          "{} {}\n  a guest needs a static perf of its own architecture: `pack tools build perf` "
@@ -22,8 +22,7 @@ fetch::FoundFile accepted(Draft& draft, fetch::FoundFile file) {
 }
 
 // The lock file pins the binary as well as its source: another compiler gives other bytes.
-fetch::FoundFile cached_or_built(Draft& draft, const fetch::Source& source,
-                                 bool any_cached_will_do) {
+FoundFile cached_or_built(Draft& draft, const Source& source, bool any_cached_will_do) {
   fetch::SourceContext& context = draft.sources.context();
   const Arch arch = draft.manifest.arch;
   fetch::Remote pin{.source = "tool:perf", .sha256 = "", .scope = to_string(arch)};
@@ -49,8 +48,8 @@ fetch::FoundFile cached_or_built(Draft& draft, const fetch::Source& source,
   return accepted(draft, {Entry::file(perf->binary), "the perf built from " + perf->from});
 }
 
-bool is_kernel_source(Draft& draft, const fetch::Source& source) {
-  if (source.kind == fetch::Source::Kind::apt) return source.location.starts_with("linux-source");
+bool is_kernel_source(Draft& draft, const Source& source) {
+  if (source.kind == Source::Kind::apt) return source.location.starts_with("linux-source");
   if (!source.member.empty() || !draft.sources.has_members(source)) return false;
   const Root root = draft.sources.root(source);
   const std::string top = top_of(*root, {"tools"}).relative();
@@ -58,9 +57,8 @@ bool is_kernel_source(Draft& draft, const fetch::Source& source) {
          !root->walk(kPerfInKernelPackage).found();
 }
 
-fetch::FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
-  const auto take = [&](fetch::FoundFile file, const std::string& from,
-                        const std::string& recorded) {
+FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
+  const auto take = [&](FoundFile file, const std::string& from, const std::string& recorded) {
     file = accepted(draft, std::move(file));
     draft.perf_source = recorded;
     note("perf-source", "perf: from {}", from);
@@ -68,14 +66,14 @@ fetch::FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
   };
   if (spec.source) {
     if (is_kernel_source(draft, *spec.source)) return cached_or_built(draft, *spec.source, false);
-    const fetch::FoundFile file = draft.sources.file(
+    const FoundFile file = draft.sources.file(
         *spec.source, {tools::kPerfPath, kPerfInKernelPackage, "bin/perf", "perf"});
     return take(file, fmt::format("{} ({})", file.name, spec.origin.str()), "given as a tool");
   }
   if (const Entry* entry = draft.tree.follow(tools::kPerfPath);
       entry != nullptr && entry->is_file()) {
     const Provenance* known = draft.provenance_of(*entry);
-    fetch::FoundFile file = known != nullptr ? known->found : fetch::FoundFile{*entry, ""};
+    FoundFile file = known != nullptr ? known->found : FoundFile{*entry, ""};
     file.name = fmt::format("{}, which {} puts there,", tools::kPerfPath, entry->origin.str());
     // One that merely came along with a layer or a package was not chosen by anyone.
     const std::optional<std::string> defect = tools::perf_defect(entry->data, draft.manifest.arch);
@@ -87,15 +85,15 @@ fetch::FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
   }
   if (draft.kernel && draft.kernel->package) {
     const ImagePath path = draft.kernel->package_top / kPerfInKernelPackage;
-    if (std::optional<fetch::FoundFile> file = fetch::file_in(draft.kernel->package, path.str())) {
+    if (std::optional<FoundFile> file = fetch::file_in(draft.kernel->package, path.str())) {
       file->name = fmt::format("the kernel package's {}", kPerfInKernelPackage);
       return take(*file, file->name, "the kernel package");
     }
   }
-  return cached_or_built(draft, fetch::Source::parse(tools::kDefaultPerfSource, spec.origin), true);
+  return cached_or_built(draft, Source::parse(tools::kDefaultPerfSource, spec.origin), true);
 }
 
-void add_tool_file(Draft& draft, const char* path, fetch::FoundFile file, const Origin& origin) {
+void add_tool_file(Draft& draft, const char* path, FoundFile file, const Origin& origin) {
   file.entry = with_reason(Entry::file(file.entry.data, 0755, origin), "the perf tools");
   draft.add_file(ImagePath(path), {file, std::nullopt, nullptr, true});
 }
@@ -103,7 +101,7 @@ void add_tool_file(Draft& draft, const char* path, fetch::FoundFile file, const 
 }  // namespace
 
 void add_perf(Draft& draft, const ToolSpec& spec) {
-  const fetch::FoundFile perf = choose_perf(draft, spec);
+  const FoundFile perf = choose_perf(draft, spec);
   add_tool_file(draft, tools::kPerfPath, perf, spec.origin);
   if (!draft.manifest.with_perf_tools() && !draft.tools.contains("trace")) return;
 
@@ -124,7 +122,7 @@ void add_perf(Draft& draft, const ToolSpec& spec) {
   }
   if (draft.manifest.with_perf_tools()) {
     add_tool_file(draft, tools::kRecorderPath,
-                  draft.sources.file(fetch::Source::parse("pack:bin/pack-record", spec.origin)),
+                  draft.sources.file(Source::parse("pack:bin/pack-record", spec.origin)),
                   spec.origin);
   }
 }

@@ -9,9 +9,9 @@ namespace pack::assemble {
 Draft::Draft(const Manifest& resolved_manifest, fetch::Sources& all_sources)
     : manifest(resolved_manifest),
       sources(all_sources),
-      sysroot(std::make_shared<fetch::Sysroot>(
-          sources, manifest.sysroot.empty() ? std::vector{fetch::Source::parse("/", {})}
-                                            : manifest.sysroot)) {}
+      sysroot(std::make_shared<fetch::Sysroot>(sources, manifest.sysroot.empty()
+                                                            ? std::vector{Source::parse("/", {})}
+                                                            : manifest.sysroot)) {}
 
 void Draft::add_file(const ImagePath& path, Provenance file) {
   Entry& entry = file.found.entry;

@@ -11,13 +11,12 @@ namespace {
 
 std::vector<RootfsLine> read_list(const Manifest& manifest, const Content& content,
                                   fetch::Sources& sources) {
-  const fetch::Source& from = *content.from;
+  const Source& from = *content.from;
   std::vector<RootfsLine> lines =
       parse_rootfs_config(sources.file(from).entry.data.view(), from.str(), manifest.variables,
                           content.merge == Content::Merge::kernel);
   for (RootfsLine& line : lines) {
-    if (manifest.stands_in_for_script && line.from &&
-        line.from->kind == fetch::Source::Kind::path) {
+    if (manifest.stands_in_for_script && line.from && line.from->kind == Source::Kind::path) {
       line.from->location = line.from->typed;
     }
   }
@@ -42,7 +41,7 @@ bool names_perf(const RootfsLine& line, fetch::Sources& sources) {
 }
 
 // OpenHCL's lists name a perf that its kernel package does not always have.
-bool is_left_to_tools(Draft& draft, const RootfsLine& line, const fetch::Source& from) {
+bool is_left_to_tools(Draft& draft, const RootfsLine& line, const Source& from) {
   const ImagePath& path = line.paths[0];
   if (!draft.manifest.with_perf_tools() ||
       (!is_place_of(path, tools::kPerfPath) && !is_place_of(path, tools::kTracePath))) {

@@ -18,13 +18,16 @@
 namespace pack::assemble {
 namespace {
 
+using symbols::BundleItem;
+using symbols::Holds;
+
 // One ELF file, with the names of all its hard links.
 struct Split {
   std::vector<ImagePath> names;
   Origin origin;
   ElfFile original;
   // All that is known of it.
-  symbols::BundleItem item;
+  BundleItem item;
   bool keeps_names = false;
   bool is_verbatim = false;
   std::string key{};
@@ -41,17 +44,17 @@ bool may_rewrite(const Split& file, Arch arch) {
 }
 
 Bytes guest_copy(const Split& file, GuestSymbols level) {
-  const symbols::Holds has_now = symbols::holds_of(file.original);
+  const Holds has_now = symbols::holds_of(file.original);
   const std::string& name = file.names[0].str();
   const ElfFile whole = *ElfFile::open(file.item.elf);
   if (file.keeps_names && level == GuestSymbols::none) level = GuestSymbols::names;
   switch (level) {
     case GuestSymbols::none:
-      return (has_now == symbols::Holds::code ? file.original
-                                              : strip(file.original, Strip::dwarf_and_names, name))
+      return (has_now == Holds::code ? file.original
+                                     : strip(file.original, Strip::dwarf_and_names, name))
           .data();
     case GuestSymbols::names:
-      if (has_now == symbols::Holds::names) return file.original.data();
+      if (has_now == Holds::names) return file.original.data();
       return (whole.has_dwarf() ? strip(whole, Strip::dwarf, name) : whole).data();
     case GuestSymbols::full:
       return whole.data();
@@ -82,7 +85,7 @@ std::optional<Bytes> download_pinned(fetch::SourceContext& context, const std::s
 
 symbols::DebugPlaces debug_places(Draft& draft) {
   symbols::DebugPlaces places;
-  for (const fetch::Source& source : draft.manifest.symbol_search) {
+  for (const Source& source : draft.manifest.symbol_search) {
     places.roots.push_back(draft.sources.root(source));
   }
   places.download = [&draft](const std::string& id) {
@@ -103,10 +106,9 @@ class DebugFiles {
     }
   }
 
-  symbols::BundleItem item_for(const ElfFile& file, const ImagePath& path,
-                               const Provenance& from) const {
+  BundleItem item_for(const ElfFile& file, const ImagePath& path, const Provenance& from) const {
     if (!symbols::has_code(file)) return symbols::item_of(file, path.str());
-    const std::optional<fetch::FoundFile> debug =
+    const std::optional<FoundFile> debug =
         file.is_loadable() ? of_program(file, from) : of_module(file, path, from);
     return symbols::item_with_debug_files(file, path.str(), from.found, debug, places_);
   }
@@ -116,22 +118,22 @@ class DebugFiles {
     return draft_.manifest.kernel_symbols == KernelSymbolLevel::full;
   }
 
-  std::optional<fetch::FoundFile> of_program(const ElfFile& program, const Provenance& from) const {
+  std::optional<FoundFile> of_program(const ElfFile& program, const Provenance& from) const {
     if (!from.debug)
       return symbols::find_debug_file(program, from.found, from.trusts_sibling, places_);
     Strings members = symbols::build_id_paths(program.build_id());
     members.push_back(program.debuglink() ? program.debuglink()->first
                                           : from.found.path.name() + ".debug");
-    const fetch::FoundFile named = draft_.sources.file(*from.debug, members);
+    const FoundFile named = draft_.sources.file(*from.debug, members);
     blame(from.debug->origin,
           [&] { symbols::require_debug_file(program, from.found.name, named); });
     return named;
   }
 
   // A module of that name need not be the package's own.
-  static std::optional<fetch::FoundFile> if_it_fits(const ElfFile& module, const Root& package,
-                                                    const ImagePath& path) {
-    fetch::FoundFile file{package->load(path), path.str(), package, path};
+  static std::optional<FoundFile> if_it_fits(const ElfFile& module, const Root& package,
+                                             const ImagePath& path) {
+    FoundFile file{package->load(path), path.str(), package, path};
     file.entry.data = decompress_if_needed(file.entry.data, file.name);
     const std::optional<ElfFile> debug = ElfFile::open(file.entry.data);
     return debug && !debug_mismatch(module, *debug) ? std::optional(file) : std::nullopt;
@@ -139,8 +141,8 @@ class DebugFiles {
 
   // What its own package keeps for it is always taken, since a module that was stripped with
   // --strip-unneeded has lost its static functions. Other places only add DWARF.
-  std::optional<fetch::FoundFile> of_module(const ElfFile& module, const ImagePath& path,
-                                            const Provenance& from) const {
+  std::optional<FoundFile> of_module(const ElfFile& module, const ImagePath& path,
+                                     const Provenance& from) const {
     if (module.has_dwarf() || module.build_id().empty()) return std::nullopt;
     const std::string own_name = ModuleInfo::read(module).value_or(ModuleInfo()).name;
     const std::string name = own_name.empty() ? module_name(path).value_or("") : own_name;
@@ -180,8 +182,7 @@ std::vector<Split> find_elf_files(Draft& draft) {
     // A file that came with a tree has its neighbours in the image. Nothing owns this pointer.
     const Provenance in_image{{entry, path.str(), Root(Root(), &draft.tree), path}};
     const Provenance& from = known != nullptr ? *known : in_image;
-    symbols::BundleItem item =
-        blame(entry.origin, [&] { return debug_files.item_for(file, path, from); });
+    BundleItem item = blame(entry.origin, [&] { return debug_files.item_for(file, path, from); });
     for (size_t i = 1; i < names.size() && symbols::has_code(file); ++i)
       item.paths.push_back(names[i].str());
     files.push_back({names, entry.origin, std::move(file), std::move(item), from.keeps_names,
@@ -214,11 +215,10 @@ void split_symbols(Draft& draft) {
 void add_kernel_symbols(Draft& draft) {
   if (!draft.kernel) return;
   const bool wants_dwarf = draft.manifest.kernel_symbols == KernelSymbolLevel::full;
-  draft.bundle.add(symbols::kernel_items(*draft.kernel,
-                                         wants_dwarf ? symbols::Holds::full : symbols::Holds::names,
+  draft.bundle.add(symbols::kernel_items(*draft.kernel, wants_dwarf ? Holds::full : Holds::names,
                                          debug_places(draft)));
-  const symbols::BundleItem* item = draft.bundle.find(draft.kernel->build_id);
-  if (wants_dwarf && item != nullptr && item->holds == symbols::Holds::names) {
+  const BundleItem* item = draft.bundle.find(draft.kernel->build_id);
+  if (wants_dwarf && item != nullptr && item->holds == Holds::names) {
     warn("no-kernel-dwarf",
          "the bundle gets the kernel's names but not its DWARF, since none was found\n"
          "  set `kernel.debug` to a vmlinux with debug info, or to the kernel's -dbg package");
@@ -227,8 +227,8 @@ void add_kernel_symbols(Draft& draft) {
 
 void write_index(Draft& draft) {
   const auto holds = [&](const std::string& key) {
-    const symbols::BundleItem* item = draft.bundle.find(key);
-    return to_string(item != nullptr ? item->holds : symbols::Holds::nothing);
+    const BundleItem* item = draft.bundle.find(key);
+    return to_string(item != nullptr ? item->holds : Holds::nothing);
   };
   symbols::DebuginfoIndex index;
   for (const auto& [path, elf] : open_elf_files(draft.tree)) {

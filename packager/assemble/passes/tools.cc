@@ -14,13 +14,12 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
          name, suggest(name, tools::catalogue_names()));
   }
   const tools::CatalogueTool tool = known.value_or(tools::CatalogueTool());
-  const fetch::Source source =
-      spec.source ? *spec.source : fetch::Source::parse(tool.source, spec.origin);
+  const Source source = spec.source ? *spec.source : Source::parse(tool.source, spec.origin);
   Strings members;
   for (const char* directory : {"/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/", "/"}) {
     members.push_back(directory + name);
   }
-  fetch::FoundFile file = draft.sources.file(source, members);
+  FoundFile file = draft.sources.file(source, members);
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
   if (!elf || !elf->is_program() || elf->is_truncated() || elf->arch() != draft.manifest.arch) {
     fail("wrong-arch", "{} is not an ELF program for {}, so it cannot be the tool {}", file.name,
@@ -28,12 +27,12 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
   }
   file.entry = with_reason(Entry::file(file.entry.data, 0755, spec.origin), "the tool " + name);
 
-  fetch::Source package = source;
+  Source package = source;
   package.member.clear();
   const ImagePath path = ImagePath("/usr/bin") / name;
   warn_if_taken(draft, path, spec.origin);
   draft.add_file(path, {.found = file,
-                        .libraries = source.kind == fetch::Source::Kind::apt
+                        .libraries = source.kind == Source::Kind::apt
                                          ? std::make_shared<fetch::Sysroot>(draft.sources,
                                                                             std::vector{package})
                                          : draft.sysroot,

@@ -32,7 +32,6 @@ uint64_t hash_of(std::string_view path) {
   return hash;
 }
 
-template <typename NamedEntries>
 std::vector<Item> plan(const NamedEntries& entries, ArchiveFormat format) {
   const bool is_tar = format == ArchiveFormat::tar;
   std::vector<Item> items;
@@ -143,8 +142,10 @@ void cut_run(LaidEntries run, uint64_t most, std::vector<LaidEntries>& pieces) {
   if (!run.empty()) pieces.push_back(run);
 }
 
-std::vector<LaidEntry> frame_all(const std::vector<Item>& items, ArchiveFormat format,
-                                 int64_t mtime) {
+}  // namespace
+
+std::vector<LaidEntry> lay_out(const NamedEntries& named, ArchiveFormat format, int64_t mtime) {
+  const std::vector<Item> items = plan(named, format);
   const bool is_tar = format == ArchiveFormat::tar;
   // GNU's format stores names as plain bytes, but only pax has room for extended attributes.
   Framer framer(is_tar ? archive_write_set_format_gnutar : archive_write_set_format_cpio_newc, "",
@@ -160,17 +161,6 @@ std::vector<LaidEntry> frame_all(const std::vector<Item>& items, ArchiveFormat f
   if (entries.empty()) entries.emplace_back();
   entries.back().tail += framer.trailer();
   return entries;
-}
-
-}  // namespace
-
-std::vector<LaidEntry> lay_out(const Tree& tree, ArchiveFormat format, int64_t mtime) {
-  return frame_all(plan(tree, format), format, mtime);
-}
-
-std::vector<LaidEntry> lay_out(const std::vector<std::pair<ImagePath, Entry>>& entries,
-                               ArchiveFormat format, int64_t mtime) {
-  return frame_all(plan(entries, format), format, mtime);
 }
 
 std::vector<LaidEntries> cut_into_pieces(LaidEntries entries, uint64_t most) {

@@ -23,11 +23,11 @@ struct LaidEntry {
 };
 using LaidEntries = std::span<const LaidEntry>;
 
+// In the order of the archive. An entry's parents need not be among them.
+using NamedEntries = std::vector<std::pair<ImagePath, Entry>>;
+
 // No entry's bytes depend on what comes before it, so that what was compressed once can be reused.
-std::vector<LaidEntry> lay_out(const Tree& tree, ArchiveFormat format, int64_t mtime);
-// The same for entries in the given order, whose parents need not be among them.
-std::vector<LaidEntry> lay_out(const std::vector<std::pair<ImagePath, Entry>>& entries,
-                               ArchiveFormat format, int64_t mtime);
+std::vector<LaidEntry> lay_out(const NamedEntries& named, ArchiveFormat format, int64_t mtime);
 
 // Cuts the entries into pieces of at most `most` bytes; a larger entry is a piece of its own.
 // Whatever changes in one piece, the cuts elsewhere stay where they are.

@@ -74,7 +74,7 @@ void write_plain(LaidEntries entries, const Sink& sink) {
 
 void write_archive(const Tree& tree, ArchiveFormat format, const Compression& compression,
                    int64_t mtime, const Sink& sink, PieceCache* cache) {
-  const std::vector<LaidEntry> entries = lay_out(tree, format, mtime);
+  const std::vector<LaidEntry> entries = lay_out({tree.begin(), tree.end()}, format, mtime);
   if (compression.codec == Codec::none) return write_plain(entries, sink);
 
   const std::vector<Part> parts = cut_into_parts(entries, compression.codec);
@@ -138,7 +138,7 @@ void write_initrd(const Tree& tree, const Compression& compression, int64_t mtim
   for (const auto& [path, entry] : early) {
     if (entry.is_file()) rest.erase(path);
   }
-  write_plain(lay_out(early, ArchiveFormat::newc, mtime), sink);
+  write_plain(lay_out({early.begin(), early.end()}, ArchiveFormat::newc, mtime), sink);
   write_archive(rest, ArchiveFormat::newc, compression, mtime, sink, cache);
 }
 

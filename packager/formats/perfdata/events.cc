@@ -86,14 +86,6 @@ Domain domain_of(const Record& record) {
   }
 }
 
-bool Event::has_callchain() const {
-  return (sample_type & PERF_SAMPLE_CALLCHAIN) != 0;
-}
-
-bool Event::has_cpu() const {
-  return (sample_type & PERF_SAMPLE_CPU) != 0;
-}
-
 std::optional<Domain> Sample::domain_of_mark(uint64_t mark) {
   if (mark == PERF_CONTEXT_KERNEL) return Domain::kernel;
   if (mark == PERF_CONTEXT_USER) return Domain::user;
@@ -123,7 +115,9 @@ void Events::add(std::string_view stored, std::string_view ids) {
        .longest_chain =
            attr.sample_max_stack != 0 ? attr.sample_max_stack : uint64_t{PERF_MAX_STACK_DEPTH},
        .stamps_all_records = attr.sample_id_all != 0,
-       .counts_time = attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK});
+       .counts_time = attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK,
+       .has_callchain = (attr.sample_type & PERF_SAMPLE_CALLCHAIN) != 0,
+       .has_cpu = (attr.sample_type & PERF_SAMPLE_CPU) != 0});
   have_times_ = have_times_ && attr.sample_id_all != 0 && if_sampled(PERF_SAMPLE_TIME, 1) != 0;
 }
 

@@ -28,8 +28,8 @@ struct Event {
   bool counts_time = false;
   uint64_t samples = 0;
 
-  bool has_callchain() const;
-  bool has_cpu() const;
+  bool has_callchain = false;
+  bool has_cpu = false;
 };
 
 // Its views last as long as its record.

@@ -59,10 +59,6 @@ class Builder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& value) override {
     Node node = make(Kind::scalar, mark);
-    if (!is_utf8(value)) {
-      fail_at(node.origin, "not-text", "`{}` is not UTF-8\n  save the file as UTF-8",
-              printable(value));
-    }
     node.scalar = value;
     add(std::move(node), anchor);
   }

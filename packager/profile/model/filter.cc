@@ -105,7 +105,7 @@ Filter::Filter(const FilterOptions& options, const Recording& recording)
       tids_(parse_list(options.tids, "--tid")),
       cpus_(parse_list(options.cpus, "--cpu")),
       times_(parse_times(options.time, recording)) {
-  if (!cpus_.empty() && !recording.events.all()[event_].has_cpu()) {
+  if (!cpus_.empty() && !recording.events.all()[event_].has_cpu) {
     fail("not-recorded",
          "--cpu: {} does not say which CPU took each sample\n  record with -a or --sample-cpu",
          recording.name);

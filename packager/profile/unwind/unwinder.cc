@@ -101,7 +101,7 @@ const UserStack& Unwinder::unwind(const Sample& sample) {
     innermost_at(sample.address);
     note_gap(Gap::not_recorded);
   }
-  if (!event.has_callchain() && event.user_stack_size == 0) note_gap(Gap::not_recorded);
+  if (!event.has_callchain && event.user_stack_size == 0) note_gap(Gap::not_recorded);
   return stack_;
 }
 

@@ -10,7 +10,7 @@
 namespace pack::symbols {
 
 void export_bundle(const Bundle& bundle, int64_t time, const Sink& sink) {
-  std::vector<std::pair<ImagePath, Entry>> entries;
+  NamedEntries entries;
   for (const ListedFile& file : bundle.files()) {
     entries.emplace_back(file.path,
                          file.link.empty() ? Entry::file(file.data) : Entry::symlink(file.link));

@@ -1,7 +1,5 @@
 #include "symbols/bundle/store.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parallel.h"

@@ -11,18 +11,18 @@ namespace pack::symbols {
 namespace {
 
 // Why it is not this program's; nothing if it is.
-std::optional<std::string> objection(const ElfFile& program, const fetch::FoundFile& file) {
+std::optional<std::string> objection(const ElfFile& program, const FoundFile& file) {
   const std::optional<ElfFile> debug = ElfFile::open(file.entry.data);
   return debug ? debug_mismatch(program, *debug) : "it is not an ELF file";
 }
 
-bool is_debug_only(const fetch::FoundFile& file) {
+bool is_debug_only(const FoundFile& file) {
   const std::optional<ElfFile> elf = ElfFile::open(file.entry.data);
   return elf && !has_code(*elf);
 }
 
 // With no build id, no debuglink and no code to compare, a stale file can look right.
-bool is_unproven(const ElfFile& program, const fetch::FoundFile& debug) {
+bool is_unproven(const ElfFile& program, const FoundFile& debug) {
   return program.build_id().empty() && !program.debuglink() && is_debug_only(debug);
 }
 
@@ -37,16 +37,15 @@ bool is_unproven(const ElfFile& program, const fetch::FoundFile& debug) {
 // A mismatch counts only if no later candidate is the right one.
 class Candidates {
  public:
-  Candidates(const ElfFile& program, const fetch::FoundFile& found)
-      : program_(program), found_(found) {}
+  Candidates(const ElfFile& program, const FoundFile& found) : program_(program), found_(found) {}
 
-  std::optional<fetch::FoundFile> linked() {
+  std::optional<FoundFile> linked() {
     const auto link = program_.debuglink();
     if (!link) return std::nullopt;
     const std::string directory = found_.path.parent().str();
     for (const std::string& folder :
          {directory, directory + "/.debug", "/usr/lib/debug" + directory}) {
-      std::optional<fetch::FoundFile> file = untried(folder + "/" + link->first);
+      std::optional<FoundFile> file = untried(folder + "/" + link->first);
       if (!file) continue;
       std::optional<std::string> why = objection(program_, *file);
       if (!why && crc32(file->entry.data) != link->second) {
@@ -60,9 +59,9 @@ class Candidates {
     return std::nullopt;
   }
 
-  std::optional<fetch::FoundFile> sibling(bool is_trusted) {
+  std::optional<FoundFile> sibling(bool is_trusted) {
     for (const char* ending : {".dbg", ".debug"}) {
-      std::optional<fetch::FoundFile> file = untried(found_.path.str() + ending);
+      std::optional<FoundFile> file = untried(found_.path.str() + ending);
       if (!file) continue;
       if (const std::optional<std::string> why = objection(program_, *file)) {
         // A program that has names of its own may have outlived an old split.
@@ -81,13 +80,12 @@ class Candidates {
   }
 
   // For a module at TOP/PATH.ko, that is TOP/debug-files/PATH.ko.dbg.
-  std::optional<fetch::FoundFile> in_kernel_package() {
+  std::optional<FoundFile> in_kernel_package() {
     if (!program_.is_relocatable()) return std::nullopt;
     std::string below = ".dbg";
     for (ImagePath top = found_.path; !top.is_root(); top = top.parent()) {
       below.insert(0, "/" + top.name());
-      std::optional<fetch::FoundFile> file =
-          untried((top.parent() / kModuleDebugFolder).str() + below);
+      std::optional<FoundFile> file = untried((top.parent() / kModuleDebugFolder).str() + below);
       if (!file) continue;
       const std::optional<std::string> why = objection(program_, *file);
       if (!why && !is_unproven(program_, *file)) return file;
@@ -96,10 +94,10 @@ class Candidates {
     return std::nullopt;
   }
 
-  std::optional<fetch::FoundFile> by_build_id(const DebugPlaces& places) {
+  std::optional<FoundFile> by_build_id(const DebugPlaces& places) {
     const std::string& id = program_.build_id();
     if (id.empty()) return std::nullopt;
-    std::optional<fetch::FoundFile> file = fetch::file_in(found_.root, build_id_paths(id)[0]);
+    std::optional<FoundFile> file = fetch::file_in(found_.root, build_id_paths(id)[0]);
     if (!file) file = find_by_build_id(id, places);
     const std::optional<std::string> why = file ? objection(program_, *file) : std::nullopt;
     if (!why) return file;
@@ -121,8 +119,8 @@ class Candidates {
     bool is_fatal;
   };
 
-  std::optional<fetch::FoundFile> untried(const std::string& path) {
-    std::optional<fetch::FoundFile> file = fetch::file_in(found_.root, path);
+  std::optional<FoundFile> untried(const std::string& path) {
+    std::optional<FoundFile> file = fetch::file_in(found_.root, path);
     // A debuglink often has the program's own name.
     if (!file || file->path == found_.path || !tried_.insert(file->path).second)
       return std::nullopt;
@@ -130,25 +128,24 @@ class Candidates {
     return file;
   }
 
-  void refuse(const fetch::FoundFile& file, const std::string& why, bool is_fatal) {
+  void refuse(const FoundFile& file, const std::string& why, bool is_fatal) {
     if (!refused_ || (is_fatal && !refused_->is_fatal)) refused_ = {file.name, why, is_fatal};
   }
 
   const ElfFile& program_;
-  const fetch::FoundFile& found_;
+  const FoundFile& found_;
   std::set<ImagePath> tried_;
   std::optional<Refusal> refused_;
 };
 
-Bytes find_alternate(const ElfFile& dwarf, const fetch::FoundFile& found,
-                     const DebugPlaces& places) {
+Bytes find_alternate(const ElfFile& dwarf, const FoundFile& found, const DebugPlaces& places) {
   const auto link = dwarf.debugaltlink();
   if (!link || !is_build_id(link->second)) return {};
   const auto& [path, id] = *link;
-  const auto matches = [&id = id](const std::optional<fetch::FoundFile>& file) {
+  const auto matches = [&id = id](const std::optional<FoundFile>& file) {
     return file && open_with_id(file->entry.data, id);
   };
-  const std::optional<fetch::FoundFile> linked = fetch::file_in(
+  const std::optional<FoundFile> linked = fetch::file_in(
       found.root, path.starts_with('/') ? path : found.path.parent().str() + "/" + path);
   if (matches(linked)) return linked->entry.data;
   DebugPlaces everywhere = places;
@@ -176,10 +173,10 @@ Strings build_id_paths(const std::string& id) {
           "/" + debuginfod_path(id, "debuginfo")};
 }
 
-std::optional<fetch::FoundFile> find_by_build_id(const std::string& id, const DebugPlaces& places) {
+std::optional<FoundFile> find_by_build_id(const std::string& id, const DebugPlaces& places) {
   const Strings paths = build_id_paths(id);
   if (paths.empty()) return std::nullopt;
-  std::optional<fetch::FoundFile> file;
+  std::optional<FoundFile> file;
   for (const Root& root : places.roots) {
     for (const std::string& path : paths) {
       if (!file) file = fetch::file_in(root, path);
@@ -192,11 +189,10 @@ std::optional<fetch::FoundFile> find_by_build_id(const std::string& id, const De
   if (file || !places.download) return file;
   const std::optional<Bytes> data = places.download(id);
   if (!data) return std::nullopt;
-  return fetch::FoundFile{Entry::file(*data, 0644), "what a debuginfod server has for " + id};
+  return FoundFile{Entry::file(*data, 0644), "what a debuginfod server has for " + id};
 }
 
-void require_debug_file(const ElfFile& program, const std::string& name,
-                        const fetch::FoundFile& named) {
+void require_debug_file(const ElfFile& program, const std::string& name, const FoundFile& named) {
   if (const auto why = objection(program, named)) reject(named.name, name, *why);
   if (!is_unproven(program, named)) return;
   warn("unproven-debug-file",
@@ -205,12 +201,11 @@ void require_debug_file(const ElfFile& program, const std::string& name,
        named.name, name);
 }
 
-std::optional<fetch::FoundFile> find_debug_file(const ElfFile& program,
-                                                const fetch::FoundFile& found, bool trusts_sibling,
-                                                const DebugPlaces& places) {
+std::optional<FoundFile> find_debug_file(const ElfFile& program, const FoundFile& found,
+                                         bool trusts_sibling, const DebugPlaces& places) {
   if (program.has_dwarf()) return std::nullopt;
   Candidates candidates(program, found);
-  std::optional<fetch::FoundFile> file = candidates.linked();
+  std::optional<FoundFile> file = candidates.linked();
   if (!file) file = candidates.sibling(trusts_sibling);
   if (!file) file = candidates.in_kernel_package();
   if (!file) file = candidates.by_build_id(places);
@@ -219,8 +214,7 @@ std::optional<fetch::FoundFile> find_debug_file(const ElfFile& program,
 }
 
 BundleItem item_with_debug_files(const ElfFile& program, const std::string& name,
-                                 const fetch::FoundFile& found,
-                                 const std::optional<fetch::FoundFile>& debug,
+                                 const FoundFile& found, const std::optional<FoundFile>& debug,
                                  const DebugPlaces& places) {
   BundleItem item = item_of(program, name);
   const std::optional<ElfFile> symbols = ElfFile::open(debug ? debug->entry.data : Bytes());

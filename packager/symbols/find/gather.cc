@@ -52,7 +52,7 @@ class Gatherer {
     for (const fetch::Source& source : options_.files) take(source);
     if (!options_.path.empty()) rename_the_program();
     for (const Program& program : programs_) add_program(program);
-    for (const fetch::FoundFile& file : loose_) {
+    for (const FoundFile& file : loose_) {
       fail("debug-file-alone",
            "{} has no build id, and belongs to none of the other files\n  add it with its program",
            file.name);
@@ -64,7 +64,7 @@ class Gatherer {
  private:
   struct Program {
     ElfFile elf;
-    fetch::FoundFile found;
+    FoundFile found;
     std::string path;
     Strings hard_links{};
   };
@@ -110,9 +110,8 @@ class Gatherer {
       }
       const size_t number = programs_.size();
       // The DWARF of a build tree names host paths.
-      take_member(is_on_host
-                      ? sources_.file(file)
-                      : fetch::FoundFile{entry, fmt::format("{} in {}", path.str(), source.str()),
+      take_member(is_on_host ? sources_.file(file)
+                             : FoundFile{entry, fmt::format("{} in {}", path.str(), source.str()),
                                          root, path},
                   path);
       if (entry.link_group != 0 && programs_.size() > number) {
@@ -121,7 +120,7 @@ class Gatherer {
     }
   }
 
-  void take_member(fetch::FoundFile found, const ImagePath& path) {
+  void take_member(FoundFile found, const ImagePath& path) {
     if (module_name(path)) found.entry.data = decompress_if_needed(found.entry.data, found.name);
     const std::optional<ElfFile> elf = ElfFile::open(found.entry.data);
     if (!elf && is_named_like_a_kernel(path)) {
@@ -134,7 +133,7 @@ class Gatherer {
     if (elf && (!elf->build_id().empty() || elf->is_loadable())) take_elf(*elf, found, path.str());
   }
 
-  void take_file(fetch::FoundFile found) {
+  void take_file(FoundFile found) {
     found.entry.data = decompress_if_needed(found.entry.data, found.name);
     const std::optional<ElfFile> elf = ElfFile::open(found.entry.data);
     if (elf && !elf->is_truncated() && !has_code(*elf) && elf->build_id().empty()) {
@@ -155,21 +154,21 @@ class Gatherer {
     }
   }
 
-  [[noreturn]] static void refuse(const fetch::FoundFile& found) {
+  [[noreturn]] static void refuse(const FoundFile& found) {
     fail("no-symbols",
          "{} has no symbols that pack can take: it looks like {}\n  give a whole ELF file, a "
          "kernel, its real System.map, or a kallsyms that root has read",
          found.name, describe_contents(found.entry.data.view()));
   }
 
-  void take_elf(const ElfFile& elf, const fetch::FoundFile& found, const std::string& path) {
+  void take_elf(const ElfFile& elf, const FoundFile& found, const std::string& path) {
     if (elf.is_truncated())
       fail("damaged-elf", "{} is cut short\n  copy or build it again", found.name);
     if (is_kernel(elf)) return take_kernel(found);
     programs_.push_back({elf, found, path});
   }
 
-  void take_kernel(const fetch::FoundFile& found) {
+  void take_kernel(const FoundFile& found) {
     Kernel kernel = kernel_in(found.entry.data, found.name);
     const ImagePath folder = found.path.parent();
     const bool is_with_modules = folder.name() == kernel.release;
@@ -207,19 +206,19 @@ class Gatherer {
   }
 
   // One that has no build id to bring the two together.
-  std::optional<fetch::FoundFile> take_loose_debug_file(const Program& program) {
-    const auto it = std::ranges::find_if(loose_, [&](const fetch::FoundFile& file) {
+  std::optional<FoundFile> take_loose_debug_file(const Program& program) {
+    const auto it = std::ranges::find_if(loose_, [&](const FoundFile& file) {
       return !debug_mismatch(program.elf, *ElfFile::open(file.entry.data));
     });
     if (it == loose_.end()) return std::nullopt;
-    const fetch::FoundFile file = *it;
+    const FoundFile file = *it;
     loose_.erase(it);
     require_debug_file(program.elf, program.found.name, file);
     return file;
   }
 
   void add_program(const Program& program) {
-    std::optional<fetch::FoundFile> debug = take_loose_debug_file(program);
+    std::optional<FoundFile> debug = take_loose_debug_file(program);
     // A stripped module still has a symbol table, but not the names of its static functions.
     const bool has_enough =
         item_of(program.elf, "").holds >= options_.level && !program.elf.is_relocatable();
@@ -231,7 +230,7 @@ class Gatherer {
     if (!item.paths.empty()) {
       item.paths.insert(item.paths.end(), program.hard_links.begin(), program.hard_links.end());
     }
-    std::erase_if(loose_, [&](const fetch::FoundFile& file) {
+    std::erase_if(loose_, [&](const FoundFile& file) {
       return is_split_dwarf(*ElfFile::open(file.entry.data)) &&
              std::ranges::find(item.split, file.entry.data) != item.split.end();
     });
@@ -244,7 +243,7 @@ class Gatherer {
     items_.push_back({bundle_key(program.elf), std::move(item)});
   }
 
-  void add_list(const fetch::FoundFile& list) {
+  void add_list(const FoundFile& list) {
     const std::string text = decode_text(list.entry.data.view(), list.name);
     if (KallsymsTable::parse(text).empty()) refuse(list);
     if (!contains(text, "_etext"))
@@ -267,7 +266,7 @@ class Gatherer {
       }
       kernels_.emplace_back(lists_[0].name, Kernel()).second.build_id = options_.build_id;
     }
-    for (const fetch::FoundFile& list : lists_) add_list(list);
+    for (const FoundFile& list : lists_) add_list(list);
     for (const auto& [name, kernel] : kernels_) {
       Items items = kernel_items(kernel, options_.level, places_);
       if (kernel.build_id.empty()) {
@@ -291,10 +290,10 @@ class Gatherer {
   // Places in `programs_`, for the hard links of the source that is being taken.
   std::map<uint64_t, size_t> program_of_link_group_;
   // Debug files with no build id.
-  std::vector<fetch::FoundFile> loose_;
+  std::vector<FoundFile> loose_;
   std::vector<std::pair<std::string, Kernel>> kernels_;
   // System.map files and kallsyms dumps.
-  std::vector<fetch::FoundFile> lists_;
+  std::vector<FoundFile> lists_;
   Items items_;
 };
 

@@ -82,7 +82,7 @@ class HostSearch {
     const fs::path path = is_module ? path_of_module(name_) : fs::path(name_);
     Bytes data = kind == Kind::vdso ? running_vdso() : read_if_readable(path);
     if (is_module || contains(name_, ".ko.")) data = decompress_if_needed(data, path);
-    fetch::FoundFile found{{}, name_};
+    FoundFile found{{}, name_};
     std::optional<ElfFile> program = open_with_id(data, id_);
     if (program && kind == Kind::file)
       found = {{}, path, root_, ImagePath(fs::canonical(path).native())};
@@ -122,10 +122,10 @@ class HostSearch {
   }
 
   BundleItem with_debug_files(const ElfFile& program, const std::string& name,
-                              const fetch::FoundFile& found) const {
+                              const FoundFile& found) const {
     BundleItem item = item_of(program, name);
     go_on_if_it_fails("debug file for " + name, [&] {
-      const std::optional<fetch::FoundFile> debug =
+      const std::optional<FoundFile> debug =
           item.holds < wanted_ ? find_debug_file(program, found, false, places_) : std::nullopt;
       if (debug) take_best_files(item, {program, *ElfFile::open(debug->entry.data)});
       if (wanted_ == Holds::full)

@@ -75,7 +75,7 @@ Items kernel_items(Kernel kernel, Holds level, const DebugPlaces& places) {
   }
   const bool has_dwarf = kernel.debug && kernel.debug->has_dwarf();
   if (kernel.symbols.empty() || (level == Holds::full && !has_dwarf)) {
-    if (const std::optional<fetch::FoundFile> file = find_by_build_id(kernel.build_id, places)) {
+    if (const std::optional<FoundFile> file = find_by_build_id(kernel.build_id, places)) {
       take_kernel_symbols(kernel, file->entry.data, file->name);
     }
   }

@@ -1,6 +1,5 @@
 #include "symbols/find/needs.h"
 
-#include <algorithm>
 #include <set>
 
 #include "base/parallel.h"

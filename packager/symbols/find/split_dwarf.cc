@@ -1,7 +1,5 @@
 #include "symbols/find/split_dwarf.h"
 
-#include <algorithm>
-
 #include "base/log.h"
 #include "formats/elf/split_units.h"
 

@@ -67,10 +67,6 @@ std::optional<uint64_t> Binary::start_of_mapping(uint64_t mapped_offset,
   return std::nullopt;
 }
 
-bool Binary::could_be_mapped_as(uint64_t mapped_offset, uint64_t mapped_size) const {
-  return start_of_mapping(mapped_offset, mapped_size).has_value();
-}
-
 std::optional<uint64_t> Binary::address_of(uint64_t file_offset, uint64_t mapped_offset,
                                            uint64_t mapped_size) const {
   if (code_ == nullptr) {

@@ -45,14 +45,13 @@ class Binary {
   // mapped it. A debug file has no offsets, so for one this works only if the sizes fit.
   std::optional<uint64_t> address_of(uint64_t file_offset, uint64_t mapped_offset,
                                      uint64_t mapped_size) const;
-  // Whether loading this file could have made such a mapping.
-  bool could_be_mapped_as(uint64_t mapped_offset, uint64_t mapped_size) const;
+  // Nothing if loading this file could not have made such a mapping.
+  std::optional<uint64_t> start_of_mapping(uint64_t mapped_offset, uint64_t mapped_size) const;
 
   // Sorted addresses are quickest.
   std::vector<Places> describe(std::span<const uint64_t> addresses, Detail detail) const;
 
  private:
-  std::optional<uint64_t> start_of_mapping(uint64_t mapped_offset, uint64_t mapped_size) const;
   const DebugInfo* debug_info() const;
 
   BundleItem item_;

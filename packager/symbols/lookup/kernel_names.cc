@@ -18,7 +18,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "formats/kernel/symbol_table.h"
 
 namespace pack::symbols {
 namespace {

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "base/diagnostic.h"
 #include "formats/kernel/boot_files.h"
 #include "formats/kernel/symbol_table.h"
 #include "formats/perfdata/recording.h"

@@ -72,8 +72,8 @@ TEST(Lookup, ADebugFileAloneNamesOnlyAMappingOfItsSize) {
   EXPECT_EQ(debug.address_of(0x150, 0, 0x1000), 0x400150U);
   EXPECT_EQ(debug.address_of(0x150, 0, 0x2000), std::nullopt);
   const Binary program(keyed(released("in/stripped"), "/app").item);
-  EXPECT_TRUE(program.could_be_mapped_as(0, 0x1000));
-  EXPECT_FALSE(program.could_be_mapped_as(0x1000, 0x1000));
+  EXPECT_TRUE(program.start_of_mapping(0, 0x1000));
+  EXPECT_FALSE(program.start_of_mapping(0x1000, 0x1000));
 }
 
 TEST(Lookup, AnItemIsCalledByItsIdItsPathOrItsName) {

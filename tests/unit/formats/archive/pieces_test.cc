@@ -54,7 +54,8 @@ std::string image_of(const Tree& tree, const Compression& compression, unsigned 
 constexpr uint64_t kSmallPiece = 20000;
 
 std::set<std::string> pieces_of(const Tree& tree) {
-  const std::vector<LaidEntry> entries = lay_out(tree, ArchiveFormat::newc, 0);
+  const std::vector<LaidEntry> entries =
+      lay_out({tree.begin(), tree.end()}, ArchiveFormat::newc, 0);
   std::set<std::string> pieces;
   for (const LaidEntries piece : cut_into_pieces(entries, kSmallPiece)) {
     std::string bytes;
