@@ -26,7 +26,7 @@ int run_ls(const Arguments& arguments) {
   if (is_sound) return kExitOk;
   console().add_error(
       "damaged-bundle",
-      path +
+      arguments.path +
           " is damaged\n  add those files again, or drop what is lost with `pack symbols prune`");
   return kExitCheckFailed;
 }

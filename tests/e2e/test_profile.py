@@ -1,4 +1,10 @@
-"""`pack profile` boots a real kernel."""
+"""`pack profile` boots a real kernel.
+
+Two things move its counts on a busy host, and neither is a loss in perf or pack. Loading and ending
+a program take longer, while the workload still stops by the clock. And the ticks that fall due
+while QEMU waits for a core make one sample between them. So these tests judge only the samples of
+the workload's loop, and CTest gives them the machine to themselves.
+"""
 
 import signal
 import subprocess
@@ -6,17 +12,29 @@ import time
 from pathlib import Path
 
 import pytest
-from support import PACK, pack, perf_stacks
+from support import PACK, leave_to_plain_build, pack, perf_stacks, run
 from workloads import count, parse_folded
+
+
+def assert_samples_the_loop(demo: Path, due: int) -> list[list[str]]:
+    """Returns the names in each sample, from the first in `serve` to the last."""
+    stacks = [[name for name, _ in stack] for stack in
+              perf_stacks(demo / "symbols", "result/perf.data")]
+    inside = [number for number, names in enumerate(stacks) if "serve" in names]
+    loop = stacks[inside[0]:inside[-1] + 1]
+    assert 0.75 * due <= len(loop) <= 1.05 * due
+    assert "LOST" not in run("perf", "report", "--force", "--stats", "-i", "result/perf.data").stdout
+    return loop
 
 
 def test_one_command_gives_the_three_files(demo: Path) -> None:
     result = pack("profile", demo, "-o", "result", "--", "workload", "2", env={"HOME": ""})
     stacks = parse_folded(Path("result/stacks.folded").read_text())
-    total = sum(stacks.values())
-    assert count(stacks, lambda stack: "main;serve;handle_request" in ";".join(stack)) > 0.7 * total
-    assert count(stacks, lambda stack: "read_block" in stack and "vfs_read" in stack) > total / 3
-    assert len(perf_stacks(demo / "symbols", "result/perf.data")) == total > 100
+    loop = assert_samples_the_loop(demo, due=2 * 199)
+    handling = count(stacks, lambda stack: "main;serve;handle_request" in ";".join(stack))
+    assert handling == sum("handle_request" in names for names in loop) >= 0.98 * len(loop)
+    assert count(stacks, lambda stack: "read_block" in stack and "vfs_read" in stack) > handling / 2
+    assert len(perf_stacks(demo / "symbols", "result/perf.data")) == sum(stacks.values())
     assert "handle_request" in Path("result/flamegraph.html").read_text()
     assert result.stderr.endswith("workload exited with status 0\n")
 
@@ -31,7 +49,7 @@ def test_words_output_status_and_settings_pass_through(demo: Path) -> None:
     assert 200_000 < int(lines[1].split()[1]) < 300 * 1024
     assert "\noh\n" in "\n" + result.stderr and "with status 130" in result.stderr
     assert "samples of task-clock" in result.stderr
-    assert 20 < sum(parse_folded(Path("result/stacks.folded").read_text()).values()) < 190
+    assert_samples_the_loop(demo, due=99)
 
 
 def test_a_command_that_will_not_end_is_stopped_and_its_samples_kept(demo: Path) -> None:
@@ -42,6 +60,7 @@ def test_a_command_that_will_not_end_is_stopped_and_its_samples_kept(demo: Path)
 
 
 def test_output_streams_and_ctrl_c_leaves_no_qemu(demo: Path) -> None:
+    leave_to_plain_build("boots a guest")
     with subprocess.Popen([PACK, "profile", demo, "-o", "result", "--", "sh", "-c",
                            "echo started; sleep 1000"], stdout=subprocess.PIPE,
                           stderr=subprocess.DEVNULL) as process:
