@@ -39,7 +39,8 @@ def test_json_has_every_finding_of_a_check() -> None:
 
 
 def test_an_error_comes_as_json_after_the_warnings_before_it() -> None:
-    result = build("contents:\n  - remove: /gone\n  - {file: /a, from: absent}\n", "--json", status=2)
+    result = build("contents:\n  - remove: /gone\n  - {file: /a, from: absent}\n", "--json",
+                   status=2)
     report = parse_json(result.stdout)
     assert report["ok"] is False
     assert [(found["severity"], found["place"]) for found in report["diagnostics"]] == [

@@ -23,7 +23,8 @@ def assert_samples_the_loop(demo: Path, due: int) -> list[list[str]]:
     inside = [number for number, names in enumerate(stacks) if "serve" in names]
     loop = stacks[inside[0]:inside[-1] + 1]
     assert 0.75 * due <= len(loop) <= 1.05 * due
-    assert "LOST" not in run("perf", "report", "--force", "--stats", "-i", "result/perf.data").stdout
+    records = run("perf", "report", "--force", "--stats", "-i", "result/perf.data").stdout
+    assert "SAMPLE" in records and "LOST" not in records
     return loop
 
 

@@ -9,7 +9,8 @@ PACKAGER = ROOT / "packager"
 
 
 def declared_uses() -> dict[str, set[str]]:
-    calls = re.findall(r"^pack_group\((\w+)([^)]*)", (PACKAGER / "CMakeLists.txt").read_text(), re.M)
+    text = (PACKAGER / "CMakeLists.txt").read_text()
+    calls = re.findall(r"^pack_group\((\w+)([^)]*)", text, re.M)
     return {name: {*rest.partition("USES")[2].partition("LIBRARIES")[0].split()}
             for name, rest in calls}
 
@@ -29,7 +30,8 @@ def test_each_group_includes_the_groups_that_it_names_and_no_others() -> None:
             assert included <= named, source
             used |= included | {*re.findall(r"\b(\w+)::", text)} & {*uses} - {group}
             assert re.search(rf"^namespace pack::(inline )?{group} {{", text, re.M), source
-            assert group == "cli" or not re.search(r"[ (:](stdout|stderr|cout|cerr)\b", text), source
+            prints = re.search(r"[ (:](stdout|stderr|cout|cerr)\b", text)
+            assert group == "cli" or not prints, source
         assert used == named, group
 
 
