@@ -11,8 +11,8 @@ endforeach()
 
 find_library(LIBIBERTY iberty REQUIRED)
 # Debian 12's shared libdeflate takes a third longer than its static one: it was compiled so that
-# the innermost loop keeps its position on the stack.
-find_library(LIBDEFLATE NAMES libdeflate.a deflate HINTS ${libdeflate_LIBRARY_DIRS} REQUIRED)
+# the innermost loop keeps its position on the stack. Cached pieces also rely on its version staying put.
+find_library(LIBDEFLATE libdeflate.a HINTS ${libdeflate_LIBRARY_DIRS} REQUIRED)
 set_property(TARGET PkgConfig::libdeflate PROPERTY INTERFACE_LINK_LIBRARIES ${LIBDEFLATE})
 
 include(cmake/guest.cmake)

@@ -33,9 +33,9 @@ void Output::refuse_input(const fs::path& input) {
        input.native());
 }
 
-void Output::require_own(std::string_view kind, bool (*is_own)(const Bytes&)) const {
-  const Bytes old = is_file(path_) ? read_file(path_) : Bytes();
-  if (old.empty() || is_own(old)) return;
+const Output& Output::only_over(std::string_view kind, bool (*is_own)(const Bytes&)) const {
+  const Bytes old = is_file(path_) && !must_write_through(path_) ? read_file(path_) : Bytes();
+  if (old.empty() || is_own(old)) return *this;
   fail("foreign-file", "{} is no {}, and this would replace it\n  name another file",
        path_.native(), kind);
 }

@@ -17,7 +17,7 @@ class Output {
   Output(fs::path path, const std::vector<fs::path>& inputs);
 
   // Fails if a file with contents is there, and `is_own` does not take it for this `kind`.
-  void require_own(std::string_view kind, bool (*is_own)(const Bytes&)) const;
+  const Output& only_over(std::string_view kind, bool (*is_own)(const Bytes&)) const;
 
   void write(std::string_view data, unsigned mode = 0666) const;
   void write(const std::function<void(const Sink&)>& produce, unsigned mode = 0666) const;

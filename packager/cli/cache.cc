@@ -37,7 +37,7 @@ void print_usage(const fs::path& root) {
 }
 
 int run_cache(const Arguments& arguments) {
-  index_among({"show", "trim", "clear"}, arguments.action, "ACTION");
+  index_among({"show", "trim", "clear"}, arguments.action, "the action");
   if (arguments.pieces && arguments.action != "clear") {
     fail("usage", "--pieces goes with `pack cache clear`");
   }

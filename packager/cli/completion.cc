@@ -109,7 +109,8 @@ struct Arguments {
 };
 
 int run_completion(const Arguments& arguments) {
-  const bool is_bash = index_among({"bash", "zsh"}, arguments.shell, "SHELL") == 0;
+  const bool is_bash =
+      index_among({"bash", "zsh"}, arguments.shell, "the shell to complete in") == 0;
   if (arguments.line.empty()) {
     print_raw(is_bash ? kBash : kZsh);
     return kExitOk;

@@ -36,7 +36,9 @@ void describe_guest(const IgvmFile& file, const LoadedGuest& guest, Json& json) 
 
 Json describe(const IgvmFile& file, const IgvmPlatform& platform) {
   const std::optional<bool> debug = policy_allows_debugging(platform.name, platform.policy);
-  const auto policy_if = [&](const char* name) { return platform.name == name && platform.policy; };
+  const auto policy_if = [&](const char* name) {
+    return platform.name == name ? platform.policy : std::nullopt;
+  };
   Json json = Json::object({{"platform", platform.name},
                             {"mask", platform.mask},
                             {"image", Json()},
@@ -127,7 +129,9 @@ int run_extract(const Arguments& arguments) {
   if (arguments.output.empty()) fail("usage", "say where the initrd goes, with --initrd OUT");
   const verify::OpenedImage image = verify::OpenedImage::open(arguments.file, arguments.platform);
   if (!image.igvm) fail("not-igvm", "{} is not an IGVM file", arguments.file);
-  Output(arguments.output, {arguments.file}).write(image.bytes.view());
+  Output(arguments.output, {arguments.file})
+      .only_over("initrd", starts_like_initrd)
+      .write(image.bytes.view());
   return kExitOk;
 }
 

@@ -198,12 +198,15 @@ int run_fragment(Arguments arguments) {
                                                {"diagnostics", console().diagnostics()}})
                                      .dump()
                                : fragment.text();
-  if (arguments.output.empty()) {
+  if (arguments.output.empty() || (!ok && console().wants_json)) {
     print_raw(text);
   } else if (ok) {
     std::vector<fs::path> inputs(arguments.fragments.begin(), arguments.fragments.end());
     inputs.emplace_back(arguments.config);
-    Output(arguments.output, inputs).write(text);
+    const auto is_fragment = [](const Bytes& old) {
+      return contains(old.view(), "CONFIG_") || contains(old.view(), "\"obstacles\"");
+    };
+    Output(arguments.output, inputs).only_over("config fragment", is_fragment).write(text);
   }
   return ok ? kExitOk : kExitCheckFailed;
 }

@@ -104,14 +104,6 @@ profile::Profile profile_of(const std::string& path, profile::NameSources source
   return profile::make_profile(recording, sources, filter);
 }
 
-// A slip of the fingers must not cost a recording.
-void refuse_to_overwrite_recording(const std::string& output) {
-  if (is_file(output) && is_perf_data(decompress_if_needed(read_file(output), output).view())) {
-    fail("foreign-file",
-         "-o: {} is a recording, which the report would replace\n  name another file", output);
-  }
-}
-
 std::vector<fs::path> inputs_of(const Arguments& arguments) {
   std::vector<fs::path> inputs{arguments.boot.kallsyms, arguments.boot.modules,
                                arguments.guest_boot.kallsyms, arguments.guest_boot.modules};
@@ -129,8 +121,11 @@ int run_report(const Arguments& arguments) {
   const Format& format = format_of(arguments);
   const size_t top = arguments.top.empty() ? kUsualTop : parse_count(arguments.top, "--top");
   const bool to_file = !arguments.output.empty() && arguments.output != "-";
-  if (to_file) refuse_to_overwrite_recording(arguments.output);
   const Output output(to_file ? arguments.output : "", inputs_of(arguments));
+  // Any text may be an earlier report, but a slip of the fingers must not cost a recording.
+  output.only_over("report", [](const Bytes& old) {
+    return !is_perf_data(old.view()) && !is_perf_data(first_decoded_piece(old));
+  });
   if (!to_file && format.write == profile::pprof_profile && isatty(STDOUT_FILENO) != 0) {
     fail("usage", "a pprof profile is not for a terminal\n  name a file with -o");
   }

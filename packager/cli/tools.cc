@@ -41,6 +41,7 @@ int run_tools_build(const Arguments& arguments) {
   source.sha256 = arguments.sha256;
   fetch::SourceContext context{.cache = Cache(Cache::default_root()), .offline = arguments.offline};
   const Output output(arguments.output, {arguments.from});
+  output.only_over("program", has_elf_magic);
   const tools::BuiltPerf perf = tools::build_perf(source, arch, context);
   if (!arguments.output.empty()) output.write(perf.binary.view(), 0777);
   print("{}: a static perf for {}, from {}, {}, {} `trace`\n",

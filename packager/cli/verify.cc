@@ -138,6 +138,7 @@ int run_verify(const Arguments& arguments) {
                      {image, images.at(0).name, image / verify::kRecordName,
                       image / verify::kKernelName, image / verify::kKernelConfigName,
                       arguments.manifest, options.kernel, options.kernel_config, options.bundle});
+  junit.only_over("JUnit report", [](const Bytes& old) { return contains(old.view(), "<test"); });
   const std::vector<CheckResult> checks = verify::verify(images, options);
   const auto failures = std::ranges::count_if(
       checks, [&](const CheckResult& check) { return counts_as_failure(check, arguments.strict); });

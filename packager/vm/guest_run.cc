@@ -72,26 +72,23 @@ std::map<std::string, GuestEntry> parse_listing(std::string_view text) {
 std::vector<Diagnostic> shortfalls_of(const GuestRun& run,
                                       std::map<std::string, std::string>& records) {
   std::vector<Diagnostic> found;
-  const uint64_t processors = parse_number(records["processors"]).value_or(0);
+  const auto add = [&](DiagnosticId id, const std::string& cause, const char* cure) {
+    found.push_back({std::string(id.name), Severity::warning, {}, cause, cure});
+  };
+  const uint64_t processors = parse_number(records[RESULT_PROCESSORS]).value_or(0);
   if (processors < run.cpus) {
-    found.push_back(
-        {"processors-missing",
-         Severity::warning,
-         {},
-         fmt::format("the kernel started {} of its {} processors", processors, run.cpus),
-         "see its CONFIG_SMP and CONFIG_NR_CPUS; without ACPI it also needs CONFIG_X86_MPPARSE, "
-         "and finds 20 at most"});
+    add(DiagnosticId("processors-missing"),
+        fmt::format("the kernel started {} of its {} processors", processors, run.cpus),
+        "see its CONFIG_SMP and CONFIG_NR_CPUS; without ACPI it also needs CONFIG_X86_MPPARSE, "
+        "and finds 20 at most");
   }
-  const uint64_t nanoseconds = parse_number(records["timer-resolution"]).value_or(0);
+  const uint64_t nanoseconds = parse_number(records[RESULT_TIMER_RESOLUTION]).value_or(0);
   if (nanoseconds > 1000 && !run.command.empty()) {
-    found.push_back(
-        {"coarse-clock",
-         Severity::warning,
-         {},
-         fmt::format(
-             "the guest's timers fire only {} times a second, so `cpu-clock` samples no faster",
-             1'000'000'000 / nanoseconds),
-         "the kernel needs CONFIG_HIGH_RES_TIMERS=y"});
+    add(DiagnosticId("coarse-clock"),
+        fmt::format(
+            "the guest's timers fire only {} times a second, so `cpu-clock` samples no faster",
+            1'000'000'000 / nanoseconds),
+        "the kernel needs CONFIG_HIGH_RES_TIMERS=y");
   }
   return found;
 }

@@ -54,3 +54,10 @@ def test_a_damaged_image_is_told_of_in_json(command: list[str]) -> None:
     write("image", archive(file("a")) + b"junk")
     [found, *_] = of_kind(pack(*command, "image", "--json", status=1), "unpacking-stops")
     assert found["place"] == "image" and found["cure"]
+
+
+def test_a_fragment_that_cannot_be_had_still_gives_json() -> None:
+    result = pack("kconfig", "fragment", write("config", "CONFIG_SMP=y\n"), "--arch", "x86_64",
+                  "--kernel-version", "3.0", "--require", "bpf-tools", "--json", "-o", "more",
+                  status=1)
+    assert of_kind(result, "option-out-of-reach")

@@ -97,10 +97,12 @@ def test_what_opens_a_guest_to_its_host_is_named(init: bytes) -> None:
     big = igvm(Guest("none", initrd + archive(file("big", bytes(6 << 20))), memory=16 << 20))
     assert "unpacking alone" in verify(write("image", big))["igvm"]["message"]
 
-    for isolation in ("snp", "tdx"):
+    for isolation, bit in (("snp", 1 << 19), ("tdx", 1)):
         for debug in (False, True):
             image = write("image", igvm(Guest(isolation, initrd, debug=debug)))
             assert f"debug {'on' if debug else 'off'}" in pack("igvm", "show", image).stdout
+            [shown] = parse_json(pack("igvm", "show", image, "--json").stdout)["platforms"]
+            assert bool((shown[f"{isolation}_policy"] or 0) & bit) == debug
             said = verify(image, "--without-perf-tools")["igvm"]["message"]
             assert ("policy allows debugging" in said) == debug
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 import pytest
+from igvm_writer import Guest, igvm
 from support import (PACK, build, cc, listing, manifest, pack, read, record, run, sections,
                      snapshot, static_program, write)
 
@@ -163,6 +164,22 @@ def test_no_output_replaces_an_input() -> None:
         assert snapshot(".") == before, command
 
 
+def test_a_named_file_replaces_only_its_own_kind() -> None:
+    build("contents: []")
+    write("config", "CONFIG_SMP=y\n")
+    write("image", igvm(Guest("none", Path("out/initrd.cpio.gz").read_bytes())))
+    for command in ("build m.yaml -o out --depfile", "verify out --junit",
+                    "igvm extract image --initrd",
+                    "kconfig fragment config --arch x86_64 --require kernel-stacks -o"):
+        notes = write("notes", "todo: all\n")
+        assert "would replace it" in pack(*command.split(), notes, status=2).stderr, command
+        assert notes.read_text() == "todo: all\n"
+        write(notes, "")
+        for _ in range(2):
+            assert pack(*command.split(), notes, status=None).returncode < 2, command
+            assert notes.read_bytes()
+
+
 def test_an_input_may_come_out_as_it_went_in(plain: Path) -> None:
     build(f"contents: []\nkernel: {{image: {plain}/kernel}}")
     build("contents: []\nkernel: {image: out/kernel}")
@@ -171,10 +188,10 @@ def test_an_input_may_come_out_as_it_went_in(plain: Path) -> None:
 
 def test_a_file_behind_a_symlink_is_replaced_whole_or_not_at_all() -> None:
     build("contents: []")
-    os.symlink(write("real.xml", "old"), "link.xml")
+    os.symlink(write("real.xml", "<testsuites/>"), "link.xml")
     command = (PACK, "verify", "out", "--junit", "link.xml")
     assert "cannot write" in run("prlimit", "--fsize=100", *command, status=2).stderr
-    assert Path("real.xml").read_text() == "old"
+    assert Path("real.xml").read_text() == "<testsuites/>"
     run(*command, status=None)
     assert Path("link.xml").is_symlink() and "<testsuites>" in Path("real.xml").read_text()
 

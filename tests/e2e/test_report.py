@@ -241,12 +241,12 @@ def test_records_out_of_order_are_taken_by_their_time() -> None:
 
 def test_bad_input_is_named_and_nothing_is_lost() -> None:
     recording = write("perf.data", with_stacks({("main",): 1})[0].file())
-    assert "is a recording" in pack("report", recording, "-o", recording, status=2).stderr
+    assert "is an input" in pack("report", recording, "-o", recording, status=2).stderr
     assert "did you mean `folded`" in pack("report", recording, "--format", "fold", status=2).stderr
     assert "no samples" in pack("report", write("empty", Recording().file()), status=2).stderr
     assert "text" in pack("report", write("text", "main;f 1\n" * 20), status=2).stderr
     run("gzip", "-k", recording)
-    assert "is a recording" in pack("report", recording, "-o", "perf.data.gz", status=2).stderr
+    assert "is no report" in pack("report", recording, "-o", "perf.data.gz", status=2).stderr
 
 
 def test_generated_code_is_named_from_its_own_process_and_recording() -> None:

@@ -223,8 +223,9 @@ class Decoder {
     const Node& node = holder.at(key);
     Source source = Source::parse(node.text(), node.origin, variables_);
     set_text(source.member, holder, "path");
-    set(source.sha256, holder, "sha256", [](std::string hash) {
-      for (char& c : hash) c = std::tolower(c, std::locale::classic());
+    set(source.sha256, holder, "sha256", [](const std::string& typed) {
+      std::string hash;
+      for (const char c : typed) hash += std::tolower(c, std::locale::classic());
       if (hash.size() != 64 || !is_hex(hash)) {
         fail("bad-value",
              "`{}` is not a SHA-256\n  give the 64 hexadecimal digits that `sha256sum` prints",

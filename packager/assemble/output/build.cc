@@ -172,7 +172,9 @@ class Builder {
     const std::string target = options_.depfile_target.empty()
                                    ? (options_.output / record_.image_file).native()
                                    : options_.depfile_target;
+    const auto is_rule = [](const Bytes& old) { return old.view().ends_with(":\n"); };
     Output(options_.depfile, inputs_.paths())
+        .only_over("depfile", is_rule)
         .write(make_depfile(target, inputs_.dependencies(session_.context().own_outputs)));
   }
 

@@ -110,7 +110,8 @@ std::vector<verify::CheckResult> update_rootfs(const UpdateRootfsOptions& option
   if (!verify::all_passed(checks)) return checks;
 
   const fetch::Inputs& inputs = session.context().inputs;
-  Output(options.output, inputs.paths()).write([&](const Sink& sink) {
+  const Output output(options.output, inputs.paths());
+  output.only_over("initrd", starts_like_initrd).write([&](const Sink& sink) {
     write_initrd(resolved.tree, manifest.compression, source_date_epoch(), sink);
     if (!options.symbols.empty()) symbols::write_over(options.symbols, resolved.bundle);
     inputs.require_unchanged();

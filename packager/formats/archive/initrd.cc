@@ -491,6 +491,10 @@ std::vector<ArchivedFile> Initrd::all_files() const {
   return files;
 }
 
+bool starts_like_initrd(const Bytes& file) {
+  return file.view().starts_with("0707") || first_decoded_piece(file).starts_with("0707");
+}
+
 Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& keep,
                    const ReadLimits& limits, Underneath underneath) {
   return Reader(image, name, keep, limits, underneath).read();

@@ -76,4 +76,6 @@ inline bool keep_none(size_t /*member*/) {
 Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& keep = keep_all,
                    const ReadLimits& limits = {}, Underneath underneath = {});
 
+bool starts_like_initrd(const Bytes& file);
+
 }  // namespace pack::inline formats

@@ -20,6 +20,8 @@ using Kind = Node::Kind;
 constexpr size_t kAliasBudget = 64 * kMiB;
 constexpr size_t kDeepestNesting = 64;
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+constexpr const char* kBackslashCure =
+    "inside double quotes a backslash escapes: use / in paths, or single quotes";
 
 const char* describe(Kind kind) {
   constexpr std::array kWords{"empty", "a single value", "a list", "a map of keys"};
@@ -59,6 +61,9 @@ class Builder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& value) override {
     Node node = make(Kind::scalar, mark);
+    // yaml-cpp turns the escapes \_ and \N into bytes that are not UTF-8.
+    if (!is_utf8(value))
+      fail_at(node.origin, "bad-yaml", "this escape is not supported\n  {}", kBackslashCure);
     node.scalar = value;
     add(std::move(node), anchor);
   }
@@ -174,9 +179,7 @@ const char* syntax_cure(std::string_view line) {
   if (contains(line, "${")) {
     return "inside [...] or {...}, put quotes around a value that has ${NAME}";
   }
-  if (contains(line, "\\")) {
-    return "inside double quotes a backslash escapes: use / in paths, or single quotes";
-  }
+  if (contains(line, "\\")) return kBackslashCure;
   if (contains(line, "*")) return "put quotes around a value that starts with *";
   return "check the indentation, quotes and brackets here and just above";
 }

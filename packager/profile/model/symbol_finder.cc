@@ -86,7 +86,7 @@ const symbols::Binary* SymbolFinder::by_path(const RecordedFile& file) {
   if (keys_of(need).empty()) return nullptr;
   const symbols::Binary* binary = only_match(need);
   const bool fits = binary != nullptr && !is_of_other_build() &&
-                    binary->start_of_mapping(file.mapped_offset, file.mapped_size);
+                    binary->start_of_mapping(file.mapped_offset, file.mapped_size).has_value();
   warn("matched-by-name", "{} has no build id for {}, {}", recording_.name, file.path,
        fits ? "so it is matched by path\n  its names are right only if the bundle was built with "
               "the image that ran"

@@ -38,15 +38,15 @@ uint64_t export_bundle(const Bundle& bundle, const fs::path& file, int64_t time,
                        const std::vector<fs::path>& inputs) {
   if (is_dir(file))
     fail("foreign-file", "{} is a directory\n  name the .tar.zst file to write", file.native());
-  const Output output(file, inputs);
-  output.require_own("exported bundle", is_exported_bundle);
   uint64_t size = 0;
-  output.write([&](const Sink& sink) {
-    export_bundle(bundle, time, [&](std::string_view data) {
-      sink(data);
-      size += data.size();
-    });
-  });
+  Output(file, inputs)
+      .only_over("exported bundle", is_exported_bundle)
+      .write([&](const Sink& sink) {
+        export_bundle(bundle, time, [&](std::string_view data) {
+          sink(data);
+          size += data.size();
+        });
+      });
   return size;
 }
 

@@ -74,7 +74,7 @@ TEST_F(Outputs, AFileIsNeverAnInputOrOfAnotherKind) {
             "output-is-input");
   const auto refusal = [&](const char* name) {
     const auto is_bundle = [](const Bytes& data) { return data.view() == "bundle"; };
-    return test::thrown_by([&] { Output(scratch / name, {}).require_own("bundle", is_bundle); }).id;
+    return test::thrown_by([&] { Output(scratch / name, {}).only_over("bundle", is_bundle); }).id;
   };
   write_file(scratch / "earlier", "bundle");
   EXPECT_EQ(refusal("input"), "foreign-file");

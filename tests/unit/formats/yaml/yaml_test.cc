@@ -53,6 +53,7 @@ TEST(Yaml, NamesTheLineAndTheCureOfAMistake) {
       {"a:\n\tb: 1\n", "bad-yaml", 2, "indent with spaces, not tabs"},
       {"a: [${X}]\n", "bad-yaml", 1, "put quotes around a value that has ${NAME}"},
       {"a: \"C:\\dir\"\n", "bad-yaml", 1, "a backslash escapes"},
+      {"a: 1\nb: \"dir\\New\"\n", "bad-yaml", 2, "a backslash escapes"},
       {"a: 1\nb: *.ko\n", "bad-yaml", 2, "starts with *"},
       {"a: [1\n", "bad-yaml", 1, "check the indentation, quotes and brackets"},
       {"a: 1\n\xC2\xA0 b: 2\n", "bad-yaml", 2, "no-break space"},
