@@ -50,7 +50,7 @@ pack_group(vm USES base formats)
 pack_group(verify USES base formats kconfig tools symbols profile vm)
 pack_group(assemble USES base formats fetch kconfig tools symbols verify)
 # Nothing refers to a command's file, so the linker would not take it from an archive.
-pack_group(cli KIND OBJECT USES base formats fetch kconfig tools symbols profile vm verify assemble
+pack_group(cli KIND OBJECT USES base formats fetch kconfig tools symbols profile verify assemble
            LIBRARIES CLI11::CLI11)
 
 target_include_directories(pack_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

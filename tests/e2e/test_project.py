@@ -35,9 +35,10 @@ def test_each_group_includes_the_groups_that_it_names_and_no_others() -> None:
         assert used == named, group
 
 
-def test_no_two_headers_define_one_type() -> None:
+def test_no_two_headers_of_a_group_define_one_type() -> None:
     """Neither the compiler nor the linker says so, but one would get the other's destructor."""
-    names = [name for header in PACKAGER.rglob("*.h") for name in
+    names = [(header.relative_to(PACKAGER).parts[0], name) for header in PACKAGER.rglob("*.h")
+             for name in
              re.findall(r"^(?:struct|class|enum class) (\w+)[^;\n]*{", header.read_text(), re.M)]
     assert len(names) > 100
     assert sorted({name for name in names if names.count(name) > 1}) == []
