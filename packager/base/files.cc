@@ -123,6 +123,7 @@ void make_directories(const fs::path& path) {
 }
 
 void make_symlink(const fs::path& link, const fs::path& target) {
+  if (symlink(target.c_str(), link.c_str()) == 0) return;
   make_directories(link.parent_path());
   unlink(link.c_str());
   if (symlink(target.c_str(), link.c_str()) != 0) fail_errno("create the link", link.native());

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace pack::inline base {
@@ -16,15 +18,11 @@ bool must_write_through(const fs::path& path) {
 
 }  // namespace
 
-Output::Output(fs::path path, const std::vector<fs::path>& inputs) : path_(std::move(path)) {
+Output::Output(fs::path path, std::vector<fs::path> inputs)
+    : path_(std::move(path)), inputs_(std::move(inputs)) {
   std::error_code absent;
-  const fs::path real = is_file(path_) ? fs::canonical(path_, absent) : fs::path();
-  for (const fs::path& input : inputs) {
-    fs::path found = fs::canonical(input, absent);
-    if (found.empty()) continue;
-    if (found == real) refuse_input(path_);
-    inputs_.push_back(std::move(found));
-  }
+  const auto is_it = [&](const fs::path& input) { return fs::equivalent(input, path_, absent); };
+  if (is_file(path_) && std::ranges::any_of(inputs_, is_it)) refuse_input(path_);
 }
 
 void Output::refuse_input(const fs::path& input) {

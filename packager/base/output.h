@@ -14,7 +14,7 @@ namespace pack::inline base {
 class Output {
  public:
   // Fails if `path` is one of the `inputs`. Those that name no file, such as "", do not count.
-  Output(fs::path path, const std::vector<fs::path>& inputs);
+  Output(fs::path path, std::vector<fs::path> inputs);
 
   // Fails if a file with contents is there, and `is_own` does not take it for this `kind`.
   const Output& only_over(std::string_view kind, bool (*is_own)(const Bytes&)) const;
@@ -41,7 +41,6 @@ class Output {
   [[noreturn]] static void refuse_input(const fs::path& input);
 
   fs::path path_;
-  // Canonical.
   std::vector<fs::path> inputs_;
 };
 

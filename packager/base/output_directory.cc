@@ -16,7 +16,6 @@
 #include "base/file_list.h"
 #include "base/interrupt.h"
 #include "base/output.h"
-#include "base/parallel.h"
 #include "base/text.h"
 
 namespace pack::inline base {
@@ -94,27 +93,24 @@ class Replacement {
     const PathSet& earlier = ours();
     const Strings found = paths_at(directory_, name);
     const PathSet present(found.begin(), found.end());
-    std::vector<char> is_in_place(files.size());
-    parallel_for(files.size(), [&](size_t i) {
-      const std::string path = name + "/" + files[i].path;
-      is_in_place[i] = static_cast<char>(earlier.contains(path) && present.contains(path) &&
-                                         files[i].is_at(directory_ / path));
-    });
     PathSet all;
-    FileList missing;
-    for (size_t i = 0; i < files.size(); ++i) {
-      const std::string path = name + "/" + files[i].path;
+    for (const ListedFile& file : files) {
+      const std::string path = name + "/" + file.path;
       insert_with_parents(all, path);
-      is_in_place[i] != 0 ? insert_with_parents(staying_, path) : missing.push_back(files[i]);
+      if (earlier.contains(path) && present.contains(path) && file.is_at(directory_ / path)) {
+        insert_with_parents(staying_, path);
+      } else {
+        file.write_to(draft() / path);
+      }
     }
-    parallel_for(missing.size(),
-                 [&](size_t i) { missing[i].write_to(draft() / name / missing[i].path); });
     present_.insert(present_.end(), found.begin() + 1, found.end());
     return all;
   }
 
   // A build may name its own kernel, since that comes out as it went in.
-  bool would_change(const fs::path& file) {
+  bool would_change(const fs::path& input) {
+    std::error_code absent;
+    const fs::path file = ours().empty() ? "" : fs::canonical(input, absent);
     const std::string path = file.lexically_relative(directory_);
     return ours().contains(path) && !staying_.contains(path) &&
            !(is_file(draft() / path) && read_file(draft() / path) == read_file(file));
@@ -133,7 +129,8 @@ class Replacement {
       make_directories((old() / path).parent_path());
       moves.emplace_back(directory_ / path, old() / path);
     }
-    const Strings coming = to_move(paths_under(draft()));
+    const Strings coming =
+        to_move(staying_.empty() ? list_directory(draft()) : paths_under(draft()));
     for (const std::string& path : std::views::reverse(coming)) {
       moves.emplace_back(draft() / path, directory_ / path);
     }

@@ -10,7 +10,7 @@ unsigned jobs();
 void set_jobs(unsigned count);
 
 // Calls `work` for 0 to count - 1. If calls throw, the one with the lowest index is rethrown, so
-// that the error does not depend on timing. Each loop takes every core, so loops should not nest.
+// that the error does not depend on timing. A loop inside another starts threads of its own.
 void parallel_for(size_t count, const std::function<void(size_t)>& work);
 
 // Like parallel_for, but each `produce` is followed by its `consume`, and those run one at a time

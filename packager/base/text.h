@@ -49,5 +49,7 @@ size_t index_among(const Strings& choices, std::string_view typed, std::string_v
 
 // Escapes control characters and invalid UTF-8, except the characters in `keep`.
 std::string printable(std::string_view text, std::string_view keep = "");
+// `text` as the content of an element or attribute of XML, SVG or HTML.
+std::string xml_text(std::string_view text);
 
 }  // namespace pack::inline base

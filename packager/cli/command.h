@@ -59,6 +59,8 @@ struct Registration {
 const std::vector<Subcommand>& all_commands();
 
 int parse_and_run(int argc, char** argv);
+// "pack 1.2.3", and what this build of it lacks.
+std::string version_text();
 
 // Splits NAME=VALUE. `flag` is for errors.
 std::pair<std::string, std::string> split_assignment(const std::string& text,

@@ -6,7 +6,6 @@
 #include "base/shipped.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/version.h"
 #include "formats/yaml/yaml.h"
 
 namespace pack::cli {

@@ -2,7 +2,6 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/version.h"
 
 namespace pack::cli {
 namespace {

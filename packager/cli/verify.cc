@@ -6,7 +6,6 @@
 
 #include "assemble/output/demands.h"
 #include "base/output.h"
-#include "base/xml.h"
 #include "cli/command.h"
 #include "cli/console.h"
 

@@ -1,6 +1,5 @@
-#include "cli/version.h"
-
 #include "assemble/output/record_writer.h"
+#include "cli/command.h"
 
 namespace pack::cli {
 

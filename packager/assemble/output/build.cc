@@ -93,13 +93,15 @@ class Builder {
 
   // Returns whether the checks passed.
   bool write_outputs(const fs::path& draft, const Output::AddFolder& add_folder) {
-    hash_files();
-    write_image(draft / record_.image_file);
-    if (igvm_) igvm_->fit_memory(record_.image_size);
-    check(options_.format == OutputFormat::dir ? std::nullopt : std::optional(record_.image_size));
+    std::set<std::string> outputs;
+    // The bundle takes one thread, which fills the gaps that the image leaves.
+    parallel_for(2, [&](size_t i) {
+      if (i == 0) return write_and_check_image(draft / record_.image_file);
+      outputs = add_folder(verify::kBundleName, result_.resolved.bundle.files());
+    });
     if (result_.ok()) {
       write_companions(draft);
-      write_records(draft, add_folder(verify::kBundleName, result_.resolved.bundle.files()));
+      write_records(draft, std::move(outputs));
     }
     inputs_.require_unchanged();
     if (pieces_) pieces_->commit();
@@ -109,12 +111,15 @@ class Builder {
     return true;
   }
 
-  // On all cores. The piece cache and the records then find each hash with its bytes.
-  void hash_files() const {
+  void write_and_check_image(const fs::path& path) {
+    // The piece cache and the records then find each hash with its bytes.
     std::vector<Bytes> files;
-    for (const auto& [path, entry] : tree()) files.push_back(entry.data);
+    for (const auto& [name, entry] : tree()) files.push_back(entry.data);
     for (const auto& [name, data] : inputs_.files()) files.push_back(data);
     parallel_for(files.size(), [&](size_t i) { sha256(files[i]); });
+    write_image(path);
+    if (igvm_) igvm_->fit_memory(record_.image_size);
+    check(options_.format == OutputFormat::dir ? std::nullopt : std::optional(record_.image_size));
   }
 
   void write_image(const fs::path& path) {
@@ -161,7 +166,10 @@ class Builder {
 
   void write_records(const fs::path& draft, std::set<std::string> outputs) const {
     outputs.insert({verify::kRecordName, kSbomName});
-    std::ranges::move(paths_under(draft), std::inserter(outputs, outputs.end()));
+    for (const std::string& top : list_directory(draft)) {
+      if (!outputs.contains(top))
+        std::ranges::move(paths_at(draft, top), inserter(outputs, outputs.end()));
+    }
     const Strings listed(outputs.begin(), outputs.end());
     write_file(draft / kSbomName, make_sbom(record_, inputs_, time_));
     write_file(draft / verify::kRecordName,

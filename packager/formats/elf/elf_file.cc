@@ -3,11 +3,17 @@
 #include <gelf.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/hash.h"
 
 namespace pack::inline formats {
+
+struct ElfFile::Handle {
+  std::once_flag opened;
+  std::shared_ptr<Elf> elf;
+};
 
 std::optional<ElfFile> ElfFile::open(Bytes data) {
   if (!has_elf_magic(data)) return std::nullopt;
@@ -15,8 +21,13 @@ std::optional<ElfFile> ElfFile::open(Bytes data) {
   file.data_ = std::move(data);
   file.headers_ = ElfHeaders::of(file.data_);
   if (!file.headers_) return std::nullopt;
-  file.handle_ = open_in_libelf(file.data_.view());
+  file.handle_ = std::make_shared<Handle>();
   return file;
+}
+
+Elf* ElfFile::handle() const {
+  std::call_once(handle_->opened, [&] { handle_->elf = open_in_libelf(data_.view()); });
+  return handle_->elf.get();
 }
 
 std::optional<Arch> ElfFile::arch() const {

@@ -42,7 +42,7 @@ struct ElfRelocation {
 };
 
 // An ELF file, read through libelf and never run. Copies share one handle, which is for one thread
-// at a time. Opening bytes that are open already gives another handle.
+// at a time. Opening bytes that are open already gives another handle, and costs next to nothing.
 class ElfFile {
  public:
   // Nothing if `data` has no readable ELF header.
@@ -96,14 +96,16 @@ class ElfFile {
                        bool dynamic = false) const;
   // Those of the section with this name, such as ".rela.plt".
   std::vector<ElfRelocation> relocations(std::string_view name) const;
-  Elf* handle() const { return handle_.get(); }
+  Elf* handle() const;
 
  private:
+  struct Handle;
+
   ElfFile() = default;
 
   Bytes data_;
   std::shared_ptr<const ElfHeaders> headers_;
-  std::shared_ptr<Elf> handle_;
+  std::shared_ptr<Handle> handle_;
 };
 
 }  // namespace pack::inline formats

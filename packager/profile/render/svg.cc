@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "base/xml.h"
 #include "profile/render/formats.h"
 
 namespace pack::profile {
