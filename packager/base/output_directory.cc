@@ -16,6 +16,7 @@
 #include "base/file_list.h"
 #include "base/interrupt.h"
 #include "base/output.h"
+#include "base/parallel.h"
 #include "base/text.h"
 
 namespace pack::inline base {
@@ -89,19 +90,32 @@ class Replacement {
     make_directories(old());
   }
 
+  // What earlier runs wrote, whether they finished or not.
+  const PathSet& ours() {
+    if (ours_) return *ours_;
+    ours_ = contents_.own_paths();
+    if (is_file(directory_ / kJournal)) {
+      const Bytes journal = read_file(directory_ / kJournal);
+      for (const std::string_view path : split(journal.view(), '\n')) ours_->emplace(path);
+    }
+    return *ours_;
+  }
+
   PathSet add_folder(const std::string& name, const FileList& files) {
     const PathSet& earlier = ours();
     const Strings found = paths_at(directory_, name);
     const PathSet present(found.begin(), found.end());
+    std::vector<char> stays(files.size());
+    parallel_for(files.size(), [&](size_t i) {
+      const std::string path = name + "/" + files[i].path;
+      stays[i] = static_cast<char>(earlier.contains(path) && present.contains(path) &&
+                                   files[i].is_at(directory_ / path));
+      if (stays[i] == 0) files[i].write_to(draft() / path);
+    });
     PathSet all;
-    for (const ListedFile& file : files) {
-      const std::string path = name + "/" + file.path;
-      insert_with_parents(all, path);
-      if (earlier.contains(path) && present.contains(path) && file.is_at(directory_ / path)) {
-        insert_with_parents(staying_, path);
-      } else {
-        file.write_to(draft() / path);
-      }
+    for (size_t i = 0; i < files.size(); ++i) {
+      insert_with_parents(all, name + "/" + files[i].path);
+      if (stays[i] != 0) insert_with_parents(staying_, name + "/" + files[i].path);
     }
     present_.insert(present_.end(), found.begin() + 1, found.end());
     return all;
@@ -110,7 +124,7 @@ class Replacement {
   // A build may name its own kernel, since that comes out as it went in.
   bool would_change(const fs::path& input) {
     std::error_code absent;
-    const fs::path file = ours().empty() ? "" : fs::canonical(input, absent);
+    const fs::path file = fs::canonical(input, absent);
     const std::string path = file.lexically_relative(directory_);
     return ours().contains(path) && !staying_.contains(path) &&
            !(is_file(draft() / path) && read_file(draft() / path) == read_file(file));
@@ -142,17 +156,6 @@ class Replacement {
   using Moves = std::vector<std::pair<fs::path, fs::path>>;
 
   fs::path old() const { return work_ / "old"; }
-
-  // What earlier runs wrote, whether they finished or not.
-  const PathSet& ours() {
-    if (ours_) return *ours_;
-    ours_ = contents_.own_paths();
-    if (is_file(directory_ / kJournal)) {
-      const Bytes journal = read_file(directory_ / kJournal);
-      for (const std::string_view path : split(journal.view(), '\n')) ours_->emplace(path);
-    }
-    return *ours_;
-  }
 
   // One rename takes a folder with all that it holds, unless something in it stays.
   bool moves_whole(const std::string& path) const {
@@ -255,9 +258,9 @@ void Output::write(const Directory& contents) const {
     return replacement.add_folder(name, files);
   };
   if (!contents.fill(replacement.draft(), add_folder)) return;
-  for (const fs::path& input : inputs_) {
-    if (replacement.would_change(input)) refuse_input(input);
-  }
+  parallel_for(replacement.ours().empty() ? 0 : inputs_.size(), [&](size_t i) {
+    if (replacement.would_change(inputs_[i])) refuse_input(inputs_[i]);
+  });
   replacement.publish();
 }
 

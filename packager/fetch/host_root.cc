@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/parallel.h"
+
 namespace pack::fetch {
 namespace {
 
@@ -124,12 +126,18 @@ Entry HostRoot::load(const ImagePath& path) const {
 Tree read_all(const FileSystem& root, const ImagePath& directory) {
   Tree tree;
   for (std::vector<ImagePath> folders{ImagePath()}; !folders.empty();) {
+    std::vector<ImagePath> paths;
     for (const ImagePath& folder : std::exchange(folders, {})) {
       for (const std::string& name : root.names_in(directory / folder.str())) {
-        Entry entry = root.load(directory / folder.str() / name);
-        if (entry.is_dir()) folders.push_back(folder / name);
-        tree.set(folder / name, std::move(entry));
+        paths.push_back(folder / name);
       }
+    }
+    std::vector<Entry> entries(paths.size());
+    parallel_for(paths.size(),
+                 [&](size_t i) { entries[i] = root.load(directory / paths[i].str()); });
+    for (size_t i = 0; i < paths.size(); ++i) {
+      if (entries[i].is_dir()) folders.push_back(paths[i]);
+      tree.set(paths[i], std::move(entries[i]));
     }
   }
   return tree;

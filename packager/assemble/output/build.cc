@@ -94,7 +94,7 @@ class Builder {
   // Returns whether the checks passed.
   bool write_outputs(const fs::path& draft, const Output::AddFolder& add_folder) {
     std::set<std::string> outputs;
-    // The bundle takes one thread, which fills the gaps that the image leaves.
+    // Each of the two fills the gaps where the other has work for only one core.
     parallel_for(2, [&](size_t i) {
       if (i == 0) return write_and_check_image(draft / record_.image_file);
       outputs = add_folder(verify::kBundleName, result_.resolved.bundle.files());
@@ -171,9 +171,11 @@ class Builder {
         std::ranges::move(paths_at(draft, top), inserter(outputs, outputs.end()));
     }
     const Strings listed(outputs.begin(), outputs.end());
-    write_file(draft / kSbomName, make_sbom(record_, inputs_, time_));
-    write_file(draft / verify::kRecordName,
-               record_to_json(record_, manifest_, result_.resolved, inputs_, listed).dump());
+    parallel_for(2, [&](size_t i) {
+      if (i == 0) return write_file(draft / kSbomName, make_sbom(record_, inputs_, time_));
+      write_file(draft / verify::kRecordName,
+                 record_to_json(record_, manifest_, result_.resolved, inputs_, listed).dump());
+    });
   }
 
   void write_depfile() {
