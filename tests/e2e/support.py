@@ -36,6 +36,9 @@ def run(*argv: Word, status: Optional[int] = 0, env: Optional[dict[str, str]] = 
     """Runs a program, and asserts its exit status unless that is None."""
     if boots(argv):
         leave_to_plain_build("boots a guest")
+    if "strace" in argv and PACK in argv[1:]:
+        # LeakSanitizer traces the process itself, and a process has only one tracer.
+        env = {"ASAN_OPTIONS": "exitcode=99:detect_leaks=0", **(env or {})}
     result = subprocess.run([str(word) for word in argv], capture_output=True, text=True,
                             errors="replace", stdin=subprocess.DEVNULL, timeout=1500,
                             env={**os.environ, **(env or {})}, **options)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Callable
 
 import pytest
-from support import PACK, ROOT, listing, read, run, write
+from support import PACK, ROOT, leave_to_plain_build, listing, read, run, write
 
 MANIFEST = """\
 version: 1
@@ -49,6 +49,7 @@ def assert_tracks_inputs(rebuilds: Callable[[], bool], image: str) -> None:
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_cmake(generator: str) -> None:
+    leave_to_plain_build("installs the build")
     run("cmake", "--install", PACK.parent, "--prefix", Path("prefix").resolve())
     write("CMakeLists.txt", snippet("cmake"))
     run("cmake", "-S", ".", "-B", "b", "-G", generator, f"-DCMAKE_PREFIX_PATH={Path.cwd()}/prefix")

@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any, Iterator, Optional
 
 import pytest
-from support import PACK, Result, Word, build, cc, manifest, pack, read, run, write
+from support import (PACK, Result, Word, build, cc, leave_to_plain_build, manifest, pack, read, run,
+                     write)
 
 Outputs = dict[str, bytes]
 FOREIGN = {"notes", "igvm/mine", "symbols/objects/mine"}
@@ -122,6 +123,7 @@ def test_killed_at_every_call_that_changes_a_file() -> None:
 
 
 def test_no_space_at_every_call_that_writes() -> None:
+    leave_to_plain_build("UBSan probes memory with writes of its own, which would fail too")
     rebuild = Rebuild()
     seen = set()
     for result in rebuild.disturbed(CALLS_THAT_WRITE, "error=ENOSPC"):

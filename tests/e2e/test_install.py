@@ -9,19 +9,21 @@ from pathlib import Path
 from typing import Any, Iterator
 
 import pytest
-from support import PACK, ROOT, Word, cc, manifest, pack, run, snapshot, write
+from support import PACK, ROOT, Word, cc, leave_to_plain_build, manifest, pack, run, snapshot, write
 
 BUILD = PACK.parent
 
 
 @pytest.fixture(scope="session")
 def deb(shared: Path) -> Path:
+    leave_to_plain_build("packages the build")
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", shared / "deb")
     return next((shared / "deb").glob("pack_*.deb"))
 
 
 @pytest.fixture(scope="session")
 def static() -> Path:
+    leave_to_plain_build("links statically")
     run("cmake", "--build", BUILD, "--target", "pack-static")
     return BUILD / "pack-static"
 
