@@ -2,7 +2,7 @@
 # compiler is installed. Sets `guest_programs` to their paths under the current build directory.
 
 file(GLOB guest_sources CONFIGURE_DEPENDS vm/guest/*.c)
-file(GLOB guest_headers CONFIGURE_DEPENDS vm/guest/*.h)
+file(GLOB guest_headers CONFIGURE_DEPENDS vm/guest/*.h formats/perfdata/recorder_protocol.h)
 set(demo_source ${CMAKE_CURRENT_SOURCE_DIR}/vm/guest/demo/workload.c)
 # These bytes end up in users' images, so they must not depend on where pack was built.
 set(guest_flags -std=gnu17 -D_GNU_SOURCE ${PACK_WARNINGS}

@@ -5,6 +5,7 @@
 #include <getopt.h>
 #include <limits.h>
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,9 +13,12 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "alarm.h"
+#include "evidence.h"
 #include "guest.h"
 
 static const char kUsage[] =
@@ -22,8 +26,8 @@ static const char kUsage[] =
     "       pack-record [OPTIONS] -a|-p PID [-d SECONDS]\n"
     "Records user and kernel stacks with perf.\n"
     "  -o, --output FILE      default perf.data; - is standard output\n"
-    "  -e, --event EVENT      default cycles where counters work, else cpu-clock\n"
-    "  -F, --frequency HZ     default 199\n"
+    "  -e, --event EVENT      repeatable; default cycles where counters work, else cpu-clock\n"
+    "  -F, --frequency HZ     default 199; a tracepoint is recorded at every hit\n"
     "  -g, --call-graph MODE  dwarf (default), dwarf,BYTES or fp\n"
     "  -a, --all              record every process\n"
     "  -p, --pid PID          record a running process\n"
@@ -39,9 +43,9 @@ struct Options {
   const char* event;
   const char* frequency;
   const char* call_graph;
+  const char* pids;
   bool has_target;
-  // perf will write no table of build ids at the end.
-  bool has_no_id_table;
+  bool has_tracepoint;
   unsigned duration;
 };
 
@@ -54,6 +58,17 @@ static volatile sig_atomic_t was_stopped;
 static void add(const char* argument) {
   perf_argv[perf_argc++] = argument;
 }
+
+// Whether one of perf's arguments so far starts like one of `starts`, which ends with a null.
+static bool was_given(const char* const* starts) {
+  for (; *starts != NULL; ++starts) {
+    for (int i = 0; i < perf_argc; ++i) {
+      if (strncmp(perf_argv[i], *starts, strlen(*starts)) == 0) return true;
+    }
+  }
+  return false;
+}
+#define WAS_GIVEN(...) was_given((const char* const[]){__VA_ARGS__, NULL})
 
 static int open_event(struct perf_event_attr* attr) {
   attr->size = sizeof *attr;
@@ -162,9 +177,6 @@ static struct Options parse_options(int argc, char** argv) {
         break;
       case 'X':
         add(optarg);
-        options.has_no_id_table |= !strncmp(optarg, "-z", 2) ||
-                                   !strncmp(optarg, "--compression", 13) ||
-                                   !strcmp(optarg, "--buildid-mmap");
         break;
       case 'e':
         add("-e");
@@ -176,7 +188,7 @@ static struct Options parse_options(int argc, char** argv) {
         break;
       case 'p':
         add("-p");
-        add(optarg);
+        add(options.pids = optarg);
         options.has_target = true;
         break;
       case 'd':
@@ -193,7 +205,12 @@ static struct Options parse_options(int argc, char** argv) {
   return options;
 }
 
-static void add_defaults(const struct Options* options, bool to_pipe) {
+static void add_events(struct Options* options) {
+  for (int i = 1; i < perf_argc; ++i) {
+    if (strcmp(perf_argv[i - 1], "-e") != 0) continue;
+    options->event = perf_argv[i];
+    options->has_tracepoint = options->has_tracepoint || has_tracepoint(perf_argv[i]);
+  }
   if (options->event == NULL) {
     const bool hardware = hardware_sampling_works();
     say(hardware ? "sampling with the hardware counter `cycles`"
@@ -201,26 +218,110 @@ static void add_defaults(const struct Options* options, bool to_pipe) {
     add("-e");
     add(hardware ? "cycles" : "cpu-clock");
   }
-  add("-F");
-  add(options->frequency);
+  if (WAS_GIVEN("-c", "--count")) return;
+  if (!options->has_tracepoint) {
+    add("-F");
+    add(options->frequency);
+    return;
+  }
+  for (int i = 1; i < perf_argc; ++i) {
+    if (strcmp(perf_argv[i - 1], "-e") != 0) continue;
+    perf_argv[i] = with_frequency(perf_argv[i], options->frequency);
+  }
+}
+
+// Returns whether the recording is compressed. A copy of the stack is mostly unused room and frames
+// that were in the last one, so the largest that the kernel makes then takes next to no space.
+static bool add_stacks(const struct Options* options) {
+  const bool copies = strncmp(options->call_graph, "dwarf", 5) == 0;
+  if (copies && !WAS_GIVEN("-z", "--compression", "--no-compression") &&
+      perf_mentions("compression-level")) {
+    add("-z");
+  }
+  const bool is_compressed = WAS_GIVEN("-z", "--compression");
+  const bool is_usual = strcmp(options->call_graph, "dwarf") == 0;
+  if (is_usual && !is_compressed) {
+    say("without compression a sample gets 8 KiB of the stack; -g dwarf,65528 takes all");
+  }
   add("--call-graph");
-  add(options->call_graph);
+  add(is_usual && is_compressed ? "dwarf,65528" : options->call_graph);
+  return is_compressed;
+}
+
+// perf's usual 512 KiB for each processor hold only eight whole stacks.
+static void add_buffers(const struct Options* options) {
+  struct sysinfo machine;
+  const bool needs_more = strcmp(options->call_graph, "fp") != 0 || options->has_tracepoint;
+  if (!needs_more || geteuid() != 0 || WAS_GIVEN("-m", "--mmap-pages") || sysinfo(&machine) != 0) {
+    return;
+  }
+  const uint64_t share =
+      (uint64_t)machine.freeram * machine.mem_unit / 32 / (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+  if (share < 1 << 20) return;
+  add("-m");
+  add(share >= 4 << 20 ? "4M" : share >= 2 << 20 ? "2M" : "1M");
+}
+
+// Where the clock moves only with the timer's tick, perf's own is finer.
+static bool has_fine_clock(void) {
+  for (int tries = 0; tries < 8; ++tries) {
+    const uint64_t first = monotonic_time();
+    if (monotonic_time() == first) continue;
+    if (monotonic_time() - first < 500000) return true;
+  }
+  return false;
+}
+
+// At this priority a process runs as soon as it has work, whatever the workload does.
+static bool set_urgent(bool is_urgent) {
+  const struct sched_param priority = {is_urgent ? 2 : 0};
+  return sched_setscheduler(0, is_urgent ? SCHED_FIFO : SCHED_OTHER, &priority) == 0;
+}
+
+static void add_defaults(struct Options* options, bool to_pipe) {
+  add_events(options);
+  const bool has_id_table = !add_stacks(options) && !to_pipe && !WAS_GIVEN("--buildid-mmap");
+  add_buffers(options);
+  // A burst of hits must not outrun perf. With -a it would be chasing its own.
+  if (options->has_tracepoint && !WAS_GIVEN("-a", "--all-cpus", "-C", "--cpu") &&
+      set_urgent(true)) {
+    set_urgent(false);
+    add("--realtime=1");
+  }
+  // The times of modules are by this clock.
+  if (!WAS_GIVEN("-k", "--clockid") && has_fine_clock()) add("--clockid=monotonic");
   add("-o");
   add(options->output);
   // Otherwise perf copies every binary that it saw into $HOME/.debug, which is RAM.
   add("--no-buildid-cache");
   const bool knows_mmap_ids = perf_mentions("buildid-mmap");
-  if (!to_pipe && !options->has_no_id_table) {
+  if (has_id_table) {
     // By default a library gets its id only if a sample lands in it, not if a stack crosses it.
-    // This way the vDSO gets one too, which --buildid-mmap cannot give it.
     add("--buildid-all");
     // New perf has it on by default, and then ignores --buildid-all.
     if (knows_mmap_ids) add("--no-buildid-mmap");
   } else if (knows_mmap_ids && kernel_has_mmap_build_ids()) {
+    // Unlike the notes at its end, these are still there in a recording that is cut short.
     add("--buildid-mmap");
-  } else {
-    say("this recording gets no build ids before Linux and perf 5.12; record to a plain file");
   }
+}
+
+// Returns perf's status. Looking takes at most a fiftieth of a processor.
+static int keep_watch(void) {
+  set_urgent(true);
+  int result = 0;
+  while ((result = status_if_ended(perf_pid)) < 0) {
+    look_at_files();
+    const uint64_t pause = 50 * look_at_modules();
+    const struct timespec time = {0, pause < 10000000    ? 10000000
+                                     : pause > 100000000 ? 100000000
+                                                         : (long)pause};
+    nanosleep(&time, NULL);
+  }
+  set_urgent(false);
+  finish_watching_modules();
+  finish_watching_files();
+  return result;
 }
 
 static void stop_perf(int signal_number) {
@@ -268,21 +369,39 @@ int report_start_main(const char* descriptor, char** command) {
   return 127;
 }
 
+// `before` is what lay at that path. A perf that refuses its arguments leaves it there.
+static void save_evidence(const char* output, bool to_pipe, const struct stat* before, int result) {
+  // A perf that was killed may have left half a record.
+  const bool may_be_broken = result == 128 + SIGKILL || result == 128 + SIGPIPE;
+  if (strcmp(output, "-") == 0 && !may_be_broken) add_notes_to_pipe(STDOUT_FILENO);
+  struct stat now;
+  if (to_pipe || stat(output, &now) != 0) return;
+  if (now.st_ino == before->st_ino && !memcmp(&now.st_mtim, &before->st_mtim, sizeof now.st_mtim))
+    return;
+  add_notes_to_file(output);
+  save_beside(output, "kallsyms");
+  save_beside(output, "modules");
+}
+
 int record_main(int argc, char** argv) {
-  perf_argv = calloc(2 * (size_t)argc + 32, sizeof *perf_argv);
+  perf_argv = calloc(2 * (size_t)argc + 48, sizeof *perf_argv);
   if (perf_argv == NULL) return 2;
   add(kPerf);
   add("record");
-  const struct Options options = parse_options(argc, argv);
+  struct Options options = parse_options(argc, argv);
   if (access(kPerf, X_OK) != 0) {
     say("there is no %s; build the image with --with-perf-tools", kPerf);
     return 2;
   }
   mount_kernel_filesystems();
   reveal_kernel_addresses();
-  struct stat status;
+  struct stat before = {0};
   const bool to_pipe = strcmp(options.output, "-") == 0 ||
-                       (stat(options.output, &status) == 0 && !S_ISREG(status.st_mode));
+                       (stat(options.output, &before) == 0 && !S_ISREG(before.st_mode));
+  start_watching_files(
+      WAS_GIVEN("-a", "--all-cpus", "-C", "--cpu", "-p", "--pid", "-t", "--tid", "-u", "--uid"),
+      options.pids);
+  look_at_modules();
   add_defaults(&options, to_pipe);
   if (optind < argc || options.duration > 0) add("--");
   int started[2] = {-1, -1};
@@ -302,11 +421,8 @@ int record_main(int argc, char** argv) {
   signal(SIGALRM, stop_perf);
   if (options.duration > 0) wait_for_start(started);
   set_alarm(options.duration);
-  const int result = wait_for(perf_pid);
-  if (!to_pipe && access(options.output, F_OK) == 0) {
-    save_beside(options.output, "kallsyms");
-    save_beside(options.output, "modules");
-  }
+  const int result = keep_watch();
+  save_evidence(options.output, to_pipe, &before, result);
   // perf ends by the signal that stopped it, or that it sent to the command.
   const bool is_our_signal =
       result == 128 + SIGINT || (options.duration > 0 && result == 128 + SIGTERM);

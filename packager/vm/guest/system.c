@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -56,11 +57,35 @@ bool write_fully(int fd, const void* data, size_t size) {
   return true;
 }
 
-int wait_for(int child) {
+void* append(struct Buffer* buffer, const void* data, size_t size) {
+  if (buffer->size + size >= buffer->room) {
+    buffer->room = 2 * (buffer->size + size) + 1;
+    buffer->data = realloc(buffer->data, buffer->room);
+    if (buffer->data == NULL) {
+      say("out of memory");
+      _exit(2);
+    }
+  }
+  char* added = buffer->data + buffer->size;
+  buffer->size += size;
+  return data != NULL ? memcpy(added, data, size) : memset(added, 0, size);
+}
+
+static int status_of(int child, int flags) {
   int status = 0;
   if (child < 0) return 127;
-  while (waitpid(child, &status, 0) < 0) {
+  int ended = 0;
+  while ((ended = waitpid(child, &status, flags)) < 0) {
     if (errno != EINTR) return 127;
   }
+  if (ended == 0) return -1;
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+int wait_for(int child) {
+  return status_of(child, 0);
+}
+
+int status_if_ended(int child) {
+  return status_of(child, WNOHANG);
 }
