@@ -3,6 +3,7 @@
 #include <gelf.h>
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 
 #include "base/error.h"
@@ -63,6 +64,10 @@ bool ElfFile::is_program() const {
          (!headers_->linkage.interpreter.empty() || !headers_->has_dynamic) && headers_->entry != 0;
 }
 
+bool ElfFile::has_fixed_addresses() const {
+  return headers_->type == ET_EXEC;
+}
+
 bool ElfFile::has_trailer() const {
   return data_.view().find_first_not_of('\0', headers_->extent) != std::string_view::npos;
 }
@@ -105,6 +110,29 @@ std::vector<std::string_view> ElfFile::code() const {
     }
   }
   return segments;
+}
+
+bool ElfFile::has_instructions_of(const ElfFile& other) const {
+  const auto instructions = [](const ElfFile& file) {
+    std::map<uint64_t, std::string_view> by_address;
+    for (const ElfSection& section : file.sections()) {
+      if (section.executable && !section.data.empty()) by_address[section.address] = section.data;
+    }
+    return by_address;
+  };
+  const auto own = instructions(*this);
+  return (!own.empty() && own == instructions(other)) || code() == other.code();
+}
+
+bool ElfFile::is_laid_out_like(const ElfFile& other) const {
+  const auto offsets = [](const ElfFile& file) {
+    std::vector<uint64_t> all;
+    for (const ElfSegment& load : file.segments()) {
+      if (load.executable) all.push_back(load.offset);
+    }
+    return all;
+  };
+  return offsets(*this) == offsets(other) && code() == other.code();
 }
 
 void ElfFile::for_each_symbol(const std::function<void(const ElfSymbol&)>& visit,

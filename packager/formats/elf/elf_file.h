@@ -58,6 +58,8 @@ class ElfFile {
   // Has code for the kernel or the loader to map: a program or a shared library.
   bool is_loadable() const;
   bool is_program() const;
+  // It runs at the addresses that it was linked at.
+  bool has_fixed_addresses() const;
   // A program, or a library that is made to be run too, as libc.so.6 and the loaders are.
   bool can_be_run() const {
     return is_program() || (is_loadable() && headers_->entry != 0 &&
@@ -84,6 +86,11 @@ class ElfFile {
   bool has_eh_frame_header() const { return headers_->has_eh_frame_header; }
   // The executable segments, less the headers that stripping rewrites.
   std::vector<std::string_view> code() const;
+  // Whether the two have the same instructions at the same addresses. Unlike `code()`, this stays
+  // true after patchelf or strip has rewritten the tables that share a segment with them.
+  bool has_instructions_of(const ElfFile& other) const;
+  // Whether the two have the same `code()` in the same places of the file too.
+  bool is_laid_out_like(const ElfFile& other) const;
 
   uint64_t entry() const { return headers_->entry; }
   // None for a debug file.

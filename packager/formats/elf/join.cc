@@ -14,6 +14,12 @@
 namespace pack::inline formats {
 namespace {
 
+// patchelf moves the loader's tables and the notes, and keeps the build id.
+bool may_move(const Section& section) {
+  return (section.header.sh_type != SHT_PROGBITS && section.header.sh_type != SHT_NOBITS) ||
+         section.name == ".interp";
+}
+
 std::vector<Section> merge_tables(const ElfFile& program, const ElfFile& debug,
                                   const std::string& name) {
   std::vector<Section> merged = section_table(debug);
@@ -22,13 +28,14 @@ std::vector<Section> merge_tables(const ElfFile& program, const ElfFile& debug,
   std::vector<uint32_t> new_numbers(own.size());
   std::vector<bool> taken(merged.size() + own.size());
   for (size_t i = 1; i < own.size(); ++i) {
+    const auto is_twin = [&](const Section& section) {
+      return section.name == own[i].name &&
+             (section.header.sh_addr == own[i].header.sh_addr || may_move(own[i]));
+    };
     size_t place = 1;
-    while (place < merged.size() && (taken[place] || merged[place].name != own[i].name ||
-                                     merged[place].header.sh_addr != own[i].header.sh_addr)) {
-      ++place;
-    }
+    while (place < merged.size() && (taken[place] || !is_twin(merged[place]))) ++place;
     if (place == merged.size()) {
-      if (own[i].is_allocated()) {
+      if (own[i].is_allocated() && !may_move(own[i])) {
         fail("wrong-debug-file",
              "the debug file of {} has no section {} at that address, so it is of another link\n  "
              "give a pair that was split from one file",
@@ -93,7 +100,7 @@ void take_symbols(const ElfFile& file, uint32_t type, const std::vector<Section>
 
 ElfFile join_debug_file(const ElfFile& program, const ElfFile& debug, const std::string& name) {
   // A "debug file" is often simply the program before it was stripped.
-  if (debug.is_loadable() && debug.code() == program.code()) return debug;
+  if (debug.is_loadable() && debug.is_laid_out_like(program)) return debug;
   const std::optional<ElfFile> whole =
       with_section_table(program, merge_tables(program, debug, name));
   if (!whole) {
@@ -142,7 +149,7 @@ std::optional<std::string> debug_mismatch(const ElfFile& program, const ElfFile&
   if (!program.build_id().empty()) return std::nullopt;
 
   if (debug.is_loadable()) {
-    return debug.code() == program.code() ? std::nullopt : std::optional("its code differs");
+    return debug.has_instructions_of(program) ? std::nullopt : std::optional("its code differs");
   }
   if (const auto link = program.debuglink()) {
     if (crc32(debug.data()) == link->second) return std::nullopt;

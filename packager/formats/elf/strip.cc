@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <deque>
@@ -60,6 +61,22 @@ void blank_mapping_symbols(Elf* elf, Elf_Scn* scn, GElf_Shdr& header) {
     symbol.st_name = 0;
     gelf_update_sym(data, i, &symbol);
   }
+}
+
+// Go's linker puts the section table into the segment of the code. eu-strip writes a new one at the
+// end and blanks the old, but a file with no build id is known by the bytes of that segment.
+void restore_old_section_table(const ElfFile& original, const fs::path& stripped) {
+  GElf_Ehdr header;
+  if (gelf_getehdr(original.handle(), &header) == nullptr) return;
+  const bool is_loaded = std::ranges::any_of(original.segments(), [&](const ElfSegment& segment) {
+    return header.e_shoff - segment.offset < segment.size;
+  });
+  if (!is_loaded) return;
+  const Bytes table =
+      original.data().slice(header.e_shoff, uint64_t{header.e_shnum} * header.e_shentsize);
+  const Fd file = open_file(stripped, O_WRONLY);
+  lseek(file.get(), static_cast<off_t>(header.e_shoff), SEEK_SET);
+  write_all(file.get(), table.view(), stripped.native());
 }
 
 // The header of a section that zstd compressed.
@@ -129,6 +146,7 @@ ElfFile strip(const ElfFile& file, Strip what, const std::string& name) {
   const Outcome outcome =
       run_program({.argv = argv, .package = "elfutils", .directory = scratch.path()});
   if (outcome.status == 0 && is_file(scratch / "out")) {
+    restore_old_section_table(file, scratch / "out");
     const std::optional<ElfFile> result = ElfFile::open(read_file(scratch / "out"));
     if (result && !result->is_truncated() && result->build_id() == file.build_id() &&
         result->code() == file.code()) {

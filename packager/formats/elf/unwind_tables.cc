@@ -1,8 +1,12 @@
 #include "formats/elf/unwind_tables.h"
 
+#include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <set>
+#include <span>
 
 namespace pack::inline formats {
 namespace {
@@ -62,6 +66,31 @@ std::vector<Fault> unwinding_obstacles(const ElfFile& file, const ElfFile& with_
                          "link it with -Wl,--eh-frame-hdr"});
   }
   return obstacles;
+}
+
+std::vector<uint64_t> starts_of_unwind_entries(const ElfFile& file) {
+  const ElfSection* section = file.section(".eh_frame");
+  if (section == nullptr) return {};
+  std::string copy(section->data);
+  Elf_Data data{copy.data(), ELF_T_BYTE, EV_CURRENT, copy.size(), 0, 1};
+  const auto* ident = reinterpret_cast<const unsigned char*>(file.data().data());
+  // Those common entries whose members have the one encoding that compilers use.
+  std::set<Dwarf_Off> usual;
+  std::vector<uint64_t> starts;
+  Dwarf_CFI_Entry entry;
+  for (Dwarf_Off at = 0, next = 0; dwarf_next_cfi(ident, &data, true, at, &next, &entry) == 0;
+       at = next) {
+    if (dwarf_cfi_cie_p(&entry)) {
+      const std::span bytes(entry.cie.augmentation_data, entry.cie.augmentation_data_size);
+      if (!bytes.empty() && bytes.back() == (DW_EH_PE_pcrel | DW_EH_PE_sdata4)) usual.insert(at);
+    } else if (usual.contains(entry.fde.CIE_pointer)) {
+      const auto field = static_cast<size_t>(entry.fde.start - static_cast<uint8_t*>(data.d_buf));
+      starts.push_back(section->address + field +
+                       static_cast<uint64_t>(load_le<int32_t>(copy, field)));
+    }
+  }
+  std::ranges::sort(starts);
+  return starts;
 }
 
 }  // namespace pack::inline formats

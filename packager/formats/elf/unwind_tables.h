@@ -9,4 +9,7 @@ namespace pack::inline formats {
 // it. `with_symbols` is the same file with all the symbols that are known of it.
 std::vector<Fault> unwinding_obstacles(const ElfFile& file, const ElfFile& with_symbols);
 
+// Where each entry of .eh_frame starts, in order. Stripping leaves these.
+std::vector<uint64_t> starts_of_unwind_entries(const ElfFile& file);
+
 }  // namespace pack::inline formats

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/error.h"
 
@@ -26,22 +27,41 @@ std::string_view take_word(std::string_view& line) {
   return {start, end};
 }
 
+constexpr char kBroken = '?';
+
+std::optional<KernelSymbol> parse_line(std::string_view line) {
+  const std::optional<uint64_t> address = parse_number(take_word(line), 16);
+  const std::string_view type = take_word(line);
+  const std::string_view name = take_word(line);
+  const std::string_view module = take_word(line);
+  const bool is_whole = address && type.size() == 1 && !name.empty() && !contains(name, "[") &&
+                        take_word(line).empty();
+  if (!is_whole) return std::nullopt;
+  if (module.empty()) return KernelSymbol{*address, type[0], std::string(name)};
+  if (module.size() <= 2 || !module.starts_with('[') || !module.ends_with(']')) return std::nullopt;
+  return KernelSymbol{*address, type[0], std::string(name),
+                      std::string(module.substr(1, module.size() - 2))};
+}
+
+// If its address is broken too, it may have started anywhere in the symbol before it.
+std::optional<KernelSymbol> stand_in_for(std::string_view line, const KernelSymbol& before) {
+  const std::string start = fmt::format("{:x}", before.address).substr(0, 4);
+  if (!line.starts_with(start.substr(0, 2)) && !contains(line, start)) return std::nullopt;
+  const uint64_t address = parse_number(take_word(line), 16).value_or(0);
+  const bool is_near = address >> 32 == before.address >> 32;
+  return KernelSymbol{is_near ? address : before.address + 1, kBroken, "?", before.module};
+}
+
 }  // namespace
 
 std::vector<KernelSymbol> parse_kallsyms(std::string_view text) {
   std::vector<KernelSymbol> symbols;
-  for (std::string_view line : split(text, '\n')) {
-    const std::optional<uint64_t> address = parse_number(take_word(line), 16);
-    const std::string_view type = take_word(line);
-    const std::string_view name = take_word(line);
-    const std::string_view module = take_word(line);
-    if (!address || type.size() != 1 || name.empty() || !take_word(line).empty()) continue;
-    if (module.empty()) {
-      symbols.push_back({*address, type[0], std::string(name)});
-    } else if (module.size() > 2 && module.starts_with('[') && module.ends_with(']')) {
-      symbols.push_back(
-          {*address, type[0], std::string(name), std::string(module.substr(1, module.size() - 2))});
+  for (const std::string_view line : split(text, '\n')) {
+    std::optional<KernelSymbol> symbol = parse_line(line);
+    if (!symbol && !symbols.empty() && symbols.back().address != 0) {
+      symbol = stand_in_for(line, symbols.back());
     }
+    if (symbol) symbols.push_back(std::move(*symbol));
   }
   return symbols;
 }
@@ -92,6 +112,50 @@ std::optional<uint64_t> KallsymsTable::start_of_module(std::string_view name) co
   return found != symbols_.end() ? std::optional(found->address) : std::nullopt;
 }
 
+std::vector<ListedModule> KallsymsTable::modules() const {
+  std::vector<ListedModule> modules;
+  for (const KernelSymbol& symbol : symbols_) {
+    if (!symbol.is_code() || !symbol.is_of_a_module()) continue;
+    if (modules.empty() || modules.back().name != symbol.module) {
+      modules.push_back({symbol.module, symbol.address});
+    }
+    modules.back().size = align_up(symbol.address + 1, 4 * kKiB) - modules.back().start;
+  }
+  return modules;
+}
+
+bool KallsymsTable::has_broken_lines() const {
+  return std::ranges::find(symbols_, "?", &KernelSymbol::name) != symbols_.end();
+}
+
+KallsymsTable KallsymsTable::mended_by(const KallsymsTable& whole) const {
+  const auto has_twin = [](const KallsymsTable& table, uint64_t address, std::string_view name) {
+    return std::ranges::any_of(table.symbols_at(address), [&](const KernelSymbol& twin) {
+      return twin.address == address && twin.name != "?" && (name.empty() || twin.name == name);
+    });
+  };
+  const uint64_t slide = text_start_ - whole.text_start_;
+  std::vector<KernelSymbol> lost;
+  std::unordered_set<std::string_view> lost_names;
+  for (const KernelSymbol& symbol : whole.symbols_) {
+    if (!symbol.is_code() || !whole.is_proper(symbol) ||
+        has_twin(*this, symbol.address + slide, symbol.name)) {
+      continue;
+    }
+    lost.emplace_back(symbol).address += slide;
+    lost_names.insert(symbol.name);
+  }
+  // Of several names for one address the last is shown, which is thus still this list's own.
+  for (const KernelSymbol& symbol : symbols_) {
+    const uint64_t there = symbol.address - slide;
+    const bool is_garbled =
+        is_proper(symbol) && !has_twin(whole, there, symbol.name) &&
+        (symbol.type == kBroken || has_twin(whole, there, "") || lost_names.contains(symbol.name));
+    if (!is_garbled) lost.push_back(symbol);
+  }
+  return KallsymsTable(std::move(lost));
+}
+
 // Those that start at `address`, or else at the nearest one below it.
 std::span<const KernelSymbol> KallsymsTable::symbols_at(uint64_t address) const {
   const auto after = std::ranges::upper_bound(symbols_, address, {}, &KernelSymbol::address);
@@ -128,8 +192,9 @@ bool KallsymsTable::is_proper(const KernelSymbol& symbol) const {
 }
 
 size_t KallsymsTable::size() const {
-  return static_cast<size_t>(std::ranges::count_if(
-      symbols_, [&](const KernelSymbol& symbol) { return is_proper(symbol); }));
+  return static_cast<size_t>(std::ranges::count_if(symbols_, [&](const KernelSymbol& symbol) {
+    return is_proper(symbol) && symbol.name != "?";
+  }));
 }
 
 KallsymsTable KallsymsTable::moved_to(uint64_t text_start) const {

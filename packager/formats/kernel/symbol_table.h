@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "formats/elf/elf_file.h"
+#include "formats/kernel/boot_files.h"
 
 namespace pack::inline formats {
 
@@ -28,7 +29,8 @@ struct KernelSymbol {
   // The assembler's own names, which stand for no function.
   bool is_label() const { return name.starts_with('$') || name.starts_with(".L"); }
 };
-// Skips the lines that are something else.
+// Skips the lines that are something else. But where a symbol's line is broken, as by a message on
+// the console, a symbol of type `?` takes its place, so that the one before does not get its code.
 std::vector<KernelSymbol> parse_kallsyms(std::string_view text);
 
 // Whether the name marks where a section starts or ends. A function at that address goes first.
@@ -52,6 +54,11 @@ class KallsymsTable {
   std::optional<uint64_t> address_of(std::string_view name) const;
   // Of its first function.
   std::optional<uint64_t> start_of_module(std::string_view name) const;
+  // From the first function of each to the end of the page of its last.
+  std::vector<ListedModule> modules() const;
+  bool has_broken_lines() const;
+  // With what `whole`, a list of the same kernel, has where this one has lost or garbled a line.
+  KallsymsTable mended_by(const KallsymsTable& whole) const;
   // The function that holds `address`, or null. The list has no sizes, so a function ends where
   // the next symbol starts, and never past the end of the text that it is in.
   const KernelSymbol* find(uint64_t address) const;

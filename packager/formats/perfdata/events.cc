@@ -4,8 +4,10 @@
 
 #include <array>
 #include <bit>
+#include <ctime>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace pack::inline formats {
 namespace {
@@ -26,8 +28,11 @@ std::string usual_name(const perf_event_attr& attr) {
                                  "cache-misses", "branches",     "branch-misses"};
   constexpr std::array kSoftware{"cpu-clock", "task-clock", "page-faults", "context-switches",
                                  "cpu-migrations"};
-  if (attr.type == PERF_TYPE_HARDWARE && attr.config < kHardware.size()) {
-    return kHardware[attr.config];
+  if (const uint64_t which = attr.config & UINT32_MAX;
+      attr.type == PERF_TYPE_HARDWARE && which < kHardware.size()) {
+    const uint64_t kind_of_core = attr.config >> 32;
+    return kind_of_core == 0 ? kHardware[which]
+                             : fmt::format("cpu_{}/{}/", kind_of_core, kHardware[which]);
   }
   if (attr.type == PERF_TYPE_SOFTWARE && attr.config < kSoftware.size()) {
     return kSoftware[attr.config];
@@ -35,17 +40,25 @@ std::string usual_name(const perf_event_attr& attr) {
   return fmt::format("event-{}-{:#x}", attr.type, attr.config);
 }
 
-void skip_counter_values(FieldReader& fields, uint64_t format) {
-  const uint64_t counters = (format & PERF_FORMAT_GROUP) != 0 ? fields.u64() : 1;
-  fields.bytes(
-      fields_among(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING), 8);
-  fields.bytes(counters, 8 + 8 * fields_among(format, PERF_FORMAT_ID | kReadsLostCount));
+uint64_t times_among(uint64_t format) {
+  return fields_among(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
 }
 
-void skip_branches(FieldReader& fields, uint64_t type) {
-  const uint64_t branches = fields.u64();
+// Without ids, nothing says whose counters they are.
+std::string_view take_counters(FieldReader& fields, uint64_t format) {
+  const std::string_view start = fields.rest();
+  const uint64_t counters = (format & PERF_FORMAT_GROUP) != 0 ? fields.u64() : 1;
+  fields.bytes(times_among(format), 8);
+  fields.bytes(counters, 8 + 8 * fields_among(format, PERF_FORMAT_ID | kReadsLostCount));
+  return (format & PERF_FORMAT_ID) != 0 ? start.substr(0, start.size() - fields.rest().size()) : "";
+}
+
+std::string_view take_branches(FieldReader& fields, uint64_t type) {
+  const uint64_t count = fields.u64();
   fields.bytes(fields_among(type, kBranchesHaveIndex), 8);
-  fields.bytes(branches, 24 + 8 * fields_among(type, kBranchesHaveCounters));
+  const std::string_view branches = fields.bytes(count, 24);
+  if ((type & kBranchesHaveCounters) != 0) fields.bytes(count, 8);
+  return branches;
 }
 
 // A chain whose user part is deferred ends with a mark and a cookie.
@@ -70,6 +83,20 @@ void read_user_state(FieldReader& fields, const Event& event, Sample& sample) {
 }
 
 }  // namespace
+
+std::string Event::typed_name() const {
+  const std::vector<std::string_view> parts = split(name, '/');
+  const bool is_of_a_core =
+      std::ranges::any_of(std::array{"cpu_", "armv7_", "armv8_", "armv9_", "apple_"},
+                          [&](const char* start) { return name.starts_with(start); });
+  // A number such as event=0x3c means something else on each kind.
+  if (!is_of_a_core || parts.size() < 2 || contains(parts[1].substr(0, parts[1].find(',')), "=")) {
+    return name;
+  }
+  const std::string_view modifiers = std::string_view(name).substr(name.rfind('/') + 1);
+  return fmt::format("{}{}{}", parts[1], modifiers.empty() || modifiers[0] == ':' ? "" : ":",
+                     modifiers);
+}
 
 Domain domain_of(const Record& record) {
   switch (record.misc & PERF_RECORD_MISC_CPUMODE_MASK) {
@@ -117,7 +144,12 @@ void Events::add(std::string_view stored, std::string_view ids) {
        .stamps_all_records = attr.sample_id_all != 0,
        .counts_time = attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK,
        .has_callchain = (attr.sample_type & PERF_SAMPLE_CALLCHAIN) != 0,
-       .has_cpu = (attr.sample_type & PERF_SAMPLE_CPU) != 0});
+       .has_cpu = (attr.sample_type & PERF_SAMPLE_CPU) != 0,
+       .has_thread = (attr.sample_type & PERF_SAMPLE_TID) != 0,
+       .has_call_branches = (if_sampled(PERF_SAMPLE_BRANCH_STACK, attr.branch_sample_type) &
+                             PERF_SAMPLE_BRANCH_CALL_STACK) != 0,
+       .is_inherited = attr.inherit != 0,
+       .has_monotonic_times = attr.use_clockid != 0 && attr.clockid == CLOCK_MONOTONIC});
   have_times_ = have_times_ && attr.sample_id_all != 0 && if_sampled(PERF_SAMPLE_TIME, 1) != 0;
 }
 
@@ -154,7 +186,7 @@ std::optional<Sample> Events::sample_of(const Record& record) const {
   const auto field = [&](uint64_t flag) { return has(flag) ? fields.u64() : 0; };
 
   Sample sample;
-  sample.event = *index;
+  sample.event = sample.taken_by = *index;
   sample.domain = domain_of(record);
   field(PERF_SAMPLE_IDENTIFIER);
   sample.address = field(PERF_SAMPLE_IP);
@@ -168,13 +200,30 @@ std::optional<Sample> Events::sample_of(const Record& record) const {
       8);
   sample.cpu = static_cast<uint32_t>(field(PERF_SAMPLE_CPU));
   sample.period = has(PERF_SAMPLE_PERIOD) ? fields.u64() : event.fixed_period;
-  if (has(PERF_SAMPLE_READ)) skip_counter_values(fields, event.read_format);
+  if (has(PERF_SAMPLE_READ)) sample.counters = take_counters(fields, event.read_format);
   sample.callchain = fields.bytes(field(PERF_SAMPLE_CALLCHAIN), 8);
   take_cookie(sample);
   if (has(PERF_SAMPLE_RAW)) fields.bytes(fields.u32());
-  if (has(PERF_SAMPLE_BRANCH_STACK)) skip_branches(fields, event.branch_sample_type);
+  if (has(PERF_SAMPLE_BRANCH_STACK)) {
+    sample.branches = take_branches(fields, event.branch_sample_type);
+  }
   read_user_state(fields, event, sample);
   return fields.overran() ? std::nullopt : std::optional(sample);
+}
+
+std::vector<CounterValue> Events::counters_of(const Sample& sample) const {
+  const uint64_t format = events_[sample.taken_by].read_format;
+  const bool is_group = (format & PERF_FORMAT_GROUP) != 0;
+  FieldReader fields(sample.counters);
+  if (is_group) fields.bytes(1 + times_among(format), 8);
+  std::vector<CounterValue> counters;
+  while (!fields.rest().empty()) {
+    const uint64_t value = fields.u64();
+    if (!is_group) fields.bytes(times_among(format), 8);
+    counters.push_back({fields.u64(), value});
+    fields.bytes(fields_among(format, kReadsLostCount), 8);
+  }
+  return counters;
 }
 
 // Records that are not samples end with some of a sample's fields. 0 if `field` is not among them.

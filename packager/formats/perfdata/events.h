@@ -30,11 +30,30 @@ struct Event {
 
   bool has_callchain = false;
   bool has_cpu = false;
+  bool has_thread = false;
+  // Its branch records are the calls that have not yet returned: `--call-graph lbr`.
+  bool has_call_branches = false;
+  // Each thread that inherits it counts from zero.
+  bool is_inherited = false;
+  bool has_monotonic_times = false;
+
+  // On a processor with several kinds of core, perf makes one event for each kind out of the one
+  // that was typed. This is that one: "cycles:P" for "cpu_atom/cycles/P". Else it is `name`.
+  std::string typed_name() const;
+};
+
+// How far a counter has come.
+struct CounterValue {
+  uint64_t id = 0;
+  uint64_t value = 0;
 };
 
 // Its views last as long as its record.
 struct Sample {
+  // What it counts.
   size_t event = 0;
+  // What says which fields it has. For a member of a sampling group, that is the leader.
+  size_t taken_by = 0;
   Domain domain = Domain::user;
   uint64_t address = 0;
   uint32_t pid = 0;
@@ -43,6 +62,10 @@ struct Sample {
   // In nanoseconds where `Events::have_times`, else only an order.
   uint64_t time = 0;
   uint64_t period = 1;
+  // See `Events::counters_of`.
+  std::string_view counters;
+  // Of 24 bytes each, the latest first. Each starts with the address that it left.
+  std::string_view branches;
   // Addresses of 8 bytes, innermost first, among marks that say whose they are.
   std::string_view callchain;
   // Set if the user part of the chain is in another record, which has this cookie.
@@ -88,11 +111,13 @@ class Events {
   void rename(size_t index, const std::string& name);
   std::optional<size_t> with_id(uint64_t id) const;
   const std::vector<Event>& all() const { return events_; }
-  void count(const Sample& sample) { ++events_[sample.event].samples; }
+  void count(size_t event) { ++events_[event].samples; }
   bool have_times() const;
 
   // Nothing if the record is not what its event says.
   std::optional<Sample> sample_of(const Record& record) const;
+  // Of a sample of `{a,b}:S`: the counters of its group. Else empty.
+  std::vector<CounterValue> counters_of(const Sample& sample) const;
   // Of a record that is no sample. What perf made up to describe the start has time 0.
   uint64_t time_of(const Record& record) const;
   // Of a record that is no sample; 0 if it does not say.

@@ -11,6 +11,8 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "formats/archive/decoder.h"
+#include "formats/perfdata/recorder_notes.h"
+#include "formats/perfdata/recorder_protocol.h"
 
 namespace pack::inline formats {
 namespace {
@@ -20,6 +22,7 @@ constexpr uint64_t kNameUpdate = 2;
 // Newer than the kernel headers that pack may be built with.
 constexpr uint32_t kDeferredChainRecord = 22;
 constexpr uint16_t kBuildIdHasSize = 1U << 15;
+constexpr uint16_t kDroppedByFilter = 1U << 15;
 constexpr size_t kBuildIdRoom = 20;
 
 std::string sized_text(FieldReader& fields) {
@@ -74,6 +77,9 @@ class Scanner {
     std::ranges::stable_sort(changes_, {}, &Change::time);
     for (const Change& change : changes_) change.apply(out_.timeline);
     assign_build_ids();
+    drop_repeated_module_ids();
+    notes_.apply_to(out_);
+    out_.group_counts.settle(out_.events);
     out_.deferred_chains.sort();
   }
 
@@ -108,8 +114,10 @@ class Scanner {
         lost_records_ += load_le<uint64_t>(record.body, 8);
         return;
       case PERF_RECORD_LOST_SAMPLES:
-        lost_samples_ += fields.u64();
+        if ((record.misc & kDroppedByFilter) == 0) lost_samples_ += fields.u64();
         return;
+      case NOTE_RECORD:
+        return notes_.add(record.body);
       case kAttrRecord: {
         const std::string_view attr = fields.bytes(load_le<uint32_t>(record.body, 4));
         return out_.events.add(attr, fields.rest());
@@ -137,7 +145,11 @@ class Scanner {
       ++out_.unreadable_samples;
       return;
     }
-    out_.events.count(*sample);
+    if (sample->counters.empty()) {
+      out_.events.count(sample->event);
+    } else {
+      out_.group_counts.add(out_.events, *sample, record.ordinal);
+    }
     out_.first_time = std::min(out_.first_time, sample->time);
     out_.last_time = std::max(out_.last_time, sample->time);
   }
@@ -151,14 +163,16 @@ class Scanner {
     mapping.time = out_.events.time_of(record);
     bool is_code = (record.misc & PERF_RECORD_MISC_MMAP_DATA) == 0;
     std::string id;
-    // Tells apart the files that one path has had.
+    // These tell apart the files that one path has had.
     uint64_t inode = 0;
+    uint64_t generation = 0;
     if (record.type == PERF_RECORD_MMAP2) {
       const std::string_view identity = fields.bytes(24);
       if ((record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) != 0 && !identity.empty()) {
         id = build_id_of(identity.substr(4), load_le<uint8_t>(identity, 0));
       } else {
         inode = load_le<uint64_t>(identity, 8);
+        generation = load_le<uint64_t>(identity, 16);
       }
       is_code = (fields.u64() & PROT_EXEC) != 0;
     }
@@ -170,20 +184,28 @@ class Scanner {
     }
     if (!is_code || domain != Domain::user) return;
 
-    RecordedFile file{path, id, std::nullopt, mapping.file_offset, mapping.end - mapping.start};
+    RecordedFile file{.path = path,
+                      .build_id = id,
+                      .anonymous_in = std::nullopt,
+                      .mapped_offset = mapping.file_offset,
+                      .mapped_size = mapping.end - mapping.start,
+                      .mapped_time = mapping.time,
+                      .inode = inode,
+                      .generation = generation};
     if (is_anonymous(path) || (path.starts_with("/memfd:") && id.empty())) {
       file = {"//anon", "", pid};
       mapping.file_offset = mapping.start;
-      inode = 0;
     }
     if (path == "[vdso]" && mapping.end <= 4 * kGiB) file.path = "[vdso32]";
     // For what ran before it, perf reads /proc, where overlayfs gives other numbers.
-    if (inode != 0 && mapping.time != 0) inodes_[path].insert(inode);
+    if (file.inode != 0 && mapping.time != 0) inodes_[path].emplace(inode, generation);
     const auto [known, is_new] = files_.try_emplace(
-        fmt::format("{} {} {} {} {}", file.anonymous_in.value_or(0), inode,
+        fmt::format("{} {} {} {} {} {}", file.anonymous_in.value_or(0), file.inode, file.generation,
                     record.type == PERF_RECORD_MMAP ? file.mapped_size : 0, id, file.path),
         out_.files.size());
     if (is_new) out_.files.push_back(file);
+    uint64_t& first_mapped = out_.files[known->second].mapped_time;
+    first_mapped = std::min(first_mapped, mapping.time);
     mapping.file = known->second;
     changes_.push_back({mapping.time, [=](Timeline& timeline) { timeline.map(pid, mapping); }});
   }
@@ -295,11 +317,25 @@ class Scanner {
         if (part.name == module) part.build_id = id;
       }
     }
+    out_.has_id_table = !listed_ids_.empty();
     for (RecordedFile& file : out_.files) {
+      if (!file.build_id.empty()) continue;
       // A file can be replaced, and two containers can have different ones under one path.
       const Strings& ids = by_path[file.path];
-      if (file.build_id.empty() && ids.size() == 1 && inodes_[file.path].size() <= 1)
-        file.build_id = ids[0];
+      file.was_replaced = ids.size() > 1 || inodes_[file.path].size() > 1;
+      if (!ids.empty() && !file.was_replaced) file.build_id = ids[0];
+    }
+  }
+
+  // Some releases of perf give a module the id of the one before it.
+  void drop_repeated_module_ids() {
+    for (RecordedKernel* kernel : {&out_.kernel, &out_.guest_kernel}) {
+      std::map<std::string, std::string> owners{{kernel->build_id, ""}};
+      for (RecordedKernel::Part& module : kernel->modules) {
+        if (owners.try_emplace(module.build_id, module.name).first->second != module.name) {
+          module.build_id.clear();
+        }
+      }
     }
   }
 
@@ -307,7 +343,8 @@ class Scanner {
   std::vector<Change> changes_;
   std::vector<ListedId> listed_ids_;
   std::unordered_map<std::string, size_t> files_;
-  std::map<std::string, std::set<uint64_t>> inodes_;
+  std::map<std::string, std::set<std::pair<uint64_t, uint64_t>>> inodes_;
+  RecorderNotes notes_;
   uint64_t lost_records_ = 0;
   uint64_t lost_samples_ = 0;
 };
@@ -368,7 +405,12 @@ void Recording::for_each_sample(size_t workers,
         std::optional<Sample> sample = events.sample_of(record);
         if (!sample) continue;
         join_deferred_chain(*this, *sample);
-        visit(worker, *sample);
+        if (sample->counters.empty()) visit(worker, *sample);
+        for (const GroupCounts::Gain& gain : group_counts.gains_of(record.ordinal)) {
+          sample->event = gain.event;
+          sample->period = gain.period;
+          visit(worker, *sample);
+        }
       }
       batch->stored.release();
     }

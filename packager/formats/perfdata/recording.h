@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "base/files.h"
 #include "formats/perfdata/deferred_chains.h"
 #include "formats/perfdata/events.h"
+#include "formats/perfdata/group_counts.h"
 #include "formats/perfdata/timeline.h"
 
 namespace pack::inline formats {
@@ -22,6 +24,38 @@ struct RecordedFile {
   // Where the first mapping of it started in the file, and its length.
   uint64_t mapped_offset = 0;
   uint64_t mapped_size = 0;
+  // When that was; 0 if before the recording.
+  uint64_t mapped_time = 0;
+  // 0 where the recording does not say.
+  uint64_t inode = 0;
+  uint64_t generation = 0;
+  // What pack-record notes of a file that has no build id.
+  std::optional<uint64_t> code_checksum{};
+  // Its path has had several files, and nothing says which of them this is.
+  bool was_replaced = false;
+};
+
+// A time of which only the bounds are known.
+struct Moment {
+  uint64_t after = 0;
+  uint64_t by = 0;
+  bool operator==(const Moment&) const = default;
+};
+constexpr Moment kNever{UINT64_MAX, UINT64_MAX};
+
+// One stay of a module in the kernel.
+struct ModuleLoad {
+  std::string name;
+  std::string build_id{};
+  uint64_t start = 0;
+  // Since Linux 6.4 the size counts data that lies elsewhere, so this may be too far.
+  uint64_t end = 0;
+  Moment loaded{};
+  // Its init code is freed then, and the next module takes that memory.
+  Moment initialised{};
+  Moment unloaded = kNever;
+  // Where each section of code lay, if that is known.
+  std::map<std::string, uint64_t> sections{};
 };
 
 // What a recording says of a kernel and where it lay.
@@ -40,7 +74,10 @@ struct RecordedKernel {
   std::string reference_symbol;
   uint64_t reference_address = 0;
   uint64_t end = 0;
+  // Those that were loaded when perf started. The kernel tells perf of no later change.
   std::vector<Part> modules;
+  // pack-record keeps watch.
+  std::optional<std::vector<ModuleLoad>> module_history;
   // BPF programs and trampolines.
   std::vector<Part> generated;
 };
@@ -64,6 +101,9 @@ struct Recording {
   std::vector<RecordedFile> files;
   Timeline timeline;
   DeferredChains deferred_chains;
+  GroupCounts group_counts;
+  // It has perf's table of build ids, which as a rule lists only the files that a sample fell in.
+  bool has_id_table = false;
   RecordedKernel kernel;
   RecordedKernel guest_kernel;
   uint64_t first_time = UINT64_MAX;

@@ -19,37 +19,24 @@ const auto* value_at(const History& history, uint32_t id, uint64_t time) {
 
 }  // namespace
 
+AddressSpace::AddressSpace(const AddressSpace* parent)
+    : parent_(parent),
+      family_(parent != nullptr ? parent->family_ : std::make_shared<Family>()),
+      versions_{{0, parent != nullptr ? parent->versions_.back().second : RangeHistory::kEmpty}} {}
+
 void AddressSpace::add(const Mapping& mapping) {
-  if (mapping.end <= mapping.start) return;
-  const auto cut_at = [&](uint64_t address) {
-    const auto after = history_.upper_bound(address);
-    return after == history_.begin()
-               ? history_.try_emplace(address).first
-               : history_.try_emplace(address, std::prev(after)->second).first;
-  };
-  const auto first = cut_at(mapping.start);
-  const auto last = cut_at(mapping.end);
-  const Mapping* added = &mappings_.emplace_back(mapping);
-  for (auto it = first; it != last; ++it) {
-    // A JIT compiler announces the same memory each time it changes its protection.
-    const Mapping* before = it->second.empty() ? nullptr : it->second.back();
-    if (before == nullptr || before->file != mapping.file ||
-        before->start - before->file_offset != mapping.start - mapping.file_offset) {
-      it->second.push_back(added);
-    }
-  }
+  const auto number = static_cast<uint32_t>(family_->mappings.size());
+  family_->mappings.push_back(mapping);
+  versions_.emplace_back(mapping.time, family_->ranges.set(versions_.back().second, mapping.start,
+                                                           mapping.end, number));
+  files_.push_back(mapping.file);
 }
 
 const Mapping* AddressSpace::find(uint64_t address, uint64_t time) const {
-  for (const AddressSpace* space = this; space != nullptr; space = space->parent_) {
-    if (const auto after = space->history_.upper_bound(address); after != space->history_.begin()) {
-      const std::vector<const Mapping*>& history = std::prev(after)->second;
-      const auto later = std::ranges::upper_bound(history, time, {}, &Mapping::time);
-      if (later != history.begin()) return *std::prev(later);
-    }
-    time = space->born_;
-  }
-  return nullptr;
+  const auto later = std::ranges::upper_bound(versions_, time, {},
+                                              [](const auto& version) { return version.first; });
+  const uint32_t number = family_->ranges.at(std::prev(later)->second, address);
+  return number != RangeHistory::kNothing ? &family_->mappings[number] : nullptr;
 }
 
 void Timeline::map(uint32_t pid, const Mapping& mapping) {
@@ -58,11 +45,11 @@ void Timeline::map(uint32_t pid, const Mapping& mapping) {
 }
 
 void Timeline::exec(uint32_t pid, uint64_t time) {
-  processes_[pid].emplace_back(time, &spaces_.emplace_back(nullptr, time));
+  processes_[pid].emplace_back(time, &spaces_.emplace_back());
 }
 
 void Timeline::fork(uint32_t pid, uint32_t parent, uint64_t time) {
-  AddressSpace* space = &spaces_.emplace_back(address_space(parent, time), time);
+  AddressSpace* space = &spaces_.emplace_back(address_space(parent, time));
   processes_[pid].emplace_back(time, space);
 }
 
@@ -77,6 +64,12 @@ const AddressSpace* Timeline::address_space(uint32_t pid, uint64_t time) const {
 
 const std::string* Timeline::thread_name(uint32_t tid, uint64_t time) const {
   return value_at(names_, tid, time);
+}
+
+void Timeline::for_each_name(const std::function<void(const std::string&, uint64_t)>& visit) const {
+  for (const auto& [tid, names] : names_) {
+    for (const auto& [time, name] : names) visit(name, time);
+  }
 }
 
 }  // namespace pack::inline formats

@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <deque>
-#include <map>
+#include <functional>
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
+
+#include "formats/perfdata/range_history.h"
 
 namespace pack::inline formats {
 
@@ -23,21 +26,28 @@ struct Mapping {
 class AddressSpace {
  public:
   // A forked process starts with what `parent` had at the time.
-  AddressSpace(const AddressSpace* parent, uint64_t time) : parent_(parent), born_(time) {}
+  explicit AddressSpace(const AddressSpace* parent = nullptr);
 
   // Mappings come in the order of time.
   void add(const Mapping& mapping);
   const Mapping* find(uint64_t address, uint64_t time) const;
 
   const AddressSpace* parent() const { return parent_; }
-  const std::deque<Mapping>& own_mappings() const { return mappings_; }
+  // Of its own mappings.
+  const std::vector<size_t>& files() const { return files_; }
 
  private:
+  // Of a process and all that it forks.
+  struct Family {
+    std::deque<Mapping> mappings;
+    RangeHistory ranges;
+  };
+
   const AddressSpace* parent_;
-  uint64_t born_;
-  std::deque<Mapping> mappings_;
-  // From each address up to the next: what has been there, oldest first.
-  std::map<uint64_t, std::vector<const Mapping*>> history_;
+  std::shared_ptr<Family> family_;
+  // From each time on.
+  std::vector<std::pair<uint64_t, RangeHistory::Version>> versions_;
+  std::vector<size_t> files_;
 };
 
 // What each process had mapped and what each thread was called, at any time. perf writes the
@@ -54,6 +64,8 @@ class Timeline {
   // Null if the recording says nothing of it.
   const AddressSpace* address_space(uint32_t pid, uint64_t time) const;
   const std::string* thread_name(uint32_t tid, uint64_t time) const;
+  // Each time that a thread got a name, in no order.
+  void for_each_name(const std::function<void(const std::string&, uint64_t time)>& visit) const;
 
  private:
   template <typename Value>

@@ -109,10 +109,10 @@ class ElfWriter {
     std::string table(sizeof(Elf64_Sym), '\0');
     uint64_t address = address_at(kElfTextOffset);
     for (const ElfSpec::Function& function : spec_.functions) {
-      if (!dynamic || function.is_exported) {
+      if (!function.name.empty() && (!dynamic || function.is_exported)) {
         append_le(table, Elf64_Sym{add_elf_string(names, function.name),
                                    ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), STV_DEFAULT, 1, address,
-                                   function.code.size()});
+                                   function.has_size ? function.code.size() : 0});
       }
       address += function.code.size();
     }

@@ -28,6 +28,7 @@ struct ElfSpec {
     bool is_weak = false;
   };
   struct Function {
+    // With none, it has no symbol.
     std::string name;
     std::string code = std::string(16, '\xc3');
     // It is in .dynsym too, so its name outlives stripping.
@@ -35,6 +36,7 @@ struct ElfSpec {
     bool has_unwind_entry = true;
     // Call frame instructions. They start from the state just after a call.
     std::string cfi{};
+    bool has_size = true;
   };
   struct Section {
     std::string name;

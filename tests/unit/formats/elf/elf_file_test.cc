@@ -196,7 +196,7 @@ TEST(DebugFile, JoinsWithItsProgram) {
   const Diagnostic other =
       test::thrown_by([&] { join_debug_file(program, opened_elf({.debug_only = true}), "app"); });
   EXPECT_EQ(other.id, "wrong-debug-file");
-  EXPECT_THAT(other.cause, HasSubstr("has no section .dynsym"));
+  EXPECT_THAT(other.cause, HasSubstr("has no section .eh_frame"));
 }
 
 TEST(DebugFile, MiniDebugInfoAddsToTheExportedNames) {

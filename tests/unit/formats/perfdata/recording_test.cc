@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "base/text.h"
 #include "formats/archive/codec.h"
 #include "recording_writer.h"
@@ -81,6 +83,37 @@ TEST(Recording, SamplesGoToTheEventOfTheirId) {
     seen.push_back(fmt::format("{} {} {}", event.name, event.samples, event.counts_time));
   }
   EXPECT_EQ(seen, (Strings{"cpu-clock 1 true", "page-faults 2 false"}));
+}
+
+TEST(Recording, EachMemberOfAGroupGetsWhatItsCounterGained) {
+  RecordingWriter writer{{software_event(), software_event(PERF_COUNT_SW_PAGE_FAULTS)}};
+  for (perf_event_attr& event : writer.events) {
+    event.sample_type |= PERF_SAMPLE_READ;
+    event.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID | PERF_FORMAT_TOTAL_TIME_ENABLED;
+  }
+  for (const auto& [time, clock, faults] :
+       {std::tuple(30UL, 900UL, 12UL), {10, 250, 5}, {20, 500, 5}}) {
+    writer.sample({.time = time, .counters = packed(2UL, 0UL, clock, 1UL, faults, 2UL)});
+  }
+  const Recording recording = writer.read();
+  std::set<std::string> seen;
+  recording.for_each_sample(1, [&](size_t, const Sample& sample) {
+    seen.insert(fmt::format("{} at {}: {}", sample.event, sample.time, sample.period));
+  });
+  EXPECT_EQ(seen, (std::set<std::string>{"0 at 10: 250", "0 at 20: 250", "0 at 30: 400",
+                                         "1 at 10: 5", "1 at 30: 7"}));
+  EXPECT_EQ(recording.events.all()[1].samples, 2U);
+}
+
+TEST(Recording, OnlyEventsOfKindsOfCoreWereTypedOtherwise) {
+  for (const auto& [name, typed] :
+       std::map<std::string, std::string>{{"cpu_atom/cycles/", "cycles"},
+                                          {"cpu_core/cycles/Pu", "cycles:Pu"},
+                                          {"armv8_cortex_a72/cycles/", "cycles"},
+                                          {"cpu_core/event=0x3c/", "cpu_core/event=0x3c/"},
+                                          {"uncore_imc/reads/", "uncore_imc/reads/"}}) {
+    EXPECT_EQ(Event{name}.typed_name(), typed);
+  }
 }
 
 TEST(Recording, TheStackCopyIsFoundAfterRawDataAndBranches) {
@@ -201,6 +234,73 @@ TEST(Recording, TheKernelAndItsModulesAreToldApart) {
   ASSERT_EQ(kernel.modules.size(), 1U);
   EXPECT_EQ(kernel.modules[0].name, "virtio_blk");
   EXPECT_EQ(kernel.modules[0].end, 0xa100U);
+}
+
+TEST(Recording, AnIdThatTwoModulesHaveBelongsToTheFirst) {
+  RecordingWriter writer;
+  std::string identity = packed(2U) + "\x01\x02";
+  identity.resize(24);
+  for (const char* name : {"[first]", "[second]"}) {
+    writer.add(PERF_RECORD_MMAP2, PERF_RECORD_MISC_KERNEL | PERF_RECORD_MISC_MMAP_BUILD_ID, 0,
+               packed(-1, 0, 0xa000UL, 0x100UL, 0UL) + identity + packed(0UL) + padded(name));
+  }
+  const RecordedKernel kernel = writer.read().kernel;
+  EXPECT_EQ(kernel.modules.at(0).build_id, "0102");
+  EXPECT_EQ(kernel.modules.at(1).build_id, "");
+}
+
+TEST(RecorderNotes, TellWhichFileEachMappingWas) {
+  RecordingWriter writer;
+  for (const uint64_t inode : {1U, 2U, 3U, 4U}) writer.map_inode(inode << 12, inode, "/a b");
+  writer.note("file 1 0 ab12 /a b");
+  writer.note("file 2 0 code:ff /a b");
+  writer.note("file 3 0 ab12 /a b");
+  writer.note("file 3 0 cd34 /a b");
+  writer.note("what a later pack-record says");
+  Strings seen;
+  for (const RecordedFile& file : writer.read().files) {
+    seen.push_back(
+        fmt::format("{}/{}/{}", file.build_id, file.code_checksum.value_or(0), file.was_replaced));
+  }
+  EXPECT_EQ(seen, (Strings{"ab12/0/false", "/255/false", "/0/true", "/0/true"}));
+}
+
+TEST(RecorderNotes, GiveAHistoryOfModulesOnlyIfItIsWholeAndOfTheSamplesClock) {
+  RecordingWriter writer;
+  writer.events[0].use_clockid = 1;
+  writer.events[0].clockid = CLOCK_MONOTONIC;
+  for (const char* note : {"load 1 2 brd a000 100", "id brd ab12", "section brd b000 .init.text",
+                           "live 3 4 brd", "unload 5 6 brd", "load 7 8 brd c000 100"}) {
+    writer.note(note);
+  }
+  EXPECT_FALSE(writer.read().kernel.module_history);
+  writer.note("modules");
+  const auto history = writer.read().kernel.module_history.value_or(std::vector<ModuleLoad>());
+  ASSERT_EQ(history.size(), 2U);
+  EXPECT_EQ(history[0].build_id, "ab12");
+  EXPECT_EQ(history[0].sections.at(".init.text"), 0xb000U);
+  EXPECT_EQ((std::vector{history[0].loaded, history[0].initialised, history[0].unloaded,
+                         history[1].unloaded}),
+            (std::vector<Moment>{{1, 2}, {3, 4}, {5, 6}, kNever}));
+  writer.events[0].use_clockid = 0;
+  EXPECT_FALSE(writer.read().kernel.module_history);
+}
+
+TEST(RangeHistory, EveryVersionAgreesWithAPlainArray) {
+  constexpr uint64_t kSize = 64;
+  RangeHistory history;
+  std::vector<std::pair<RangeHistory::Version, std::vector<uint32_t>>> versions{
+      {RangeHistory::kEmpty, std::vector(kSize, RangeHistory::kNothing)}};
+  for (uint32_t i = 0; i < 300; ++i) {
+    auto [version, values] = versions[i - i * 7 % 5 % (i + 1)];
+    const uint64_t start = i * 37 % kSize;
+    const uint64_t end = std::min(kSize, start + 1 + i * 11 % 23);
+    std::ranges::fill(std::span(values).subspan(start, end - start), i);
+    versions.emplace_back(history.set(version, start, end, i), values);
+  }
+  for (const auto& [version, values] : versions) {
+    for (uint64_t at = 0; at < kSize; ++at) ASSERT_EQ(history.at(version, at), values[at]);
+  }
 }
 
 TEST(Timeline, AnAddressBelongsToWhatWasMappedThereAtTheTime) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "formats/perfdata/recorder_protocol.h"
 #include "formats/perfdata/recording.h"
 
 namespace pack::inline formats {
@@ -52,6 +53,8 @@ struct WrittenSample {
   size_t event = 0;
   // The fields that follow the chain.
   std::string rest{};
+  // The field of PERF_SAMPLE_READ.
+  std::string counters{};
 };
 
 // Writes a perf.data as tools/perf/Documentation/perf.data-file-format.txt in the kernel lays it
@@ -79,6 +82,18 @@ struct RecordingWriter {
     add(PERF_RECORD_FORK, 0, time, packed(pid, parent, pid, parent, time));
   }
 
+  void name_event(uint64_t index, const std::string& name) {
+    records += record(kEventUpdateRecord, 0, packed(2UL, index + 1) + padded(name));
+  }
+  // As pack-record adds them.
+  void note(const std::string& text) {
+    records += record(NOTE_RECORD, 0, padded(NOTE_MARK + text));
+  }
+  void map_inode(uint64_t start, uint64_t inode, const std::string& path) {
+    add(PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, 1,
+        packed(7, 7, start, 0x1000UL, 0UL, 0UL, inode, 0UL, PROT_EXEC, 0) + padded(path));
+  }
+
   // The file of `mapping` is not used. `build_id` is in bytes.
   void map(uint32_t pid, const Mapping& mapping, const std::string& path,
            const std::string& build_id = "", uint32_t rights = PROT_EXEC) {
@@ -102,7 +117,7 @@ struct RecordingWriter {
                        field(event, PERF_SAMPLE_TID, sample.pid, sample.tid) +
                        field(event, PERF_SAMPLE_TIME, sample.time) +
                        field(event, PERF_SAMPLE_CPU, sample.cpu, 0U) +
-                       field(event, PERF_SAMPLE_PERIOD, sample.period) +
+                       field(event, PERF_SAMPLE_PERIOD, sample.period) + sample.counters +
                        field(event, PERF_SAMPLE_CALLCHAIN, uint64_t{sample.chain.size()});
     for (const uint64_t word : sample.chain) body += field(event, PERF_SAMPLE_CALLCHAIN, word);
     records += record(PERF_RECORD_SAMPLE, sample.mode, body + sample.rest);

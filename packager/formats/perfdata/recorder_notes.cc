@@ -1,0 +1,106 @@
+#include "formats/perfdata/recorder_notes.h"
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "formats/perfdata/recorder_protocol.h"
+
+namespace pack::inline formats {
+namespace {
+
+std::string_view take_field(std::string_view& rest) {
+  const std::string_view field = rest.substr(0, rest.find(' '));
+  rest.remove_prefix(std::min(field.size() + 1, rest.size()));
+  return field;
+}
+
+uint64_t take_number(std::string_view& rest) {
+  return parse_number(take_field(rest), 16).value_or(0);
+}
+
+Moment take_moment(std::string_view& rest) {
+  const uint64_t after = take_number(rest);
+  return {after, take_number(rest)};
+}
+
+std::string id_in(std::string_view text) {
+  return std::string(is_hex(text) ? text : "");
+}
+
+}  // namespace
+
+void RecorderNotes::add(std::string_view body) {
+  if (!body.starts_with(NOTE_MARK)) return;
+  std::string_view rest = body.substr(0, body.find('\0'));
+  take_field(rest);
+  const std::string_view kind = take_field(rest);
+  if (kind == "kernel" || kind == "vdso") {
+    (kind == "kernel" ? kernel_ : vdso_) = id_in(rest);
+  } else if (kind == "modules") {
+    has_all_modules_ = true;
+  } else if (kind == "file") {
+    const uint64_t inode = take_number(rest);
+    const uint64_t generation = take_number(rest);
+    const std::string_view what = take_field(rest);
+    files_[{inode, generation, std::string(rest)}].emplace(what);
+  } else {
+    add_about_module(kind, rest);
+  }
+}
+
+void RecorderNotes::add_about_module(std::string_view kind, std::string_view rest) {
+  const Moment moment = has({"load", "live", "unload"}, kind) ? take_moment(rest) : Moment();
+  const std::string name(take_field(rest));
+  if (kind == "load") {
+    const uint64_t start = take_number(rest);
+    latest_module_[name] = modules_.size();
+    modules_.push_back({.name = name,
+                        .start = start,
+                        .end = start + std::min(take_number(rest), ~start),
+                        .loaded = moment,
+                        .initialised = kNever});
+  }
+  const auto latest = latest_module_.find(name);
+  if (latest == latest_module_.end()) return;
+  ModuleLoad& module = modules_[latest->second];
+  if (kind == "id") module.build_id = id_in(rest);
+  if (kind == "live" || (kind == "unload" && module.initialised == kNever)) {
+    module.initialised = moment;
+  }
+  if (kind == "unload") module.unloaded = moment;
+  if (kind == "section") {
+    const uint64_t address = take_number(rest);
+    module.sections[std::string(rest)] = address;
+  }
+}
+
+void RecorderNotes::apply_to(RecordedFile& file) const {
+  if (file.path == "[vdso]" && file.build_id.empty()) file.build_id = vdso_;
+  const auto noted = files_.find({file.inode, file.generation, file.path});
+  // One that has no inode has its build id from the kernel.
+  if (noted == files_.end() || file.inode == 0) return;
+  const std::string_view what =
+      noted->second.size() == 1 ? *noted->second.begin() : std::string_view(NOTE_CHANGED);
+  file.build_id = id_in(what);
+  file.was_replaced = what == NOTE_CHANGED;
+  if (what.starts_with(NOTE_CODE)) {
+    file.code_checksum = parse_number(what.substr(std::string_view(NOTE_CODE).size()), 16);
+  }
+}
+
+void RecorderNotes::apply_to(Recording& recording) const {
+  for (RecordedFile& file : recording.files) apply_to(file);
+  RecordedKernel& kernel = recording.kernel;
+  if (!kernel_.empty()) kernel.build_id = kernel_;
+  for (RecordedKernel::Part& part : kernel.modules) {
+    const auto noted = std::ranges::find(modules_, part.name, &ModuleLoad::name);
+    if (noted != modules_.end() && !noted->build_id.empty()) part.build_id = noted->build_id;
+  }
+  if (has_all_modules_ && recording.events.have_times() &&
+      std::ranges::all_of(recording.events.all(), &Event::has_monotonic_times)) {
+    kernel.module_history = modules_;
+  }
+}
+
+}  // namespace pack::inline formats

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "formats/perfdata/recording.h"
+
+namespace pack::inline formats {
+
+// Reads the notes that recorder_protocol.h describes.
+class RecorderNotes {
+ public:
+  void add(std::string_view body);
+  // What they say goes before perf's own table of build ids, which knows only paths.
+  void apply_to(Recording& recording) const;
+
+ private:
+  void add_about_module(std::string_view kind, std::string_view rest);
+  void apply_to(RecordedFile& file) const;
+
+  std::string kernel_;
+  std::string vdso_;
+  // By inode, generation and path.
+  std::map<std::tuple<uint64_t, uint64_t, std::string>, std::set<std::string>> files_;
+  std::vector<ModuleLoad> modules_;
+  std::map<std::string, size_t, std::less<>> latest_module_;
+  bool has_all_modules_ = false;
+};
+
+}  // namespace pack::inline formats
