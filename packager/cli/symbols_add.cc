@@ -42,7 +42,8 @@ int run_add(const Arguments& arguments) {
                                  {},
                                  arguments.path,
                                  parse_build_id(arguments.build_id),
-                                 parse_level(arguments.level, symbols::Holds::full)};
+                                 parse_level(arguments.level, symbols::Holds::full),
+                                 arguments.bundle};
   for (const std::string& file : arguments.files) {
     options.files.push_back(fetch::Source::parse_argument(file, ""));
   }

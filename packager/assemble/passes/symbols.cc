@@ -99,6 +99,12 @@ class DebugFiles {
  public:
   explicit DebugFiles(Draft& draft) : draft_(draft), places_(debug_places(draft)) {
     places_.sysroot = draft.sysroot.get();
+    places_.alternate = [&draft](const std::string& id) {
+      for (const auto& [path, file] : open_elf_files(draft.tree)) {
+        if (file.build_id() == id) return file.data();
+      }
+      return Bytes();
+    };
     if (takes_module_dwarf() && draft.kernel) modules_ = symbols::module_debug_files(*draft.kernel);
     if (draft.kernel && draft.kernel->module_root) {
       packaged_ =

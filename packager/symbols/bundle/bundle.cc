@@ -51,6 +51,21 @@ const BundleItem* Bundle::find(const std::string& key) const {
   return item ? &(items_[key] = std::move(*item)) : nullptr;
 }
 
+Strings Bundle::keys_starting(const std::string& start) const {
+  const std::lock_guard lock(reading);
+  if (!stored_keys_) stored_keys_ = unread_ ? unread_->keys() : std::set<std::string>();
+  Strings keys;
+  for (auto it = items_.lower_bound(start); it != items_.end() && it->first.starts_with(start);
+       ++it) {
+    keys.push_back(it->first);
+  }
+  for (auto it = stored_keys_->lower_bound(start);
+       it != stored_keys_->end() && it->starts_with(start); ++it) {
+    add_once(keys, *it);
+  }
+  return keys;
+}
+
 const std::map<std::string, BundleItem>& Bundle::items() const {
   const std::lock_guard lock(reading);
   if (unread_) {

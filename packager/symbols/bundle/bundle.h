@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "base/file_list.h"
@@ -25,6 +26,8 @@ class Bundle {
   void add(const std::string& key, const BundleItem& item);
   void add(const Items& items);
   const BundleItem* find(const std::string& key) const;
+  // The keys that start like this. It reads no item.
+  Strings keys_starting(const std::string& start) const;
   const std::map<std::string, BundleItem>& items() const;
   // Fails if one is damaged, so that the damage does not spread.
   Items sound_items() const;
@@ -36,6 +39,7 @@ class Bundle {
   fs::path path_;
   // Null once all is read.
   mutable std::shared_ptr<const BundleReader> unread_;
+  mutable std::optional<std::set<std::string>> stored_keys_;
   mutable std::map<std::string, BundleItem> items_;
 };
 

@@ -72,7 +72,7 @@ class ItemReader {
     const std::optional<ElfFile> file = ElfFile::open(root_.load(at.path).data);
     if (!file || file->is_truncated()) {
       item_.damage = at.path.relative() + " is cut short or damaged";
-    } else if (bundle_key(*file) != key_) {
+    } else if (const std::string key = bundle_key(*file); key != key_ && as_recorded(key) != key_) {
       item_.damage = at.path.relative() + " is another file";
     } else {
       files_.push_back(*file);
@@ -194,6 +194,10 @@ std::set<std::string> BundleReader::keys() const {
   }
   for (const char* folder : {"objects", "buildid", "[kernel.kallsyms]", "[vdso]"}) {
     for (const std::string& name : files->list(folder)) keys.insert(name);
+  }
+  // That is only the link by which perf finds a file with a longer id.
+  for (const auto& [key, item] : listing_) {
+    if (is_build_id(key) && !listing_.contains(as_recorded(key))) keys.erase(as_recorded(key));
   }
   std::erase_if(keys, [](const auto& key) { return !is_build_id(key) && !is_content_key(key); });
   return keys;

@@ -157,6 +157,7 @@ void BundleWriter::remove(const std::string& key) {
     for (const std::string& link : {perf_link(key), perf_link(key) + ".debug", "buildid/" + key}) {
       erase(link);
     }
+    if (as_recorded(key) != key) erase(perf_link(as_recorded(key)));
   }
   for (const std::string& folder : folders) erase(folder);
 }

@@ -13,6 +13,7 @@
 #include "formats/elf/split_units.h"
 #include "formats/elf/strip.h"
 #include "formats/kernel/symbol_table.h"
+#include "formats/perfdata/recorder_protocol.h"
 #include "symbols/find/mini_debug_info.h"
 
 namespace pack::symbols {
@@ -66,7 +67,7 @@ bool names_conflict(const ElfFile& a, const ElfFile& b) {
 
 bool code_differs(const ElfFile& a, const ElfFile& b) {
   if (!has_code(a) || !has_code(b)) return false;
-  return a.is_loadable() ? a.code() != b.code() : contents(a, ".text") != contents(b, ".text");
+  return a.is_loadable() ? !a.has_instructions_of(b) : contents(a, ".text") != contents(b, ".text");
 }
 
 void require_one_program(const std::string& key, const BundleItem& known, const BundleItem& other) {
@@ -155,6 +156,18 @@ std::string bundle_key(const ElfFile& file) {
   return std::string(kContentKey) + (hashes.empty() ? sha256(file.data()) : sha256(hashes));
 }
 
+uint64_t code_checksum(const ElfFile& file) {
+  uint64_t sum = CODE_CHECKSUM_START;
+  for (const std::string_view segment : file.code()) {
+    sum = add_to_code_checksum(sum, segment.data(), segment.size());
+  }
+  return sum;
+}
+
+std::string as_recorded(const std::string& id) {
+  return id.substr(0, 40);
+}
+
 bool is_build_id(std::string_view key) {
   return key.size() >= 4 && key.size() <= 128 && is_hex(key);
 }
@@ -165,7 +178,8 @@ bool is_content_key(std::string_view key) {
 
 std::optional<ElfFile> open_with_id(const Bytes& data, const std::string& id) {
   std::optional<ElfFile> file = ElfFile::open(data);
-  return file && !file->is_truncated() && file->build_id() == id ? file : std::nullopt;
+  const bool has_id = file && (file->build_id() == id || as_recorded(file->build_id()) == id);
+  return has_id && !file->is_truncated() ? file : std::nullopt;
 }
 
 std::vector<ElfFile> BundleItem::files() const {
@@ -198,7 +212,10 @@ void take_best_files(BundleItem& item, const std::vector<ElfFile>& files) {
   const ElfFile* code = nullptr;
   const ElfFile* symbols = nullptr;
   for (const ElfFile& file : files) {
-    if (has_code(file) && (code == nullptr || is_richer(file, *code))) code = &file;
+    // Stock perf goes by the offsets in the file, which patchelf changes.
+    const bool is_better =
+        code == nullptr || (is_richer(file, *code) && file.is_laid_out_like(*code));
+    if (has_code(file) && is_better) code = &file;
     if (symbols == nullptr || is_richer(file, *symbols)) symbols = &file;
   }
   item.holds = item.kallsyms.empty() ? Holds::nothing : Holds::names;

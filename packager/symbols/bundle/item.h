@@ -23,9 +23,13 @@ bool is_kernel(const ElfFile& file);
 
 // A file's build id, or where it has none, a hash of its code, which stripping does not change.
 std::string bundle_key(const ElfFile& file);
+// What pack-record notes of a file that has no build id.
+uint64_t code_checksum(const ElfFile& file);
+// perf keeps only the first 20 bytes of a build id.
+std::string as_recorded(const std::string& id);
 bool is_build_id(std::string_view key);
 bool is_content_key(std::string_view key);
-// Nothing unless it is a whole ELF file with this build id.
+// Nothing unless it is a whole ELF file with this build id, or with one that perf cut to it.
 std::optional<ElfFile> open_with_id(const Bytes& data, const std::string& id);
 
 struct BundleItem {

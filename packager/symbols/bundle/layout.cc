@@ -126,6 +126,7 @@ FileList files_of(const std::string& key, const BundleItem& item) {
   if (needs_stand_in || has_code) {
     list.push_back(link(perf_link(key), needs_stand_in ? kallsyms_folder(key) : home));
   }
+  if (has_code && as_recorded(key) != key) list.push_back(link(perf_link(as_recorded(key)), home));
   return list;
 }
 

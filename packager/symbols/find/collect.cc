@@ -14,12 +14,21 @@ constexpr const char* kRecordIds =
 
 // The one key that the need can mean, or why there is none.
 Collected::Row identify(const SymbolNeed& need, const std::vector<Bundle>& bundles) {
-  if (const std::string id = certain_id(need); !id.empty()) return {need, id};
   Strings keys;
   for (const Bundle& bundle : bundles) {
     for (const std::string& key : keys_for(need, bundle)) add_once(keys, key);
   }
+  // A bundle's key is whole where the recording has only the start of a long id.
+  if (const std::string id = certain_id(need); !id.empty()) {
+    return {need, keys.size() == 1 && keys[0].starts_with(id) ? keys[0] : id};
+  }
   if (keys.size() == 1) return {need, keys[0]};
+  if (need.code_checksum) {
+    const std::optional<KeyedItem> own = find_on_host(need.name, *need.code_checksum, Holds::code);
+    if (own) return {need, own->key};
+    return {need, "", "it has no build id, and no file at hand has the code that ran",
+            "name its image's bundle with --symbols"};
+  }
   if (keys.size() > 1) {
     return {need, "",
             "the recording has no build id for it, and it could be any of " + join_some(keys, 2),
@@ -48,9 +57,13 @@ bool take_copies(const Collected::Row& row, const std::vector<Bundle>& bundles, 
     items.push_back({row.key, *item});
     has_enough = item->holds >= wanted && (item->kind == Kind::kernel || item->has_code());
   }
-  if (!has_enough) {
+  if (!has_enough && row.need.code_checksum) {
+    if (auto own = find_on_host(row.need.name, *row.need.code_checksum, wanted))
+      items.push_back(*own);
+  } else if (!has_enough) {
     if (auto item = find_on_host(row.need.kind(), row.need.name, row.key, wanted)) {
-      items.push_back({row.key, std::move(*item)});
+      const std::optional<ElfFile> file = ElfFile::open(item->elf);
+      items.push_back({file ? bundle_key(*file) : row.key, std::move(*item)});
     }
   }
   for (size_t i = before; i < items.size(); ++i) {
@@ -88,7 +101,7 @@ Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle
       row = {need, "", "neither a bundle nor this host has build id " + row.key,
              "name its image's bundle with --symbols, or set DEBUGINFOD_URLS"};
     }
-    if (!row.key.empty() && need.build_id.empty() && need.what != SymbolNeed::What::vdso) {
+    if (!row.key.empty() && !need.is_identified() && need.what != SymbolNeed::What::vdso) {
       by_name.push_back(need.str());
     }
     note_kernel(row, collected.items);

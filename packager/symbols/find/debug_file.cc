@@ -157,6 +157,7 @@ Bytes find_alternate(const ElfFile& dwarf, const FoundFile& found, const DebugPl
     }
   }
   if (const auto file = find_by_build_id(id, everywhere); matches(file)) return file->entry.data;
+  if (Bytes given = places.alternate ? places.alternate(id) : Bytes(); !given.empty()) return given;
   if (linked) reject(linked->name, found.name, "it is not the dwz file with build id " + id);
   warn("missing-dwz",
        "{} shares DWARF with the dwz file {}, which was not found, so inlined functions will have "

@@ -20,6 +20,8 @@ struct DebugPlaces {
   std::vector<Root> roots{};
   fetch::Sysroot* sysroot = nullptr;
   std::function<std::optional<Bytes>(const std::string& build_id)> download{};
+  // Gives a dwz file that is at hand under any name; empty if there is none.
+  std::function<Bytes(const std::string& build_id)> alternate{};
 };
 
 // Where a package, a build-id directory and a debuginfod tree keep the debug file of that id.

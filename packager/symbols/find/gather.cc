@@ -46,6 +46,7 @@ class Gatherer {
       places_.roots.push_back(sources.root(source));
     places_.roots.push_back(sources.root(fetch::Source::parse("/", {})));
     if (!sources.context().offline) places_.download = download_debug_file;
+    places_.alternate = [this](const std::string& id) { return alternate_with(id); };
   }
 
   Items gather() && {
@@ -194,6 +195,19 @@ class Gatherer {
     }
   }
 
+  Bytes alternate_with(const std::string& id) const {
+    for (const Program& program : programs_) {
+      if (program.elf.build_id() == id) return program.elf.data();
+    }
+    if (const auto taken = std::ranges::find(items_, id, &KeyedItem::key); taken != items_.end()) {
+      return taken->item.elf;
+    }
+    const std::optional<Bundle> target =
+        is_present(options_.target) ? Bundle::try_open(options_.target) : std::nullopt;
+    const BundleItem* stored = target ? target->find(id) : nullptr;
+    return stored != nullptr ? stored->elf : Bytes();
+  }
+
   void rename_the_program() {
     const auto is_program = [](const Program& program) { return has_code(program.elf); };
     if (const auto count = std::ranges::count_if(programs_, is_program); count != 1) {
@@ -236,7 +250,7 @@ class Gatherer {
     });
     if (program.elf.build_id().empty()) {
       warn("by-path",
-           "{} has no build id, so tools find it only by its path, {}\n  link it with "
+           "{} has no build id, so other tools find it only by its path, {}\n  link it with "
            "-Wl,--build-id",
            program.found.name, program.path);
     }

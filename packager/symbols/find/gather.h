@@ -16,6 +16,8 @@ struct GatherOptions {
   // Of the kernel whose System.map or kallsyms comes without it.
   std::string build_id;
   Holds level = Holds::full;
+  // The bundle that they go into, which may have their dwz files already.
+  fs::path target{};
 };
 
 // What `pack symbols add` is to store.

@@ -84,8 +84,7 @@ class HostSearch {
     if (is_module || contains(name_, ".ko.")) data = decompress_if_needed(data, path);
     FoundFile found{{}, name_};
     std::optional<ElfFile> program = open_with_id(data, id_);
-    if (program && kind == Kind::file)
-      found = {{}, path, root_, ImagePath(fs::canonical(path).native())};
+    if (program && kind == Kind::file) found = found_at(path);
 
     std::optional<BundleItem> cached = in_perf_cache(id_);
     const bool has_cached_code = cached && cached->has_code();
@@ -113,7 +112,17 @@ class HostSearch {
     return item;
   }
 
+  std::optional<KeyedItem> file_with(uint64_t checksum) const {
+    const std::optional<ElfFile> program = ElfFile::open(read_if_readable(name_));
+    if (!program || program->is_truncated() || code_checksum(*program) != checksum) return {};
+    return KeyedItem{bundle_key(*program), with_debug_files(*program, name_, found_at(name_))};
+  }
+
  private:
+  FoundFile found_at(const fs::path& path) const {
+    return {{}, path, root_, ImagePath(fs::canonical(path).native())};
+  }
+
   void take_kernel_at(const std::string& path, Kernel& kernel) const {
     const Bytes data = read_if_readable(path);
     if (data.empty() || (has_elf_magic(data) && !open_with_id(data, id_))) return;
@@ -150,6 +159,13 @@ std::optional<BundleItem> find_on_host(Kind kind, const std::string& name,
   std::optional<BundleItem> item;
   go_on_if_it_fails("copy of " + name,
                     [&] { item = kind == Kind::kernel ? search.kernel() : search.file(kind); });
+  return item;
+}
+
+std::optional<KeyedItem> find_on_host(const std::string& path, uint64_t checksum, Holds wanted) {
+  std::optional<KeyedItem> item;
+  go_on_if_it_fails("copy of " + path,
+                    [&] { item = HostSearch(path, "", wanted).file_with(checksum); });
   return item;
 }
 

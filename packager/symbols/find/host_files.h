@@ -14,6 +14,9 @@ namespace pack::symbols {
 std::optional<BundleItem> find_on_host(BundleItem::Kind kind, const std::string& name,
                                        const std::string& build_id, Holds wanted);
 
+// The same for a file that has no build id: the one at `path`, if its code has that checksum.
+std::optional<KeyedItem> find_on_host(const std::string& path, uint64_t checksum, Holds wanted);
+
 // Where perf looks when it is not told: ~/.debug, or ./.debug with HOME unset.
 fs::path perf_cache_directory();
 

@@ -29,6 +29,9 @@ struct Hits {
     };
     visit(sample.domain, sample.address, true);
     sample.for_each_caller(visit);
+    for (size_t at = 0; at < sample.branches.size(); at += 24) {
+      visit(Domain::user, load_le<uint64_t>(sample.branches, at), false);
+    }
   }
 
   void take_kernel(const RecordedKernel& kernel, uint64_t address) {
@@ -39,9 +42,10 @@ struct Hits {
   }
 
   void take_whole_spaces() {
+    std::set<const AddressSpace*> taken;
     for (const AddressSpace* space : whole_spaces) {
-      for (; space != nullptr; space = space->parent()) {
-        for (const Mapping& mapping : space->own_mappings()) files.insert(mapping.file);
+      for (; space != nullptr && taken.insert(space).second; space = space->parent()) {
+        files.insert(space->files().begin(), space->files().end());
       }
     }
   }
@@ -52,6 +56,26 @@ bool is_module(const BundleItem& item, const SymbolNeed& need) {
   const std::optional<ElfFile> file = ElfFile::open(item.elf);
   const std::optional<ModuleInfo> info = file ? ModuleInfo::read(*file) : std::nullopt;
   return info && (need.kernel_release.empty() || info->release == need.kernel_release);
+}
+
+Strings keys_with_id(const std::string& id, const Bundle& bundle) {
+  constexpr size_t kLongestRecorded = 40;
+  Strings keys = id.size() == kLongestRecorded ? bundle.keys_starting(id) : Strings{id};
+  std::erase_if(keys, [&](const std::string& key) { return bundle.find(key) == nullptr; });
+  return keys;
+}
+
+Strings keys_with_checksum(const SymbolNeed& need, const Bundle& bundle) {
+  Strings keys = bundle.keys_starting("sha256-");
+  std::erase_if(keys, [&](const std::string& key) { return bundle.find(key) == nullptr; });
+  // It is most likely the one at that path, but the guest may have made a copy.
+  std::ranges::stable_partition(
+      keys, [&](const std::string& key) { return has(bundle.find(key)->paths, need.name); });
+  const auto found = std::ranges::find_if(keys, [&](const std::string& key) {
+    const std::optional<ElfFile> file = ElfFile::open(bundle.find(key)->elf);
+    return file && code_checksum(*file) == need.code_checksum;
+  });
+  return found != keys.end() ? Strings{*found} : Strings();
 }
 
 bool could_be(const std::string& key, const BundleItem& item, const SymbolNeed& need) {
@@ -84,6 +108,17 @@ std::string SymbolNeed::str() const {
   return what == What::kernel ? "kernel " + name : name;
 }
 
+SymbolNeed file_need(const Recording& recording, const RecordedFile& file, bool use_host) {
+  SymbolNeed need{
+      .name = file.path, .build_id = file.build_id, .code_checksum = file.code_checksum};
+  if (need.is_identified() || !use_host || !is_unchanged_on_this_host(recording, file)) return need;
+  if (const std::optional<ElfFile> copy = ElfFile::open(read_file(file.path))) {
+    need.build_id = copy->build_id();
+    if (need.build_id.empty()) need.code_checksum = code_checksum(*copy);
+  }
+  return need;
+}
+
 SymbolNeed vdso_need(const Recording& recording, const RecordedFile& vdso) {
   SymbolNeed need{What::vdso, vdso.path, vdso.build_id, recording.kernel.build_id,
                   recording.kernel.release};
@@ -113,12 +148,17 @@ std::vector<SymbolNeed> needs_of(const Recording& recording) {
       if (file.path == "[vdso]") {
         needs.insert(vdso_need(recording, file));
       } else if (!file.anonymous_in && file.path.starts_with('/')) {
-        needs.insert({What::file, file.path, file.build_id});
+        needs.insert(file_need(recording, file, true));
       }
     }
     for (const RecordedKernel* kernel : some.kernels) {
       needs.insert({kernel == &host ? What::kernel : What::guest_kernel, kernel->release,
                     kernel->build_id, host.build_id, host.release});
+    }
+    // Where the code of these lay depends on the time, and they are few.
+    for (const ModuleLoad& module : host.module_history.value_or(std::vector<ModuleLoad>())) {
+      if (module.loaded == Moment() || !some.kernels.contains(&host)) continue;
+      needs.insert({What::module, module.name, module.build_id, host.build_id, host.release});
     }
     for (const auto& [kernel, module] : some.modules) {
       needs.insert(
@@ -129,9 +169,8 @@ std::vector<SymbolNeed> needs_of(const Recording& recording) {
 }
 
 Strings keys_for(const SymbolNeed& need, const Bundle& bundle) {
-  if (!need.build_id.empty()) {
-    return bundle.find(need.build_id) != nullptr ? Strings{need.build_id} : Strings();
-  }
+  if (!need.build_id.empty()) return keys_with_id(need.build_id, bundle);
+  if (need.code_checksum) return keys_with_checksum(need, bundle);
   Strings keys;
   for (const auto& [key, item] : bundle.items()) {
     if (!could_be(key, item, need)) continue;

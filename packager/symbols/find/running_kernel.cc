@@ -1,7 +1,11 @@
 #include "symbols/find/running_kernel.h"
 
 #include <elf.h>
+#include <fcntl.h>
+#include <linux/fs.h>
 #include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -14,6 +18,35 @@
 namespace pack::symbols {
 
 using namespace std::literals;
+
+namespace {
+
+std::chrono::nanoseconds since_epoch(const statx_timestamp& time) {
+  return time.tv_sec * 1s + time.tv_nsec * 1ns;
+}
+
+// The latest time of day at which something can have happened that the recording dates to `time`.
+// perf wrote the end of its file after the last sample. Nothing for a copy, whose times say
+// nothing.
+std::optional<std::chrono::nanoseconds> latest_time_of_day(const Recording& recording,
+                                                           uint64_t time) {
+  struct statx status {};
+  if (statx(AT_FDCWD, recording.name.c_str(), 0, STATX_MTIME | STATX_BTIME, &status) != 0) {
+    return std::nullopt;
+  }
+  const auto before_the_end = [&](uint64_t then) {
+    return std::chrono::nanoseconds(recording.last_time - std::min(then, recording.last_time));
+  };
+  // Files have their times from a clock that may be this far behind.
+  constexpr auto kTick = 10ms;
+  const auto writing = since_epoch(status.stx_mtime) - since_epoch(status.stx_btime);
+  const bool is_copy = (status.stx_mask & STATX_BTIME) != 0 && writing >= 0ns &&
+                       writing + kTick < before_the_end(recording.first_time);
+  if (is_copy) return std::nullopt;
+  return since_epoch(status.stx_mtime) - before_the_end(time != 0 ? time : recording.first_time);
+}
+
+}  // namespace
 
 std::string running_release() {
   utsname names{};
@@ -70,6 +103,21 @@ bool is_of_this_boot(const Recording& recording) {
   const Seconds file_age = std::chrono::file_clock::now() - fs::last_write_time(recording.name);
   const Seconds last_sample = recording.last_time * 1ns;
   return file_age < uptime && std::chrono::abs(uptime - last_sample - file_age) < 60s;
+}
+
+// A new file often gets the inode of the one that it replaces, and `cp` writes into the old one.
+bool is_unchanged_on_this_host(const Recording& recording, const RecordedFile& file) {
+  if (file.inode == 0 || !is_of_this_boot(recording) || !is_file(file.path)) return false;
+  const Fd opened(open(file.path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct statx status {};
+  if (statx(opened.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_CTIME, &status) != 0) return false;
+  long generation = 0;
+  const bool is_reused = file.generation != 0 &&
+                         ioctl(opened.get(), FS_IOC_GETVERSION, &generation) == 0 &&
+                         static_cast<uint32_t>(generation) != file.generation;
+  const auto mapped = latest_time_of_day(recording, file.mapped_time);
+  return status.stx_ino == file.inode && !is_reused && mapped &&
+         since_epoch(status.stx_ctime) <= *mapped;
 }
 
 }  // namespace pack::symbols

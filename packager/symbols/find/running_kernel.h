@@ -17,5 +17,7 @@ std::string running_vdso_id();
 bool is_of_this_host(const Recording& recording);
 // Whether the recording was made on this host since it last started. False if that cannot be told.
 bool is_of_this_boot(const Recording& recording);
+// Whether this host still has, at that path, the very file that was mapped.
+bool is_unchanged_on_this_host(const Recording& recording, const RecordedFile& file);
 
 }  // namespace pack::symbols

@@ -38,12 +38,17 @@ class Binary {
   const std::vector<ElfFile>& files() const { return files_; }
   // Null if there is only a debug file.
   const ElfFile* code() const { return code_; }
+  // Null unless it is a Go program.
+  const GoTable* go_table() const { return go_ ? &*go_ : nullptr; }
+  // It has more names than those that it exports.
   bool has_symbol_table() const;
+  bool has_readable_dwarf() const { return debug_info() != nullptr; }
   const Functions& functions() const;
 
-  // The address in the file's own terms of the code at `file_offset`, given how a process first
-  // mapped it. A debug file has no offsets, so for one this works only if the sizes fit.
-  std::optional<uint64_t> address_of(uint64_t file_offset, uint64_t mapped_offset,
+  // The address in the file's own terms of the code that a process has at `address`, from
+  // `file_offset`, given how it first mapped the file. The offsets are those of the copy that ran.
+  // A debug file has none, and patchelf changes them but keeps the build id.
+  std::optional<uint64_t> address_of(uint64_t address, uint64_t file_offset, uint64_t mapped_offset,
                                      uint64_t mapped_size) const;
   // Nothing if loading this file could not have made such a mapping.
   std::optional<uint64_t> start_of_mapping(uint64_t mapped_offset, uint64_t mapped_size) const;
@@ -53,10 +58,12 @@ class Binary {
 
  private:
   const DebugInfo* debug_info() const;
+  std::optional<uint64_t> start_by_size(std::optional<uint64_t> offset, uint64_t size) const;
 
   BundleItem item_;
   std::vector<ElfFile> files_;
   const ElfFile* code_ = nullptr;
+  std::optional<GoTable> go_;
   // As in memory, with bss.
   std::vector<ElfSegment> segments_;
   // libelf reads lazily, so one thread at a time may use a file.

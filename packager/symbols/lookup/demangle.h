@@ -5,8 +5,9 @@
 
 namespace pack::symbols {
 
-// Reads C++ and both of Rust's schemes; any other name comes back as it is. Without parameters,
-// overloads share one name, as they do in perf.
+// The name as its programmer wrote it. This reads C++, D and both of Rust's schemes, and drops what
+// compilers and linkers add to keep names apart. Without parameters, overloads share one name, as
+// they do in perf.
 std::string demangle(std::string_view symbol, bool with_parameters);
 
 }  // namespace pack::symbols

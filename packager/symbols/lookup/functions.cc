@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "formats/elf/layout.h"
+#include "formats/elf/unwind_tables.h"
 #include "symbols/lookup/stubs.h"
 
 namespace pack::symbols {
@@ -14,12 +15,18 @@ struct Candidate {
   uint64_t limit;
 };
 
-// Of several names for one address, this picks the one that perf picks.
+// Of several names for one address, this picks the one that a programmer calls: `write` before
+// `__write` and `__GI___libc_write`, and `free` before `cfree`.
 bool comes_first(const Candidate& a, const Candidate& b) {
   if (a.symbol.address != b.symbol.address) return a.symbol.address < b.symbol.address;
   const auto rank = [](const ElfSymbol& symbol) {
-    return std::tuple(symbol.size == 0, symbol.is_weak, !symbol.is_global,
-                      symbol.name.find_first_not_of('_'), ~symbol.name.size());
+    const size_t underscores = symbol.name.find_first_not_of('_');
+    const size_t length = std::min(symbol.name.find('@'), symbol.name.size());
+    const bool is_old_version = length < symbol.name.size() && !contains(symbol.name, "@@");
+    // Among internal names the longest says most, and is the one that perf shows.
+    return std::tuple(symbol.size == 0, underscores > 0, is_old_version,
+                      !symbol.is_global && !symbol.is_weak, symbol.is_weak, underscores,
+                      underscores == 0 ? length : ~length);
   };
   return rank(a.symbol) < rank(b.symbol);
 }
@@ -49,7 +56,7 @@ bool is_marker(const ElfSymbol& symbol) {
 
 }  // namespace
 
-Functions functions_of(const std::vector<ElfFile>& files, const ElfFile* code) {
+Functions functions_of(const std::vector<ElfFile>& files, const ElfFile* code, const GoTable* go) {
   std::vector<Candidate> candidates;
   for (const bool dynamic : {false, true}) {
     const size_t named = candidates.size();
@@ -57,10 +64,16 @@ Functions functions_of(const std::vector<ElfFile>& files, const ElfFile* code) {
       if (candidates.size() == named) add_candidates(file, dynamic, candidates);
     }
   }
+  if (go != nullptr && std::ranges::none_of(files, &ElfFile::has_symbol_table)) {
+    for (const GoFunction& function : go->functions()) {
+      candidates.push_back({{function.name, function.start, function.end - function.start}, 0});
+    }
+  }
   std::ranges::stable_sort(candidates, comes_first);
 
   std::vector<Function> functions;
   uint64_t covered = 0;
+  const auto entries = code != nullptr ? starts_of_unwind_entries(*code) : std::vector<uint64_t>();
   for (auto it = candidates.begin(); it != candidates.end();) {
     const auto& [symbol, limit] = *it;
     const uint64_t start = symbol.address;
@@ -71,6 +84,9 @@ Functions functions_of(const std::vector<ElfFile>& files, const ElfFile* code) {
       // A label inside a function is not one itself.
       if (start < covered || is_marker(symbol)) continue;
       end = it == candidates.end() ? limit : std::min(limit, it->symbol.address);
+      // The function after it may have lost its symbol.
+      const auto next = std::ranges::upper_bound(entries, start);
+      if (next != entries.end()) end = std::min(end, *next);
     }
     if (end > start) functions.push_back({start, end, {symbol.name}});
     covered = std::max(covered, end);

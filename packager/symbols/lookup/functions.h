@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/elf/elf_file.h"
+#include "formats/elf/go_table.h"
 #include "symbols/lookup/range_map.h"
 
 namespace pack::symbols {
@@ -18,7 +18,8 @@ using Functions = RangeMap<FunctionName>;
 using Function = Functions::Range;
 
 // The functions that any of `files` names, all of which are parts of one build. `code` is the one
-// with the instructions, if there is one. Code that no symbol covers gets no name.
-Functions functions_of(const std::vector<ElfFile>& files, const ElfFile* code);
+// with the instructions, if there is one, and `go` is its table. Code that no symbol covers gets no
+// name.
+Functions functions_of(const std::vector<ElfFile>& files, const ElfFile* code, const GoTable* go);
 
 }  // namespace pack::symbols

@@ -1,5 +1,7 @@
 #include "symbols/lookup/jit_map.h"
 
+#include <tuple>
+
 #include "base/text.h"
 
 namespace pack::symbols {
@@ -19,7 +21,21 @@ JitMap::JitMap(std::string_view text) {
       ranges.push_back({*start, *start + *size, std::string(trim(line))});
     }
   }
+  // A compiler lists a function again each time it compiles it.
+  const auto fields = [](const auto& range) {
+    return std::tie(range.start, range.end, range.value);
+  };
+  std::ranges::sort(ranges, {}, fields);
+  ranges.erase(std::ranges::unique(ranges, {}, fields).begin(), ranges.end());
   functions_ = RangeMap<std::string>(std::move(ranges));
+}
+
+JitMap JitMap::read(const fs::path& file) {
+  const Bytes raw = read_file(file);
+  // Runtimes write names as the bytes that they are, so only what an editor marked must be text.
+  const bool is_marked = raw.view().starts_with("\xEF\xBB") || raw.view().starts_with("\xFF\xFE") ||
+                         raw.view().starts_with("\xFE\xFF");
+  return is_marked ? JitMap(decode_text(raw.view(), file)) : JitMap(raw.view());
 }
 
 JitMap::Match JitMap::find(uint64_t address) const {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "base/bytes.h"
+#include "base/files.h"
 #include "symbols/lookup/range_map.h"
 
 namespace pack::symbols {
@@ -11,6 +11,7 @@ namespace pack::symbols {
 class JitMap {
  public:
   explicit JitMap(std::string_view text);
+  static JitMap read(const fs::path& file);
 
   struct Match {
     std::string name;

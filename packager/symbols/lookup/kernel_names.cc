@@ -11,18 +11,31 @@
 // no such record, as for every guest, the slide is taken to be 0 for the list of a boot, and for
 // that of a build which cannot move. The samples must then bear that out: see `explains`.
 //
-// Modules move by themselves. A list names them only if it needs no slide and has them where the
-// recording does. Otherwise the module's own file does, counting from where it was loaded.
+// A copy of a boot's list may have come over a console and lost lines, so the build's mends it.
+//
+// Modules move by themselves, and come and go: a `ModuleMap` says which one held an address. A list
+// names it only if the list needs no slide, and the module was still there when it was copied.
+// Otherwise the module's own file does, counting from where it was loaded.
 
 #include "symbols/lookup/kernel_names.h"
 
 #include "base/error.h"
 #include "base/log.h"
+#include "formats/elf/layout.h"
 
 namespace pack::symbols {
 namespace {
 
 constexpr uint64_t kLargestKernel = 256 * kMiB;
+
+// Where a module's file has the code at `offset` in one of its sections, or with none, in all.
+std::optional<uint64_t> address_in(const Binary& module, const std::string& name, uint64_t offset) {
+  if (name.empty()) return offset;
+  const ElfFile& file = module.files().back();
+  const ElfSection* section = file.section(name);
+  if (section == nullptr || offset >= section->size) return std::nullopt;
+  return section_addresses(file)[static_cast<size_t>(section - file.sections().data())] + offset;
+}
 
 }  // namespace
 
@@ -32,7 +45,8 @@ KernelNames::KernelNames(const RecordedKernel& recorded, bool is_guest, const Bi
     : recorded_(recorded),
       is_guest_(is_guest),
       kernel_(kernel),
-      find_module_(std::move(find_module)) {
+      find_module_(std::move(find_module)),
+      list_name_(boot.kallsyms_name) {
   if (kernel != nullptr) read_linked_names();
   if (!boot.kallsyms.empty()) read_boot(boot);
   choose_table(boot.no_kaslr);
@@ -42,7 +56,8 @@ KernelNames::KernelNames(const RecordedKernel& recorded, bool is_guest, const Bi
                          of_boot_ ? boot.kallsyms_name : "its build"),
              "KASLR moves it at each boot: pass the kallsyms of the boot that was recorded"};
     core_ = for_modules_ = nullptr;
-    modules_ = {};
+    listed_modules_.reset();
+    allow_for({});
   }
 }
 
@@ -67,6 +82,7 @@ void KernelNames::read_boot(const BootFiles& boot) {
     lack_ = {boot.kallsyms_name + " is of another kernel",
              "pass the /proc/kallsyms of the boot that was recorded"};
   } else {
+    if (of_build_) of_boot_ = table.mended_by(*of_build_);
     return;
   }
   warn("no-kernel-names", "{}, so it is not used\n  {}", lack_->cause, lack_->cure);
@@ -96,11 +112,14 @@ bool KernelNames::has_recorded_size(const KallsymsTable& table, uint64_t slide) 
 
 // Without KASLR the kernel lies in the same place at each boot, but its modules need not.
 bool KernelNames::lay_elsewhere(const KallsymsTable& table) const {
-  return !is_guest_ &&
-         std::ranges::any_of(recorded_.modules, [&](const RecordedKernel::Part& module) {
-           const std::optional<uint64_t> listed = table.start_of_module(module.name);
-           return listed && module.start != 0 && *listed - module.start >= 4 * kKiB;
-         });
+  const auto has_moved = [&](const auto& module) {
+    const std::optional<uint64_t> listed = table.start_of_module(module.name);
+    return listed && module.start != 0 && *listed - module.start >= 4 * kKiB;
+  };
+  if (!has_history()) return !is_guest_ && std::ranges::any_of(recorded_.modules, has_moved);
+  return std::ranges::any_of(*recorded_.module_history, [&](const ModuleLoad& module) {
+    return module.unloaded == kNever && has_moved(module);
+  });
 }
 
 void KernelNames::choose_table(bool no_kaslr) {
@@ -142,16 +161,27 @@ void KernelNames::choose_table(bool no_kaslr) {
 }
 
 void KernelNames::list_modules(const std::vector<ListedModule>& listed) {
-  std::vector<RangeMap<RecordedKernel::Part>::Range> ranges;
   const bool is_this_boot = is_guest_ ? core_ != nullptr : of_boot_ && for_modules_ == &*of_boot_;
-  for (const auto& [name, start, size] : listed) {
-    if (is_this_boot) ranges.push_back({start, start + size, {name, "", start, start + size}});
+  if (is_this_boot) {
+    listed_modules_ = !listed.empty() || for_modules_ == nullptr ? listed : for_modules_->modules();
   }
-  // These come last, so that they win: they have build ids.
-  for (const RecordedKernel::Part& part : recorded_.modules) {
-    if (!is_guest_ && part.start != 0) ranges.push_back({part.start, part.end, part});
-  }
-  modules_ = RangeMap<RecordedKernel::Part>(std::move(ranges));
+  allow_for({});
+}
+
+void KernelNames::allow_for(const ModuleChanges& changes) {
+  saw_changes_ = changes.first.has_value();
+  const std::vector<RecordedKernel::Part> none;
+  modules_ = ModuleMap(has_history() ? *recorded_.module_history
+                                     : loads_between(is_guest_ ? none : recorded_.modules,
+                                                     listed_modules_, changes));
+}
+
+bool KernelNames::have_modules_changed() const {
+  return !is_guest_ && !has_history() &&
+         std::ranges::any_of(loads_between(recorded_.modules, listed_modules_, {}),
+                             [](const ModuleLoad& module) {
+                               return module.loaded != Moment() || module.unloaded != kNever;
+                             });
 }
 
 // With the list of another boot, samples miss the code altogether, or fall just beside it.
@@ -165,16 +195,16 @@ bool KernelNames::explains(std::span<const uint64_t> sampled) const {
     // Firmware and the start of a boot run at low addresses.
     if (address >> 63 == 0) continue;
     ++all;
-    if (core_->find(address) != nullptr || modules_.find(address) != nullptr) continue;
+    if (core_->find(address) != nullptr || modules_.covers(address)) continue;
     ++outside;
     if (address > start - 16 * kMiB && address < end + 16 * kMiB) ++beside;
   }
   return outside * 2 <= all && beside * 50 <= all;
 }
 
-KernelNames::Location KernelNames::locate(uint64_t address) const {
+KernelNames::Location KernelNames::locate(uint64_t address, size_t area) const {
   const KernelSymbol* function = core_ != nullptr ? core_->find(address - slide_) : nullptr;
-  if (function == nullptr || !function->module.empty()) return locate_in_module(address);
+  if (function == nullptr || !function->module.empty()) return locate_in_module(address, area);
   Location location{"", function->name, function->address == address - slide_};
   if (linked_text_) {
     location.binary = kernel_;
@@ -183,37 +213,63 @@ KernelNames::Location KernelNames::locate(uint64_t address) const {
   return location;
 }
 
-KernelNames::Location KernelNames::locate_in_module(uint64_t address) const {
-  const auto* loaded = modules_.find(address);
-  const KernelSymbol* listed = for_modules_ ? for_modules_->find(address) : nullptr;
+KernelNames::Location KernelNames::locate_in_module(uint64_t address, size_t number) const {
   Location location;
-  if (loaded != nullptr) location.module = loaded->value.name;
-  // One module can take the place of another between the recording and the copy of the list.
-  if (listed != nullptr && (loaded == nullptr || listed->module == location.module)) {
-    location = {listed->module, listed->name, listed->address == address};
+  location.area = number;
+  const ModuleMap::Area* area = modules_.area(number);
+  if (area == nullptr) return location;
+  const ModuleLoad& module = modules_.module_of(*area);
+  location.module = module.name;
+  const KernelSymbol* listed =
+      for_modules_ != nullptr && area->until == kNever ? for_modules_->find(address) : nullptr;
+  if (listed != nullptr && listed->module == module.name) {
+    location.symbol = listed->name;
+    location.is_first_byte = listed->address == address;
   }
-  const Binary* file = loaded ? find_module_(location.module, loaded->value.build_id) : nullptr;
-  const Function* function = file ? file->functions().find(address - loaded->start) : nullptr;
-  if (function == nullptr || (listed && listed->address != loaded->start + function->start)) {
-    return location;
-  }
+
+  const Binary* file = find_module_(module.name, module.build_id);
+  const std::optional<uint64_t> own =
+      file != nullptr ? address_in(*file, area->section, address - area->start) : std::nullopt;
+  const Function* function = own ? file->functions().find(*own) : nullptr;
+  if (!own || function == nullptr) return location;
+  const uint64_t start = address - (*own - function->start);
+  const bool agrees = !location.symbol.empty() && listed->address == start;
+  // A file with the recorded build id knows better than a list that may have lost a line. Any
+  // other file that disagrees with the list is of another build.
+  if (!agrees && !location.symbol.empty() && module.build_id.empty()) return location;
+  if (!agrees) location.symbol = function->value.symbol;
   location.binary = file;
-  location.address = address - loaded->start;
-  location.is_first_byte = function->start == location.address;
-  if (location.symbol.empty()) location.symbol = function->value.symbol;
+  location.address = *own;
+  location.is_first_byte = start == address;
   return location;
 }
 
 Fault KernelNames::lack_at(const Location& unnamed) const {
   const std::string flag = is_guest_ ? "--guest-" : "--";
-  if (!unnamed.module.empty()) {
+  if (const ModuleMap::Area* area = modules_.area(unnamed.area)) {
+    const bool list_may_help = area->until == kNever && !listed_modules_;
     return {"no symbols for the module " + unnamed.module,
-            fmt::format("add it with `pack symbols add`, or pass that boot's {}kallsyms", flag)};
+            fmt::format("add it with `pack symbols add`{}",
+                        list_may_help ? ", or pass that boot's " + flag + "kallsyms" : "")};
   }
-  return lack_.value_or(
-      Fault{fmt::format("{} code outside the kernel and its known modules",
-                        is_guest_ ? "guest" : "kernel"),
-            fmt::format("if it is a module, pass that boot's {0}kallsyms and {0}modules", flag)});
+  if (lack_) return *lack_;
+  if (has_history() && unnamed.area == ModuleMap::kInDoubt) {
+    return {"two modules had some addresses within moments of each other",
+            "wait a tenth of a second between loading them"};
+  }
+  if (!has_history() && (saw_changes_ || unnamed.area == ModuleMap::kInDoubt)) {
+    return {"modules came or went, and the recording does not say when",
+            "record with pack-record, which keeps watch on them"};
+  }
+  if (core_ != nullptr && core_->has_broken_lines()) {
+    return {fmt::format("some lines of {} are broken", of_boot_ ? list_name_ : "the kernel's list"),
+            "add the kernel with `pack symbols add`, or copy its kallsyms again"};
+  }
+  const std::string cause = fmt::format("{} code outside the kernel and its known modules",
+                                        is_guest_ ? "guest" : "kernel");
+  if (has_history() || listed_modules_) return {cause, ""};
+  return {cause,
+          fmt::format("if it is a module, pass that boot's {0}kallsyms and {0}modules", flag)};
 }
 
 }  // namespace pack::symbols

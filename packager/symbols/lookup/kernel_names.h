@@ -10,7 +10,7 @@
 #include "formats/kernel/symbol_table.h"
 #include "formats/perfdata/recording.h"
 #include "symbols/lookup/binary.h"
-#include "symbols/lookup/range_map.h"
+#include "symbols/lookup/module_map.h"
 
 namespace pack::symbols {
 
@@ -40,6 +40,8 @@ class KernelNames {
     // The file that can tell what is inlined there, if any, and the address in its terms.
     const Binary* binary = nullptr;
     uint64_t address = 0;
+    // Among those of `modules()`.
+    size_t area = ModuleMap::kNoArea;
   };
 
   // `kernel` may be null. `sampled` are the addresses to be named; they can show that a list is of
@@ -48,7 +50,16 @@ class KernelNames {
               const BootFiles& boot, FindModule find_module, std::span<const uint64_t> sampled);
 
   bool has_names() const { return core_ != nullptr; }
-  Location locate(uint64_t address) const;
+  // Whether the lists of the start and the end of the recording differ, with no history to say
+  // when.
+  bool have_modules_changed() const;
+  // Leaves each module only the time that it is known to have had. It changes nothing where there
+  // is a history.
+  void allow_for(const ModuleChanges& changes);
+  const ModuleMap& modules() const { return modules_; }
+
+  // `area` is what `modules()` had there at the time.
+  Location locate(uint64_t address, size_t area = ModuleMap::kNoArea) const;
   Fault lack_at(const Location& unnamed) const;
 
  private:
@@ -60,7 +71,8 @@ class KernelNames {
   bool lay_elsewhere(const KallsymsTable& table) const;
   void list_modules(const std::vector<ListedModule>& listed);
   bool explains(std::span<const uint64_t> sampled) const;
-  Location locate_in_module(uint64_t address) const;
+  Location locate_in_module(uint64_t address, size_t number) const;
+  bool has_history() const { return !is_guest_ && recorded_.module_history.has_value(); }
 
   const RecordedKernel& recorded_;
   bool is_guest_;
@@ -74,7 +86,11 @@ class KernelNames {
   uint64_t slide_ = 0;
   // Where the text starts in the kernel's ELF file, if that has DWARF.
   std::optional<uint64_t> linked_text_;
-  RangeMap<RecordedKernel::Part> modules_;
+  // Those of this boot, after the recording.
+  std::optional<std::vector<ListedModule>> listed_modules_;
+  ModuleMap modules_;
+  bool saw_changes_ = false;
+  std::string list_name_;
   std::optional<Fault> lack_;
 };
 

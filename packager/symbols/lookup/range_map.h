@@ -20,7 +20,9 @@ class RangeMap {
   explicit RangeMap(std::vector<Range> ranges) : ranges_(std::move(ranges)) {
     std::ranges::stable_sort(ranges_, {}, &Range::start);
     for (const Range& range : ranges_) {
-      reach_.push_back(std::max(range.end, reach_.empty() ? 0 : reach_.back()));
+      size_t outer = outer_.size();
+      while (outer > 0 && ranges_[outer - 1].end <= range.end) outer = outer_[outer - 1];
+      outer_.push_back(outer);
     }
   }
 
@@ -29,8 +31,13 @@ class RangeMap {
   void for_each_at(uint64_t address, Visit visit) const {
     auto i = static_cast<size_t>(std::ranges::upper_bound(ranges_, address, {}, &Range::start) -
                                  ranges_.begin());
-    while (i > 0 && reach_[--i] > address) {
-      if (address < ranges_[i].end && !visit(ranges_[i])) return;
+    while (i > 0) {
+      const Range& range = ranges_[--i];
+      if (address >= range.end) {
+        i = outer_[i];
+      } else if (!visit(range)) {
+        return;
+      }
     }
   }
 
@@ -47,8 +54,8 @@ class RangeMap {
 
  private:
   std::vector<Range> ranges_;
-  // The highest end up to each range.
-  std::vector<uint64_t> reach_;
+  // For each range, the last one before it that ends later. These count from 1, and 0 is none.
+  std::vector<size_t> outer_;
 };
 
 }  // namespace pack::symbols

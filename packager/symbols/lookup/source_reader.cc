@@ -6,12 +6,10 @@
 #include "base/error.h"
 #include "formats/elf/layout.h"
 #include "formats/elf/split_units.h"
+#include "symbols/lookup/dwarf_names.h"
 
 namespace pack::symbols {
 namespace {
-
-// Real programs stay far below this; a damaged file must not overflow the stack.
-constexpr unsigned kDeepestNesting = 512;
 
 std::optional<uint64_t> number_of(Dwarf_Die& die, unsigned name) {
   Dwarf_Attribute attribute;
@@ -27,29 +25,31 @@ uint64_t offset_of(Dwarf_Die& die, unsigned name) {
   return load_le<uint32_t>({reinterpret_cast<const char*>(attribute.valp), 4}, 0);
 }
 
-const char* name_of(Dwarf_Die& die) {
-  for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
-    Dwarf_Attribute attribute;
-    if (const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute))) {
-      return text;
-    }
-  }
-  return nullptr;
+// Or in another language that has scopes. A unit of link-time optimisation may hold several.
+bool is_cpp(Dwarf_Die& unit) {
+  constexpr std::array kOthers{DW_LANG_C89, DW_LANG_C, DW_LANG_C99, DW_LANG_C11, DW_LANG_Go};
+  return std::ranges::find(kOthers, dwarf_srclang(&unit)) == kOthers.end();
+}
+
+// Whether a function in DWARF is the one that the symbol table has there. A symbol may be mangled
+// where DWARF has only the plain name, or have an ending such as .isra.0.
+bool is_called(Dwarf_Die die, const Function& symbol) {
+  const char* const name = dwarf_diename(&die);
+  const std::string_view plain(name != nullptr ? name : "");
+  const std::string_view text = symbol.value.symbol;
+  const std::string_view stem = plain.substr(0, plain.find('<'));
+  Dwarf_Attribute attribute;
+  const char* linked = dwarf_formstring(dwarf_attr_integrate(&die, DW_AT_linkage_name, &attribute));
+  const std::string_view whole = text.substr(0, text.find_first_of(".@"));
+  if (text == plain || whole == plain || (linked != nullptr && whole == linked)) return true;
+  return linked == nullptr && text.starts_with("_Z") &&
+         contains(text, fmt::format("{}{}", stem.size(), stem));
 }
 
 bool can_hold_functions(int tag) {
   return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_subprogram ||
          tag == DW_TAG_lexical_block || tag == DW_TAG_structure_type || tag == DW_TAG_class_type ||
          tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type;
-}
-
-// Until `visit` returns false.
-template <typename Visit>
-void for_each_child(Dwarf_Die parent, Visit visit) {
-  Dwarf_Die child;
-  for (int end = dwarf_child(&parent, &child); end == 0 && visit(child);) {
-    end = dwarf_siblingof(&child, &child);
-  }
 }
 
 // `unknown_base` stands in where a list counts from a unit's start that libdw cannot see.
@@ -96,22 +96,52 @@ DebugInfo::DebugInfo(const ElfFile& file, const Bytes& alternate, const std::vec
 }
 
 // A compilation unit. Its functions are listed when the first address falls into it.
+//
+// The DWARF of code that the linker dropped counts from address 0, and so can reach into the code
+// that is there. Up to where it ends, a function is believed only if the symbol table agrees with
+// it, and no line is, since libdw mixes the rows of all.
 class SourceReader::Unit {
  public:
-  Unit(const DebugInfo& info, const Dwarf_Die& die) : info_(info), die_(die) {}
+  Unit(const DebugInfo& info, DwarfNames& names, const Dwarf_Die& die)
+      : info_(info), names_(names), die_(die) {}
 
-  std::vector<SourcePlace> places_at(uint64_t address) {
+  // Returns whether it is of code that was linked.
+  bool note_range(uint64_t start, uint64_t end) {
+    const bool is_linked = info_.code.find(start) != nullptr;
+    if (!is_linked && start <= 1) dropped_end_ = std::max(dropped_end_, end);
+    return is_linked;
+  }
+
+  struct Match {
+    std::optional<Dwarf_Die> function;
+    // It is the symbol's own, and not one that the linker merged with it, or an alias.
+    bool is_exact = false;
+  };
+  Match match(uint64_t address, const Function* symbol) {
     if (!functions_) list_functions();
+    Match match;
+    functions_->for_each_at(address, [&](const auto& range) {
+      match.is_exact =
+          symbol != nullptr && range.start == symbol->start && is_called(range.value, *symbol);
+      if (match.is_exact || (!match.function && range.start >= dropped_end_)) {
+        match.function = range.value;
+      }
+      return !match.is_exact;
+    });
+    return match;
+  }
+
+  std::vector<SourcePlace> places_at(uint64_t address, const std::optional<Dwarf_Die>& function) {
     std::vector<Dwarf_Die> calls;
-    if (const auto* function = functions_->find(address)) {
-      calls.push_back(function->value);
-      add_inlined(function->value, address, calls, 0);
+    if (function) {
+      calls.push_back(*function);
+      add_inlined(*function, address, calls, 0);
     }
     std::vector<SourcePlace> places(std::max<size_t>(calls.size(), 1));
-    read_line(address, places[0]);
+    if (address >= dropped_end_) read_line(address, places[0]);
     for (size_t i = 0; i < calls.size(); ++i) {
       Dwarf_Die& call = calls[calls.size() - 1 - i];
-      places[i].function = name_of(call);
+      places[i].function = names_.of(call, is_cpp_);
       if (i + 1 < calls.size()) read_call_site(call, places[i + 1]);
     }
     return places;
@@ -148,17 +178,19 @@ class SourceReader::Unit {
 
   void list_functions() {
     Ranges ranges;
-    add_functions(with_split_part(), ranges, 0);
+    Dwarf_Die whole = with_split_part();
+    is_cpp_ = is_cpp(whole);
+    add_functions(whole, ranges, 0);
     functions_.emplace(std::move(ranges));
   }
 
-  void add_functions(const Dwarf_Die& parent, Ranges& ranges, unsigned depth) const {
+  void add_functions(const Dwarf_Die& parent, Ranges& ranges, unsigned depth) {
     for_each_child(parent, [&](Dwarf_Die& die) {
       const int tag = dwarf_tag(&die);
       if (!can_hold_functions(tag) || dwarf_hasattr(&die, DW_AT_declaration) != 0) return true;
       if (tag == DW_TAG_subprogram) {
         for_each_range(die, split_base_, [&](uint64_t start, uint64_t end) {
-          if (info_.code.find(start) != nullptr) ranges.push_back({start, end, die});
+          if (note_range(start, end)) ranges.push_back({start, end, die});
         });
       }
       if (depth < kDeepestNesting) add_functions(die, ranges, depth + 1);
@@ -214,14 +246,19 @@ class SourceReader::Unit {
   }
 
   const DebugInfo& info_;
+  DwarfNames& names_;
   Dwarf_Die die_;
+  bool is_cpp_ = false;
+  uint64_t dropped_end_ = 0;
   std::shared_ptr<Dwarf> split_;
   Dwarf_Addr split_base_ = 0;
   std::optional<RangeMap<Dwarf_Die>> functions_;
 };
 
 SourceReader::SourceReader(const DebugInfo& info)
-    : alternate_(open_dwarf(info.readable_alternate)), dwarf_(open_dwarf(info.readable)) {
+    : alternate_(open_dwarf(info.readable_alternate)),
+      dwarf_(open_dwarf(info.readable)),
+      names_(std::make_unique<DwarfNames>()) {
   if (!dwarf_) return;
   if (alternate_) dwarf_setalt(dwarf_.get(), alternate_.get());
   // .debug_aranges would be quicker, but clang and some linkers leave units out of it.
@@ -231,9 +268,9 @@ SourceReader::SourceReader(const DebugInfo& info)
   Dwarf_Die die;
   while (dwarf_get_units(dwarf_.get(), next, &next, nullptr, &type, &die, nullptr) == 0) {
     if (type != DW_UT_compile && type != DW_UT_skeleton) continue;
-    Unit* unit = units_.emplace_back(std::make_unique<Unit>(info, die)).get();
+    Unit* unit = units_.emplace_back(std::make_unique<Unit>(info, *names_, die)).get();
     for_each_range(die, 0, [&](uint64_t start, uint64_t end) {
-      if (info.code.find(start) != nullptr) ranges.push_back({start, end, unit});
+      if (unit->note_range(start, end)) ranges.push_back({start, end, unit});
     });
   }
   by_address_ = RangeMap<Unit*>(std::move(ranges));
@@ -241,9 +278,19 @@ SourceReader::SourceReader(const DebugInfo& info)
 
 SourceReader::~SourceReader() = default;
 
-std::vector<SourcePlace> SourceReader::places_at(uint64_t address) {
-  const auto* unit = by_address_.find(address);
-  return unit != nullptr ? unit->value->places_at(address) : std::vector<SourcePlace>();
+std::vector<SourcePlace> SourceReader::places_at(uint64_t address, const Function* symbol) {
+  Unit* best = nullptr;
+  Unit::Match best_match;
+  by_address_.for_each_at(address, [&](const auto& unit) {
+    const Unit::Match match = unit.value->match(address, symbol);
+    if (best == nullptr || match.is_exact || (match.function && !best_match.function)) {
+      best = unit.value;
+      best_match = match;
+    }
+    return !match.is_exact;
+  });
+  return best != nullptr ? best->places_at(address, best_match.function)
+                         : std::vector<SourcePlace>();
 }
 
 }  // namespace pack::symbols

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "formats/elf/dwarf.h"
-#include "symbols/lookup/range_map.h"
+#include "symbols/lookup/functions.h"
 
 namespace pack::symbols {
 
@@ -22,7 +22,7 @@ struct DebugInfo {
   // What split units leave in the program.
   DwarfSections skeleton_sections;
   std::map<uint64_t, DwarfSections> split_units;
-  // Functions that the linker dropped keep their DWARF, at addresses outside of these.
+  // Functions that the linker dropped keep their DWARF, which then starts outside of these.
   RangeMap<bool> code;
 };
 
@@ -34,6 +34,8 @@ struct SourcePlace {
   unsigned line = 0;
 };
 
+class DwarfNames;
+
 // For one thread.
 class SourceReader {
  public:
@@ -41,13 +43,15 @@ class SourceReader {
   ~SourceReader();
 
   // The innermost inlined function first, the function that was called last. Empty if unknown.
-  std::vector<SourcePlace> places_at(uint64_t address);
+  // `symbol` is the one that covers the address, if any does.
+  std::vector<SourcePlace> places_at(uint64_t address, const Function* symbol);
 
  private:
   class Unit;
 
   std::shared_ptr<Dwarf> alternate_;
   std::shared_ptr<Dwarf> dwarf_;
+  std::unique_ptr<DwarfNames> names_;
   std::vector<std::unique_ptr<Unit>> units_;
   RangeMap<Unit*> by_address_;
 };

@@ -67,13 +67,29 @@ TEST(Lookup, OfAStrippedFileOnlyWhatIsCertainHasAName) {
   EXPECT_EQ(places_at(item_of(elf_of(spec), ""), 0x1015), "");
 }
 
+TEST(Lookup, ASymbolWithNoSizeEndsAtTheNextUnwindEntry) {
+  const BundleItem item = item_of(
+      elf_of({.functions = {{.name = "frame_dummy", .has_size = false}, {""}, {"main"}}}), "");
+  EXPECT_EQ(places_at(item, 0x100f), "frame_dummy");
+  EXPECT_EQ(places_at(item, 0x1010), "");
+}
+
 TEST(Lookup, ADebugFileAloneNamesOnlyAMappingOfItsSize) {
   const Binary debug(keyed(released("in/stripped-symbols"), "/dbg").item);
-  EXPECT_EQ(debug.address_of(0x150, 0, 0x1000), 0x400150U);
-  EXPECT_EQ(debug.address_of(0x150, 0, 0x2000), std::nullopt);
+  EXPECT_EQ(debug.address_of(0x7150, 0x150, 0, 0x1000), 0x400150U);
+  EXPECT_EQ(debug.address_of(0x7150, 0x150, 0, 0x2000), std::nullopt);
   const Binary program(keyed(released("in/stripped"), "/app").item);
   EXPECT_TRUE(program.start_of_mapping(0, 0x1000));
   EXPECT_FALSE(program.start_of_mapping(0x1000, 0x1000));
+}
+
+// patchelf puts a page of its own before the rest of the file.
+TEST(Lookup, ACopyWithOtherOffsetsIsNamedByAddressOrBySize) {
+  const Binary fixed(item_of(elf_of({.type = ET_EXEC}), "/app"));
+  const uint64_t main = test::kElfExecBase + test::kElfTextOffset;
+  EXPECT_EQ(fixed.address_of(main, test::kElfTextOffset + 0x1000, 0x2000, 0x1000), main);
+  const Binary movable(item_of(elf_of({}), "/app"));
+  EXPECT_EQ(movable.address_of(0x7004, 0x2004, 0x2000, 0x1000), test::kElfTextOffset + 4);
 }
 
 TEST(Lookup, AnItemIsCalledByItsIdItsPathOrItsName) {
@@ -95,6 +111,25 @@ TEST(Lookup, NamesOfCppAndRustAreDemangled) {
   EXPECT_EQ(demangle("_Zebra", false), "_Zebra");
 }
 
+TEST(Lookup, WhatCompilersAndLinkersAddToANameIsDropped) {
+  for (const char* symbol : {"memcpy@@GLIBC_2.14", "memcpy@GLIBC_2.2.5", "__GI_memcpy",
+                             "memcpy.llvm.1234", "memcpy.lto_priv.0", "memcpy.abi0"}) {
+    EXPECT_EQ(demangle(symbol, false), "memcpy") << symbol;
+  }
+  for (const char* symbol : {"f.part.0", "main.(*T[a@v1]).f", "@odd", "x.llvm.y"}) {
+    EXPECT_EQ(demangle(symbol, false), symbol);
+  }
+}
+
+TEST(Lookup, AVeryLongNameIsDemangled) {
+  std::string symbol = "_Z1fI";
+  for (int depth = 0; depth < 400; ++depth) symbol += "16a_long_type_nameI";
+  symbol += "i" + std::string(401, 'E') + "vv";
+  const std::string name = demangle(symbol, false);
+  EXPECT_TRUE(name.starts_with("f<a_long_type_name<") && name.ends_with("> >"))
+      << name.substr(0, 40);
+}
+
 constexpr uint64_t kSlide = 0x4000000;
 constexpr uint64_t kModuleStart = 0xffffffffc0000000;
 
@@ -110,14 +145,15 @@ class KernelNaming : public testing::Test {
   }
 
   // The function, or else why there is none.
-  std::string name_at(uint64_t address) const {
+  std::string name_at(uint64_t address, uint64_t time = 1) const {
     const Binary kernel(item_.value_or(BundleItem()));
     const auto find_module = [&](const std::string& name, const std::string&) {
       return name == "tiny" ? &module_ : nullptr;
     };
     const KernelNames names(recorded_, is_guest_, item_ ? &kernel : nullptr, boot_, find_module,
                             {&address, 1});
-    const KernelNames::Location location = names.locate(address);
+    const KernelNames::Location location =
+        names.locate(address, names.modules().area_at(address, time));
     return location.symbol.empty() ? names.lack_at(location).cause : std::string(location.symbol);
   }
 
@@ -146,6 +182,27 @@ TEST_F(KernelNaming, AListOfAnotherKernelIsNotUsed) {
   EXPECT_EQ(name_at(kStext + kSlide + 0x210), "list is of another kernel");
   boot_.kallsyms = Bytes::borrow("0000000000000000 T _stext\n");
   EXPECT_EQ(name_at(kStext + kSlide + 0x210), "list has no addresses of kernel code");
+}
+
+TEST_F(KernelNaming, ABrokenLineIsMendedOrElseLeavesAGap) {
+  for (const char* broken : {"wr[  1.5] random: crng init done\nite", "wr\n[  1.5] done"}) {
+    boot_.kallsyms = Bytes(replace_all(kallsyms_at(kSlide), "write", broken));
+    EXPECT_EQ(name_at(kStext + kSlide + 0x210), "write") << broken;
+  }
+  item_.reset();
+  boot_.kallsyms = Bytes(replace_all(kallsyms_at(kSlide), "write", "wr[  1.5] done\nite"));
+  EXPECT_EQ(name_at(kStext + kSlide + 0x110), "read");
+  EXPECT_EQ(name_at(kStext + kSlide + 0x210), "some lines of list are broken");
+}
+
+TEST_F(KernelNaming, AModuleThatTookAnothersPlaceDoesNotLendItItsNames) {
+  recorded_.module_history = {
+      {"tiny", "", kModuleStart, kModuleStart + 0x1000, {}, {}, {10, 20}},
+      {"other", "", kModuleStart, kModuleStart + 0x1000, {15, 30}, {15, 30}}};
+  boot_.kallsyms = Bytes(kallsyms_at(kSlide) + "ffffffffc0000000 t probe\t[other]\n");
+  EXPECT_EQ(name_at(kModuleStart + 5, 9), "tiny_start");
+  EXPECT_THAT(name_at(kModuleStart + 5, 17), HasSubstr("two modules"));
+  EXPECT_EQ(name_at(kModuleStart + 5, 31), "probe");
 }
 
 TEST_F(KernelNaming, WithoutABuildIdTheSizeMustFit) {
@@ -179,12 +236,10 @@ TEST_F(KernelNaming, AModuleIsNamedFromItsFileOrFromAListOfThatBoot) {
   EXPECT_EQ(name_at(kModuleStart + 0x8010), "no symbols for the module other");
   boot_.kallsyms = Bytes(kallsyms_at(kSlide) + "ffffffffc0008000 t probe\t[other]\n");
   EXPECT_EQ(name_at(kModuleStart + 0x8010), "probe");
-  for (const std::string& of_another_boot :
-       {kallsyms_at(0) + "ffffffffc0008000 t probe\t[other]\n",
-        kallsyms_at(kSlide) + "ffffffffc0008000 t probe\t[third]\n"}) {
-    boot_.kallsyms = Bytes(of_another_boot);
-    EXPECT_EQ(name_at(kModuleStart + 0x8010), "no symbols for the module other");
-  }
+  boot_.kallsyms = Bytes(kallsyms_at(0) + "ffffffffc0008000 t probe\t[other]\n");
+  EXPECT_EQ(name_at(kModuleStart + 0x8010), "no symbols for the module other");
+  boot_.kallsyms = Bytes(kallsyms_at(kSlide) + "ffffffffc0008000 t probe\t[third]\n");
+  EXPECT_THAT(name_at(kModuleStart + 0x8010), HasSubstr("modules came or went"));
 }
 
 }  // namespace
