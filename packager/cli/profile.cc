@@ -40,8 +40,8 @@ struct Arguments {
       {"--kernel", &options.kernel, "Boot this in place of the image's", "FILE"},
       {"--symbols", &bundle, "Take names from here; default the build's bundle", "BUNDLE"},
       {"--platform", &platform, kPlatformHelp, "NAME"},
-      {"-e,--event", &options.event, "Default: cycles where counters work, else cpu-clock",
-       "EVENT"},
+      {"-e,--event", &options.events,
+       "Repeatable; default cycles where counters work, else cpu-clock", "EVENT"},
       {"-F,--frequency", &options.frequency, "Default 199", "HZ"},
       {"-g,--call-graph", &options.call_graph, "dwarf (default), dwarf,BYTES or fp", "MODE"}};
 };

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "formats/archive/decoder.h"
+#include "profile/model/matching.h"
 #include "profile/render/formats.h"
 
 namespace pack::cli {
@@ -29,6 +30,7 @@ struct Arguments {
   BootFlags guest_boot;
   std::string jit_folder;
   bool no_host = false;
+  bool by_path = false;
   bool no_inline = false;
   std::string format;
   std::string output;
@@ -46,6 +48,8 @@ struct Arguments {
       {"--diff", &before, "Compare with this earlier recording", "BEFORE"},
       {"--no-inline", &no_inline, "Leave inlined functions out"},
       {"--no-host", &no_host, "Use none of this host's files, even with the right build id"},
+      {"--by-path", &by_path, "Trust a bundle's file by its path alone"},
+      {"--idle", &filter.with_idle, "Count the idle task too"},
       {"--event", &filter.event, "Default: the first that has samples", "EVENT"},
       {"--pid", &filter.pids, "Only these processes, like 12,40-45", "LIST"},
       {"--tid", &filter.tids, "Only these threads", "LIST"},
@@ -136,6 +140,7 @@ int run_report(const Arguments& arguments) {
 
   std::deque<symbols::Bundle> bundles;
   profile::NameSources sources{.use_host = !arguments.no_host,
+                               .by_path = arguments.by_path,
                                .guest_boot = read_boot(arguments.guest_boot),
                                .with_inlined = !arguments.no_inline};
   for (const std::string& path : arguments.bundles) {
@@ -147,13 +152,16 @@ int run_report(const Arguments& arguments) {
   profile::NameSources with_boot = sources;
   if (!arguments.jit_folder.empty()) with_boot.jit_folders = {arguments.jit_folder};
   with_boot.boot = read_boot(arguments.boot);
-  const profile::Profile profile = profile_of(arguments.recording, with_boot, arguments.filter);
+  profile::Profile profile = profile_of(arguments.recording, with_boot, arguments.filter);
   std::string quality = profile::quality_report(profile);
   std::optional<profile::Profile> before;
   if (!arguments.before.empty()) {
     // The earlier one may be of another boot, so it takes only the lists that lie beside it.
     sources.guest_boot = {.no_kaslr = arguments.guest_boot.no_kaslr};
-    before = profile_of(arguments.before, sources, arguments.filter);
+    profile::FilterOptions filter = arguments.filter;
+    filter.preferred_event = profile.event;
+    before = profile_of(arguments.before, sources, filter);
+    profile::match_builds(profile, *before);
     if (before->event != profile.event) {
       warn("different-events", "this compares samples of {} with samples of {}", profile.event,
            before->event);

@@ -31,8 +31,9 @@ Strings recorder_command(const GuestRecordingOptions& options) {
   // Only this recorder is sure to know every flag.
   Strings command{std::string(GUEST_RECORDER), "-o", std::string(GUEST_RECORDING), "-X",
                   "--sample-cpu"};
+  for (const std::string& event : options.events) command.insert(command.end(), {"-e", event});
   for (const auto& [flag, value] :
-       {std::pair("-e", options.event), {"-F", options.frequency}, {"-g", options.call_graph}}) {
+       {std::pair("-F", options.frequency), {"-g", options.call_graph}}) {
     if (!value.empty()) command.insert(command.end(), {flag, value});
   }
   command.emplace_back("--");

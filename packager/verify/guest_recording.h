@@ -13,7 +13,7 @@ namespace pack::verify {
 struct GuestRecordingOptions {
   Strings command;
   // For pack-record, which has its own defaults.
-  std::string event;
+  Strings events;
   std::string frequency;
   std::string call_graph;
   // In place of the image's own.

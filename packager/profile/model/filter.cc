@@ -3,45 +3,36 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/log.h"
 
 namespace pack::profile {
 namespace {
 
 using Ranges = std::vector<std::pair<uint64_t, uint64_t>>;
 
-// The kernel keeps this much of a thread's name.
-constexpr size_t kThreadNameLength = 15;
-
-size_t choose_event(const std::string& wanted, const Recording& recording) {
-  const std::vector<Event>& events = recording.events.all();
-  Strings sampled;
-  for (const Event& event : events) {
-    if (event.samples > 0) sampled.push_back(event.name);
+// The name of an event that has samples, or the name that it was typed as.
+std::string choose_event(const FilterOptions& options, const Recording& recording) {
+  Strings names;
+  Strings typed;
+  for (const Event& event : recording.events.all()) {
+    if (event.samples == 0) continue;
+    names.push_back(event.name);
+    add_once(typed, event.typed_name());
   }
-  if (sampled.empty()) {
+  if (names.empty()) {
     fail("no-samples", "{} has no samples\n  record for longer, or at a higher frequency{}",
          recording.name, recording.damage.empty() ? "" : "; it is cut short: " + recording.damage);
   }
-  if (wanted.empty() && sampled.size() > 1) {
-    note("other-events", "{} has samples of {}; showing the first, and --event picks another",
-         recording.name, join(sampled, ", "));
-  }
-  const std::string& name = wanted.empty() ? sampled[0] : wanted;
-  auto found = std::ranges::find_if(
-      events, [&](const Event& event) { return event.samples > 0 && event.name == name; });
-  if (found == events.end()) {
+  const std::string& wanted = options.event.empty() ? options.preferred_event : options.event;
+  typed.insert(typed.end(), names.begin(), names.end());
+  if (has(typed, wanted)) return wanted;
+  for (const std::string& name : typed) {
     // perf adds modifiers and terms to what was typed.
-    found = std::ranges::find_if(events, [&](const Event& event) {
-      return event.samples > 0 &&
-             (event.name.starts_with(name + ":") || event.name.starts_with(name + "/"));
-    });
+    const bool has_more = name.starts_with(wanted + ":") || name.starts_with(wanted + "/");
+    if (!wanted.empty() && has_more) return name;
   }
-  if (found == events.end()) {
-    fail("no-samples", "--event: {} has no samples of `{}`{}", recording.name, name,
-         suggest(name, sampled));
-  }
-  return static_cast<size_t>(found - events.begin());
+  if (options.event.empty()) return typed[0];
+  fail("no-samples", "--event: {} has no samples of `{}`{}", recording.name, wanted,
+       suggest(wanted, names));
 }
 
 Ranges parse_list(const std::string& text, const char* flag) {
@@ -100,12 +91,25 @@ bool lets_through(const Ranges& ranges, uint64_t value) {
 }  // namespace
 
 Filter::Filter(const FilterOptions& options, const Recording& recording)
-    : event_(choose_event(options.event, recording)),
+    : event_name_(choose_event(options, recording)),
+      with_idle_(options.with_idle),
       pids_(parse_list(options.pids, "--pid")),
       tids_(parse_list(options.tids, "--tid")),
       cpus_(parse_list(options.cpus, "--cpu")),
       times_(parse_times(options.time, recording)) {
-  if (!cpus_.empty() && !recording.events.all()[event_].has_cpu) {
+  Strings taken;
+  for (const Event& event : recording.events.all()) {
+    // One that was typed twice would count everything twice.
+    const bool is_taken = event.samples > 0 && !has(taken, event.name) &&
+                          (event.name == event_name_ || event.typed_name() == event_name_);
+    takes_event_.push_back(is_taken);
+    if (!is_taken && event.samples > 0) other_events_[event.name] += event.samples;
+    if (!is_taken) continue;
+    if (taken.empty()) event_ = event;
+    if (!taken.empty()) event_.samples += event.samples;
+    taken.push_back(event.name);
+  }
+  if (!cpus_.empty() && !event_.has_cpu) {
     fail("not-recorded",
          "--cpu: {} does not say which CPU took each sample\n  record with -a or --sample-cpu",
          recording.name);
@@ -113,13 +117,25 @@ Filter::Filter(const FilterOptions& options, const Recording& recording)
   for (const std::string& name : options.thread_names) {
     thread_names_.push_back(name.substr(0, kThreadNameLength));
   }
+  // Whoever picks threads has asked for those that pass.
+  with_idle_ = with_idle_ || !pids_.empty() || !tids_.empty() || !thread_names_.empty();
 }
 
 bool Filter::takes(const Sample& sample, std::string_view thread_name) const {
-  return sample.event == event_ && lets_through(pids_, sample.pid) &&
+  return takes_event_[sample.event] && lets_through(pids_, sample.pid) &&
          lets_through(tids_, sample.tid) && lets_through(cpus_, sample.cpu) &&
          lets_through(times_, sample.time) &&
          (thread_names_.empty() || has(thread_names_, thread_name));
+}
+
+// Seen from a PID namespace, the processes outside of it have the number 0 too.
+bool Filter::skips_as_idle(const Sample& sample) const {
+  if (with_idle_ || !event_.has_thread || sample.pid != 0 || sample.tid != 0) return false;
+  bool has_user_part = !sample.registers.empty();
+  sample.for_each_caller([&](Domain domain, uint64_t, bool) {
+    has_user_part = has_user_part || domain == Domain::user;
+  });
+  return sample.domain == Domain::kernel && !has_user_part;
 }
 
 }  // namespace pack::profile

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,9 @@
 #include "formats/perfdata/recording.h"
 
 namespace pack::profile {
+
+// The kernel keeps this much of a thread's name.
+constexpr size_t kThreadNameLength = 15;
 
 // As typed. What is empty lets all through.
 struct FilterOptions {
@@ -18,20 +22,35 @@ struct FilterOptions {
   Strings thread_names{};
   // "START,END" in seconds, as `perf script` prints them or, after a +, from the first sample.
   std::string time{};
+  bool with_idle = false;
+  // Taken if no event is named and the recording has this one.
+  std::string preferred_event{};
 };
 
-// Picks the samples of one event. Without a name, that is the first event that has any.
+// Picks the samples of one event. Without a name, that is the first event that has any. Where perf
+// made one for each kind of core, these count as one.
 class Filter {
  public:
   Filter(const FilterOptions& options, const Recording& recording);
 
-  size_t event() const { return event_; }
+  const std::string& event_name() const { return event_name_; }
+  // The first of them, with the samples of all.
+  const Event& event() const { return event_; }
+  // With the number of their samples.
+  const std::map<std::string, uint64_t>& other_events() const { return other_events_; }
+
   bool takes(const Sample& sample, std::string_view thread_name) const;
+  // Whether it is of the idle task, and nobody asked for that.
+  bool skips_as_idle(const Sample& sample) const;
 
  private:
   using Ranges = std::vector<std::pair<uint64_t, uint64_t>>;
 
-  size_t event_;
+  std::vector<bool> takes_event_;
+  std::string event_name_;
+  Event event_;
+  std::map<std::string, uint64_t> other_events_;
+  bool with_idle_;
   Ranges pids_;
   Ranges tids_;
   Ranges cpus_;

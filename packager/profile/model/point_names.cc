@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "profile/model/interner.h"
+#include "profile/model/module_times.h"
 #include "symbols/lookup/demangle.h"
 #include "symbols/lookup/jit_map.h"
 
@@ -38,14 +39,19 @@ struct Question {
 
 class Namer {
  public:
-  Namer(const std::vector<CodePoint>& points, const Recording& recording,
-        const NameSources& sources, SymbolFinder& finder)
-      : points_(points),
+  Namer(RawSamples& raw, const Recording& recording, const NameSources& sources,
+        SymbolFinder& finder)
+      : points_(raw.points),
         recording_(recording),
         sources_(sources),
         finder_(finder),
-        guest_finder_(recording, sources.guest_bundles, false),
-        names_(points.size()) {}
+        guest_finder_(recording, {sources.guest_bundles}) {
+    for (const Domain domain : {Domain::kernel, Domain::guest_kernel}) {
+      if (std::ranges::find(points_, domain, &CodePoint::domain) == points_.end()) continue;
+      place_modules(recording, domain, kernel_names(domain), raw);
+    }
+    names_.resize(points_.size());
+  }
 
   std::vector<PointName> name(Profile& profile) {
     for (size_t i = 0; i < points_.size(); ++i) {
@@ -76,6 +82,7 @@ class Namer {
   void ask_about_user(const CodePoint& point, PointName& name) {
     if (point.file == Site::kNoFile) {
       questions_.push_back({&name.frames, FrameKind::user, "[unknown]"});
+      if (point.address == Site::kHiddenCaller) return;
       name.lack = {"the recording does not say what was mapped at some addresses",
                    "if records were lost, record at a lower frequency"};
       return;
@@ -85,16 +92,11 @@ class Namer {
     questions_.push_back({&name.frames, FrameKind::user, file.path.substr(file.path.rfind('/') + 1),
                           point.binary, point.address});
     if (point.binary != nullptr && point.binary->functions().find(point.address) != nullptr) return;
-    const std::string id = file.build_id.empty() ? "no build id" : "build id " + file.build_id;
-    if (point.binary == nullptr && file.path == "[vdso]" && file.build_id.empty()) {
-      name.lack = {"no symbols for [vdso] (no build id)",
-                   "add the kernel's image with `pack symbols add`, or record with "
-                   "--no-buildid-mmap"};
-    } else if (point.binary == nullptr) {
-      name.lack = {fmt::format("no symbols for {} ({})", file.path, id),
-                   "add it with `pack symbols add`, or pass the bundle that has it"};
+    if (point.binary == nullptr) {
+      name.lack = finder_.lack_of(point.file);
     } else if (!point.binary->has_symbol_table() && file.path != "[vdso]") {
-      name.lack = {fmt::format("only exported names for {} ({})", file.path, id),
+      name.lack = {fmt::format("only exported names for {} ({})", file.path,
+                               finder_.identity_of(point.file)),
                    "add its debug file with `pack symbols add`"};
     } else {
       name.lack = {fmt::format("code that no symbol covers in {}", file.path),
@@ -106,7 +108,7 @@ class Namer {
     const auto [known, is_new] = jit_maps_.try_emplace(pid);
     for (const fs::path& folder : sources_.jit_folders) {
       const fs::path file = folder / fmt::format("perf-{}.map", pid);
-      if (is_new && !known->second && is_file(file)) known->second.emplace(read_file(file).view());
+      if (is_new && !known->second && is_file(file)) known->second = symbols::JitMap::read(file);
     }
     return known->second;
   }
@@ -119,7 +121,9 @@ class Namer {
       if (match.name.empty() && !match.is_ambiguous && jit_map(pid))
         match = jit_map(pid)->find(point.address);
     }
-    questions_.push_back({&name.frames, FrameKind::user, "[jit]", nullptr, 0, match.name});
+    questions_.push_back(
+        {&name.frames, FrameKind::user, "[jit]", nullptr, 0,
+         match.name.starts_with('_') ? symbols::demangle(match.name, false) : match.name});
     if (match.is_ambiguous) {
       name.lack = {file + " gives some addresses several names",
                    "have the runtime keep its code in place"};
@@ -131,7 +135,7 @@ class Namer {
     }
   }
 
-  const symbols::KernelNames& kernel_names(Domain domain) {
+  symbols::KernelNames& kernel_names(Domain domain) {
     const bool is_guest = domain == Domain::guest_kernel;
     std::optional<symbols::KernelNames>& names = is_guest ? guest_names_ : kernel_names_;
     if (names) return *names;
@@ -168,11 +172,11 @@ class Namer {
         questions_.back().function = "[unknown]";
       }
     };
-    symbols::KernelNames::Location location = names.locate(point.address);
+    symbols::KernelNames::Location location = names.locate(point.address, point.module_area);
     // The kernel starts a new thread with a return to the first byte of these.
     if (point.is_return && !location.symbol.starts_with("ret_from_")) {
       if (location.is_first_byte) ask(location, name.if_interrupted);
-      location = names.locate(point.address - 1);
+      location = names.locate(point.address - 1, point.module_area);
     }
     ask(location, name.frames);
     name.enters_kernel = enters_kernel(location.symbol);
@@ -201,18 +205,34 @@ class Namer {
     });
   }
 
+  Profile::Knowledge knowledge_behind(const Question& question) const {
+    using enum Profile::Knowledge;
+    if (question.binary != nullptr && sources_.with_inlined &&
+        question.binary->has_readable_dwarf()) {
+      return inlined_functions;
+    }
+    if (!question.function.empty()) return question.function == "[unknown]" ? nothing : names;
+    if (question.binary == nullptr) return nothing;
+    return question.binary->has_symbol_table() ? names : exported_names;
+  }
+
   void add_frames(Profile& profile) {
+    for (const Question& question : questions_) {
+      Profile::Knowledge& known = profile.objects[question.object];
+      known = std::max(known, knowledge_behind(question));
+    }
     Interner files(profile.files);
     Interner functions(profile.functions);
     Interner frames(profile.frames);
     for (auto& [stack, kind, object, binary, address, function, places] : questions_) {
       std::string& called = places.back().function;
       if (!function.empty()) called = function;
-      if (called.empty()) called = object.starts_with('[') ? object : "[" + object + "]";
+      if (called.empty()) called = name_of_unnamed(object);
       for (const symbols::Place& place : places) {
         if (place.function.empty()) continue;
         const Profile::Frame frame{
-            functions.index_of({place.function, object, kind}, hash_of_items(place.function)),
+            functions.index_of({place.function, object, kind},
+                               hash_of_items(place.function) + hash_of_items(object) * 3),
             files.index_of(place.file), place.line, &place != &places.back()};
         stack->push_back(frames.index_of(frame, uint64_t{frame.function} << 32 | frame.line));
       }
@@ -233,10 +253,10 @@ class Namer {
 
 }  // namespace
 
-std::vector<PointName> name_points(const std::vector<CodePoint>& points, const Recording& recording,
+std::vector<PointName> name_points(RawSamples& raw, const Recording& recording,
                                    const NameSources& sources, SymbolFinder& finder,
                                    Profile& profile) {
-  return Namer(points, recording, sources, finder).name(profile);
+  return Namer(raw, recording, sources, finder).name(profile);
 }
 
 }  // namespace pack::profile

@@ -22,8 +22,9 @@ struct PointName {
   std::optional<Fault> lack;
 };
 
-// One for each point. Their frames, functions and files are added to `profile`.
-std::vector<PointName> name_points(const std::vector<CodePoint>& points, const Recording& recording,
+// One for each point. Their frames, functions and files are added to `profile`. A point in a module
+// first becomes one for each module that held it, and so `raw` grows.
+std::vector<PointName> name_points(RawSamples& raw, const Recording& recording,
                                    const NameSources& sources, SymbolFinder& finder,
                                    Profile& profile);
 

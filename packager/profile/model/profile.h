@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -8,23 +10,44 @@ namespace pack::profile {
 
 enum class FrameKind : uint8_t { thread, user, kernel, guest_user, guest_kernel, hypervisor };
 
-// How far the stacks can be trusted. All in samples.
+// Some samples. Every share is one of weight.
+struct Amount {
+  uint64_t samples = 0;
+  uint64_t weight = 0;
+
+  Amount& operator+=(const Amount& other) {
+    samples += other.samples;
+    weight += other.weight;
+    return *this;
+  }
+  bool operator==(const Amount&) const = default;
+};
+
+// How far the stacks can be trusted, and what the profile leaves out.
 struct Quality {
   struct Shortfall {
-    uint64_t samples = 0;
+    Amount amount;
     std::string cause;
+    // Empty if there is none.
     std::string cure;
   };
 
-  uint64_t unwound = 0;
-  uint64_t unwound_and_named = 0;
+  Amount unwound{};
+  Amount unwound_and_named{};
   // Those with a frame that was found without unwind tables, and how many such frames there are.
-  uint64_t inferred = 0;
+  Amount inferred{};
   uint64_t inferred_frames = 0;
   uint64_t lost = 0;
-  // The most samples first. Each sample counts once.
-  std::vector<Shortfall> shortfalls;
+  // The heaviest first. A sample counts once for its callers, and once for its names.
+  std::vector<Shortfall> shortfalls{};
+  Amount idle{};
+  // With the number of their samples.
+  std::map<std::string, uint64_t> other_events{};
 };
+
+inline std::string name_of_unnamed(const std::string& object) {
+  return object.starts_with('[') ? object : "[" + object + "]";
+}
 
 // The samples of one event, with names. Each table holds a value once, and the others refer to it
 // by its index. No order depends on how many threads made the profile.
@@ -60,10 +83,12 @@ struct Profile {
     uint64_t time = 0;
     uint32_t thread = 0;
     uint32_t stack = 0;
-    // Its period: nanoseconds if `counts_time`, else events.
+    // Its period: nanoseconds if `counts_time`, else events. Never 0.
     uint64_t weight = 0;
     auto operator<=>(const Sample&) const = default;
   };
+  // What was at hand to name the code of an object.
+  enum class Knowledge : uint8_t { nothing, exported_names, names, inlined_functions };
 
   std::string name;
   std::string event;
@@ -78,7 +103,16 @@ struct Profile {
   // In the order of time. Never empty.
   std::vector<Sample> samples{};
   Quality quality{};
+  std::map<std::string, Knowledge> objects{};
 
+  Amount total() const {
+    Amount all{samples.size()};
+    for (const Sample& sample : samples) all.weight += sample.weight;
+    return all;
+  }
+  bool all_weigh(uint64_t weight) const {
+    return std::ranges::all_of(samples, [&](const Sample& one) { return one.weight == weight; });
+  }
   uint64_t duration_ns() const { return has_times ? samples.back().time - samples[0].time : 0; }
 };
 

@@ -15,19 +15,30 @@ std::string_view thread_name(const Timeline& timeline, const Sample& sample) {
   return sample.pid == 0 ? "swapper" : "[unknown]";
 }
 
+uint64_t weight_of(const Sample& sample) {
+  return std::max<uint64_t>(sample.period, 1);
+}
+
+// The memory of a BPF program is used again, so the time decides which one a sample is in.
+AddressSpace generated_kernel_code(const RecordedKernel& kernel) {
+  std::vector<Mapping> parts;
+  parts.reserve(kernel.generated.size());
+  for (const RecordedKernel::Part& part : kernel.generated) {
+    parts.push_back({part.start, part.end, 0, parts.size(), part.time});
+  }
+  std::ranges::stable_sort(parts, {}, &Mapping::time);
+  AddressSpace space;
+  for (const Mapping& part : parts) space.add(part);
+  return space;
+}
+
 // What one thread has seen, in tables of its own.
 class Tally {
  public:
-  Tally(const Recording& recording, SymbolFinder& finder)
+  Tally(const Recording& recording, SymbolFinder& finder, const AddressSpace& generated)
       : recording_(recording),
-        unwinder_(recording, [&finder](size_t file) { return finder.guide_of(file); }) {
-    std::vector<symbols::RangeMap<size_t>::Range> parts;
-    parts.reserve(recording.kernel.generated.size());
-    for (const RecordedKernel::Part& part : recording.kernel.generated) {
-      parts.push_back({part.start, part.end, parts.size()});
-    }
-    generated_ = symbols::RangeMap<size_t>(std::move(parts));
-  }
+        unwinder_(recording, [&finder](size_t file) { return finder.guide_of(file); }),
+        generated_(generated) {}
 
   void add(const Sample& sample, std::string_view thread) {
     stack_.points.clear();
@@ -44,36 +55,28 @@ class Tally {
       add_unmapped(sample.domain, sample.address, false, sample.time);
     }
     if (is_own) add_user_part(unwinder_.unwind(sample), sample.pid);
-    seen.samples.push_back(
-        {sample.time, threads_.index_of({std::string(thread), sample.pid, sample.tid}, sample.tid),
-         stacks_.index_of(stack_, hash_of_items(stack_.points)), sample.period});
+    seen.samples.push_back({sample.time,
+                            threads_.index_of({std::string(thread), sample.pid, sample.tid},
+                                              hash_of_items(thread) + sample.tid),
+                            stacks_.index_of(stack_, hash_of_items(stack_.points)),
+                            weight_of(sample)});
   }
+
+  const std::deque<Site>& sites() const { return unwinder_.sites(); }
 
   RawSamples seen;
 
  private:
-  // The memory of a BPF program is used again, so the time decides.
-  size_t generated_at(uint64_t address, uint64_t time) const {
-    const std::vector<RecordedKernel::Part>& parts = recording_.kernel.generated;
-    size_t latest = Site::kNoFile;
-    generated_.for_each_at(address, [&](const auto& range) {
-      const uint64_t made = parts[range.value].time;
-      if (made <= time && (latest == Site::kNoFile || made > parts[latest].time)) {
-        latest = range.value;
-      }
-      return true;
-    });
-    return latest;
-  }
-
   void add_unmapped(Domain domain, uint64_t address, bool is_return, uint64_t time) {
     const bool has_names = domain == Domain::kernel || domain == Domain::guest_kernel;
-    add_point({domain, domain == Domain::kernel ? generated_at(address, time) : Site::kNoFile,
-               nullptr, has_names ? address : 0, is_return});
+    const Mapping* part = domain == Domain::kernel ? generated_.find(address, time) : nullptr;
+    add_point({domain, part != nullptr ? part->file : Site::kNoFile, nullptr,
+               has_names ? address : 0, is_return});
   }
 
   uint32_t add_point(const CodePoint& point) {
-    return stack_.points.emplace_back(points_.index_of(point, point.address));
+    const std::array<uint64_t, 3> key{point.address, point.file, point.pid};
+    return stack_.points.emplace_back(points_.index_of(point, hash_of_items(key)));
   }
 
   void add_user_part(const UserStack& user, uint32_t pid) {
@@ -97,7 +100,7 @@ class Tally {
 
   const Recording& recording_;
   Unwinder unwinder_;
-  symbols::RangeMap<size_t> generated_;
+  const AddressSpace& generated_;
   std::vector<std::optional<uint32_t>> point_of_site_;
   Interner<CodePoint> points_{seen.points};
   Interner<RawStack> stacks_{seen.stacks};
@@ -132,15 +135,23 @@ std::vector<uint32_t> sort_table(std::vector<Value>& table) {
 
 RawSamples gather_samples(const Recording& recording, const Filter& filter, SymbolFinder& finder) {
   std::deque<Tally> tallies;
-  for (unsigned i = 0; i < jobs(); ++i) tallies.emplace_back(recording, finder);
+  const AddressSpace generated = generated_kernel_code(recording.kernel);
+  for (unsigned i = 0; i < jobs(); ++i) tallies.emplace_back(recording, finder, generated);
   recording.for_each_sample(tallies.size(), [&](size_t worker, const Sample& sample) {
     const std::string_view thread = thread_name(recording.timeline, sample);
-    if (filter.takes(sample, thread)) tallies[worker].add(sample, thread);
+    if (!filter.takes(sample, thread)) return;
+    if (filter.skips_as_idle(sample)) {
+      tallies[worker].seen.idle += {1, weight_of(sample)};
+    } else {
+      tallies[worker].add(sample, thread);
+    }
   });
 
   RawSamples all;
   for (; !tallies.empty(); tallies.pop_front()) {
     RawSamples& seen = tallies.front().seen;
+    for (const Site& site : tallies.front().sites()) finder.weigh(site);
+    all.idle += seen.idle;
     const uint32_t first_point = append(all.points, seen.points);
     for (RawStack& stack : seen.stacks) {
       for (uint32_t& point : stack.points) point += first_point;

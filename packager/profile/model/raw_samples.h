@@ -22,6 +22,8 @@ struct CodePoint {
   bool is_root = false;
   // Of generated code: the process that ran it, which may have inherited the memory.
   uint32_t pid = 0;
+  // Of a module's code: what held it at the time.
+  size_t module_area = symbols::ModuleMap::kNoArea;
 
   auto operator<=>(const CodePoint&) const = default;
 };
@@ -37,12 +39,14 @@ struct RawStack {
   auto operator<=>(const RawStack&) const = default;
 };
 
-// The tables of a profile before its code has names. Each is sorted.
+// The tables of a profile before its code has names. Their order depends on the recording alone.
 struct RawSamples {
   std::vector<CodePoint> points;
   std::vector<RawStack> stacks;
   std::vector<Profile::Thread> threads;
   std::vector<Profile::Sample> samples;
+  // What was left out as the idle task's.
+  Amount idle;
 };
 
 // Unwinds on every core.

@@ -9,9 +9,11 @@
 namespace pack::profile {
 namespace {
 
-// `last` is the point that the gap comes after.
-Fault lack_of_callers(Gap gap, const CodePoint& last, const PointName& name,
-                      const Recording& recording, const Event& event) {
+// `name` is that of the point that the gap comes after.
+Fault lack_of_callers(const RawStack& stack, const std::vector<CodePoint>& points,
+                      const PointName& name, const Recording& recording, const Event& event) {
+  const Gap gap = stack.gap;
+  const CodePoint& last = points[stack.points[stack.gap_after]];
   const char* const use_fp =
       "compile with -fno-omit-frame-pointer, and record with `--call-graph fp`";
   switch (gap) {
@@ -25,30 +27,41 @@ Fault lack_of_callers(Gap gap, const CodePoint& last, const PointName& name,
           "record without `defer`"};
     case Gap::copy_too_small:
       return {fmt::format("the stack copy of {} bytes is too small", event.user_stack_size),
-              event.user_stack_size < 32768   ? "record with `--call-graph dwarf,32768`"
-              : event.user_stack_size < 65528 ? "record with `--call-graph dwarf,65528`"
-                                              : use_fp};
+              event.user_stack_size < 65528 ? "record with `--call-graph dwarf,65528`" : use_fp};
     case Gap::copy_broke_off:
       return {
           "the kernel could copy only part of the stack: it had an untouched page, or was a "
           "signal's own",
-          "`--call-graph fp` needs no copy"};
+          use_fp};
     case Gap::chain_too_long:
       return {fmt::format("the kernel records only {} frames of a stack", event.longest_chain),
               "raise the sysctl kernel.perf_event_max_stack"};
     case Gap::is_32_bit:
       return {"pack cannot unwind the stack copy of a 32-bit process", use_fp};
+    case Gap::too_few_branches:
+      return {"the processor's branch records (LBR) hold only the innermost calls",
+              "record with `--call-graph dwarf`"};
+    case Gap::stack_switch:
+      return {"Go's runtime switched to another stack, so callers are missing",
+              "record with `--call-graph fp`; before Go 1.21 that still misses one"};
     default:
       break;
   }
-  if (last.file == Site::kNoFile ||
-      (last.binary == nullptr && gap == Gap::no_way_out && name.lack)) {
-    return *name.lack;
-  }
+  const bool is_cause =
+      last.file == Site::kNoFile || (last.binary == nullptr && gap == Gap::no_way_out);
+  if (is_cause && name.lack) return *name.lack;
   const RecordedFile& file = recording.files[last.file];
   if (file.anonymous_in) {
     return {"no frame pointers in generated code, so callers are missing",
             "have its compiler keep them"};
+  }
+  const bool goes_on_to_root =
+      std::ranges::any_of(stack.points, [&](uint32_t index) { return points[index].is_root; });
+  // Whatever its flags, gcc gives no frame to a function that needs no stack.
+  if (gap == Gap::no_frame_pointer && goes_on_to_root) {
+    return {
+        fmt::format("no frame pointer in some function of {}, so its caller is missing", file.path),
+        "record with `--call-graph dwarf`"};
   }
   if (gap == Gap::no_frame_pointer) {
     return {fmt::format("no frame pointers in {}, so callers are missing", file.path),
@@ -95,32 +108,55 @@ NamedStack name_stack(const RawStack& stack, const std::vector<CodePoint>& point
 // Gives the samples stacks of frames for their raw ones, and keeps the account of what they lack.
 void add_stacks(const RawSamples& raw, const std::vector<PointName>& names,
                 const Recording& recording, const Event& event, Profile& profile) {
-  std::vector<uint64_t> counts(raw.stacks.size());
-  for (const Profile::Sample& sample : profile.samples) ++counts[sample.stack];
+  std::vector<Amount> amounts(raw.stacks.size());
+  for (const Profile::Sample& sample : profile.samples) amounts[sample.stack] += {1, sample.weight};
   Interner stacks(profile.stacks);
-  std::vector<uint32_t> indexes;
+  std::vector<uint32_t> indexes(raw.stacks.size());
   Quality& quality = profile.quality;
-  std::map<Fault, uint64_t> lacks;
-  for (const RawStack& stack : raw.stacks) {
-    const uint64_t samples = counts[indexes.size()];
+  std::map<Fault, Amount> lacks;
+  for (size_t i = 0; i < raw.stacks.size(); ++i) {
+    const RawStack& stack = raw.stacks[i];
+    const Amount& amount = amounts[i];
+    if (amount.samples == 0) continue;
     const auto [frames, unnamed, has_user_stack] = name_stack(stack, raw.points, names);
-    indexes.push_back(stacks.index_of(frames));
+    indexes[i] = stacks.index_of(frames);
+    std::set<Fault> faults;
     if (stack.gap != Gap::none && has_user_stack) {
-      const uint32_t last = stack.points[stack.gap_after];
-      lacks[lack_of_callers(stack.gap, raw.points[last], names[last], recording, event)] += samples;
+      const PointName& last = names[stack.points[stack.gap_after]];
+      faults.insert(lack_of_callers(stack, raw.points, last, recording, event));
     } else {
-      quality.unwound += samples;
-      (unnamed != nullptr ? lacks[*unnamed] : quality.unwound_and_named) += samples;
+      quality.unwound += amount;
     }
+    if (unnamed != nullptr) faults.insert(*unnamed);
+    if (faults.empty()) quality.unwound_and_named += amount;
+    for (const Fault& fault : faults) lacks[fault] += amount;
     if (stack.inferred > 0 && has_user_stack) {
-      quality.inferred += samples;
-      quality.inferred_frames += samples * stack.inferred;
+      quality.inferred += amount;
+      quality.inferred_frames += amount.samples * stack.inferred;
     }
   }
   for (Profile::Sample& sample : profile.samples) sample.stack = indexes[sample.stack];
-  for (const auto& [lack, count] : lacks)
-    quality.shortfalls.push_back({count, lack.cause, lack.cure});
-  std::ranges::stable_sort(quality.shortfalls, std::greater(), &Quality::Shortfall::samples);
+  for (const auto& [lack, amount] : lacks) {
+    quality.shortfalls.push_back({amount, lack.cause, lack.cure});
+  }
+  std::ranges::stable_sort(quality.shortfalls, std::greater(),
+                           [](const Quality::Shortfall& one) { return one.amount.weight; });
+}
+
+void warn_if_no_guest_ran(const RawSamples& raw, const NameSources& sources,
+                          const Recording& recording) {
+  const bool expects_guest = !sources.guest_bundles.empty() || sources.guest_boot.no_kaslr ||
+                             !sources.guest_boot.kallsyms.empty() ||
+                             !sources.guest_boot.modules.empty();
+  const bool has_guest = std::ranges::any_of(raw.points, [](const CodePoint& point) {
+    return point.domain == Domain::guest_kernel || point.domain == Domain::guest_user;
+  });
+  if (!expects_guest || has_guest) return;
+  warn("no-guest-samples",
+       "no sample of {} is of a guest, so the --guest flags do nothing\n  if it was made inside "
+       "the guest, pass --symbols and --kallsyms instead; from the host, record with `perf kvm "
+       "--host --guest record -a`, which needs hardware counters",
+       recording.name);
 }
 
 }  // namespace
@@ -153,19 +189,30 @@ Profile make_profile(const Recording& recording, const NameSources& sources,
     warn("damaged-recording", "{} has {} that cannot be read", recording.name,
          count_of(recording.unreadable_samples, "damaged sample"));
   }
-  SymbolFinder finder(recording, sources.bundles, sources.use_host);
+  SymbolFinder finder(recording, {sources.bundles, sources.use_host, sources.by_path});
   RawSamples raw = gather_samples(recording, filter, finder);
-  const Event& event = recording.events.all()[filter.event()];
+  if (raw.samples.empty() && raw.idle.samples > 0) {
+    note("only-idle", "every sample of {} is of the idle task, so that is shown", recording.name);
+    FilterOptions with_idle = filter_options;
+    with_idle.with_idle = true;
+    raw = gather_samples(recording, Filter(with_idle, recording), finder);
+  }
+  while (finder.end_trials()) raw = gather_samples(recording, filter, finder);
+  const Event& event = filter.event();
   if (raw.samples.empty()) {
     fail("no-samples", "none of the {} in {} passes the filters\n  leave one out, or widen it",
          count_of(event.samples, "sample"), recording.name);
   }
+  warn_if_no_guest_ran(raw, sources, recording);
 
-  Profile profile{recording.name, event.name, event.counts_time, recording.events.have_times()};
+  Profile profile{recording.name, filter.event_name(), event.counts_time,
+                  recording.events.have_times()};
+  const std::vector<PointName> names = name_points(raw, recording, sources, finder, profile);
   profile.threads = std::move(raw.threads);
   profile.samples = std::move(raw.samples);
   profile.quality.lost = recording.lost_samples;
-  const std::vector<PointName> names = name_points(raw.points, recording, sources, finder, profile);
+  profile.quality.idle = raw.idle;
+  profile.quality.other_events = filter.other_events();
   add_stacks(raw, names, recording, event, profile);
   return profile;
 }

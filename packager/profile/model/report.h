@@ -16,8 +16,10 @@ constexpr const char* kJitFolderEnding = ".jit";
 // Where names may come from.
 struct NameSources {
   std::vector<const symbols::Bundle*> bundles{};
-  // This host's files, where their build ids match.
+  // This host's files, where they are the ones that ran.
   bool use_host = false;
+  // A bundle's file is trusted by its path alone.
+  bool by_path = false;
   symbols::BootFiles boot{};
   std::vector<const symbols::Bundle*> guest_bundles{};
   symbols::BootFiles guest_boot{};

@@ -28,10 +28,15 @@ Counts& Counts::operator+=(const Counts& other) {
   return *this;
 }
 
-Summary::Summary(const Profile& later, const Profile* earlier) : profile(later), before(earlier) {
+Summary::Summary(const Profile& later, const Profile* earlier)
+    : profile(later),
+      before(earlier),
+      is_weighted(!later.all_weigh(later.samples[0].weight) ||
+                  (earlier != nullptr && !earlier->all_weigh(later.samples[0].weight))) {
   Interner interner(functions);
   const auto index_of = [&](const Profile::Function& function, bool is_inlined = false) {
-    const uint32_t index = interner.index_of({function}, hash_of_items(function.name));
+    const uint32_t index = interner.index_of(
+        {function}, hash_of_items(function.name) + hash_of_items(function.object) * 3);
     if (!is_inlined) functions[index].is_inlined = false;
     return index;
   };
@@ -66,11 +71,18 @@ Summary::Summary(const Profile& later, const Profile* earlier) : profile(later),
   for (const auto& [stack, counts] : stacks) total += counts;
 }
 
+const char* Summary::unit() const {
+  return !is_weighted ? "sample" : profile.counts_time ? "nanosecond" : "event";
+}
+
 std::string Summary::headline() const {
   std::string text =
       fmt::format("{}: {} of {}", profile.name, count_of(total.samples, "sample"), profile.event);
   if (profile.duration_ns() > 0) {
     text += fmt::format(" over {:.2f} s", static_cast<double>(profile.duration_ns()) / 1e9);
+  }
+  if (!profile.all_weigh(profile.samples[0].weight)) {
+    text += fmt::format(", which stand for {}", count_of(total.weight, unit()));
   }
   if (is_comparison())
     text += fmt::format(", against {} in {}", total.samples_before, before->name);

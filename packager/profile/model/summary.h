@@ -43,16 +43,24 @@ struct Summary {
   bool is_comparison() const { return before != nullptr; }
   // "perf.data: 581 samples of cpu-clock over 2.9 s"
   std::string headline() const;
-  double share(const Counts& part) const { return percent(part.samples, total.samples); }
+  double share(const Counts& part) const { return percent(part.weight, total.weight); }
   double share_before(const Counts& part) const {
-    return percent(part.samples_before, total.samples_before);
+    return percent(part.weight_before, total.weight_before);
   }
   double change(const Counts& part) const { return share(part) - share_before(part); }
+  // What formats count: samples where all weigh the same, and else the sums of their periods.
+  uint64_t count(const Counts& part) const { return is_weighted ? part.weight : part.samples; }
+  uint64_t count_before(const Counts& part) const {
+    return is_weighted ? part.weight_before : part.samples_before;
+  }
+  // Of those counts, in the singular.
+  const char* unit() const;
   // Each node comes before its callees, which are in the order of their names.
   std::vector<CallNode> call_tree() const;
 
   const Profile& profile;
   const Profile* before;
+  bool is_weighted;
   std::vector<Function> functions;
   std::map<Stack, Counts> stacks;
   Counts total;

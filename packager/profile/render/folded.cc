@@ -5,12 +5,25 @@
 
 namespace pack::profile {
 
+namespace {
+
+// The format has no way to quote anything.
+std::string as_frame(const std::string& name) {
+  // Rust's array types hold the separator.
+  std::string frame = replace_all(trim(printable(name)), ";", ":");
+  // A number after a blank would be read as a count, and a line after `# ` as a comment.
+  const size_t blank = frame.find_last_not_of("0123456789.");
+  if (blank != std::string::npos && frame[blank] == ' ') frame[blank] = '_';
+  if (frame.starts_with("# ")) frame[1] = '_';
+  return frame.empty() ? "[unnamed]" : frame;
+}
+
+}  // namespace
+
 std::string folded_stacks(const Summary& summary) {
   Strings names;
-  for (const Profile::Function& function : summary.functions) {
-    // The format has no way to quote its separator, which Rust's array types hold.
-    names.push_back(replace_all(printable(function.name), ";", ":"));
-  }
+  for (const Profile::Function& function : summary.functions)
+    names.push_back(as_frame(function.name));
   // Functions of one name in different files share a line.
   std::map<std::string, Counts> lines;
   std::string line;
@@ -24,8 +37,8 @@ std::string folded_stacks(const Summary& summary) {
   while (!lines.empty()) {
     const auto entry = lines.extract(lines.begin());
     text += entry.key();
-    if (summary.is_comparison()) text += fmt::format("{} ", entry.mapped().samples_before);
-    text += fmt::format("{}\n", entry.mapped().samples);
+    if (summary.is_comparison()) text += fmt::format("{} ", summary.count_before(entry.mapped()));
+    text += fmt::format("{}\n", summary.count(entry.mapped()));
   }
   return text;
 }

@@ -18,12 +18,12 @@ std::string data_of(const Summary& summary) {
   std::string nodes;
   for (const CallNode& node : summary.call_tree()) {
     nodes += fmt::format("{}{},{},{},{}", nodes.empty() ? "" : ",", node.function, node.depth,
-                         node.self.samples, node.self.samples_before);
+                         summary.count(node.self), summary.count_before(node.self));
   }
   const std::string json = fmt::format(
-      R"({{"headline":{},"quality":{},"isComparison":{},"frames":{},"nodes":[{}]}})",
+      R"({{"headline":{},"quality":{},"isComparison":{},"unit":"{}","frames":{},"nodes":[{}]}})",
       Json(summary.headline()).dump_line(), Json(quality_report(summary.profile)).dump_line(),
-      summary.is_comparison(), frames.dump_line(), nodes);
+      summary.is_comparison(), summary.unit(), frames.dump_line(), nodes);
   // With no `<` in it, nothing can end the element that holds it.
   return replace_all(json, "<", "\\u003c");
 }

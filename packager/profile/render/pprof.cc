@@ -41,7 +41,7 @@ class Encoder {
     for (uint32_t i = 0; i < summary_.functions.size(); ++i) add_function(i);
     out_.add_uint64(kDuration, profile.duration_ns());
     out_.add_uint64(kComment, index_of(summary_.headline()));
-    out_.add_uint64(kDefaultSampleType, index_of("samples"));
+    out_.add_uint64(kDefaultSampleType, index_of(summary_.is_weighted ? profile.event : "samples"));
     for (const std::string& text : strings_) out_.add_string(kString, printable(text));
     return compress(Compression{Codec::gzip}.with_level(false), bytes_);
   }

@@ -100,9 +100,9 @@ class Drawing {
     const CallNode& node = *box.node;
     const Summary::Function& function = summary_.functions[node.function];
     const double y = height_ - kMargin - kRow * (node.depth + 1);
-    std::string tip =
-        fmt::format("{} ({}, {:.2f}%", function.name, count_of(node.total.samples, "sample"),
-                    summary_.share(node.total));
+    std::string tip = fmt::format("{} ({}, {:.2f}%", function.name,
+                                  count_of(summary_.count(node.total), summary_.unit()),
+                                  summary_.share(node.total));
     if (summary_.is_comparison())
       tip += fmt::format("; was {:.2f}%", summary_.share_before(node.total));
     const std::string label = fitted(function.name, box.width);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <utility>
 
 #include "base/text.h"
@@ -88,7 +89,7 @@ std::string shares_by_kind(const Summary& summary) {
 
 std::string hottest_stack(const Summary& summary) {
   const auto& [stack, counts] = *std::ranges::max_element(
-      summary.stacks, {}, [](const auto& entry) { return entry.second.samples; });
+      summary.stacks, {}, [](const auto& entry) { return entry.second.weight; });
   std::string text =
       fmt::format("The hottest stack, in {}, has {}:\n",
                   printable(summary.functions[stack[0]].name), count_of(counts.samples, "sample"));
@@ -100,9 +101,27 @@ std::string hottest_stack(const Summary& summary) {
 }
 
 // Rounding must not make a few samples none, or nearly all of them all.
-std::string share(uint64_t part, uint64_t whole) {
-  if (part > 0 && percent(part, whole) < 0.1) return "<0.1%";
-  return fmt::format("{:.1f}%", std::min(percent(part, whole), part < whole ? 99.9 : 100));
+std::string share(const Amount& part, const Amount& whole) {
+  const double exact = percent(part.weight, whole.weight);
+  if (part.weight > 0 && exact < 0.1) return "<0.1%";
+  return fmt::format("{:.1f}%", std::min(exact, part.weight < whole.weight ? 99.9 : 100));
+}
+
+std::string what_is_left_out(const Quality& quality, Amount all) {
+  std::string text;
+  if (quality.idle.samples > 0) {
+    text += fmt::format("The idle task had {} of all, and is left out; --idle brings it back.\n",
+                        share(quality.idle, all += quality.idle));
+  }
+  Strings others;
+  for (const auto& [event, samples] : quality.other_events) {
+    others.push_back(fmt::format("{} ({})", printable(event), count_of(samples, "sample")));
+  }
+  if (!others.empty()) {
+    text += fmt::format("The recording also has {}; --event picks another.\n",
+                        join_some(others, kMostShortfalls));
+  }
+  return text;
 }
 
 }  // namespace
@@ -114,28 +133,26 @@ std::string text_report(const Summary& summary, size_t top) {
 
 std::string quality_report(const Profile& profile) {
   const Quality& quality = profile.quality;
-  const uint64_t all = profile.samples.size();
+  const Amount all = profile.total();
   std::string text =
-      fmt::format("{} of {} ({}) are fully unwound and named", quality.unwound_and_named,
-                  count_of(all, "sample"), share(quality.unwound_and_named, all));
+      fmt::format("{} of {} ({}{}) are fully unwound and named", quality.unwound_and_named.samples,
+                  count_of(all.samples, "sample"), share(quality.unwound_and_named, all),
+                  profile.all_weigh(profile.samples[0].weight) ? "" : " by weight");
   if (quality.unwound != quality.unwound_and_named) {
     text += fmt::format("; {} are fully unwound", share(quality.unwound, all));
   }
   text += ".\n";
-  uint64_t others = 0;
-  for (size_t i = 0; i < quality.shortfalls.size(); ++i) {
-    const auto& [samples, cause, cure] = quality.shortfalls[i];
-    if (i >= kMostShortfalls) {
-      others += samples;
-      continue;
-    }
-    text += fmt::format("{:>7}  {}\n         {}\n", share(samples, all), printable(cause), cure);
+  const size_t shown = std::min(quality.shortfalls.size(), kMostShortfalls);
+  for (const auto& [amount, cause, cure] : std::span(quality.shortfalls).first(shown)) {
+    text += fmt::format("{:>7}  {}\n", share(amount, all), printable(cause));
+    if (!cure.empty()) text += fmt::format("         {}\n", printable(cure));
   }
-  if (others > 0) {
-    text += fmt::format("{:>7}  {}\n", share(others, all),
-                        count_of(quality.shortfalls.size() - kMostShortfalls, "rarer cause"));
+  if (shown < quality.shortfalls.size()) {
+    text += fmt::format("         and {}, of at most {} each\n",
+                        count_of(quality.shortfalls.size() - shown, "rarer cause"),
+                        share(quality.shortfalls[shown].amount, all));
   }
-  if (quality.inferred > 0) {
+  if (quality.inferred.samples > 0) {
     text +=
         fmt::format("{} in {} of the samples were inferred from code that has no unwind tables.\n",
                     count_of(quality.inferred_frames, "frame"), share(quality.inferred, all));
@@ -146,7 +163,7 @@ std::string quality_report(const Profile& profile) {
         "a larger buffer (perf record -m).\n",
         count_of(quality.lost, "sample"));
   }
-  return text;
+  return text + what_is_left_out(quality, all);
 }
 
 }  // namespace pack::profile

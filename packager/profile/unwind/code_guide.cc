@@ -8,8 +8,14 @@ namespace {
 constexpr auto kRoots = std::to_array<std::string_view>(
     {"main", "__libc_start_call_main", "libc_start_main_stage2", "_start", "_start_c",
      "_dl_start_user", "_dlstart_c", "start_thread", "thread_start", "clone", "clone3", "__clone",
-     "__clone3", "__start_context", "runtime.goexit", "runtime.goexit.abi0", "runtime.mstart.abi0",
-     "runtime.mcall", "runtime.rt0_go.abi0"});
+     "__clone3", "__start_context"});
+// After the last two, the goroutine that called them waits, or runs elsewhere.
+constexpr auto kGoRoots = std::to_array<std::string_view>(
+    {"runtime.goexit", "runtime.mstart", "runtime.rt0_go", "runtime.mcall", "runtime.morestack"});
+// Go marks these itself from 1.17.
+constexpr auto kGoSwitches = std::to_array<std::string_view>(
+    {"runtime.systemstack", "runtime.asmcgocall", "runtime.cgocallback", "runtime.nanotime1",
+     "runtime.walltime1"});
 // Start-up code is this short, and has neither a table nor, in a stripped file, a name.
 constexpr uint64_t kEntryCodeSize = 64;
 
@@ -64,14 +70,29 @@ CodeFacts CodeGuide::facts_at(uint64_t address, bool is_return) const {
     facts.rule = signal_frame_at(*code_, address - (code_->arch() == Arch::x86_64 ? 2 : 4));
     if (facts.rule) --facts.address;
   }
-  if (code_ != nullptr && facts.rule && code_->section(".gopclntab") != nullptr) {
-    // Go always keeps one, whatever its tables count from.
-    facts.rule->has_frame_pointer = true;
-  }
+  if (binary_.go_table() != nullptr && !(facts.rule && facts.rule->is_signal)) add_go_facts(facts);
   if (code_ != nullptr && function == nullptr && !facts.rule) {
     facts.is_root = code_->entry() != 0 && facts.address - code_->entry() < kEntryCodeSize;
   }
   return facts;
+}
+
+void CodeGuide::add_go_facts(CodeFacts& facts) const {
+  const GoTable& table = *binary_.go_table();
+  const GoFunction* function = table.find(facts.address);
+  if (function == nullptr) return;
+  const auto is_among = [&](const auto& names) {
+    return std::ranges::find(names, function->name) != names.end();
+  };
+  const std::optional<uint64_t> size = table.frame_size(*function, facts.address);
+  if (!facts.rule && size) facts.rule = go_frame_rule(*code_->arch(), *size);
+  // Go keeps one in every frame, whatever its tables count from.
+  if (facts.rule) facts.rule->has_frame_pointer = true;
+  facts.is_root = function->is_outermost || is_among(kGoRoots);
+  if (facts.is_root || function->switches_stack || is_among(kGoSwitches)) {
+    facts.stack_switch =
+        size > 0U ? CodeFacts::Switch::with_frame : CodeFacts::Switch::without_frame;
+  }
 }
 
 const StackUse& CodeGuide::stack_use(uint64_t start) const {

@@ -23,6 +23,9 @@ struct CodeFacts {
   std::optional<uint64_t> function_start;
   // It is in `main`, or in a function that starts a process or thread.
   bool is_root = false;
+  // Go's runtime moves between a goroutine's stack and its thread's. What lies above such a
+  // function in a copy of the stack did not call it.
+  enum class Switch : uint8_t { none, with_frame, without_frame } stack_switch = Switch::none;
 };
 
 // Answers the unwinder's questions about one file. Any thread may ask; each keeps the answers.
@@ -38,6 +41,7 @@ class CodeGuide {
   bool can_lead(uint64_t callee, std::optional<uint64_t> address) const;
 
  private:
+  void add_go_facts(CodeFacts& facts) const;
   const StackUse& stack_use(uint64_t start) const;
 
   const symbols::Binary& binary_;

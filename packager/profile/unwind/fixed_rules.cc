@@ -59,4 +59,16 @@ FrameRule frame_pointer_rule(Arch arch) {
   return rule;
 }
 
+FrameRule go_frame_rule(Arch arch, uint64_t frame_size) {
+  const SpecialRegisters special = special_registers(arch);
+  const auto size = static_cast<int64_t>(frame_size);
+  FrameRule rule;
+  rule.frame_address = {special.stack, arch == Arch::x86_64 ? size + 8 : size};
+  // Where a call leaves it in a register, Go stores it at the bottom of the frame.
+  rule.return_address = arch == Arch::x86_64 ? Recipe{.offset = -8, .is_stored = true}
+                        : size == 0          ? Recipe{special.link}
+                                             : Recipe{special.stack, 0, true};
+  return rule;
+}
+
 }  // namespace pack::profile

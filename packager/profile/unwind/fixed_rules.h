@@ -15,4 +15,7 @@ std::optional<FrameRule> signal_frame_at(const ElfFile& code, uint64_t address);
 
 FrameRule frame_pointer_rule(Arch arch);
 
+// For a Go function that has lowered the stack pointer by so much.
+FrameRule go_frame_rule(Arch arch, uint64_t frame_size);
+
 }  // namespace pack::profile

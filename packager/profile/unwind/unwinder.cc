@@ -16,7 +16,9 @@ Unwinder::Unwinder(const Recording& recording, GuideOf guide_of)
       guide_of_(std::move(guide_of)),
       arch_(recording.arch.value_or(Arch::x86_64)),
       frame_pointer_rule_(frame_pointer_rule(arch_)) {
-  sites_.emplace_back();
+  sites_.resize(2);
+  sites_[1].number = 1;
+  sites_[1].facts.address = Site::kHiddenCaller;
 }
 
 Site* Unwinder::site_at(uint64_t address, bool is_return) {
@@ -29,12 +31,13 @@ Site* Unwinder::site_at(uint64_t address, bool is_return) {
   Site& site = sites_.emplace_back();
   site.number = static_cast<uint32_t>(sites_.size() - 1);
   site.file = mapping->file;
+  site.is_return = is_return;
   const uint64_t back = is_return ? 1 : 0;
   site.facts.address = offset - back;
   if (const CodeGuide* guide = guide_of_(site.file)) {
     const RecordedFile& file = recording_.files[site.file];
-    const auto own =
-        guide->binary().address_of(offset - back, file.mapped_offset, file.mapped_size);
+    const auto own = guide->binary().address_of(address - back, offset - back, file.mapped_offset,
+                                                file.mapped_size);
     site.guide = own ? guide : nullptr;
     if (own) site.facts = guide->facts_at(*own + back, is_return);
     // Old linkers map data along with the code.
@@ -90,9 +93,11 @@ const UserStack& Unwinder::unwind(const Sample& sample) {
   has_root_ = false;
   time_ = sample.time;
   space_ = recording_.timeline.address_space(sample.pid, time_);
-  const Event& event = recording_.events.all()[sample.event];
+  const Event& event = recording_.events.all()[sample.taken_by];
   if (event.user_stack_size > 0 && !sample.registers.empty() && recording_.arch) {
     walk_copy(sample);
+  } else if (event.has_call_branches) {
+    follow_branches(sample);
   } else {
     follow_chain(sample);
   }
@@ -101,7 +106,9 @@ const UserStack& Unwinder::unwind(const Sample& sample) {
     innermost_at(sample.address);
     note_gap(Gap::not_recorded);
   }
-  if (!event.has_callchain && event.user_stack_size == 0) note_gap(Gap::not_recorded);
+  if (!event.has_callchain && !event.has_call_branches && event.user_stack_size == 0) {
+    note_gap(Gap::not_recorded);
+  }
   return stack_;
 }
 
@@ -117,7 +124,7 @@ bool Unwinder::is_stale_link(const Site& callee, const Site* caller) const {
 Site* Unwinder::caller_in_link_register(Site& callee, const Sample& sample) {
   const FrameRule* rule = arch_ == Arch::aarch64 ? best_rule(callee) : nullptr;
   if (rule == nullptr || !rule->return_address || rule->return_address->is_stored) return nullptr;
-  const uint64_t mask = recording_.events.all()[sample.event].user_registers;
+  const uint64_t mask = recording_.events.all()[sample.taken_by].user_registers;
   const std::optional<uint64_t> link =
       Registers::of_sample(arch_, mask, sample.registers)[special_registers(arch_).link];
   return link ? caller_at(*link) : nullptr;
@@ -132,8 +139,15 @@ void Unwinder::follow_chain(const Sample& sample) {
     ++length;
     if (domain == Domain::user && is_first) last = innermost_at(address);
     if (domain != Domain::user || is_first || last == nullptr) return;
+    if (last->facts.stack_switch != CodeFacts::Switch::none && last->facts.is_root) {
+      last = nullptr;
+      return;
+    }
     Site* caller = caller_at(address);
-    if (stack_.sites.size() == 1) {
+    if (last->facts.stack_switch == CodeFacts::Switch::without_frame) {
+      note_gap(Gap::stack_switch);
+      if (caller != nullptr) push(&sites_[1]);
+    } else if (stack_.sites.size() == 1) {
       if (is_stale_link(*last, caller)) return note_gap(Gap::no_frame_pointer);
       if (Site* linked = caller_in_link_register(*last, sample)) {
         push(last = linked);
@@ -150,12 +164,28 @@ void Unwinder::follow_chain(const Sample& sample) {
   const FrameRule* rule = last != nullptr ? best_rule(*last) : nullptr;
   if (last == nullptr || (rule != nullptr && !rule->return_address)) return;
   const bool is_full =
-      !sample.cookie && length == recording_.events.all()[sample.event].longest_chain;
+      !sample.cookie && length == recording_.events.all()[sample.taken_by].longest_chain;
   note_gap(is_full ? Gap::chain_too_long : Gap::no_frame_pointer);
 }
 
+// The processor has kept the last few calls that have not returned.
+void Unwinder::follow_branches(const Sample& sample) {
+  sample.for_each_caller([&](Domain domain, uint64_t address, bool is_first) {
+    if (domain == Domain::user && is_first) innermost_at(address);
+  });
+  if (stack_.sites.empty() && sample.domain == Domain::user) innermost_at(sample.address);
+  // A kernel thread has the branches of whatever ran before it.
+  if (stack_.sites.empty()) return;
+  for (size_t at = 0; at < sample.branches.size(); at += 24) {
+    const Site* call = site_at(load_le<uint64_t>(sample.branches, at), false);
+    if (call == nullptr) break;
+    push(call);
+  }
+  note_gap(Gap::too_few_branches);
+}
+
 void Unwinder::walk_copy(const Sample& sample) {
-  const uint64_t mask = recording_.events.all()[sample.event].user_registers;
+  const uint64_t mask = recording_.events.all()[sample.taken_by].user_registers;
   Frame frame{nullptr, Registers::of_sample(arch_, mask, sample.registers), true};
   copy_ = {frame.registers[special_registers(arch_).stack].value_or(0), sample.stack};
   frame.site = innermost_at(frame.registers.pc);
@@ -164,6 +194,9 @@ void Unwinder::walk_copy(const Sample& sample) {
   while (frame.site != nullptr && stack_.sites.size() < kMostFrames) {
     const std::optional<FrameRule>& rule = frame.site->facts.rule;
     if (rule && !rule->return_address) return;
+    if (frame.site->facts.stack_switch != CodeFacts::Switch::none) {
+      return note_gap(Gap::stack_switch);
+    }
     ran_out_ = false;
     std::optional<Frame> caller = rule ? step(frame, *rule) : std::nullopt;
     if (caller && caller->site == nullptr) return;

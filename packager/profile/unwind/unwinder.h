@@ -13,6 +13,8 @@ namespace pack::profile {
 // A place in a process's code that some stack has passed through.
 struct Site {
   static constexpr size_t kNoFile = SIZE_MAX;
+  // The address of the site with no file that stands for a caller which is known to be missing.
+  static constexpr uint64_t kHiddenCaller = 1;
 
   // Counts from 0 in each unwinder.
   uint32_t number = 0;
@@ -20,6 +22,7 @@ struct Site {
   size_t file = kNoFile;
   // Null if the file is not at hand. The address in `facts` is then the offset in it.
   const CodeGuide* guide = nullptr;
+  bool is_return = false;
   CodeFacts facts;
   // The rules that its instructions imply, by the start of the function that they were read from.
   std::unordered_map<uint64_t, std::optional<FrameRule>> inferred_rules;
@@ -37,6 +40,8 @@ enum class Gap : uint8_t {
   no_way_out,
   unmapped,
   is_32_bit,
+  too_few_branches,
+  stack_switch,
 };
 
 struct UserStack {
@@ -88,6 +93,7 @@ class Unwinder {
   bool is_stale_link(const Site& callee, const Site* caller) const;
   Site* caller_in_link_register(Site& callee, const Sample& sample);
   void follow_chain(const Sample& sample);
+  void follow_branches(const Sample& sample);
   void walk_copy(const Sample& sample);
   std::optional<Frame> step(const Frame& frame, const FrameRule& rule);
   std::optional<Frame> infer_caller(const Frame& frame);

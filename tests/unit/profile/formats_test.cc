@@ -15,7 +15,7 @@ namespace {
 
 enum : uint32_t { kMain, kParseAt20, kParseAt21, kPeek, kRead };
 
-// Each sample is a thread and a stack. They come a quarter of a second apart, and weigh 100, 200...
+// Each sample is a thread and a stack. They come a quarter of a second apart, and weigh 100.
 Profile profile_of(const std::string& name,
                    const std::vector<std::pair<uint32_t, Profile::Stack>>& samples) {
   Profile profile{name, "cpu-clock", true, true};
@@ -27,8 +27,7 @@ Profile profile_of(const std::string& name,
   Interner stacks(profile.stacks);
   for (const auto& [thread, stack] : samples) {
     const uint64_t count = profile.samples.size();
-    profile.samples.push_back(
-        {count * 250'000'000, thread, stacks.index_of(stack), 100 + count * 100});
+    profile.samples.push_back({count * 250'000'000, thread, stacks.index_of(stack), 100});
   }
   return profile;
 }
@@ -210,9 +209,72 @@ TEST_F(Formats, PprofHasSamplesAndWeightsAndTheEarlierOnesBelowZero) {
   EXPECT_EQ(
       read_pprof(pprof_profile(Summary(new_, &old_))),
       (Strings{"duration=750000000", "samples=count", "cpu-clock=nanoseconds",
-               "parse main 2 300 thread=app", "parse main -1 -100 thread=app pprof::base=true",
-               "peek parse parse main 1 300 thread=app",
-               "gone main -1 -200 thread=app pprof::base=true", "read main 1 400 thread=io"}));
+               "parse main 2 200 thread=app", "parse main -1 -100 thread=app pprof::base=true",
+               "peek parse parse main 1 100 thread=app",
+               "gone main -1 -100 thread=app pprof::base=true", "read main 1 100 thread=io"}));
+}
+
+// The one sample in the kernel stands for 700 of 1000 events.
+class Weights : public Formats {
+ protected:
+  Weights() {
+    new_.event = old_.event = "cycles";
+    new_.counts_time = old_.counts_time = false;
+    new_.samples.back().weight = 700;
+  }
+};
+
+TEST_F(Weights, TextHasSharesOfWeightBesideNumbersOfSamples) {
+  EXPECT_EQ(text_report(Summary(new_), 2),
+            R"(new.data: 4 samples of cycles over 0.75 s, which stand for 1000 events
+30.0% user, 70.0% kernel
+
+   self  samples   total  samples  function  in
+  70.0%        1   70.0%        1  read      [kernel]
+  20.0%        2   30.0%        3  parse     app
+and 2 more, which --top shows
+
+The hottest stack, in io, has 1 sample:
+  main                                          app
+  read                                          [kernel]
+)");
+}
+
+TEST_F(Weights, TheOtherFormatsCountEvents) {
+  const Summary summary(new_);
+  EXPECT_EQ(folded_stacks(summary),
+            "app;main;parse 200\napp;main;parse;parse;peek 100\nio;main;read 700\n");
+  EXPECT_EQ(boxes_in(svg_flame_graph(summary)).back(), "read 364.0 825.0 #7dbdf0");
+  EXPECT_TRUE(contains(html_flame_graph(summary), ",2,700,0]"));
+  EXPECT_EQ(read_pprof(pprof_profile(summary)).back(), "read main 1 700 thread=io");
+}
+
+TEST_F(Weights, BothSidesOfAComparisonHaveOneUnit) {
+  EXPECT_TRUE(folded_stacks(Summary(old_, &new_)).starts_with("app;main;gone 0 100\n"));
+  EXPECT_TRUE(contains(text_report(Summary(new_, &old_), 1), "70.0%    +70.0   70.0%    +70.0"));
+}
+
+TEST_F(Weights, TheAccountGoesByThemToo) {
+  new_.quality = {.unwound = {3, 300},
+                  .unwound_and_named = {3, 300},
+                  .shortfalls = {{{1, 700}, "a cause with no cure", ""}},
+                  .idle = {50, 3000},
+                  .other_events = {{"page-faults", 2}}};
+  EXPECT_EQ(quality_report(new_),
+            "3 of 4 samples (30.0% by weight) are fully unwound and named.\n"
+            "  70.0%  a cause with no cure\n"
+            "The idle task had 75.0% of all, and is left out; --idle brings it back.\n"
+            "The recording also has page-faults (2 samples); --event picks another.\n");
+}
+
+TEST_F(Formats, NoNameReadsAsACountOrACommentInFoldedStacks) {
+  for (const auto& [name, shown] : std::map<std::string, std::string>{
+           {"trace 900", "trace_900"}, {"f 1.5 ", "f_1.5"}, {"f2", "f2"}, {" ", "[unnamed]"}}) {
+    new_.functions[3].name = name;
+    EXPECT_TRUE(folded_stacks(Summary(new_)).ends_with("io;main;" + shown + " 1\n")) << name;
+  }
+  new_.threads[2].name = "# io";
+  EXPECT_TRUE(folded_stacks(Summary(new_)).starts_with("#_io;"));
 }
 
 TEST_F(Formats, NoNameBreaksAFormat) {
@@ -225,12 +287,12 @@ TEST_F(Formats, NoNameBreaksAFormat) {
 }
 
 TEST_F(Formats, TheAccountRoundsNeitherToAllNorToNone) {
-  new_.samples.resize(10'000);
-  new_.quality = {.unwound = 10'000,
-                  .unwound_and_named = 9999,
-                  .inferred = 500,
+  new_.samples.assign(10'000, {.weight = 1});
+  new_.quality = {.unwound = {10'000, 10'000},
+                  .unwound_and_named = {9999, 9999},
+                  .inferred = {500, 500},
                   .inferred_frames = 700,
-                  .shortfalls = {{1, "a cause", "a cure"}}};
+                  .shortfalls = {{{1, 1}, "a cause", "a cure"}}};
   EXPECT_EQ(
       quality_report(new_),
       "9999 of 10000 samples (99.9%) are fully unwound and named; 100.0% are fully unwound.\n"

@@ -29,8 +29,8 @@ namespace pack::profile {
 #endif
 }
 
-// With a plain name, since compilers differ in which name they give an inlined function.
-extern "C" [[gnu::always_inline]] inline void own_inlined(Snapshot& snapshot, unsigned line) {
+// Being static, it has no mangled name in gcc's DWARF.
+[[gnu::always_inline]] static inline void own_inlined(Snapshot& snapshot, unsigned line) {
   snapshot.outer_line = line;
   own_leaf(snapshot);
   snapshot.inlined_line = __LINE__ - 1;

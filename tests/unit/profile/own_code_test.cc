@@ -19,7 +19,10 @@ Mapping code_of_this_program() {
         for (const auto& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
           if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
           const uint64_t start = program->dlpi_addr + segment.p_vaddr;
-          *static_cast<Mapping*>(found) = {start, start + segment.p_memsz, segment.p_offset};
+          const uint64_t into_page = start % 4096;
+          *static_cast<Mapping*>(found) = {start - into_page,
+                                           align_up(start + segment.p_memsz, 4096),
+                                           segment.p_offset - into_page};
         }
         return 1;
       },
@@ -85,17 +88,18 @@ TEST_F(OwnCode, IsUnwoundToMainWithTheFileAndLineOfEachCall) {
     const Strings callers = callers_in(profile, i);
     ASSERT_GE(callers.size(), 5U);
     EXPECT_TRUE(callers[0].starts_with("pack::profile::own_leaf own_code.cc:")) << callers[0];
-    EXPECT_EQ(callers[1],
-              fmt::format("own_inlined (inlined) own_code.cc:{}", snapshots_[i].inlined_line));
+    EXPECT_EQ(callers[1], fmt::format("pack::profile::own_inlined (inlined) own_code.cc:{}",
+                                      snapshots_[i].inlined_line));
     EXPECT_EQ(callers[2],
               fmt::format("pack::profile::own_outer own_code.cc:{}", snapshots_[i].outer_line));
     EXPECT_TRUE(callers.back().starts_with("main ")) << callers.back();
   }
-  EXPECT_EQ(profile.quality.unwound_and_named, 2U);
+  EXPECT_EQ(profile.quality.unwound_and_named.samples, 2U);
 
   EXPECT_EQ(profile.stacks.size(), 2U);
   const std::string folded = folded_stacks(Summary(profile));
-  EXPECT_TRUE(folded.ends_with(";pack::profile::own_outer;own_inlined;pack::profile::own_leaf 2\n"))
+  EXPECT_TRUE(folded.ends_with(
+      ";pack::profile::own_outer;pack::profile::own_inlined;pack::profile::own_leaf 2\n"))
       << folded;
 }
 
@@ -112,7 +116,7 @@ TEST_F(OwnCode, ACopyThatIsTooSmallEndsTheStackAndIsTheCause) {
   EXPECT_EQ(quality_report(profile),
             "0 of 2 samples (0.0%) are fully unwound and named.\n"
             " 100.0%  the stack copy of 64 bytes is too small\n"
-            "         record with `--call-graph dwarf,32768`\n");
+            "         record with `--call-graph dwarf,65528`\n");
 }
 
 TEST_F(OwnCode, AnotherBuildAtTheSamePathGivesNoName) {
@@ -120,6 +124,14 @@ TEST_F(OwnCode, AnotherBuildAtTheSamePathGivesNoName) {
   EXPECT_EQ(callers_in(profile, 0), Strings{"[tests] :0"});
   ASSERT_EQ(profile.quality.shortfalls.size(), 1U);
   EXPECT_EQ(profile.quality.shortfalls[0].cause, "no symbols for /bin/tests (build id 0102)");
+}
+
+TEST_F(OwnCode, WithNoBuildIdAPathIsEvidenceOnlyIfTheUserSaysSo) {
+  const Profile doubted = profile_with({.bundles = {&bundle_}}, 64, "");
+  EXPECT_EQ(callers_in(doubted, 0), Strings{"[tests] :0"});
+  EXPECT_TRUE(contains(doubted.quality.shortfalls.at(0).cure, "--by-path"));
+  const Profile trusted = profile_with({.bundles = {&bundle_}, .by_path = true}, 32768, "");
+  EXPECT_EQ(trusted.quality.unwound_and_named.samples, 2U);
 }
 
 }  // namespace

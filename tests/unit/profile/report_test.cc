@@ -6,6 +6,7 @@
 #include "../formats/perfdata/recording_writer.h"
 #include "base/parallel.h"
 #include "profile/render/formats.h"
+#include "support/diagnostics.h"
 
 namespace pack::profile {
 namespace {
@@ -138,7 +139,7 @@ TEST_F(Report, AReturnAddressBelongsToTheCallUnlessTheCodeWasInterrupted) {
 TEST_F(Report, AProcessThatExitsHasNoUserStack) {
   sample_kernel({kText + 0x410, PERF_CONTEXT_USER, kRun});
   EXPECT_EQ(folded(), "app;do_exit 1\n");
-  EXPECT_EQ(profile().quality.unwound_and_named, 1U);
+  EXPECT_EQ(profile().quality.unwound_and_named.samples, 1U);
 }
 
 TEST_F(Report, AGuestsSamplesStandApartFromTheStackOfItsHost) {
@@ -149,21 +150,76 @@ TEST_F(Report, AGuestsSamplesStandApartFromTheStackOfItsHost) {
   EXPECT_EQ(folded(), "app;[guest kernel];sys_read 1\napp;[guest user] 1\n");
 }
 
-TEST_F(Report, TheAccountCountsEachSampleOnceWithTheCommonestCauseFirst) {
+TEST_F(Report, TheAccountHasTheHeaviestCauseFirst) {
   sample_kernel({kText + 0x110});
   for (int i = 0; i < 2; ++i) sample_kernel({0xffffffffc0000000});
   writer_.sample({.time = 10});
   writer_.add(PERF_RECORD_LOST, 0, 11, packed(1UL, 6UL));
   const Quality quality = profile().quality;
-  EXPECT_EQ(quality.unwound, 3U);
-  EXPECT_EQ(quality.unwound_and_named, 1U);
+  EXPECT_EQ(quality.unwound, (Amount{3, 3}));
+  EXPECT_EQ(quality.unwound_and_named, (Amount{1, 1}));
   EXPECT_EQ(quality.lost, 6U);
   Strings causes;
-  for (const auto& [samples, cause, cure] : quality.shortfalls) {
-    causes.push_back(fmt::format("{} {}", samples, cause));
+  for (const auto& [amount, cause, cure] : quality.shortfalls) {
+    causes.push_back(fmt::format("{} {}", amount.samples, cause));
   }
   EXPECT_EQ(causes, (Strings{"2 kernel code outside the kernel and its known modules",
                              "1 no frame pointers in generated code, so callers are missing"}));
+}
+
+TEST_F(Report, ASampleThatLacksBothCallersAndNamesCountsForBoth) {
+  writer_.events[0].sample_type &= ~uint64_t{PERF_SAMPLE_CALLCHAIN};
+  writer_.sample({.time = 10, .chain = {PERF_CONTEXT_USER, 0x1800}, .period = 9});
+  const Quality quality = profile().quality;
+  ASSERT_EQ(quality.shortfalls.size(), 2U);
+  EXPECT_EQ(quality.shortfalls[0].cause, "generated code that is not in perf-7.map");
+  EXPECT_EQ(quality.shortfalls[1].cause, "the recording has no stacks");
+  EXPECT_EQ(quality.shortfalls[1].amount, (Amount{1, 9}));
+}
+
+TEST_F(Report, TheIdleTaskIsLeftOutUnlessItIsAskedForOrAllThereIs) {
+  const test::CapturedLog log;
+  writer_.sample({.time = 10,
+                  .chain = {PERF_CONTEXT_KERNEL, kText + 0x210},
+                  .period = 30,
+                  .pid = 0,
+                  .tid = 0,
+                  .mode = PERF_RECORD_MISC_KERNEL});
+  EXPECT_EQ(folded(), "swapper;copy_page 1\n");
+  EXPECT_EQ(log.messages("only-idle").size(), 1U);
+
+  writer_.sample({.time = 11, .period = 10});
+  EXPECT_EQ(folded(), "app;run 1\n");
+  EXPECT_EQ(profile().quality.idle, (Amount{1, 30}));
+  EXPECT_EQ(profile({.with_idle = true}).total(), (Amount{2, 40}));
+  EXPECT_EQ(profile({.pids = "0"}).total(), (Amount{1, 30}));
+}
+
+TEST_F(Report, TheEventsOfTwoKindsOfCoreAreOneProfile) {
+  writer_.events.assign(3, software_event());
+  writer_.name_event(0, "cpu_atom/cycles/P");
+  writer_.name_event(1, "cpu_core/cycles/P");
+  writer_.name_event(2, "cpu_core/branches/");
+  for (const size_t event : {0U, 1U, 2U}) {
+    writer_.sample({.time = 10, .period = 1U << event, .event = event});
+  }
+  const Profile both = profile();
+  EXPECT_EQ(both.event, "cycles:P");
+  EXPECT_EQ(both.total(), (Amount{2, 3}));
+  EXPECT_EQ(both.quality.other_events,
+            (std::map<std::string, uint64_t>{{"cpu_core/branches/", 1}}));
+  EXPECT_EQ(profile({.event = "cycles"}).total().weight, 3U);
+  EXPECT_EQ(profile({.event = "cpu_core/cycles/P"}).total().weight, 2U);
+}
+
+TEST_F(Report, BranchRecordsAreTheCallers) {
+  writer_.events[0].sample_type |= PERF_SAMPLE_BRANCH_STACK;
+  writer_.events[0].branch_sample_type = PERF_SAMPLE_BRANCH_CALL_STACK | PERF_SAMPLE_BRANCH_USER;
+  writer_.sample({.time = 10,
+                  .chain = {PERF_CONTEXT_USER, kParse},
+                  .rest = packed(2UL, kParse, 0x1010UL, 0UL, kRun, 0x1010UL, 0UL)});
+  EXPECT_EQ(folded(), "app;run;parse;parse 1\n");
+  EXPECT_TRUE(contains(profile().quality.shortfalls.at(0).cause, "LBR"));
 }
 
 // Each sample's weight is a bit of its own, so a sum tells which ones were kept.

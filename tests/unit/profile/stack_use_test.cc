@@ -23,7 +23,7 @@ bool is_same(const Recipe& a, const Recipe& b) {
 Agreement compare_with_tables(const ElfFile& file) {
   const Arch arch = *file.arch();
   UnwindTables tables(arch, {file});
-  const symbols::Functions functions = symbols::functions_of({file}, nullptr);
+  const symbols::Functions functions = symbols::functions_of({file}, nullptr, nullptr);
   Agreement result;
   for (const symbols::Function& function : functions.ranges()) {
     const StackUse use(file, function.start, function.end);

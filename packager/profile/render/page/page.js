@@ -3,9 +3,9 @@
 
 /**
  * What ../html.cc writes. A frame is its name, its file, its kind, and "inlined" or "". Each
- * node is four numbers: frame, depth, own samples, and own samples before. It precedes its callees.
- * @typedef {{headline: string, quality: string, isComparison: boolean, frames: string[][],
- *            nodes: number[]}} Data
+ * node is four numbers: frame, depth, own count, and own count before. It precedes its callees.
+ * @typedef {{headline: string, quality: string, isComparison: boolean, unit: string,
+ *            frames: string[][], nodes: number[]}} Data
  */
 
 const ROW = 18;
@@ -122,7 +122,7 @@ const widestFirst = (a, b) => weight(b) - weight(a);
 /** @param {number} count @param {number} whole */
 function samples(count, whole) {
   const share = percent(count, whole).toFixed(2);
-  return `${count.toLocaleString("en")} sample${count === 1 ? "" : "s"} (${share}%)`;
+  return `${count.toLocaleString("en")} ${data.unit}${count === 1 ? "" : "s"} (${share}%)`;
 }
 
 /** @param {Call} call */
