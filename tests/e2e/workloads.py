@@ -1,5 +1,6 @@
 """Programs with known stacks, and the reading of folded stacks, for the tests of `pack report`."""
 
+import re
 from collections import Counter
 from typing import Any, Callable
 
@@ -104,6 +105,26 @@ def folded(recording: Word, *flags: Word, **options: Any) -> Stacks:
 
 def count(stacks: Stacks, matches: Callable[[tuple[str, ...]], Any]) -> int:
     return sum(samples for stack, samples in stacks.items() if matches(stack))
+
+
+def account(recording: Word, *flags: Word) -> str:
+    return pack("report", recording, "--format", "folded", *flags).stderr
+
+
+def whole_shares(text: str) -> tuple[float, float]:
+    """Of the samples in an account: those that are fully unwound, and those that are named too."""
+    shares = [float(share) for share in re.findall(r"([\d.]+)%(?: by weight)?\)? are fully", text)]
+    return shares[-1], shares[0]
+
+
+def assert_cured(before: str, cause: str, cure: str, after: str) -> None:
+    """`before` is an account with that cause and cure, and `after` is that of having followed it."""
+    def share_of_cause(text: str) -> float:
+        return sum(map(float, re.findall(rf"([\d.]+)%  .*{re.escape(cause)}", text)))
+
+    assert re.search(rf"%  .*{re.escape(cause)}.*\n +.*{re.escape(cure)}", before), before
+    assert share_of_cause(after) < share_of_cause(before) / 10, before + after
+    assert sum(whole_shares(after)) > sum(whole_shares(before)), before + after
 
 
 def assert_starts_at_main(stacks: Stacks, label: str) -> None:
