@@ -34,12 +34,12 @@ int main(int argc, char** argv) {
 
 SCRIPT = """
 record() { out=$1; shift; pack-record -F 499 -o $out "$@"; }
-record plain chain 0.7
-record packed -X -z chain 0.7
+record plain -X --no-compression chain 0.7
+record packed chain 0.7
 record - chain 0.7 > piped
 record several -e cpu-clock -e page-faults/period=1/ -g fp -X --sample-cpu chain 0.3
 record family -g dwarf,16384 family
-record shallow family x
+record shallow -g dwarf,8192 family x
 perf record -e cpu-clock -F 499 --call-graph dwarf -o - chain 0.7 > anonymous
 record lossy -F 5000 -X -m8 sh -c 'kill -STOP $PPID; chain 0.3; kill -CONT $PPID; chain 0.1'
 modprobe brd
@@ -75,7 +75,7 @@ def symbols(guest: Path) -> list[str]:
 
 @pytest.mark.parametrize("name", ["plain", "packed", "piped", "anonymous"])
 def test_files_pipes_and_compression(guest: Path, name: str) -> None:
-    stacks = folded(guest / name, *symbols(guest))
+    stacks = folded(guest / name, *symbols(guest), *["--by-path"] * (name == "anonymous"))
     assert_follows_chain(stacks, name)
     assert sum(stacks.values()) == len(perf_stacks(guest.parent / "out/symbols", guest / name))
     assert count(stacks, lambda stack: "do_syscall_64" in stack)
@@ -124,14 +124,14 @@ def test_filters_agree_with_perf(guest: Path) -> None:
 
 def test_several_events_stay_apart(guest: Path) -> None:
     events = run("perf", "script", "-f", "-G", "-F", "event", "-i", guest / "several").stdout
-    assert "--event picks another" in pack("report", guest / "several").stderr
+    assert "--event picks another" in pack("report", guest / "several").stdout
     for event in ["cpu-clock", "page-faults"]:
         stacks = folded(guest / "several", "--event", event, "--cpu", "0")
         assert sum(stacks.values()) == events.count(event) > 20
 
 
 def test_the_account_gives_causes_and_cures(guest: Path) -> None:
-    assert re.search(r"stack copy of 8192 bytes is too small\n.*dwarf,32768",
+    assert re.search(r"stack copy of 8192 bytes is too small\n.*dwarf,65528",
                      pack("report", guest / "shallow", *symbols(guest)).stdout)
     assert f"no symbols for /usr/bin/chain (build id {build_id(guest.parent / 'chain')})" in \
         pack("report", guest / "plain", "--no-host").stdout
@@ -159,8 +159,8 @@ def test_another_build_at_the_same_path_lends_no_names(guest: Path) -> None:
 
     cc("chain", CHAIN.replace("middle", "impostor"), "-static")
     build("contents: [{program: /usr/bin/chain, from: chain}]")
-    result = pack("report", guest / "anonymous", "--symbols", "out/symbols")
-    assert "impostor" not in result.stdout and "is of another build" in result.stderr
+    text = pack("report", guest / "anonymous", "--symbols", "out/symbols", "--by-path").stdout
+    assert "impostor" not in text and "is of another build" in text
 
 
 def test_this_host_s_files_serve_only_with_the_right_build_id(guest: Path) -> None:

@@ -104,15 +104,13 @@ def test_the_vdso_and_the_kernel_are_named(recording: Path) -> None:
     assert not count(stacks, lambda stack: "[kernel]" in stack)
 
 
-def test_the_account_says_what_was_inferred_or_matched_by_path(recording: Path) -> None:
+def test_the_account_says_what_was_inferred(recording: Path) -> None:
     def share_inferred(name: str) -> float:
         text = pack("report", recording, *from_bundle(recording, "--comm", name)).stdout
         return sum(map(float, re.findall(r"([\d.]+)% of the samples were inferred", text)))
 
     # A static program's linkage stubs have no tables either.
     assert share_inferred("musl") > 15 > share_inferred("static-hdr")
-    assert "/usr/bin/no-build-id, so it is matched by path" in pack(
-        "report", recording, *from_bundle(recording)).stderr
 
 
 def test_the_result_does_not_depend_on_the_threads(recording: Path) -> None:
