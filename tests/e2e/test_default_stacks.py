@@ -48,8 +48,8 @@ SCRIPT = """
 ip link set lo up
 pack-record -o python3.11 python3.11 -S /work.py
 pack-record -o asio asio
-redis-server --save '' > /dev/null & server=$!
-until redis-benchmark -n 1 -t ping > /dev/null; do sleep 1; done
+redis-server --save '' > log & server=$!
+until grep -q 'Ready to accept' log; do kill -0 $server || exit; sleep 0.2; done
 redis-benchmark -l -q -c 5 -t set,get,lpush,lrange_100,zadd > /dev/null & client=$!
 pack-record -o redis-server -p $server -d 4
 kill $client $server

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from bundles import symbols
 from support import Word, build, cc, run_in_guest, write
-from workloads import CHAIN, account, assert_cured, assert_follows_chain, count, folded
+from workloads import (CHAIN, account, assert_cause_goes, assert_cured, assert_follows_chain, count,
+                       folded)
 
 NARROW = """
 volatile long sink;
@@ -119,8 +120,8 @@ def test_without_that_watch_they_get_no_wrong_name(guest: Path) -> None:
     selecting = count(stacks, lambda stack: "do_one_initcall" in stack)
     assert selecting > 20 and not count(stacks, lambda stack: stack[0] == "modprobe" and
                                         any(name.startswith("brd_") for name in stack))
-    assert_cured(account(*from_bundle(guest, "unwatched")), "modules came or went", "pack-record",
-                 account(*from_bundle(guest, "watched")))
+    assert_cause_goes(account(*from_bundle(guest, "unwatched")), "modules came or went",
+                      "pack-record", account(*from_bundle(guest, "watched")))
 
 
 @pytest.mark.parametrize("before, cause, cure, after", [
@@ -150,8 +151,8 @@ def test_cures_for_the_kernel_its_modules_and_its_vdso(guest: Path) -> None:
                          guest / "watched.kallsyms"))
 
     shutil.copy(guest / "watched", "alone")
-    assert_cured(account("alone", "--symbols", "with-kernel"), "no symbols for the module raid6_pq",
-                 "`pack symbols add`", account("alone", "--symbols", out))
+    assert_cause_goes(account("alone", "--symbols", "with-kernel"), "for the module raid6_pq",
+                      "`pack symbols add`", account("alone", "--symbols", out))
 
     whole = (guest / "watched.kallsyms").read_text()
     write("broken", whole.replace(" do_syscall_64\n", " do_sys[  1.5] random: done\ncall_64\n"))

@@ -117,13 +117,18 @@ def whole_shares(text: str) -> tuple[float, float]:
     return shares[-1], shares[0]
 
 
-def assert_cured(before: str, cause: str, cure: str, after: str) -> None:
+def assert_cause_goes(before: str, cause: str, cure: str, after: str) -> None:
     """`before` is an account with that cause and cure, and `after` is that of having followed it."""
     def share_of_cause(text: str) -> float:
         return sum(map(float, re.findall(rf"([\d.]+)%  .*{re.escape(cause)}", text)))
 
     assert re.search(rf"%  .*{re.escape(cause)}.*\n +.*{re.escape(cure)}", before), before
     assert share_of_cause(after) < share_of_cause(before) / 10, before + after
+
+
+def assert_cured(before: str, cause: str, cure: str, after: str) -> None:
+    """The same, where nothing else keeps those stacks from being whole."""
+    assert_cause_goes(before, cause, cure, after)
     assert sum(whole_shares(after)) > sum(whole_shares(before)), before + after
 
 

@@ -169,7 +169,8 @@ const KernelSymbol* KallsymsTable::find(uint64_t address) const {
   // Of several names for one address, perf shows the last.
   const KernelSymbol* chosen = nullptr;
   for (const KernelSymbol& symbol : twins) {
-    if (symbol.is_code() && (chosen == nullptr || !marks_section(symbol.name))) chosen = &symbol;
+    const bool is_second_name = marks_section(symbol.name) || is_module_entry(symbol.name);
+    if (symbol.is_code() && (chosen == nullptr || !is_second_name)) chosen = &symbol;
   }
   if (chosen == nullptr) return nullptr;
   const uint64_t start = chosen->address;

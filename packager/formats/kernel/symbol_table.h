@@ -35,6 +35,10 @@ std::vector<KernelSymbol> parse_kallsyms(std::string_view text);
 
 // Whether the name marks where a section starts or ends. A function at that address goes first.
 bool marks_section(std::string_view name);
+// Whether it is one of the second names that every module gives to its own init and exit functions.
+inline bool is_module_entry(std::string_view name) {
+  return name == "init_module" || name == "cleanup_module";
+}
 
 // A kernel's names, sorted by address.
 class KallsymsTable {

@@ -4,6 +4,7 @@
 
 #include "formats/elf/layout.h"
 #include "formats/elf/unwind_tables.h"
+#include "formats/kernel/symbol_table.h"
 #include "symbols/lookup/stubs.h"
 
 namespace pack::symbols {
@@ -24,9 +25,9 @@ bool comes_first(const Candidate& a, const Candidate& b) {
     const size_t length = std::min(symbol.name.find('@'), symbol.name.size());
     const bool is_old_version = length < symbol.name.size() && !contains(symbol.name, "@@");
     // Among internal names the longest says most, and is the one that perf shows.
-    return std::tuple(symbol.size == 0, underscores > 0, is_old_version,
-                      !symbol.is_global && !symbol.is_weak, symbol.is_weak, underscores,
-                      underscores == 0 ? length : ~length);
+    return std::tuple(symbol.size == 0, is_module_entry(symbol.name), underscores > 0,
+                      is_old_version, !symbol.is_global && !symbol.is_weak, symbol.is_weak,
+                      underscores, underscores == 0 ? length : ~length);
   };
   return rank(a.symbol) < rank(b.symbol);
 }

@@ -42,6 +42,13 @@ TEST(KallsymsTable, TheLastFunctionOfAListThatIsCutShortHasNoEnd) {
   EXPECT_EQ(name_at(table, 0xffffffff81000110), "");
 }
 
+TEST(KallsymsTable, AModulesExitFunctionHasItsOwnName) {
+  const KallsymsTable table =
+      KallsymsTable::parse(std::string(kList) + "ffffffffc1000000 t brd_exit\t[brd]\n" +
+                           "ffffffffc1000000 T cleanup_module\t[brd]\n");
+  EXPECT_EQ(name_at(table, 0xffffffffc1000004), "brd_exit");
+}
+
 TEST(KallsymsTable, ItsTextIsTheKernelProper) {
   const KallsymsTable table = KallsymsTable::parse(kList);
   EXPECT_EQ(table.size(), 6U);
