@@ -27,6 +27,7 @@ record() { out=$1; shift; pack-record -F 499 -o $out "$@"; }
 record unmarked unmarked 0.7
 record - unmarked 0.7 > unmarked-piped
 record old -X --no-buildid-mmap chain 0.7
+record old-plain -X --no-buildid-mmap -X --no-compression chain 0.7
 record - -X --no-buildid-mmap chain 0.7 > old-piped
 cp /usr/bin/unmarked /run/app
 record replaced sh -c '/run/app 0.3; cat /usr/bin/successor > /run/app; /run/app 0.3'
@@ -83,7 +84,7 @@ def from_bundle(guest: Path, name: str) -> list[Word]:
     return [guest / name, "--symbols", guest.parent / "out", "--no-host"]
 
 
-@pytest.mark.parametrize("name", ["unmarked", "unmarked-piped", "old", "old-piped"])
+@pytest.mark.parametrize("name", ["unmarked", "unmarked-piped", "old", "old-plain", "old-piped"])
 def test_nothing_is_lost_where_perf_keeps_no_build_id(guest: Path, name: str) -> None:
     assert_follows_chain(folded(*from_bundle(guest, name)), name)
 

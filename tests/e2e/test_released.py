@@ -428,6 +428,11 @@ def expected(name: str) -> list[str]:
     return Path(f"expected.{name}").read_text().splitlines()
 
 
+def expected_stacks() -> list[str]:
+    """The release showed another name of the same function."""
+    return sorted(line.replace(";__libc_read", ";read") for line in expected("folded"))
+
+
 def assert_verifies(image: str, *flags: Word) -> None:
     checks = verify(image, *flags, status=0)
     assert {checks[name]["status"] for name in
@@ -460,7 +465,7 @@ def test_a_real_manifest_builds_over_its_old_outputs(real: None) -> None:
         assert_same_build("old", directory, but=["/usr/bin/pack-record", "/etc/perfconfig"])
     assert Path("out/notes.txt").read_text() == "mine"
     assert_verifies("out")
-    assert folded("--symbols", "out") == sorted(expected("folded"))
+    assert folded("--symbols", "out") == expected_stacks()
 
 
 @any_bundle
@@ -470,4 +475,4 @@ def test_a_real_bundle_names_its_recording(real: None, bundle: str) -> None:
     symbols("collect", "perf.data", "--symbols", bundle, "-o", "collected", "--strict")
     symbols("merge", "-o", "merged", bundle)
     for source in (bundle, "collected", "merged"):
-        assert folded("--symbols", source) == sorted(expected("folded"))
+        assert folded("--symbols", source) == expected_stacks()

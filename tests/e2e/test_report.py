@@ -280,7 +280,7 @@ def test_what_only_shares_a_name_with_the_bundle_s_gets_none(guest: Path) -> Non
         recording.map(-1, address["_text"], address["_etext"] - address["_text"] + growth,
                       address["_text"], "[kernel.kallsyms]_text")
         recording.map(-1, module + moved, 0x5000, 0, "[brd]")
-        recording.sample(0, (KERNEL, [inside]))
+        recording.sample(7, (KERNEL, [inside]))
         recording.map(7, 0xf7f00000, 0x2000, 0, "[vdso]")
         recording.sample(7, (USER, [0xf7f00a00]))
         return {stack[-1] for stack in folded(write("perf.data", recording.file()), *flags)}

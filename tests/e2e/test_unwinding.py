@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Sequence
 
 import pytest
+from bundles import items
 from support import build, cc, pack, perf_stacks, run, write
 from workloads import (CHAIN, RUST, assert_follows_chain, assert_starts_at_main, count, folded,
                        parse_folded)
@@ -67,11 +68,24 @@ def test_rust_unwinds_and_is_demangled(recording: Path, name: str) -> None:
     assert not count(stacks, lambda stack: any(re.match(r"_ZN|_R[A-Z]", name) for name in stack))
 
 
+def shortest_aliases(bundle: Path) -> dict[str, str]:
+    """One name for all those that share an address in the C library of the bundle."""
+    [libc] = [key for key, item in items(bundle).items() if "libc.so.6" in item["name"]]
+    at: dict[str, list[str]] = {}
+    for address, name in re.findall(r"^(\w+) [tTwW] ([^@\s]+)",
+                                    run("nm", bundle / "objects" / libc / "elf").stdout, re.M):
+        at.setdefault(address, []).append(name)
+    return {name: min(names, key=len) for names in at.values() for name in names}
+
+
 def test_stacks_equal_those_of_stock_perf(recording: Path) -> None:
+    aliases = shortest_aliases(recording.parent.parent / "out/symbols")
+
     def from_main(names: Sequence[str]) -> tuple[str, ...]:
         # Where we give the file, perf says [unknown]. It has no name for the signal trampoline
         # either, nor for many linkage stubs.
-        return tuple("?" if re.search(r"^\[|^__restore_rt$|@plt$", name) else name
+        return tuple("?" if re.search(r"^\[|^__restore_rt$|@plt$", name)
+                     else aliases.get(name, name)
                      for name in names[names.index("main"):])
 
     for name in ["static-hdr", "dynamic", "static-pie", "lld"]:

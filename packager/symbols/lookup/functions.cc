@@ -21,7 +21,9 @@ struct Candidate {
 bool comes_first(const Candidate& a, const Candidate& b) {
   if (a.symbol.address != b.symbol.address) return a.symbol.address < b.symbol.address;
   const auto rank = [](const ElfSymbol& symbol) {
-    const size_t underscores = symbol.name.find_first_not_of('_');
+    // Its short name would make a function of the vDSO look like the C library's, which calls it.
+    const bool is_of_vdso = symbol.name.starts_with("__vdso_");
+    const size_t underscores = is_of_vdso ? 0 : symbol.name.find_first_not_of('_');
     const size_t length = std::min(symbol.name.find('@'), symbol.name.size());
     const bool is_old_version = length < symbol.name.size() && !contains(symbol.name, "@@");
     // Among internal names the longest says most, and is the one that perf shows.

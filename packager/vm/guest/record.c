@@ -230,6 +230,22 @@ static void add_events(struct Options* options) {
   }
 }
 
+// Whether -m gives perf a buffer that holds fewer than eight whole stacks, if it holds one at all.
+static bool has_small_buffer(void) {
+  for (int i = 0; i < perf_argc; ++i) {
+    const char* flag = perf_argv[i];
+    if (strncmp(flag, "-m", 2) != 0 && strncmp(flag, "--mmap-pages", 12) != 0) continue;
+    const char* size = strpbrk(flag, "0123456789");
+    if (size == NULL && i + 1 < perf_argc) size = perf_argv[i + 1];
+    if (size == NULL) return false;
+    char* unit = NULL;
+    const unsigned long long number = strtoull(size, &unit, 10);
+    if (*unit == 'M' || *unit == 'G') return false;
+    return number * (*unit == 'B' ? 1 : *unit == 'K' ? 1024 : (unsigned)getpagesize()) < 512 << 10;
+  }
+  return false;
+}
+
 // Returns whether the recording is compressed. A copy of the stack is mostly unused room and frames
 // that were in the last one, so the largest that the kernel makes then takes next to no space.
 static bool add_stacks(const struct Options* options) {
@@ -240,11 +256,13 @@ static bool add_stacks(const struct Options* options) {
   }
   const bool is_compressed = WAS_GIVEN("-z", "--compression");
   const bool is_usual = strcmp(options->call_graph, "dwarf") == 0;
-  if (is_usual && !is_compressed) {
-    say("without compression a sample gets 8 KiB of the stack; -g dwarf,65528 takes all");
+  const bool has_room = is_compressed && !has_small_buffer();
+  if (is_usual && !has_room) {
+    say("%s a sample gets 8 KiB of the stack; -g dwarf,65528 takes all",
+        is_compressed ? "with so small a buffer" : "without compression");
   }
   add("--call-graph");
-  add(is_usual && is_compressed ? "dwarf,65528" : options->call_graph);
+  add(is_usual && has_room ? "dwarf,65528" : options->call_graph);
   return is_compressed;
 }
 
@@ -280,7 +298,7 @@ static bool set_urgent(bool is_urgent) {
 
 static void add_defaults(struct Options* options, bool to_pipe) {
   add_events(options);
-  const bool has_id_table = !add_stacks(options) && !to_pipe && !WAS_GIVEN("--buildid-mmap");
+  const bool is_compressed = add_stacks(options);
   add_buffers(options);
   // A burst of hits must not outrun perf. With -a it would be chasing its own.
   if (options->has_tracepoint && !WAS_GIVEN("-a", "--all-cpus", "-C", "--cpu") &&
@@ -294,15 +312,13 @@ static void add_defaults(struct Options* options, bool to_pipe) {
   add(options->output);
   // Otherwise perf copies every binary that it saw into $HOME/.debug, which is RAM.
   add("--no-buildid-cache");
-  const bool knows_mmap_ids = perf_mentions("buildid-mmap");
-  if (has_id_table) {
-    // By default a library gets its id only if a sample lands in it, not if a stack crosses it.
-    add("--buildid-all");
-    // New perf has it on by default, and then ignores --buildid-all.
-    if (knows_mmap_ids) add("--no-buildid-mmap");
-  } else if (knows_mmap_ids && kernel_has_mmap_build_ids()) {
+  if (!WAS_GIVEN("--no-buildid-mmap") && perf_mentions("buildid-mmap") &&
+      kernel_has_mmap_build_ids()) {
     // Unlike the notes at its end, these are still there in a recording that is cut short.
     add("--buildid-mmap");
+  } else if (!is_compressed && !to_pipe) {
+    // By default a library gets its id only if a sample lands in it, not if a stack crosses it.
+    add("--buildid-all");
   }
 }
 
