@@ -34,6 +34,10 @@ record replaced sh -c '/run/app 0.3; cat /usr/bin/successor > /run/app; /run/app
 cp /usr/bin/unmarked /run/app; cp /usr/bin/successor /run/next
 record apart sh -c '/run/app 0.3; /run/next 0.3'
 
+cp /usr/bin/chain /run/gone; /run/gone 100 & sleep 0.5; rm /run/gone
+pack-record -F 499 -o deleted -p $! -d 1; kill $!
+record threads -X --threads unmarked 0.7
+
 record narrow narrow
 record narrow-fp -g fp narrow
 record deep -g fp deep
@@ -84,7 +88,8 @@ def from_bundle(guest: Path, name: str) -> list[Word]:
     return [guest / name, "--symbols", guest.parent / "out", "--no-host"]
 
 
-@pytest.mark.parametrize("name", ["unmarked", "unmarked-piped", "old", "old-plain", "old-piped"])
+@pytest.mark.parametrize("name", ["unmarked", "unmarked-piped", "old", "old-plain", "old-piped",
+                                  "deleted", "threads"])
 def test_nothing_is_lost_where_perf_keeps_no_build_id(guest: Path, name: str) -> None:
     assert_follows_chain(folded(*from_bundle(guest, name)), name)
 

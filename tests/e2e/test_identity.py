@@ -115,3 +115,28 @@ def test_a_dwz_file_that_is_added_with_its_programs_is_not_missed() -> None:
     assert "warning" not in symbols("add", "bundle", "all").stderr
     assert "warning" not in symbols("add", "bundle", "all/one").stderr
     assert "not found" in symbols("add", "lone", shutil.copy("all/one", "one")).stderr
+
+
+def test_a_caller_of_another_build_is_refused_though_its_calls_line_up() -> None:
+    def build_app(*order: str) -> None:
+        cc("app", "void hot(void); volatile int n;" + "".join(
+            f"__attribute__((noipa)) void {name}(void) {{ hot(); ++n; }}" for name in order) +
+           "int main(void) { load(); return 0; }", "-fno-toplevel-reorder", Path("hot.so").resolve())
+
+    cc("hot.so", HOT, "-shared", "-fPIC")
+    build_app("load", "erase")
+    record_here("perf.data", *DWARF, Path("app").resolve())
+    build_app("erase", "load")
+    symbols("add", "bundle", Path("app").resolve(), Path("hot.so").resolve())
+    stacks = folded("perf.data", "--symbols", "bundle")
+    assert count(stacks, lambda stack: "hot" in stack) > 20
+    assert not count(stacks, lambda stack: "erase" in stack)
+
+
+@pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
+def test_another_build_that_was_given_the_same_id_is_refused(kind: str) -> None:
+    flags = [kind, "-fno-toplevel-reorder", "-Wl,--build-id=0x" + bytes(range(20)).hex()]
+    record_here("perf.data", *DWARF, cc("app", HOT + MAIN, *flags).resolve())
+    cc("app", SPIN, *flags)
+    assert not count(folded("perf.data"), lambda stack: "unused" in " ".join(stack))
+    assert "laid out otherwise" in pack("report", "perf.data").stdout

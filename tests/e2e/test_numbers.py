@@ -24,8 +24,8 @@ int main(void) {
   for (int turn = 0; turn < 10; ++turn) {
     char* pages = mmap(0, 2000 * 4096, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(pages, 2000 * 4096, MADV_NOHUGEPAGE);
-    burst(pages);
-    trickle(pages + 1500 * 4096);
+    // The kernel is slow to shorten a period, so the trickle comes first.
+    (turn < 6 ? trickle : burst)(pages);
     munmap(pages, 2000 * 4096);
     ask_often();
     ask_seldom();
@@ -119,3 +119,13 @@ def test_profile_records_every_event(guest: Path) -> None:
                   TRACEPOINT, "-g", "fp", "--", "uneven")
     assert re.search(r"samples of cpu-clock(.|\n)*also has .*getppid.* \(3200 samples\)",
                      result.stderr)
+
+
+def test_threads_share_the_counter_of_a_processor() -> None:
+    cc("uneven", UNEVEN, "-static")
+    run("perf", "record", "-N", "-a", "-e", "cpu-clock:S", "-o", "perf.data", "sh", "-c",
+        "./uneven; ./uneven; ./uneven")
+    theirs = re.findall(r"Event count \(approx.\): (\d+)",
+                        run("perf", "report", "--stdio", "-i", "perf.data").stdout)
+    ours = re.findall(r"stand for (\d+)", pack("report", "perf.data", "--idle").stdout)
+    assert int(ours[0]) == pytest.approx(int(theirs[0]), rel=0.01)

@@ -29,7 +29,8 @@ def test_each_group_includes_the_groups_that_it_names_and_no_others() -> None:
             included = {*re.findall(r'^#include "(\w+)/', text, re.M)} - {group}
             assert included <= named, source
             used |= included | {*re.findall(r"\b(\w+)::", text)} & {*uses} - {group}
-            assert re.search(rf"^namespace pack::(inline )?{group} {{", text, re.M), source
+            assert source.name.endswith("protocol.h") or re.search(
+                rf"^namespace pack::(inline )?{group} {{", text, re.M), source
             prints = re.search(r"[ (:](stdout|stderr|cout|cerr)\b", text)
             assert group == "cli" or not prints, source
         assert used == named, group

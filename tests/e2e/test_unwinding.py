@@ -85,7 +85,7 @@ def test_stacks_equal_those_of_stock_perf(recording: Path) -> None:
         # Where we give the file, perf says [unknown]. It has no name for the signal trampoline
         # either, nor for many linkage stubs.
         return tuple("?" if re.search(r"^\[|^__restore_rt$|@plt$", name)
-                     else aliases.get(name, name)
+                     else aliases.get(name.partition("@")[0], name)
                      for name in names[names.index("main"):])
 
     for name in ["static-hdr", "dynamic", "static-pie", "lld"]:

@@ -101,11 +101,11 @@ bool ElfFile::has_dwarf() const {
   });
 }
 
-std::vector<std::string_view> ElfFile::code() const {
+std::vector<std::string_view> ElfFile::loaded_bytes(bool only_code) const {
   std::vector<std::string_view> segments;
   for (const ElfSegment& load : headers_->loads) {
     const uint64_t headers = load.offset == 0 ? headers_->headers_end : 0;
-    if (load.executable) {
+    if (load.executable || !only_code) {
       segments.push_back(part_of(part_of(data_.view(), load.offset, load.size), headers));
     }
   }

@@ -85,7 +85,9 @@ class ElfFile {
   bool has_dwarf() const;
   bool has_eh_frame_header() const { return headers_->has_eh_frame_header; }
   // The executable segments, less the headers that stripping rewrites.
-  std::vector<std::string_view> code() const;
+  std::vector<std::string_view> code() const { return loaded_bytes(true); }
+  // The same for all segments.
+  std::vector<std::string_view> loaded_bytes(bool only_code = false) const;
   // Whether the two have the same instructions at the same addresses. Unlike `code()`, this stays
   // true after patchelf or strip has rewritten the tables that share a segment with them.
   bool has_instructions_of(const ElfFile& other) const;

@@ -166,11 +166,15 @@ std::span<const KernelSymbol> KallsymsTable::symbols_at(uint64_t address) const 
 
 const KernelSymbol* KallsymsTable::find(uint64_t address) const {
   const std::span<const KernelSymbol> twins = symbols_at(address);
-  // Of several names for one address, perf shows the last.
+  // Of several names for one address, perf shows the last. But `memcpy` goes before `__pi_memcpy`.
   const KernelSymbol* chosen = nullptr;
   for (const KernelSymbol& symbol : twins) {
     const bool is_second_name = marks_section(symbol.name) || is_module_entry(symbol.name);
-    if (symbol.is_code() && (chosen == nullptr || !is_second_name)) chosen = &symbol;
+    const bool is_internal = chosen != nullptr && symbol.name.starts_with('_') &&
+                             !chosen->name.starts_with('_') && !marks_section(chosen->name) &&
+                             !is_module_entry(chosen->name) && chosen->name != "?";
+    if (symbol.is_code() && (chosen == nullptr || !(is_second_name || is_internal)))
+      chosen = &symbol;
   }
   if (chosen == nullptr) return nullptr;
   const uint64_t start = chosen->address;
@@ -179,7 +183,10 @@ const KernelSymbol* KallsymsTable::find(uint64_t address) const {
   if (chosen->module.empty()) {
     const bool in_text =
         (start >= text_start_ && start < text_end_) || (start >= init_start_ && start < init_end_);
-    return is_followed && in_text ? chosen : nullptr;
+    // No function is that long, so either padding follows it, or the list has lost some lines.
+    const bool is_past_end =
+        is_followed && next->address - start > 128 * kKiB && address - start > 4 * kKiB;
+    return is_followed && in_text && !is_past_end ? chosen : nullptr;
   }
   if (!chosen->is_of_a_module()) return nullptr;
   // A module's last function is believed to the end of its page.

@@ -19,6 +19,7 @@ enum PerfOwnRecord : uint32_t {
   kAttrRecord = 64,
   kTracingDataRecord = 66,
   kBuildIdRecord = 67,
+  kIdIndexRecord = 69,
   kAuxTraceRecord = 71,
   kEventUpdateRecord = 78,
   kFeatureRecord = 80,

@@ -86,6 +86,11 @@ void read_user_state(FieldReader& fields, const Event& event, Sample& sample) {
 
 std::string Event::typed_name() const {
   const std::vector<std::string_view> parts = split(name, '/');
+  // pack-record gives a frequency to each event that is recorded beside a tracepoint.
+  if (parts.size() >= 2 && parts[1].starts_with("freq=") && !contains(parts[1], ",")) {
+    const std::string modifiers = name.substr(name.rfind('/') + 1);
+    return fmt::format("{}{}{}", parts[0], modifiers.empty() ? "" : ":", modifiers);
+  }
   const bool is_of_a_core =
       std::ranges::any_of(std::array{"cpu_", "armv7_", "armv8_", "armv9_", "apple_"},
                           [&](const char* start) { return name.starts_with(start); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <vector>
 
@@ -18,6 +19,8 @@ class GroupCounts {
     uint64_t period = 0;
   };
 
+  // The body of a PERF_RECORD_ID_INDEX, which says what each counter was opened on.
+  void take_id_index(std::string_view body);
   void add(const Events& events, const Sample& sample, uint64_t ordinal);
   // After the last `add`. Counts the samples of each event.
   void settle(Events& events);
@@ -33,6 +36,8 @@ class GroupCounts {
     auto operator<=>(const Reading&) const = default;
   };
 
+  // All threads share one of these, even if it says that they inherit it.
+  std::set<uint64_t> ids_of_processors_;
   std::vector<Reading> readings_;
   std::vector<Gain> gains_;
 };

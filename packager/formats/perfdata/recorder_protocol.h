@@ -24,7 +24,8 @@
 #define NOTE_CODE "code:"
 #define NOTE_CHANGED "changed"
 
-// The checksum of code is FNV-1a, over the executable segments less the file's headers.
+// The checksum of code is FNV-1a, over all loaded segments less the file's headers: two programs
+// may differ only in what they import.
 #define CODE_CHECKSUM_START 0xcbf29ce484222325ULL
 
 static inline uint64_t add_to_code_checksum(uint64_t sum, const char* data, size_t size) {

@@ -122,6 +122,8 @@ class Scanner {
         const std::string_view attr = fields.bytes(load_le<uint32_t>(record.body, 4));
         return out_.events.add(attr, fields.rest());
       }
+      case kIdIndexRecord:
+        return out_.group_counts.take_id_index(record.body);
       case kBuildIdRecord:
         return take_build_id(record);
       case kFeatureRecord: {

@@ -1,5 +1,6 @@
 #include "profile/model/matching.h"
 
+#include <regex>
 #include <set>
 #include <unordered_map>
 
@@ -21,16 +22,26 @@ bool is_telling(const Profile::Function& function) {
 
 // What stays of a file's name from one version to the next: libc-2.31.so and libc.so.6 are alike.
 std::string without_version(const std::string& object) {
-  std::string letters = replace_all(object, " (deleted)", "");
-  std::erase_if(letters, [](char c) { return contains("0123456789.-_", {&c, 1}); });
-  return letters;
+  static const std::regex version(R"([-._]v?\d+| \(deleted\))");
+  return std::regex_replace(object, version, "");
 }
 
-// Which copies of a function the compiler makes, and their numbers, change with any edit.
-std::string_view without_clone_ending(std::string_view name) {
-  for (const char* ending : {".constprop.", ".isra.", ".part.", ".cold", ".specialized."}) {
-    name = name.substr(0, name.find(ending));
+// Which copies of a function the compiler makes, and the line of a lambda, change with any edit. A
+// stripped Go program does not know the types of a generic function.
+std::string lasting_name(std::string name) {
+  for (const std::string_view mark :
+       {".constprop.", ".isra.", ".part.", ".specialized.", ".cold."}) {
+    const size_t at = name.find(mark);
+    if (at != std::string::npos &&
+        std::isdigit(static_cast<unsigned char>(name[at + mark.size()])) != 0)
+      name.resize(at);
   }
+  if (name.ends_with(".cold")) name.resize(name.size() - 5);
+  for (size_t at = 0; (at = name.find("{lambda at ", at)) != std::string::npos; ++at) {
+    name.erase(at + 7, name.find('}', at) - at - 7);
+  }
+  const size_t types = name.find("[go.shape.");
+  if (types != std::string::npos) name.replace(types + 1, name.rfind(']') - types - 1, "...");
   return name;
 }
 
@@ -89,14 +100,14 @@ class ObjectMatcher {
     std::unordered_multimap<std::string_view, std::string> holders;
     for (const Profile::Function& function : later_.functions) {
       if (!new_.contains(function.object) || !is_telling(function)) continue;
-      holders.emplace(without_clone_ending(function.name), function.object);
+      holders.emplace(function.name, function.object);
       ++sizes[function.object];
     }
     std::map<std::pair<std::string, std::string>, size_t> shared;
     for (const Profile::Function& function : earlier_.functions) {
       if (!gone_.contains(function.object) || !is_telling(function)) continue;
       ++sizes[function.object];
-      const auto [first, last] = holders.equal_range(without_clone_ending(function.name));
+      const auto [first, last] = holders.equal_range(function.name);
       for (auto it = first; it != last; ++it) ++shared[{function.object, it->second}];
     }
     std::multimap<size_t, std::pair<std::string, std::string>, std::greater<>> best_first;
@@ -146,7 +157,7 @@ void rename_objects(const Renames& renames, const Profile& later, Profile& earli
   }
 }
 
-// A function may have become another clone of itself, or have moved into a library.
+// A function may have moved into a library.
 void rename_functions(const ObjectMatcher& objects, const Profile& later, Profile& earlier) {
   using Key = std::pair<std::string, std::string>;
   const auto keys_of = [](const Profile& profile) {
@@ -159,19 +170,19 @@ void rename_functions(const ObjectMatcher& objects, const Profile& later, Profil
   std::map<std::string_view, std::vector<const Profile::Function*>> newcomers;
   for (const Profile::Function& function : later.functions) {
     if (is_telling(function) && !old_keys.contains({function.name, function.object})) {
-      newcomers[without_clone_ending(function.name)].push_back(&function);
+      newcomers[function.name].push_back(&function);
     }
   }
   for (Profile::Function& function : earlier.functions) {
-    const auto found = newcomers.find(without_clone_ending(function.name));
+    const auto found = newcomers.find(function.name);
     if (found == newcomers.end() || new_keys.contains({function.name, function.object})) continue;
     const std::vector<const Profile::Function*>& twins = found->second;
-    const auto in_place = std::ranges::find(twins, function.object, &Profile::Function::object);
     const bool has_moved =
-        twins.size() == 1 && twins[0]->kind == function.kind &&
+        std::ranges::count(twins, twins[0]->object, &Profile::Function::object) ==
+            std::ssize(twins) &&
+        twins[0]->kind == function.kind &&
         !(objects.is_unpaired(function.object) && objects.is_unpaired(twins[0]->object));
-    if (in_place != twins.end() || has_moved)
-      function = in_place != twins.end() ? **in_place : *twins[0];
+    if (has_moved) function = *twins[0];
   }
 }
 
@@ -199,6 +210,10 @@ void limit_detail(const std::map<std::string, Knowledge>& limits, Profile& profi
 }  // namespace
 
 void match_builds(Profile& later, Profile& earlier) {
+  for (Profile* profile : {&later, &earlier}) {
+    for (Profile::Function& function : profile->functions)
+      function.name = lasting_name(function.name);
+  }
   const ObjectMatcher objects(later, earlier);
   rename_objects(objects.renames(), later, earlier);
 

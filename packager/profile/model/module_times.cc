@@ -21,14 +21,14 @@ bool loads(std::string_view function) {
 // This reads every sample, whatever the filters say.
 symbols::ModuleChanges find_changes(const Recording& recording, const symbols::KernelNames& names) {
   symbols::ModuleChanges changes;
-  const auto note = [&](uint64_t time, bool is_unloading) {
+  const auto add_change = [&](uint64_t time, bool is_unloading) {
     changes.first = std::min(time, changes.first.value_or(time));
     changes.last = std::max(time, changes.last.value_or(time));
     if (is_unloading)
       changes.first_unloading = std::min(time, changes.first_unloading.value_or(time));
   };
   const auto take_thread = [&](const std::string& name, uint64_t time) {
-    if (is_module_tool(name)) note(time, name == "rmmod");
+    if (is_module_tool(name)) add_change(time, name == "rmmod");
   };
   recording.timeline.for_each_name(take_thread);
   if (!changes.first && !names.have_modules_changed()) return changes;
@@ -40,7 +40,7 @@ symbols::ModuleChanges find_changes(const Recording& recording, const symbols::K
     const auto take_frame = [&](Domain domain, uint64_t address, bool /*is_first*/) {
       const std::string_view symbol = domain == Domain::kernel ? names.locate(address).symbol : "";
       const std::string_view function = symbol.substr(0, symbol.find('.'));
-      if (loads(function) || unloads(function)) note(sample.time, unloads(function));
+      if (loads(function) || unloads(function)) add_change(sample.time, unloads(function));
     };
     take_frame(sample.domain, sample.address, true);
     sample.for_each_caller(take_frame);

@@ -24,6 +24,12 @@ bool leaves_program(std::string_view symbol) {
   return name == "load_elf_binary" || name == "do_exit";
 }
 
+// A runtime's own names can hold anything, and none of that is a linker's mark.
+bool is_mangled(const std::string& name) {
+  return has({"_Z", "_R", "_D"}, name.substr(0, 2)) &&
+         name.find_first_of("@ ") == std::string::npos;
+}
+
 // One address to be named, and where its frames go.
 struct Question {
   Profile::Stack* frames;
@@ -123,7 +129,7 @@ class Namer {
     }
     questions_.push_back(
         {&name.frames, FrameKind::user, "[jit]", nullptr, 0,
-         match.name.starts_with('_') ? symbols::demangle(match.name, false) : match.name});
+         is_mangled(match.name) ? symbols::demangle(match.name, false) : match.name});
     if (match.is_ambiguous) {
       name.lack = {file + " gives some addresses several names",
                    "have the runtime keep its code in place"};

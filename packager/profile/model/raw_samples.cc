@@ -37,6 +37,7 @@ class Tally {
  public:
   Tally(const Recording& recording, SymbolFinder& finder, const AddressSpace& generated)
       : recording_(recording),
+        finder_(finder),
         unwinder_(recording, [&finder](size_t file) { return finder.guide_of(file); }),
         generated_(generated) {}
 
@@ -79,7 +80,18 @@ class Tally {
     return stack_.points.emplace_back(points_.index_of(point, hash_of_items(key)));
   }
 
+  void try_calls(const UserStack& user) {
+    for (size_t i = 1; i < user.sites.size() && user.gap != Gap::no_frame_pointer; ++i) {
+      const Site& caller = *user.sites[i];
+      if (caller.guide != nullptr && finder_.is_on_trial(caller.file) &&
+          !caller.may_have_called(*user.sites[i - 1])) {
+        finder_.refute(caller.file);
+      }
+    }
+  }
+
   void add_user_part(const UserStack& user, uint32_t pid) {
+    try_calls(user);
     stack_.gap = user.gap;
     stack_.gap_after =
         user.sites.empty() ? 0 : static_cast<uint32_t>(stack_.points.size()) + user.gap_after;
@@ -99,6 +111,7 @@ class Tally {
   }
 
   const Recording& recording_;
+  SymbolFinder& finder_;
   Unwinder unwinder_;
   const AddressSpace& generated_;
   std::vector<std::optional<uint32_t>> point_of_site_;

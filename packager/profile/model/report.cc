@@ -27,7 +27,9 @@ Fault lack_of_callers(const RawStack& stack, const std::vector<CodePoint>& point
           "record without `defer`"};
     case Gap::copy_too_small:
       return {fmt::format("the stack copy of {} bytes is too small", event.user_stack_size),
-              event.user_stack_size < 65528 ? "record with `--call-graph dwarf,65528`" : use_fp};
+              event.user_stack_size < 65528
+                  ? "record with `--call-graph dwarf,65528`"
+                  : std::string("keep large buffers off the stack; or ") + use_fp};
     case Gap::copy_broke_off:
       return {
           "the kernel could copy only part of the stack: it had an untouched page, or was a "
@@ -43,7 +45,9 @@ Fault lack_of_callers(const RawStack& stack, const std::vector<CodePoint>& point
               "record with `--call-graph dwarf`"};
     case Gap::stack_switch:
       return {"Go's runtime switched to another stack, so callers are missing",
-              "record with `--call-graph fp`; before Go 1.21 that still misses one"};
+              event.user_stack_size > 0
+                  ? "record with `--call-graph fp`; before Go 1.21 that still misses one"
+                  : ""};
     default:
       break;
   }

@@ -34,6 +34,11 @@ Fault other_build_at(const std::string& path) {
           "pass the bundle of the image that ran"};
 }
 
+Fault other_layout(const std::string& path) {
+  return {fmt::format("the copy of {} is laid out otherwise than the one that ran", path),
+          "pass a bundle that has the very file"};
+}
+
 Fault lack_of_evidence(const std::string& path) {
   return {fmt::format("nothing shows that the bundle's {} is the one that ran", path),
           "if it is, pass --by-path; pack-record would have kept the evidence"};
@@ -130,6 +135,28 @@ const symbols::Binary* SymbolFinder::by_path(const RecordedFile& file, Slot& slo
   return binary;
 }
 
+// Two builds can be given one id. A mapping may be in several pieces, and patchelf adds a page or
+// two.
+bool SymbolFinder::has_other_size(const symbols::Binary& binary, const RecordedFile& file) const {
+  if (binary.code() == nullptr || !file.path.starts_with('/') ||
+      binary.start_of_mapping(file.mapped_offset, file.mapped_size))
+    return false;
+  const std::vector<ElfSegment>& segments = binary.code()->segments();
+  const auto segment = std::ranges::find_if(segments, [&](const ElfSegment& one) {
+    return one.executable && one.offset - file.mapped_offset < 4 * kKiB;
+  });
+  if (segment == segments.end()) return false;
+  return std::ranges::none_of(recording_.files, [&](const RecordedFile& piece) {
+    const auto ends_with_it = [&](uint64_t page) {
+      return piece.mapped_offset + piece.mapped_size -
+                 align_up(segment->offset + segment->size, page) + 8 * kKiB <=
+             16 * kKiB;
+    };
+    return piece.path == file.path &&
+           (ends_with_it(4 * kKiB) || ends_with_it(16 * kKiB) || ends_with_it(64 * kKiB));
+  });
+}
+
 const CodeGuide* SymbolFinder::guide_of(size_t file) {
   Slot& slot = slots_[file];
   std::call_once(slot.sought, [&] {
@@ -148,9 +175,19 @@ const CodeGuide* SymbolFinder::guide_of(size_t file) {
                                     : need.code_checksum      ? by_checksum(need)
                                     : need.what == What::file ? by_path(recorded, slot)
                                                               : nullptr;
-    if (binary != nullptr && !binary->files().empty()) slot.guide.emplace(*binary);
+    if (binary == nullptr || binary->files().empty()) return;
+    if (has_other_size(*binary, recorded)) {
+      slot.lack = other_layout(recorded.path);
+    } else {
+      slot.guide.emplace(*binary);
+    }
   });
   return slot.guide ? &*slot.guide : nullptr;
+}
+
+void SymbolFinder::refute(size_t file) {
+  const std::scoped_lock lock(mutex_);
+  if (std::optional<Trial>& trial = slots_[file].trial) trial->is_refuted = true;
 }
 
 void SymbolFinder::weigh(const Site& site) {
@@ -187,10 +224,7 @@ Fault SymbolFinder::lack_of(size_t file) const {
     return {fmt::format("only a debug file for {}, which does not say where its code lay", path),
             "add the file itself with `pack symbols add`"};
   }
-  if (slot.guide) {
-    return {fmt::format("the copy of {} is laid out otherwise than the one that ran", path),
-            "pass a bundle that has the very file"};
-  }
+  if (slot.guide) return other_layout(path);
   if (recording_.files[file].was_replaced && !slot.need.is_identified()) {
     return {
         fmt::format("{} was not one file all the time, or for all processes", path),
@@ -206,9 +240,10 @@ Fault SymbolFinder::lack_of(size_t file) const {
             "add the kernel's image with `pack symbols add`, or record with --no-buildid-mmap"};
   }
   if (!path.starts_with('/')) return {cause, ""};
-  return {cause, fmt::format("add it with `pack symbols add BUNDLE FILE --path {}`, and pass "
-                             "--by-path; or record with pack-record",
-                             path)};
+  return {cause,
+          fmt::format("add it with `pack symbols add BUNDLE FILE --path {}`, and pass "
+                      "--by-path; or record with pack-record",
+                      path.find_first_of(" ()") == std::string::npos ? path : "'" + path + "'")};
 }
 
 const symbols::Binary* SymbolFinder::kernel() {

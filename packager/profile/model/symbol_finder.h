@@ -18,7 +18,8 @@ namespace pack::profile {
 //
 // The evidence is a build id, pack-record's checksum of the code, or this host's own inode. Plain
 // `perf record` gives none of these for a file that no sample fell in. A bundle's file at that path
-// is then taken on trial, and stays if all the return addresses in it follow calls.
+// is then taken on trial, and stays if all the return addresses in it follow calls that can lead
+// to the frames below them.
 class SymbolFinder {
  public:
   struct Options {
@@ -40,6 +41,9 @@ class SymbolFinder {
   // "build id 12ab", or "no build id".
   std::string identity_of(size_t file) const;
 
+  // Of a file whose guide was asked for.
+  bool is_on_trial(size_t file) const { return slots_[file].trial.has_value(); }
+  void refute(size_t file);
   // These two are for one thread, after unwinding.
   void weigh(const Site& site);
   // Returns whether a file failed its trial, so that the stacks must be unwound again without it.
@@ -65,6 +69,7 @@ class SymbolFinder {
   // Null if there are several, too.
   const symbols::Binary* only_match(const symbols::SymbolNeed& need);
   bool is_of_other_build();
+  bool has_other_size(const symbols::Binary& binary, const RecordedFile& file) const;
 
   const Recording& recording_;
   Options options_;

@@ -11,6 +11,12 @@ constexpr uint64_t kLongestScan = 16 * kKiB;
 
 }  // namespace
 
+bool Site::may_have_called(const Site& callee) const {
+  if (!facts.callee || facts.callee == callee.facts.function_start) return true;
+  return guide->can_lead(
+      *facts.callee, guide == callee.guide ? std::optional(callee.facts.address) : std::nullopt);
+}
+
 Unwinder::Unwinder(const Recording& recording, GuideOf guide_of)
     : recording_(recording),
       guide_of_(std::move(guide_of)),
@@ -228,15 +234,7 @@ std::optional<Unwinder::Frame> Unwinder::step(const Frame& frame, const FrameRul
   if (site == nullptr) return std::nullopt;
 
   // Stacks are full of old return addresses, so a guess must also fit the call that it names.
-  if (rule.is_inferred && site->facts.callee &&
-      site->facts.callee != frame.site->facts.function_start) {
-    const bool same_file = site->guide == frame.site->guide;
-    if (!site->guide->can_lead(*site->facts.callee, same_file
-                                                        ? std::optional(frame.site->facts.address)
-                                                        : std::nullopt)) {
-      return std::nullopt;
-    }
-  }
+  if (rule.is_inferred && !site->may_have_called(*frame.site)) return std::nullopt;
   return Frame{site, registers, rule.is_signal};
 }
 

@@ -26,6 +26,9 @@ struct Site {
   CodeFacts facts;
   // The rules that its instructions imply, by the start of the function that they were read from.
   std::unordered_map<uint64_t, std::optional<FrameRule>> inferred_rules;
+
+  // As far as the call before this return address says.
+  bool may_have_called(const Site& callee) const;
 };
 
 // Why a stack does not reach `main` or the start of its thread.

@@ -158,7 +158,7 @@ std::string bundle_key(const ElfFile& file) {
 
 uint64_t code_checksum(const ElfFile& file) {
   uint64_t sum = CODE_CHECKSUM_START;
-  for (const std::string_view segment : file.code()) {
+  for (const std::string_view segment : file.loaded_bytes()) {
     sum = add_to_code_checksum(sum, segment.data(), segment.size());
   }
   return sum;

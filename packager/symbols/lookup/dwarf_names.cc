@@ -1,6 +1,7 @@
 #include "symbols/lookup/dwarf_names.h"
 
 #include <dwarf.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -48,12 +49,18 @@ std::string own_name_of(Dwarf_Die die) {
   if (const char* name = text_of(die, DW_AT_name)) return name;
   if (dwarf_tag(&die) == DW_TAG_namespace) return "(anonymous namespace)";
   bool is_lambda = false;
+  int line = 0;
+  dwarf_decl_line(&die, &line);
   for_each_child(die, [&](Dwarf_Die& member) {
     const char* name = text_of(member, DW_AT_name);
     is_lambda = name != nullptr && std::string_view(name).starts_with("operator()");
+    if (is_lambda && line == 0) dwarf_decl_line(&member, &line);
     return !is_lambda;
   });
-  return is_lambda ? "{lambda}" : "{unnamed type}";
+  // DWARF does not have the number that the compiler gave it.
+  return !is_lambda ? "{unnamed type}"
+         : line > 0 ? fmt::format("{{lambda at {}}}", line)
+                    : "{lambda}";
 }
 
 }  // namespace

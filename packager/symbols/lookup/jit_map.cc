@@ -22,12 +22,17 @@ JitMap::JitMap(std::string_view text) {
     }
   }
   // A compiler lists a function again each time it compiles it.
-  const auto fields = [](const auto& range) {
-    return std::tie(range.start, range.end, range.value);
-  };
-  std::ranges::sort(ranges, {}, fields);
-  ranges.erase(std::ranges::unique(ranges, {}, fields).begin(), ranges.end());
-  functions_ = RangeMap<std::string>(std::move(ranges));
+  std::ranges::sort(ranges, {},
+                    [](const auto& range) { return std::tie(range.value, range.start); });
+  std::vector<RangeMap<std::string>::Range> joined;
+  for (auto& range : ranges) {
+    if (!joined.empty() && joined.back().value == range.value && range.start <= joined.back().end) {
+      joined.back().end = std::max(joined.back().end, range.end);
+    } else {
+      joined.push_back(std::move(range));
+    }
+  }
+  functions_ = RangeMap<std::string>(std::move(joined));
 }
 
 JitMap JitMap::read(const fs::path& file) {

@@ -77,7 +77,8 @@ void KernelNames::read_boot(const BootFiles& boot) {
   const KallsymsTable& table = of_boot_.emplace(boot.kallsyms);
   if (table.empty()) {
     lack_ = {boot.kallsyms_name + " has no addresses of kernel code", kReadAsRoot};
-  } else if ((of_build_ && !of_build_->is_same_kernel(table)) ||
+  } else if ((of_build_ && !of_build_->is_same_kernel(table) &&
+              !table.is_same_kernel(*of_build_)) ||
              !has_recorded_size(table, slide_of(table).value_or(0))) {
     lack_ = {boot.kallsyms_name + " is of another kernel",
              "pass the /proc/kallsyms of the boot that was recorded"};

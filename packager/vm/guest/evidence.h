@@ -16,7 +16,7 @@ struct BuildId {
 };
 // From a run of ELF notes. False if they have none.
 bool find_build_id(const char* notes, size_t size, struct BuildId* id);
-void note(const char* format, ...) __attribute__((format(printf, 1, 2)));
+void add_note(const char* format, ...) __attribute__((format(printf, 1, 2)));
 // For perf's own table, which goes by path.
 void list_build_id(const char* path, bool is_kernel, const struct BuildId* id);
 // `fd` is a pipe that perf has finished writing to.

@@ -71,7 +71,7 @@ bool find_build_id(const char* data, size_t size, struct BuildId* id) {
   return false;
 }
 
-void note(const char* format, ...) {
+void add_note(const char* format, ...) {
   char text[PATH_MAX + 512] = NOTE_MARK;
   va_list arguments;
   va_start(arguments, format);
@@ -144,8 +144,15 @@ static bool rewrite_end(int fd, struct FileHeader* header) {
 }
 
 void add_notes_to_file(const char* path) {
-  const int fd = open(path, O_RDWR | O_CLOEXEC);
-  if (fd < 0) return;
+  // With --threads, perf writes a directory.
+  const int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const int fd =
+      openat(folder >= 0 ? folder : AT_FDCWD, folder >= 0 ? "data" : path, O_RDWR | O_CLOEXEC);
+  if (folder >= 0) close(folder);
+  if (fd < 0) {
+    say_they_are_lost();
+    return;
+  }
   struct FileHeader header;
   const bool is_finished = read(fd, &header, sizeof header) == (ssize_t)sizeof header &&
                            header.size == sizeof header && header.data.size > 0;

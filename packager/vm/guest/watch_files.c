@@ -116,7 +116,7 @@ static void sum_code(struct File* file) {
   file->checksum = CODE_CHECKSUM_START;
   for (unsigned i = 0; i < image.segments; ++i) {
     const Elf64_Phdr segment = segment_of(&image, i);
-    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+    if (segment.p_type != PT_LOAD) continue;
     const uint64_t end = segment.p_offset + segment.p_filesz;
     const uint64_t headers = image.first_segment + image.segments * image.segment_size;
     char piece[65536];
@@ -144,13 +144,22 @@ static bool has_changed_since(const struct stat* status, uint64_t time) {
   return changed_ago >= 0 && changed_ago < age;
 }
 
-static void take_mapping(int pid, const char* path, uint64_t inode, uint64_t generation,
-                         uint64_t time) {
+// `range` is that of the mapping, as /proc/PID/map_files names it. It may be null.
+static void take_mapping(int pid, const char* range, const char* path, uint64_t inode,
+                         uint64_t generation, uint64_t time) {
   if (path[0] != '/' || inode == 0) return;
   struct File file = {.inode = inode, .generation = generation, .fd = -1};
   // The process may have a root of its own. If it is gone, only the inode can vouch for ours.
   char own_path[PATH_MAX + 64];
-  snprintf(own_path, sizeof own_path, "/proc/%d/root%s", pid, path);
+  if (range != NULL && strstr(path, " (deleted)") != NULL) {
+    // Those names have no leading zeros.
+    char* end = NULL;
+    const unsigned long long start = strtoull(range, &end, 16);
+    snprintf(own_path, sizeof own_path, "/proc/%d/map_files/%llx-%llx", pid, start,
+             strtoull(end + 1, NULL, 16));
+  } else {
+    snprintf(own_path, sizeof own_path, "/proc/%d/root%s", pid, path);
+  }
   const bool is_own = stat(own_path, &file.status) == 0;
   const bool is_ours =
       !is_own && stat(path, &file.status) == 0 && (uint32_t)file.status.st_ino == (uint32_t)inode;
@@ -190,7 +199,8 @@ static void take_running_process(int pid) {
     for (size_t i = 0; i < 5; ++i) fields[i] = strsep(&rest, " ");
     if (rest == NULL || strchr(fields[1], 'x') == NULL) continue;
     rest[strcspn(rest, "\n")] = '\0';
-    take_mapping(pid, rest + strspn(rest, " "), strtoull(fields[4], NULL, 10), 0, monotonic_time());
+    take_mapping(pid, fields[0], rest + strspn(rest, " "), strtoull(fields[4], NULL, 10), 0,
+                 monotonic_time());
   }
   fclose(maps);
 }
@@ -250,7 +260,7 @@ static void drain(struct perf_event_mmap_page* ring) {
     uint64_t time = 0;
     copy_from_ring(ring, at, &record, record.header.size);
     copy_from_ring(ring, at + record.header.size - sizeof time, &time, sizeof time);
-    take_mapping((int)record.pid, record.path, record.inode, record.generation, time);
+    take_mapping((int)record.pid, NULL, record.path, record.inode, record.generation, time);
   }
   __atomic_store_n(&ring->data_tail, head, __ATOMIC_RELEASE);
 }
@@ -274,7 +284,7 @@ static void note_vdso(void) {
   const struct Image image = image_in(memory, getauxval(AT_SYSINFO_EHDR));
   struct BuildId id;
   if (read_build_id(&image, &id)) {
-    note("vdso %s", id.text);
+    add_note("vdso %s", id.text);
     list_build_id("[vdso]", false, &id);
   }
   close(memory);
@@ -288,11 +298,11 @@ void finish_watching_files(void) {
     char code[32];
     snprintf(code, sizeof code, NOTE_CODE "%" PRIx64, file->checksum);
     if (!file->has_changed && !file->has_checksum && file->id.size == 0) continue;
-    note("file %" PRIx64 " %" PRIx64 " %s %s", file->inode, file->generation,
-         file->has_changed    ? NOTE_CHANGED
-         : file->has_checksum ? code
-                              : file->id.text,
-         file->path);
+    add_note("file %" PRIx64 " %" PRIx64 " %s %s", file->inode, file->generation,
+             file->has_changed    ? NOTE_CHANGED
+             : file->has_checksum ? code
+                                  : file->id.text,
+             file->path);
     if (file->id.size > 0 && stands_for_its_path(file)) list_build_id(file->path, false, &file->id);
   }
 }

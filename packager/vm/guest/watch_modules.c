@@ -72,8 +72,9 @@ static void describe(struct Module* module) {
   if (!has_id && module->is_loading) return;
   module->is_described = true;
   if (has_id) {
-    note("id %s %s", module->name, id.text);
-    snprintf(path, sizeof path, "[%s]", module->name);
+    add_note("id %s %s", module->name, id.text);
+    // perf goes by the last name in it, but seeks a file in its cache only for a path.
+    snprintf(path, sizeof path, "/lib/modules/%s.ko", module->name);
     if (by == 0) list_build_id(path, true, &id);
   }
   snprintf(path, sizeof path, "/sys/module/%s/sections", module->name);
@@ -84,7 +85,7 @@ static void describe(struct Module* module) {
     snprintf(path, sizeof path, "/sys/module/%s/sections/%s", module->name, entry->d_name);
     if (strstr(entry->d_name, ".text") != NULL &&
         read_small_file(path, address, sizeof address) > 0) {
-      note("section %s %llx %s", module->name, strtoull(address, NULL, 16), entry->d_name);
+      add_note("section %s %llx %s", module->name, strtoull(address, NULL, 16), entry->d_name);
     }
   }
   closedir(folder);
@@ -96,7 +97,7 @@ static bool is_still(const struct Module* old, const struct Module* now) {
 }
 
 static void note_change(const char* what, const struct Module* module) {
-  note("%s %" PRIx64 " %" PRIx64 " %s", what, after, by, module->name);
+  add_note("%s %" PRIx64 " %" PRIx64 " %s", what, after, by, module->name);
 }
 
 static void note_changes(const struct Buffer* modules) {
@@ -109,8 +110,8 @@ static void note_changes(const struct Buffer* modules) {
     const struct Module* before = NULL;
     FOR_EACH(const struct Module, old, known) before = is_still(old, module) ? old : before;
     if (before == NULL) {
-      note("load %" PRIx64 " %" PRIx64 " %s %" PRIx64 " %" PRIx64, after, by, module->name,
-           module->start, module->size);
+      add_note("load %" PRIx64 " %" PRIx64 " %s %" PRIx64 " %" PRIx64, after, by, module->name,
+               module->start, module->size);
     }
     module->is_described = before != NULL && before->is_described;
     if (!module->is_described) describe(module);
@@ -133,9 +134,9 @@ uint64_t look_at_modules(void) {
 
 void finish_watching_modules(void) {
   look_at_modules();
-  if (after != 0 && !has_hidden_addresses) note("modules");
+  if (after != 0 && !has_hidden_addresses) add_note("modules");
   struct BuildId id;
   if (!read_id_from("/sys/kernel/notes", &id)) return;
-  note("kernel %s", id.text);
+  add_note("kernel %s", id.text);
   list_build_id("[kernel.kallsyms]", true, &id);
 }

@@ -59,7 +59,13 @@ TEST(Matching, AFunctionIsTheSameAsAnotherCloneOrInAnotherFile) {
   EXPECT_EQ(changed_stacks({"app:main app:work"}, {"app:main libwork.so:work"}), 0U);
 }
 
+TEST(Matching, WhatAnyEditChangesInANameDoesNotCount) {
+  EXPECT_EQ(changed_stacks({"app:f", "app:f"}, {"app:f.constprop.0", "app:f.constprop.1"}), 0U);
+  EXPECT_EQ(changed_stacks({"app:main.Sum[go.shape.int_0]"}, {"app:main.Sum[...]"}), 0U);
+}
+
 TEST(Matching, WhatIsDifferentStaysSo) {
+  EXPECT_EQ(changed_stacks({"app:main.coldStart"}, {"app:main.coldCache"}), 2U);
   EXPECT_EQ(changed_stacks({"app:parse"}, {"app:print"}), 2U);
   EXPECT_EQ(changed_stacks({"libz.so:inflate"}, {"libssl.so:encrypt"}), 2U);
   EXPECT_EQ(changed_stacks({"a.so:init", "b.so:init"}, {"b.so:init", "b.so:init"}), 2U);

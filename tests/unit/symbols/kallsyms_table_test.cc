@@ -49,6 +49,14 @@ TEST(KallsymsTable, AModulesExitFunctionHasItsOwnName) {
   EXPECT_EQ(name_at(table, 0xffffffffc1000004), "brd_exit");
 }
 
+TEST(KallsymsTable, ThePlainNameWinsAndNoFunctionReachesAcrossLostLines) {
+  const KallsymsTable table = KallsymsTable::parse(
+      "ffffffff81000000 T _stext\nffffffff81000100 T memcpy\nffffffff81000100 T __pi_memcpy\n"
+      "ffffffff81100000 T _etext\n");
+  EXPECT_EQ(name_at(table, 0xffffffff81000110), "memcpy");
+  EXPECT_EQ(table.find(0xffffffff81080000), nullptr);
+}
+
 TEST(KallsymsTable, ItsTextIsTheKernelProper) {
   const KallsymsTable table = KallsymsTable::parse(kList);
   EXPECT_EQ(table.size(), 6U);
