@@ -125,7 +125,15 @@ class LibrarySupplier {
     }
     file->entry = with_reason(Entry::file(file->entry.data, 0755, entry_.origin),
                               "needed by " + missing_->needed_by.str());
-    return place(image_directory, name, {.found = *file, .is_tool = owner_.is_tool});
+    if (!place(image_directory, name, {.found = *file, .is_tool = owner_.is_tool})) return false;
+    const std::string tuned = std::string("/") + kTunedFolder + "/";
+    // A tool needs no tuning, and may get a folder of its own.
+    for (const std::string& level : owner_.is_tool ? Strings() : root->list(directory + tuned)) {
+      if (root->walk(directory + tuned + level + "/" + name).found()) {
+        from(root, directory + tuned + level, image_directory + tuned + level);
+      }
+    }
+    return true;
   }
 
   // Keeps the file's real name, with a link from the name that was asked for.
@@ -162,8 +170,16 @@ void bring_libraries(Draft& draft, const ImagePath& path) {
   LibrarySupplier supplier(draft, path);
   Loader loader(draft.tree, [&](const MissingFile& missing) { return supplier.supply(missing); });
   const LoadResult result = loader.load(path);
+  Strings left_out;
   for (const MissingFile& missing : result.missing) {
     if (!missing.is_optional) supplier.report(missing);
+    add_once(left_out, missing.name);
+  }
+  if (!left_out.empty()) {
+    note("left-out",
+         "{} starts without {}, and lacks what it would open that for\n  to bring a library, give "
+         "it a `program:` entry",
+         path.str(), join_some(left_out, 5));
   }
   for (const LoadResult::OriginHit& hit : result.found_by_origin) {
     supplier.require_own_library(hit);

@@ -1,10 +1,8 @@
-#include "formats/kernel/modules.h"
-
 #include "assemble/passes/passes.h"
-#include "base/log.h"
 #include "base/process.h"
-#include "formats/archive/decoder.h"
+#include "fetch/host_root.h"
 #include "formats/image/layering.h"
+#include "formats/kernel/module_tree.h"
 
 namespace pack::assemble {
 namespace {
@@ -44,39 +42,13 @@ void add_module_index(Draft& draft, const Kernel& kernel, const ImagePath& home,
   }
 }
 
-bool add_firmware_from(Draft& draft, const Root& root, const std::string& name,
-                       const Module& module) {
-  for (const char* directory : {"/lib/firmware/", "/usr/lib/firmware/", "/"}) {
-    for (const char* ending : {"", ".xz", ".zst"}) {
-      const std::optional<Bytes> data = root->read(directory + name + ending);
-      if (!data) continue;
-      add_generated(draft, ImagePath("/lib/firmware") / name,
-                    *ending != '\0' ? decompress_if_needed(*data, name) : *data, module.origin,
-                    "firmware of module " + module.name);
-      return true;
-    }
-  }
-  return false;
-}
-
-void add_firmware(Draft& draft, const Kernel& kernel, const fetch::KernelSpec& spec,
-                  const Module& module) {
-  Strings missing;
-  for (const std::string& name : module.info.firmware) {
-    const auto search = [&](const Root& root) {
-      return add_firmware_from(draft, root, name, module);
-    };
-    bool found = draft.tree.read("/lib/firmware/" + name).has_value();
-    for (const Source& source : spec.firmware) found = found || search(draft.sources.root(source));
-    if (!found && !search(kernel.module_root) && !draft.sysroot->search_named(search)) {
-      missing.push_back(name);
-    }
-  }
-  if (missing.empty()) return;
-  warn_at(module.origin, "missing-firmware",
-          "module {} names firmware that was not found: {}\n  if its device needs it, add its "
-          "package or directory to `kernel.firmware`",
-          module.name, join_some(missing, 3));
+ModuleTree::OutsideReader outside_reader(Draft& draft, const Root& root) {
+  const auto* host = dynamic_cast<const fetch::HostRoot*>(root.get());
+  if (host == nullptr) return {};
+  return [&draft, host](const ImagePath& link) {
+    const fs::path file = host->host_path(link);
+    return is_file(file) ? std::optional(draft.sources.context().inputs.read(file)) : std::nullopt;
+  };
 }
 
 }  // namespace
@@ -92,7 +64,9 @@ void add_modules(Draft& draft) {
   }
 
   const std::vector<Module> modules =
-      ModuleTree(*kernel.module_root, kernel.module_directory).closure(spec.modules);
+      ModuleTree(*kernel.module_root, kernel.module_directory, ModprobeRules::read(draft.tree),
+                 outside_reader(draft, kernel.module_root))
+          .closure(spec.modules, spec.module_layout == ModuleLayout::depmod);
   const std::string release =
       kernel.release.empty() && !modules.empty() ? modules[0].info.release : kernel.release;
   blame(origin, [&] {
@@ -109,8 +83,8 @@ void add_modules(Draft& draft) {
                      kernel.module_directory / module.path};
       file.entry.reason = module.reason;
       draft.add_file(path, {file});
-      add_firmware(draft, kernel, spec, module);
-      load_list += module.name + "\n";
+      add_firmware(draft, module, release);
+      if (module.is_loaded) load_list += module.name + "\n";
     }
     if (spec.module_layout != ModuleLayout::depmod || release.empty()) return;
     add_module_index(draft, kernel, all / release, origin);

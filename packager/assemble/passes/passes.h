@@ -5,6 +5,7 @@
 
 #include "assemble/passes/resolve.h"
 #include "fetch/sysroot.h"
+#include "formats/kernel/module_tree.h"
 
 namespace pack::assemble {
 
@@ -64,6 +65,7 @@ void add_perf(Draft& draft, const ToolSpec& spec);
 // Brings the interpreter and libraries of each `program:` and tool. What the image has stays.
 void follow_libraries(Draft& draft);
 void add_modules(Draft& draft);
+void add_firmware(Draft& draft, const Module& module, const std::string& release);
 // Makes the image's programs what `symbols.guest` asks for, and keeps them whole for the host.
 void split_symbols(Draft& draft);
 void add_kernel_symbols(Draft& draft);

@@ -124,6 +124,19 @@ bool ElfFile::has_instructions_of(const ElfFile& other) const {
   return (!own.empty() && own == instructions(other)) || code() == other.code();
 }
 
+bool ElfFile::loads_like(const ElfFile& other) const {
+  const auto loaded = [](const ElfFile& file) {
+    std::vector<std::pair<uint64_t, std::string_view>> parts;
+    for (const ElfSegment& load : file.segments()) {
+      const uint64_t header = file.headers_->is_64_bit ? sizeof(Elf64_Ehdr) : sizeof(Elf32_Ehdr);
+      parts.emplace_back(load.address, part_of(part_of(file.data_.view(), load.offset, load.size),
+                                               load.offset == 0 ? header : 0));
+    }
+    return parts;
+  };
+  return entry() == other.entry() && loaded(*this) == loaded(other);
+}
+
 bool ElfFile::is_laid_out_like(const ElfFile& other) const {
   const auto offsets = [](const ElfFile& file) {
     std::vector<uint64_t> all;

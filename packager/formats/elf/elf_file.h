@@ -91,6 +91,8 @@ class ElfFile {
   // Whether the two have the same instructions at the same addresses. Unlike `code()`, this stays
   // true after patchelf or strip has rewritten the tables that share a segment with them.
   bool has_instructions_of(const ElfFile& other) const;
+  // Whether all that is loaded is the same, but for the fields that place the section table.
+  bool loads_like(const ElfFile& other) const;
   // Whether the two have the same `code()` in the same places of the file too.
   bool is_laid_out_like(const ElfFile& other) const;
 

@@ -33,7 +33,14 @@ struct MissingFile {
   bool is_interpreter = false;
   // It is opened with dlopen, and the program starts without it.
   bool is_optional = false;
+
+  bool operator==(const MissingFile& other) const {
+    return name == other.name && needed_by == other.needed_by;
+  }
 };
+
+// Beside a library, glibc prefers its copy in a folder under this one that suits the processor.
+constexpr const char* kTunedFolder = "glibc-hwcaps";
 
 struct LoadResult {
   std::vector<MissingFile> missing;
@@ -60,7 +67,8 @@ class Loader {
 
   explicit Loader(const FileSystem& image, Supplier supplier = {});
 
-  // `path` is the real path of a program, or of a library that something may dlopen.
+  // `path` is the real path of a program, or of a library that something may dlopen. The result
+  // covers every processor that would get other libraries.
   LoadResult load(const ImagePath& path);
   // The ELF file at a real path, or nullptr.
   const ElfFile* elf_at(const ImagePath& path);
@@ -72,6 +80,8 @@ class Loader {
   Supplier supplier_;
   std::multimap<std::string, std::string> ld_cache_;
   std::map<ImagePath, std::optional<ElfFile>> files_;
+  // For a library: others that were seen to define all that it needs.
+  std::map<const ElfFile*, std::set<const ElfFile*>> providers_;
 };
 
 }  // namespace pack::inline formats

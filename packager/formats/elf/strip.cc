@@ -149,14 +149,19 @@ ElfFile strip(const ElfFile& file, Strip what, const std::string& name) {
     restore_old_section_table(file, scratch / "out");
     const std::optional<ElfFile> result = ElfFile::open(read_file(scratch / "out"));
     if (result && !result->is_truncated() && result->build_id() == file.build_id() &&
-        result->code() == file.code()) {
+        result->loads_like(file)) {
       return *result;
     }
   }
-  fail("damaged-elf",
-       "eu-strip could not rewrite {} without damaging it{}\n  set `symbols: {{guest: keep}}` to "
-       "leave programs untouched",
-       name, quote_tail(outcome.errors, 3));
+  // What an image holds must not depend on the room in $TMPDIR.
+  const bool is_the_hosts_fault =
+      outcome.status > 128 ||
+      std::ranges::any_of(std::array{"cannot write", "No space", "quota", "too large",
+                                     "out of memory", "cannot open"},
+                          [&](const char* words) { return contains(outcome.errors, words); });
+  if (is_the_hosts_fault)
+    fail("program-failed", "eu-strip failed on {}{}", name, quote_tail(outcome.errors, 3));
+  return file;
 }
 
 ElfFile without_mapping_symbols(const ElfFile& file) {

@@ -11,7 +11,8 @@ namespace pack::inline formats {
 
 enum class Strip { dwarf, dwarf_and_names };
 
-// Unwind tables stay, and so do sections that are not debugging data, such as .build_info.
+// Unwind tables stay, and so do sections that are not debugging data, such as .build_info. A
+// file that would not be loaded just as before comes back as it is.
 ElfFile strip(const ElfFile& file, Strip what, const std::string& name);
 
 // RISC-V assemblers mark code with symbols such as $xrv64i2p1, which perf 6.1 prints in place of

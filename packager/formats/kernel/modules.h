@@ -2,13 +2,13 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "base/text.h"
 #include "formats/elf/elf_file.h"
 #include "formats/image/file_system.h"
+#include "formats/kernel/kmod_files.h"
 
 namespace pack::inline formats {
 
@@ -22,10 +22,10 @@ struct ModuleInfo {
   // Empty in modules of kernels before 4.12.
   std::string name;
   std::string release;
+  // The rest of its vermagic: "SMP preempt mod_unload".
+  std::string features;
   Strings depends;
-  // Names or aliases of modules that it works better with, loaded before or after it.
-  Strings soft_before;
-  Strings soft_after;
+  SoftDependencies soft;
   Strings aliases;
   Strings firmware;
 
@@ -41,42 +41,5 @@ constexpr const char* kModuleDebugFolder = "debug-files";
 // The debug files in that folder of `directory`, by the name of their module.
 std::multimap<std::string, ImagePath> packaged_module_debug_files(const FileSystem& root,
                                                                   const ImagePath& directory);
-
-struct Module {
-  std::string name;
-  // Under the module directory, without the compression's extension.
-  std::string path;
-  // Decompressed but otherwise untouched, so its signature holds.
-  Bytes data;
-  ModuleInfo info;
-  Origin origin;
-  std::string reason;
-};
-
-// The modules of one kernel.
-class ModuleTree {
- public:
-  ModuleTree(const FileSystem& root, const ImagePath& directory);
-
-  // The modules that names, globs and aliases ask for, with all that those need, in an order in
-  // which they can be loaded. What is built in is satisfied already.
-  std::vector<Module> closure(const std::vector<Located>& requests);
-
- private:
-  Module load(const std::string& name) const;
-  // Nothing if no module, built in or not, answers to `request`.
-  std::optional<Strings> lookup(const std::string& request);
-  void add(const std::string& name, const Origin& origin, const std::string& reason);
-
-  const FileSystem& root_;
-  ImagePath directory_;
-  std::map<std::string, ImagePath> files_;
-  Strings built_in_;
-  Strings built_in_aliases_;
-  // The alias patterns of each module, read when the first is needed.
-  std::map<std::string, Strings> aliases_;
-  std::set<std::string> visited_;
-  std::vector<Module> chosen_;
-};
 
 }  // namespace pack::inline formats

@@ -224,9 +224,16 @@ TEST(Strip, DoesNotBelieveASuccessThatChangedTheCode) {
     write_file(command.directory / "out", test::build_elf({.functions = {{"main", "other"}}}));
     return Outcome();
   });
-  const Diagnostic found = test::thrown_by([] { strip(opened_elf({}), Strip::dwarf, "app"); });
-  EXPECT_EQ(found.id, "damaged-elf");
-  EXPECT_THAT(found.cure, HasSubstr("guest: keep"));
+  const ElfFile file = opened_elf({});
+  EXPECT_EQ(strip(file, Strip::dwarf, "app").data(), file.data());
+}
+
+TEST(Strip, AFullDiskIsNoReasonToShipAFileAsItIs) {
+  const test::Replaced fake(run_program, [](const Command&) {
+    return Outcome{1, false, "", "eu-strip: while writing 'out': cannot write data to file"};
+  });
+  EXPECT_EQ(test::thrown_by([] { strip(opened_elf({}), Strip::dwarf, "app"); }).id,
+            "program-failed");
 }
 
 TEST(Strip, UnpacksZstdSectionsForOlderTools) {

@@ -204,8 +204,9 @@ TEST_F(DynamicLoader, OpensWhatADlopenNoteDeclares) {
       {"soname": ["libmust.so", "libor.so"], "priority": "required"},
       {"soname": ["libmaybe.so"], "priority": "suggested"}])")}});
   EXPECT_THAT(libraries(result), ElementsAre("/lib/libsecond.so"));
-  EXPECT_THAT(missing(result), ElementsAre("libmust.so needed by /opt/bin/app",
-                                           "libdeep.so wanted by /lib/libsecond.so"));
+  EXPECT_THAT(missing(result),
+              ElementsAre("libmust.so needed by /opt/bin/app", "libmaybe.so wanted by /opt/bin/app",
+                          "libdeep.so wanted by /lib/libsecond.so"));
   EXPECT_THAT(missing(start({.sections = {dlopen_note("[{")}})), IsEmpty());
 }
 
@@ -234,6 +235,36 @@ TEST_F(DynamicLoader, ReadsLdSoConfWithItsIncludes) {
   add_file("/etc/ld.so.conf.d/a.conf", Bytes("/with space\n/first\ninclude /etc/ld.so.conf\n"));
   add_file("/etc/ld.so.conf.d/b.conf.off", Bytes("/off\n"));
   EXPECT_THAT(ld_conf_dirs(tree), ElementsAre("/first", "/with space", "/last"));
+}
+
+TEST_F(DynamicLoader, OriginIsExpandedInTheNameOfALibrary) {
+  add_library("/opt/lib/libf.so");
+  EXPECT_THAT(libraries(start({.needed = {"$ORIGIN/../lib/libf.so"}})),
+              ElementsAre("/opt/lib/libf.so"));
+}
+
+TEST_F(DynamicLoader, EachProcessorsLibrariesMustLoad) {
+  add_library("/lib/libk.so");
+  add_library("/lib/glibc-hwcaps/x86-64-v3/libk.so", {"libavx.so"});
+  const LoadResult result = start({.needed = {"libk.so"}});
+  EXPECT_THAT(libraries(result),
+              ElementsAre("/lib/glibc-hwcaps/x86-64-v3/libk.so", "/lib/libk.so"));
+  EXPECT_THAT(missing(result),
+              ElementsAre("libavx.so needed by /lib/glibc-hwcaps/x86-64-v3/libk.so"));
+}
+
+TEST_F(DynamicLoader, TheSearchEndsAtAFileThatIsNoLibrary) {
+  add_file("/lib/libk.so", Bytes("INPUT(libk.so.1)"));
+  add_library("/usr/lib/libk.so");
+  EXPECT_THAT(start({.needed = {"libk.so"}}).errors,
+              ElementsAre(testing::HasSubstr("stops at /lib/libk.so")));
+}
+
+TEST_F(DynamicLoader, MuslDropsARunpathWithAVariableThatItDoesNotKnow) {
+  add_library("/opt/lib/libk.so");
+  EXPECT_THAT(
+      missing(start({.interpreter = kMusl, .needed = {"libk.so"}, .runpath = "/opt/lib:/x/$LIB"})),
+      ElementsAre("libk.so needed by /opt/bin/app"));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include "formats/kernel/boot_files.h"
 #include "formats/kernel/command_line.h"
 #include "formats/kernel/kernel.h"
-#include "formats/kernel/modules.h"
+#include "formats/kernel/module_tree.h"
 #include "formats/kernel/package_layout.h"
 #include "formats/kernel/placement.h"
 #include "support/diagnostics.h"
@@ -170,7 +170,8 @@ class KernelModules : public testing::Test {
   }
 
   std::vector<Module> closure(const std::string& request) const {
-    return ModuleTree(tree, ImagePath("/lib/modules/6.1")).closure({{request, {"m", 4}}});
+    return ModuleTree(tree, ImagePath("/lib/modules/6.1"), ModprobeRules::read(tree))
+        .closure({{request, {"m", 4}}});
   }
   Strings paths_for(const std::string& request) const {
     Strings paths;
@@ -202,6 +203,44 @@ TEST_F(KernelModules, ASoftDependencyNeverGoesBeforeWhatItNeeds) {
   add("a.ko", "softdep=pre: b");
   add("b.ko", "depends=a");
   EXPECT_THAT(paths_for("a"), ElementsAre("a.ko", "b.ko"));
+}
+
+TEST_F(KernelModules, TheIndexChoosesAndElseDepmodsRules) {
+  add("kernel/nic.ko");
+  add("store/real");
+  add("vendor/nic.ko");
+  lay(tree, ImagePath("/lib/modules/6.1/updates/nic.ko"), Entry::symlink("../store/real"));
+  lay(tree, ImagePath("/lib/modules/6.1/loop"), Entry::symlink("."));
+  EXPECT_THAT(paths_for("nic"), ElementsAre("updates/nic.ko"));
+  lay(tree, ImagePath("/etc/depmod.d/a.conf"), Entry::file(Bytes("override nic 6.* vendor\n")));
+  EXPECT_THAT(paths_for("nic"), ElementsAre("vendor/nic.ko"));
+  add_file("modules.dep", "kernel/nic.ko:\n");
+  EXPECT_THAT(paths_for("nic"), ElementsAre("kernel/nic.ko"));
+}
+
+TEST_F(KernelModules, ALinkThatLeadsNowhereIsNotPassedOver) {
+  add("kernel/nic.ko");
+  lay(tree, ImagePath("/lib/modules/6.1/updates/nic.ko"), Entry::symlink("/nix/store/nic.ko"));
+  EXPECT_EQ(test::thrown_by([&] { closure("nic"); }).id, "missing-module");
+}
+
+TEST_F(KernelModules, WeakAndBlacklistedOnesShipButAreNotLoaded) {
+  add("free.ko", "alias=pci:1");
+  add("phy.ko");
+  add("helper.ko");
+  add("vendor.ko", "alias=pci:1;weakdep=phy");
+  lay(tree, ImagePath("/etc/modprobe.d/a.conf"),
+      Entry::file(Bytes("blacklist free\nsoftdep vendor \\\n pre: helper\nalias gpu vendor")));
+  lay(tree, ImagePath("/lib/modprobe.d/a.conf"), Entry::file(Bytes("blacklist vendor\n")));
+  const auto plan = [&](const std::string& request) {
+    Strings names;
+    for (const Module& module : closure(request))
+      names.push_back(module.is_loaded ? module.name : "(" + module.name + ")");
+    return join(names, " ");
+  };
+  EXPECT_EQ(plan("pci:1"), "helper vendor (free) (phy)");
+  EXPECT_EQ(plan("gpu"), "helper vendor (phy)");
+  EXPECT_EQ(plan("free"), "free");
 }
 
 TEST_F(KernelModules, AnswerToGlobsPathsAndAliases) {
