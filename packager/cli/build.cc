@@ -30,6 +30,8 @@ struct Arguments {
       {"--with", &features, "Switch on a feature of the manifest; repeatable", "NAME"},
       {"--with-perf-tools", &feature_flags,
        "Add a static perf, trace, pack-record and the debuginfo index"},
+      {"--without-perf-tools", &options.without_perf,
+       "Fail if a profiler would ship, or the guest would be open to its host"},
       {"--with-debuginfo", &feature_flags,
        "Keep DWARF in the guest, and take the kernel's into the bundle"},
       {"--release", &feature_flags,
@@ -128,6 +130,10 @@ int run_build(const Arguments& arguments) {
   apply_jobs(arguments.jobs);
   const assemble::Manifest manifest = manifest_with_flags(arguments);
   assemble::BuildOptions options = arguments.options;
+  if (options.without_perf && manifest.with_perf_tools()) {
+    fail("usage",
+         "--with-perf-tools and --without-perf-tools contradict each other\n  pass one of them");
+  }
   options.output =
       arguments.output.empty() ? fs::path("out") / manifest.name : fs::path(arguments.output);
   options.format = static_cast<assemble::OutputFormat>(

@@ -65,7 +65,7 @@ void Console::keep_findings(const std::vector<verify::CheckResult>& checks) {
 
 int Console::add_problems(const std::string& name, const Initrd& initrd) {
   int status = kExitOk;
-  for (const auto& [kind, cause, cure] : initrd.problems) {
+  for (const auto& [kind, cause, cure, entry] : initrd.problems) {
     const bool stops =
         kind == UnpackProblem::Kind::stops || kind == UnpackProblem::Kind::stops_since_7_2;
     if (stops) status = kExitCheckFailed;

@@ -68,7 +68,8 @@ void print_json(const Initrd& initrd) {
                                 {"kind", segment.kind()}}));
   }
   Strings problems;
-  for (const auto& [kind, cause, cure] : initrd.problems) problems.push_back(cause + "\n" + cure);
+  for (const auto& [kind, cause, cure, dropped] : initrd.problems)
+    problems.push_back(cause + "\n" + cure);
   print("\n],\n\"segments\": {},\n\"problems\": {},\n\"diagnostics\": {}}}\n", segments.dump_line(),
         Json(problems).dump_line(), console().diagnostics().dump_line());
 }

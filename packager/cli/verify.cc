@@ -43,8 +43,9 @@ struct Arguments {
        {"--init", &options.init, "The init in the image; default /init", "PATH"},
        {"--arch", &arch, "Default: the kernel's, else that of most programs", "ARCH"},
        {"--strict", &strict, "Warnings fail"},
-       {"--allow", &options.allowed_failures, "Count this check's failure as a warning; repeatable",
-        "ID"},
+       {"--allow", &options.allowed_failures,
+        "Count this check's failure as a warning, or only for those paths; repeatable",
+        "ID[:GLOB]"},
        {"--boot", &boot, "Boot it in QEMU, and record a probe with its own perf"},
        {"--timeout", &timeout,
         fmt::format("The time limit of --boot; default {}", verify::BootOptions().timeout_seconds),
@@ -55,7 +56,7 @@ struct Arguments {
 
 bool counts_as_failure(const CheckResult& check, bool strict) {
   return check.status() == verify::Status::fail ||
-         (strict && check.status() == verify::Status::warn);
+         (strict && check.findings.size() > check.excused);
 }
 
 void print_table(const std::vector<CheckResult>& checks) {

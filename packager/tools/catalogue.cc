@@ -42,6 +42,13 @@ std::string match_signatures(const Bytes& program) {
   return "";
 }
 
+// The first is a message of ash, dash and hush, so a BusyBox that has no shell lacks it.
+bool is_shell(std::string_view program) {
+  return std::ranges::any_of(std::array{"job control turned off", "no job control in this shell",
+                                        "won't have full job control", "ZSH_PATCHLEVEL"},
+                             [&](const char* message) { return contains(program, message); });
+}
+
 // A codec is told by two bytes, as the kernel does it, so other data may start like a stream. lzma
 // has no magic number at all, but the usual tools leave the size in its header open.
 bool is_surely_a_stream(std::string_view data) {
@@ -57,7 +64,9 @@ void recognise(const Bytes& data, int depth, Recognition& found) {
   if (!found.tool.empty()) return;
   if (has_elf_magic(data)) {
     const std::optional<ElfFile> elf = ElfFile::open(data);
-    if (!elf || !elf->is_relocatable()) found.tool = match_signatures(data);
+    if (elf && elf->is_relocatable()) return;
+    found.has_shell = found.has_shell || is_shell(data.view());
+    found.tool = match_signatures(data);
     return;
   }
   if (depth == kDeepestNesting) {
@@ -71,6 +80,12 @@ void recognise(const Bytes& data, int depth, Recognition& found) {
   const auto search_whole = [&] {
     if (found.tool.empty() && !codec) found.tool = match_signatures(data);
   };
+  if (const std::optional<std::string> container = closed_container(bytes)) {
+    found.obstacle = fmt::format("{} is {}, which pack cannot open",
+                                 depth == 0 ? "it" : "something in it", *container);
+    found.tool = match_signatures(data);
+    return;
+  }
   try {
     if (bytes.starts_with("07070") || first_decoded_piece(data).starts_with("07070")) {
       const Initrd inner = read_initrd(data, "it");

@@ -50,6 +50,7 @@ struct Recognition {
   std::string tool;
   // Why some of the bytes could not be read; empty if all were.
   std::string obstacle;
+  bool has_shell = false;
 };
 // The profiler, tracer or debugger that these bytes are, whatever their name. Looks inside
 // compressed files and archives too.

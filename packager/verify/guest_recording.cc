@@ -103,6 +103,10 @@ void save(const vm::GuestResult& guest, const fs::path& recording) {
 
 }  // namespace
 
+bool was_recorded_in_guest(const Bytes& recording) {
+  return is_perf_data(recording.view()) && contains(recording.view(), GUEST_RECORDING);
+}
+
 CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
                            const GuestRecordingOptions& options, const fs::path& recording) {
   const vm::GuestRun run = plan_run(image, tree, options);

@@ -36,4 +36,7 @@ struct CommandEnd {
 CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
                            const GuestRecordingOptions& options, const fs::path& recording);
 
+// Whether that function wrote this file.
+bool was_recorded_in_guest(const Bytes& recording);
+
 }  // namespace pack::verify

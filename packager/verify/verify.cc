@@ -134,6 +134,7 @@ VerifyOptions for_inner_guest(const VerifyOptions& outer) {
 void merge(const CheckResult& check, const std::string& platforms, CheckResult& merged) {
   merged.id = check.id;
   merged.verdict = std::max(merged.verdict, check.verdict);
+  merged.excused += check.excused;
   if (!check.summary.empty()) {
     merged.summary += (merged.summary.empty() ? "" : "\n") + platforms + ": " + check.summary;
   }

@@ -147,13 +147,13 @@ def boot(kernel: Word, initrd: Word, command_line: str, extra: Sequence[str] = (
                "-append", f"console=ttyS0 quiet panic=-1 {command_line}", *extra).stdout
 
 
-def run_in_guest(directory: Path, script: str) -> str:
+def run_in_guest(directory: Path, script: str, extra: Sequence[str] = ()) -> str:
     """Runs `script` in /tmp under the image's own init, and brings /tmp back to guest/."""
     with open("disk", "wb") as disk:
         disk.truncate(200 << 20)
     console = boot(directory / "kernel", next(directory.glob("initrd.*")),
                    f'-- "cd /tmp; {script}; tar cf /dev/vda .; sync"',
-                   ["-drive", "file=disk,format=raw,if=virtio"])
+                   ["-drive", "file=disk,format=raw,if=virtio", *extra])
     with tarfile.open("disk") as archive:
         assert archive.getnames(), console
         archive.extractall("guest")

@@ -8,6 +8,7 @@
 #include <array>
 #include <map>
 #include <ranges>
+#include <set>
 
 namespace pack::inline formats {
 namespace {
@@ -42,6 +43,10 @@ class Extractor {
   void set_attributes(const ImagePath& path, const Entry& entry) const {
     const Fd parent = open_directory(path.parent());
     const std::string name = path.name();
+    if (const auto old = old_modes_.find(path); old != old_modes_.end()) {
+      if ((old->second & S_IRWXU) != S_IRWXU) fchmodat(parent.get(), name.c_str(), old->second, 0);
+      return;
+    }
     const bool owned = geteuid() == 0 && fchownat(parent.get(), name.c_str(), entry.uid, entry.gid,
                                                   AT_SYMLINK_NOFOLLOW) == 0;
     // A setuid bit must not pass to whoever happens to extract the file.
@@ -70,13 +75,14 @@ class Extractor {
   }
 
   // Returns true if the wanted directory is there already.
-  bool clear_the_way(int parent, const ImagePath& path, const Entry& entry) const {
+  bool clear_the_way(int parent, const ImagePath& path, const Entry& entry) {
     const std::string name = path.name();
     struct stat status {};
     if (fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return false;
     const bool is_directory = S_ISDIR(status.st_mode);
     if (is_directory && entry.is_dir()) {
-      fchmodat(parent, name.c_str(), (status.st_mode & 07777) | S_IRWXU, 0);
+      const mode_t mode = old_modes_[path] = status.st_mode & 07777;
+      if ((mode & S_IRWXU) != S_IRWXU) fchmodat(parent, name.c_str(), mode | S_IRWXU, 0);
       return true;
     }
     check(unlinkat(parent, name.c_str(), is_directory ? AT_REMOVEDIR : 0), path);
@@ -104,9 +110,30 @@ class Extractor {
   Fd root_;
   int64_t mtime_;
   std::map<uint64_t, ImagePath> first_names_;
+  // Of the directories that were there.
+  std::map<ImagePath, mode_t> old_modes_;
 };
 
+bool is_same(const Entry& entry, const fs::path& file, const struct stat& status) {
+  if (type_of_mode(status.st_mode) != entry.type) return false;
+  if (entry.is_symlink()) return fs::read_symlink(file) == entry.target;
+  return !entry.is_file() || (access(file.c_str(), R_OK) == 0 && read_file(file) == entry.data);
+}
+
 }  // namespace
+
+Strings files_in_the_way(const Tree& tree, const fs::path& directory) {
+  Strings paths;
+  std::set<ImagePath> folders{ImagePath()};
+  for (const auto& [path, entry] : tree) {
+    const fs::path file = directory / path.relative();
+    struct stat status {};
+    if (!folders.contains(path.parent()) || lstat(file.c_str(), &status) != 0) continue;
+    if (S_ISDIR(status.st_mode)) folders.insert(path);
+    if (!is_same(entry, file, status)) paths.push_back(file);
+  }
+  return paths;
+}
 
 Strings extract_tree(const Tree& tree, const fs::path& directory, int64_t mtime) {
   make_directories(directory);

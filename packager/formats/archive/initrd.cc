@@ -46,6 +46,29 @@ void require_kernel_flavour(Codec codec, std::string_view stream) {
   }
 }
 
+// The kernel takes LZMA2, and before it at most one filter for branches, with no start offset.
+std::string xz_branch_filter(std::string_view stream) {
+  constexpr size_t kBlockHeader = 12;
+  constexpr unsigned kFirstBranchFilter = 4;
+  constexpr std::array kNames{"X86",      "POWERPC", "IA64",  "ARM",
+                              "ARMTHUMB", "SPARC",   "ARM64", "RISCV"};
+  const auto byte = [&](size_t at) -> unsigned { return load_le<uint8_t>(stream, at); };
+  const unsigned flags = byte(kBlockHeader + 1);
+  if (byte(kBlockHeader) == 0 || (flags & 3) == 0) return "";
+  size_t at = kBlockHeader + 2;
+  for (const unsigned has_size : {flags & 0x40, flags & 0x80}) {
+    while (has_size != 0 && (byte(at++) & 0x80) != 0) {
+    }
+  }
+  if ((flags & 3) == 1 && byte(at) - kFirstBranchFilter < kNames.size() && byte(at + 1) == 0) {
+    return kNames.at(byte(at) - kFirstBranchFilter);
+  }
+  throw Stop{
+      "the stream uses the delta filter, a start offset or several filters, and the kernel knows "
+      "none of those",
+      "compress it with plain `xz --check=crc32`"};
+}
+
 // The names in them come from the archive, and may hold anything.
 UnpackProblem problem_of(Kind kind, std::string_view cause, std::string_view cure) {
   return {kind, replace_all(cause, "\n", "\\n"), replace_all(cure, "\n", "\\n")};
@@ -228,6 +251,8 @@ class Reader {
 
   size_t read_compressed(Codec codec, size_t offset) {
     require_kernel_flavour(codec, image_.view().substr(offset));
+    if (codec == Codec::xz)
+      initrd_.segments.back().branch_filter = xz_branch_filter(image_.view().substr(offset));
     const std::unique_ptr<Decoder> decoder = Decoder::open(codec, image_.slice(offset));
     Input input(*decoder);
     try {
@@ -407,6 +432,14 @@ class Reader {
                fmt::format("but what is under {} cannot be reached through {}", member.target,
                            member.name));
       }
+      const std::string name = plain_name(member.name);
+      const auto is_plain = [](std::string_view part) {
+        return part != ".." && part.size() <= ImagePath::kLongestName;
+      };
+      if (name.size() < ImagePath::kLongestPath &&
+          std::ranges::all_of(split(name, '/'), is_plain)) {
+        initrd_.problems[dropped.problem].path = ImagePath(name);
+      }
     }
   }
 
@@ -481,12 +514,17 @@ class Reader {
 
 }  // namespace
 
-std::vector<ArchivedFile> Initrd::all_files() const {
+std::vector<ArchivedFile> files_of(const Tree& tree) {
   std::vector<ArchivedFile> files;
   SeenFiles seen;
   for (const auto& [path, entry] : tree) {
     if (entry.is_file() && seen.is_new(entry)) files.push_back({path.str(), entry.data});
   }
+  return files;
+}
+
+std::vector<ArchivedFile> Initrd::all_files() const {
+  std::vector<ArchivedFile> files = files_of(tree);
   files.insert(files.end(), hidden.begin(), hidden.end());
   return files;
 }

@@ -18,6 +18,8 @@ struct Segment {
   uint64_t unpacked_size = 0;
   size_t members = 0;
   bool is_bootconfig = false;
+  // Of xz, as the kernel's options name it: "X86". Empty if there is none.
+  std::string branch_filter{};
 
   std::string kind() const { return is_bootconfig ? "bootconfig" : to_string(codec); }
 };
@@ -34,6 +36,8 @@ struct UnpackProblem {
   // One line each. The cause starts with the byte offset.
   std::string cause;
   std::string cure;
+  // Of an entry that is dropped; otherwise the root.
+  ImagePath path{};
 };
 
 // A regular file of the archive.
@@ -75,6 +79,9 @@ inline bool keep_none(size_t /*member*/) {
 // Damage goes into `problems`. Only a file that is no initrd at all, or is past a limit, throws.
 Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& keep = keep_all,
                    const ReadLimits& limits = {}, Underneath underneath = {});
+
+// The regular files, each under its first name.
+std::vector<ArchivedFile> files_of(const Tree& tree);
 
 bool starts_like_initrd(const Bytes& file);
 

@@ -47,27 +47,22 @@ void compare_all(const Context& context, const Expectation& expectation, Finding
   for (const auto& [path, expected] : expectation.entries) {
     const Walk at = context.tree.walk(path.str(), expected.entry.is_dir());
     if (!at.found()) {
-      findings.fail(
+      findings.about(path).fail(
           fmt::format("{} is in {}, but not in the image", path.str(), expectation.source), cure);
       continue;
     }
     const Entry found = context.tree.load(at.path);
     const std::string changes = join(compare(expected, found, untouched), ", ");
     if (changes.empty() || !seen.is_new(found, changes)) continue;
-    findings.fail(
+    findings.about(at.path).fail(
         fmt::format("{} differs from {}: {}", context.shown(at.path), expectation.source, changes),
         cure);
   }
-  Strings extra;
   for (const auto& [path, entry] : context.tree) {
-    if (!expectation.entries.contains(path) && entry.origin != kBuiltIntoKernel &&
-        !entry.is_dir()) {
-      extra.push_back(path.str());
-    }
-  }
-  if (!extra.empty()) {
-    findings.add(is_record ? Status::fail : Status::warn,
-                 fmt::format("not in {}: {}", expectation.source, join_some(extra, 5)), cure);
+    if (expectation.entries.contains(path) || entry.origin == kBuiltIntoKernel || entry.is_dir())
+      continue;
+    findings.about(path).add(is_record ? Status::fail : Status::warn,
+                             fmt::format("not in {}: {}", expectation.source, path.str()), cure);
   }
   if (is_record && !untouched && findings.empty()) {
     findings.warn("the image has the right files, but not the bytes that were built", cure);
@@ -89,7 +84,8 @@ CheckResult check_unpack(Context& context, Findings& findings) {
   const Initrd* initrd = context.subject.initrd;
   if (initrd == nullptr) return could_not_tell("the image was not read back");
   for (const UnpackProblem& problem : initrd->problems) {
-    findings.add(gravity_of(problem, context.subject.kernel), problem.cause, problem.cure);
+    findings.about(problem.path)
+        .add(gravity_of(problem, context.subject.kernel), problem.cause, problem.cure);
   }
   return findings.or_pass(fmt::format("{} in {}", count_of(context.tree.size(), "entry", "entries"),
                                       count_of(initrd->segments.size(), "segment")));
@@ -126,6 +122,18 @@ CheckResult check_decompressors(Context& context, Findings& findings) {
     used.push_back(to_string(codec));
     require("initrd-" + used.back(), used.back(),
             ", or choose another compression: " + join(usable, ", "));
+  }
+  const Initrd* initrd = context.subject.initrd;
+  for (const Segment& segment : initrd != nullptr ? initrd->segments : std::vector<Segment>()) {
+    if (segment.branch_filter.empty()) continue;
+    const std::string option = "XZ_DEC_" + segment.branch_filter;
+    if (context.kernel_option(option) == Support::unknown) {
+      findings.leave_open("the config does not say whether the kernel has " + option);
+    } else if (context.kernel_option(option) == Support::no) {
+      findings.fail(
+          fmt::format("the kernel cannot unpack xz with the {} filter", segment.branch_filter),
+          fmt::format("set CONFIG_{}=y, or compress it with no filter", option));
+    }
   }
   return findings.or_pass("the kernel unpacks " + (used.empty() ? "an initrd" : join(used, ", ")));
 }
@@ -167,8 +175,8 @@ CheckResult check_permissions(Context& context, Findings& findings) {
   for (const auto& [path, entry] : context.tree) {
     if (!seen.is_new(entry)) continue;
     const auto point_out = [&, &at = path](const char* what) {
-      findings.warn(context.shown(at) + " is " + what,
-                    "if that is not meant, give it another `mode`");
+      findings.about(at).warn(context.shown(at) + " is " + what,
+                              "if that is not meant, give it another `mode`");
     };
     if (entry.is_file() && (entry.mode & S_ISUID) != 0) point_out("setuid");
     if (entry.is_file() && (entry.mode & S_ISGID) != 0) point_out("setgid");

@@ -75,7 +75,14 @@ std::vector<CheckResult> run_checks(const Subject& subject) {
   Context context(subject);
   std::vector<CheckResult> results;
   for (const Check& check : kChecks) {
-    Findings findings(check.id, check.waivable && has(subject.allowed_failures, check.id));
+    std::vector<Allowance> allowances;
+    for (const std::string& text : subject.allowed_failures) {
+      const Allowance allowance = Allowance::parse(text);
+      if (allowance.check == check.id && (allowance.glob || check.waivable)) {
+        allowances.push_back(allowance);
+      }
+    }
+    Findings findings(check.id, std::move(allowances));
     results.push_back(check.run(context, findings));
     results.back().id = check.id;
   }
@@ -97,15 +104,17 @@ Json checks_to_json(const std::vector<CheckResult>& checks, bool ok) {
   return Json::object({{"ok", ok}, {"checks", list}});
 }
 
-void require_waivable(const std::string& id) {
+void require_waivable(const std::string& allowance) {
+  const auto [id, glob] = Allowance::parse(allowance);
   Strings ids;
   for (const Check& check : kChecks) {
-    if (check.id == id && !check.waivable) {
+    if (check.id == id && !check.waivable && !glob) {
       fail("unknown-check",
-           "the check `{}` cannot be allowed to fail\n  drop the flag or setting that asks for it",
-           id);
+           "the check `{}` cannot be allowed to fail\n  drop the flag or setting that asks for it, "
+           "or excuse some files with `{}:GLOB`",
+           id, id);
     }
-    if (check.waivable) ids.emplace_back(check.id);
+    if (check.waivable || glob) ids.emplace_back(check.id);
   }
   if (!has(ids, id)) fail("unknown-check", "there is no check `{}`{}", id, suggest(id, ids));
 }

@@ -65,7 +65,7 @@ struct Subject {
   const Kernel* kernel_in_igvm_file = nullptr;
   // How far into that kernel its entry point lies.
   uint64_t kernel_entry_offset = 0;
-  // The ids of checks whose failures count as warnings.
+  // Which failures count as warnings: each is an Allowance.
   Strings allowed_failures;
   std::optional<BootOptions> boot;
 };
@@ -87,6 +87,8 @@ struct CheckResult {
   std::string summary;
   // The gravest come first.
   std::vector<Diagnostic> findings{};
+  // How many of them the user has excused by their paths.
+  size_t excused = 0;
 
   // That of the gravest finding. With none, only the verdict `yes` passes.
   Status status() const;
@@ -100,7 +102,7 @@ std::vector<CheckResult> run_checks(const Subject& subject);
 bool all_passed(const std::vector<CheckResult>& checks);
 Json checks_to_json(const std::vector<CheckResult>& checks, bool ok);
 
-// Fails on an unknown id, and on a check that is the whole point of a flag.
-void require_waivable(const std::string& id);
+// Fails on an unknown id, and on all of a check that is the whole point of a flag.
+void require_waivable(const std::string& allowance);
 
 }  // namespace pack::verify

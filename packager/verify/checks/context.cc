@@ -4,6 +4,7 @@
 
 #include "formats/elf/tree_files.h"
 #include "formats/image/hard_links.h"
+#include "formats/kernel/command_line.h"
 #include "kconfig/capabilities.h"
 #include "kconfig/fragment.h"
 
@@ -21,13 +22,33 @@ std::optional<Arch> commonest_arch(const std::map<ImagePath, ElfFile>& files) {
   return winner == votes.end() ? std::nullopt : std::optional(winner->first);
 }
 
+// Each segment is mapped in whole pages, from the same place in a page of the file.
+bool fits_pages(const ElfFile& file, uint64_t page) {
+  const ElfSegment* last = nullptr;
+  for (const ElfSegment& segment : file.segments()) {
+    if (segment.size == 0) continue;
+    const bool shares_page =
+        last != nullptr && segment.address / page * page < last->address + last->size;
+    if ((segment.address - segment.offset) % page != 0) return false;
+    if (shares_page && last->executable && !segment.executable) return false;
+    last = &segment;
+  }
+  return true;
+}
+
 }  // namespace
 
 void Findings::add(Status gravity, const std::string& cause, const std::string& cure,
                    Verdict verdict) {
+  const ImagePath path = std::exchange(next_path_, {});
+  const bool is_excused =
+      std::ranges::any_of(allowances_, [&](const Allowance& one) { return one.covers(path); });
   // Many programs can share one broken library.
-  if (!causes_.insert(cause).second) return;
-  const bool fails = gravity == Status::fail && !is_allowed_;
+  if (!causes_.insert(is_excused ? "excused: " + cause : cause).second) return;
+  if (is_excused) ++excused_;
+  const bool fails =
+      gravity == Status::fail && !is_excused &&
+      std::ranges::all_of(allowances_, [](auto& one) { return one.glob.has_value(); });
   findings_.push_back({id_, fails ? Severity::error : Severity::warning, {}, cause, cure});
   verdict_ = std::max(verdict_, verdict);
 }
@@ -35,7 +56,7 @@ void Findings::add(Status gravity, const std::string& cause, const std::string& 
 CheckResult Findings::or_pass(const std::string& summary) const {
   if (empty() && left_open_.empty()) return {"", Verdict::yes, summary};
   if (empty()) return could_not_tell(summary + "; " + join(left_open_, "; "));
-  CheckResult result{"", verdict_, "", findings_};
+  CheckResult result{"", verdict_, "", findings_, excused_};
   std::ranges::stable_sort(result.findings, std::greater(), &Diagnostic::severity);
   return result;
 }
@@ -83,6 +104,50 @@ const LoadResult& Context::load(const ImagePath& path) {
 bool Context::is_native(const ElfFile& file) const {
   return !arch || file.arch() == arch ||
          (arch == Arch::x86_64 && file.machine_name() == "32-bit x86");
+}
+
+std::optional<Fault> Context::kernel_obstacle(const ElfFile& file) const {
+  if (arch == Arch::x86_64 && file.machine_name() == "32-bit x86") {
+    if (kernel_option("IA32_EMULATION") == Support::no) {
+      return Fault{" is 32-bit, which this kernel cannot run",
+                   "build it for x86_64, or set CONFIG_IA32_EMULATION=y"};
+    }
+    if (kernel_option("IA32_EMULATION_DEFAULT_DISABLED") == Support::yes &&
+        !boots_with("ia32_emulation")) {
+      return Fault{" is 32-bit, which this kernel runs only with `ia32_emulation=true`",
+                   "build it for x86_64, or put that into CONFIG_CMDLINE"};
+    }
+  }
+  const uint64_t page = page_size();
+  if (file.arch() != Arch::aarch64 || fits_pages(file, page)) return std::nullopt;
+  return Fault{
+      fmt::format(" is laid out for smaller pages than this kernel's {}", human_size(page)),
+      fmt::format("link it with -Wl,-z,max-page-size={}", page)};
+}
+
+// Documentation/arch/arm64/booting.rst has the flags of an Image.
+uint64_t Context::page_size() const {
+  const Kernel* kernel = subject.kernel;
+  const std::string_view image =
+      kernel != nullptr && kernel->image ? kernel->image->contents.view() : "";
+  const uint64_t stated =
+      part_of(image, 0x38).starts_with("ARM\x64") ? load_le<uint64_t>(image, 24) >> 1 & 3 : 0;
+  if (stated == 3 || kernel_option("ARM64_64K_PAGES") == Support::yes) return 64 * kKiB;
+  return stated == 2 || kernel_option("ARM64_16K_PAGES") == Support::yes ? 16 * kKiB : 4 * kKiB;
+}
+
+bool Context::boots_with(const std::string& parameter) const {
+  Strings lines{kernel_config ? kernel_config->value("CMDLINE") : ""};
+  for (const IgvmGuest& one : subject.igvm_guests) lines.push_back(one.command_line);
+  return std::ranges::any_of(lines, [&](const std::string& line) {
+    return has(command_line_words(line), parameter) ||
+           !has({"0", "n", "N", "false", "off", "none"},
+                parameter_value(line, parameter).value_or("off"));
+  });
+}
+
+Support Context::kernel_option(const std::string& option) const {
+  return kernel_config ? kernel_config->support(option) : Support::unknown;
 }
 
 Support Context::kernel_support(const std::string& capability) const {

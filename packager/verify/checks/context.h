@@ -6,6 +6,7 @@
 
 #include "formats/elf/loader.h"
 #include "symbols/bundle/index.h"
+#include "verify/checks/allowance.h"
 #include "verify/checks/checks.h"
 #include "vm/guest_run.h"
 
@@ -16,9 +17,15 @@ namespace pack::verify {
 // Collects what one check finds.
 class Findings {
  public:
-  // With `is_allowed`, a failure counts as a warning.
-  Findings(const std::string& check, bool is_allowed)
-      : id_("check-" + check), is_allowed_(is_allowed) {}
+  // A failure that is allowed counts as a warning.
+  Findings(const std::string& check, std::vector<Allowance> allowances)
+      : id_("check-" + check), allowances_(std::move(allowances)) {}
+
+  // The next finding is about this entry, and can be excused by its path.
+  Findings& about(const ImagePath& path) {
+    next_path_ = path;
+    return *this;
+  }
 
   void fail(const std::string& cause, const std::string& cure) { add(Status::fail, cause, cure); }
   void warn(const std::string& cause, const std::string& cure) { add(Status::warn, cause, cure); }
@@ -34,7 +41,9 @@ class Findings {
 
  private:
   std::string id_;
-  bool is_allowed_;
+  std::vector<Allowance> allowances_;
+  ImagePath next_path_;
+  size_t excused_ = 0;
   Verdict verdict_ = Verdict::yes;
   std::vector<Diagnostic> findings_;
   std::set<std::string> causes_;
@@ -54,6 +63,11 @@ class Context {
   const LoadResult& load(const ImagePath& path);
   // Whether the guest's processor runs it. x86_64 also runs 32-bit x86.
   bool is_native(const ElfFile& file) const;
+  // Why this kernel cannot map or run it, though the processor could. It continues the file's name.
+  std::optional<Fault> kernel_obstacle(const ElfFile& file) const;
+  // Whether a command line that is known, the config's or an IGVM guest's, switches this on.
+  bool boots_with(const std::string& parameter) const;
+  Support kernel_option(const std::string& option) const;
   Support kernel_support(const std::string& capability) const;
   // "set CONFIG_A=y CONFIG_B=y"
   std::string how_to_enable(const std::string& capability) const;
@@ -76,6 +90,8 @@ class Context {
   std::optional<vm::GuestResult> guest;
 
  private:
+  uint64_t page_size() const;
+
   Loader loader_;
   std::map<uint64_t, Strings> hard_links_;
   std::map<ImagePath, LoadResult> loads_;
@@ -100,6 +116,9 @@ CheckResult check_programs(Context& context, Findings& findings);
 CheckResult check_libraries(Context& context, Findings& findings);
 CheckResult check_links(Context& context, Findings& findings);
 
+// Whether modprobe finds these modules, and those that the image loads at boot.
+void judge_module_index(const Context& context, const std::vector<ImagePath>& modules,
+                        Findings& findings);
 CheckResult check_modules(Context& context, Findings& findings);
 CheckResult check_kernel_config(Context& context, Findings& findings);
 

@@ -21,13 +21,13 @@ void judge_debugging(const IgvmGuest& guest, PerfExpectation perf, Findings& fin
   }
   if (perf != PerfExpectation::absent) return;
   if (guest.has_confidential_debug()) {
-    findings.warn(fmt::format("confidential debugging is on for isolation {}, so the host can read "
+    findings.fail(fmt::format("confidential debugging is on for isolation {}, so the host can read "
                               "the guest's secrets",
                               guest.isolation),
                   fmt::format("for production, take {} off its command line", kConfidentialDebug));
   }
   if (policy_allows_debugging(guest.isolation, guest.policy).value_or(false)) {
-    findings.warn(fmt::format("the {} policy allows debugging, so the host can read the guest's "
+    findings.fail(fmt::format("the {} policy allows debugging, so the host can read the guest's "
                               "memory",
                               guest.isolation),
                   "for production, set `enable_debug` to false");

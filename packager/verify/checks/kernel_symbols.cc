@@ -49,6 +49,8 @@ CheckResult check_kernel_symbols(Context& context, Findings& findings) {
                     "set `kernel.debug` to its vmlinux, or give perf the FILE.kallsyms that "
                     "pack-record saves");
     }
+  } else if (names.has_broken_lines() || !symbols::damage_of(*item).empty()) {
+    findings.fail("what the bundle holds for the kernel is damaged", "build the bundle again");
   } else if (const auto function = kernel.symbols.disagreement(names)) {
     findings.fail(
         fmt::format("the bundle's kernel names are wrong: it and the kernel disagree on {}",

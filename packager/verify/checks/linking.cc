@@ -42,13 +42,20 @@ CheckResult check_programs(Context& context, Findings& findings) {
       continue;
     const auto elf = context.elf_files.find(path);
     if (elf == context.elf_files.end() || elf->second.is_truncated()) {
-      findings.add(entry.is_executable() ? Status::fail : Status::warn,
-                   context.shown(path) + " is an ELF file that is cut short or damaged",
-                   "copy or build it again");
-    } else if (is_runnable_program(context, path, elf->second)) {
-      ++programs;
-      if (context.is_native(elf->second)) continue;
-      findings.fail(
+      findings.about(path).add(entry.is_executable() ? Status::fail : Status::warn,
+                               context.shown(path) + " is an ELF file that is cut short or damaged",
+                               "copy or build it again");
+      continue;
+    }
+    const bool is_program = is_runnable_program(context, path, elf->second);
+    if (is_program) ++programs;
+    // A 32-bit library harms nobody, but every program that loads one for smaller pages fails.
+    if (const auto obstacle = context.kernel_obstacle(elf->second);
+        obstacle && (is_program || elf->second.arch())) {
+      findings.about(path).fail(context.shown(path) + obstacle->cause, obstacle->cure);
+    }
+    if (is_program && !context.is_native(elf->second)) {
+      findings.about(path).fail(
           fmt::format("{} is for {}, but the image is for {}", context.shown(path),
                       elf->second.machine_name(), to_string(context.arch.value_or(host_arch()))),
           "build it for the image's architecture; if it is only data, make it not executable");
@@ -77,13 +84,14 @@ CheckResult check_libraries(Context& context, Findings& findings) {
     loaded.insert(result.loaded.begin(), result.loaded.end());
     for (const MissingFile& missing : result.missing) {
       if (!missing.is_optional && seen.is_new(context.tree.load(missing.needed_by), missing.name)) {
-        findings.fail(describe(context, missing),
-                      "add the file to the image; `program:` brings all that a program needs");
+        findings.about(missing.needed_by)
+            .fail(describe(context, missing),
+                  "add the file to the image; `program:` brings all that a program needs");
       }
     }
     for (const std::string& error : result.errors) {
       if (!seen.is_new(entry, replace_all(error, path.str(), ""))) continue;
-      findings.fail(error, "use the libraries that it was built against");
+      findings.about(path).fail(error, "use the libraries that it was built against");
     }
   }
   // Nothing says who opens the other libraries, or with what search path.
@@ -97,7 +105,7 @@ CheckResult check_libraries(Context& context, Findings& findings) {
       const bool is_musl = name.starts_with("libc.") && musl_loader_of(file);
       if (!names.contains(name) && !is_musl && !contains(name, "/") &&
           seen.is_new(*context.tree.find(path), name)) {
-        findings.warn(
+        findings.about(path).warn(
             fmt::format("{} cannot be opened with dlopen: it needs {}", context.shown(path), name),
             "add it with `program:`, or `remove` it");
       }
@@ -140,11 +148,12 @@ CheckResult check_links(Context& context, Findings& findings) {
         fmt::format("the link {} leads nowhere: {}", context.shown(path), at.obstacle());
     const std::string folder = path.parent().name();
     if (const auto user = needed_links.find(path); user != needed_links.end()) {
-      findings.fail(fmt::format("{}, and {} needs it", cause, user->second), "add its target");
+      findings.about(path).fail(fmt::format("{}, and {} needs it", cause, user->second),
+                                "add its target");
     } else if (at.end == Walk::End::too_many_links ||
                ((folder == "bin" || folder == "sbin" || contains(path.name(), ".so")) &&
                 !appears_at_run_time(at.path))) {
-      findings.warn(cause, "add its target, or `remove` the link");
+      findings.about(path).warn(cause, "add its target, or `remove` the link");
     }
   }
   return findings.or_pass(

@@ -2,11 +2,14 @@
 
 #include "formats/kernel/modules.h"
 
+#include <elf.h>
+
 #include <algorithm>
 
 #include "base/parallel.h"
 #include "formats/archive/decoder.h"
 #include "formats/image/hard_links.h"
+#include "formats/kernel/module_linking.h"
 #include "verify/checks/context.h"
 
 namespace pack::verify {
@@ -23,8 +26,9 @@ struct FoundModule {
   std::optional<ModuleInfo> info{};
   std::optional<Arch> arch{};
   bool is_compressed = false;
-  bool has_symbols = false;
+  bool was_stripped_bare = false;
   bool is_signed = false;
+  ModuleLinkage linkage{};
 };
 
 // Only damage counts against the module. Any other error, such as a full disk, ends the command.
@@ -51,7 +55,13 @@ std::vector<FoundModule> read_modules(const Context& context, const std::vector<
     if (!elf || !elf->is_relocatable()) return;
     module.info = ModuleInfo::read(*elf);
     module.arch = elf->arch();
-    module.has_symbols = elf->has_symbol_table();
+    module.linkage = ModuleLinkage::of(*elf);
+    const auto needs_linking = [](const ElfSection& section) {
+      return section.allocated && section.size > 0 && section.name != ".modinfo" &&
+             section.type != SHT_NOTE;
+    };
+    module.was_stripped_bare =
+        !elf->has_symbol_table() && std::ranges::any_of(elf->sections(), needs_linking);
     module.is_signed = elf->data().view().ends_with(kSignatureMark);
   });
   return modules;
@@ -85,17 +95,22 @@ class ModuleJudge {
     for (const auto& [path, entry] : context_.tree) {
       if (entry.is_file() && module_name(path) && !taken.contains(path)) others.push_back(path);
     }
-    if (loaded_by_init.empty() && others.empty()) return not_applicable("there are no modules");
+    if (!is_openhcl) judge_module_index(context_, others, findings_);
+    if (loaded_by_init.empty() && others.empty() && findings_.empty())
+      return not_applicable("there are no modules");
 
     // OpenHCL starts whatever becomes of the modules that its init does not load.
     const Status gravity = is_openhcl ? Status::warn : Status::fail;
-    if (kernel_option("MODULES") == Support::no) {
+    if (context_.kernel_option("MODULES") == Support::no) {
       findings_.add(loaded_by_init.empty() ? gravity : Status::fail,
                     "the image has modules, but the kernel cannot load any",
                     "set CONFIG_MODULES=y, or leave them out");
     }
-    judge_in_order(read_modules(context_, loaded_by_init));
-    judge_for_modprobe(read_modules(context_, others), gravity);
+    const std::vector<FoundModule> ordered = read_modules(context_, loaded_by_init);
+    const std::vector<FoundModule> probed = read_modules(context_, others);
+    learn_symbols(ordered.empty() ? probed : ordered);
+    judge_in_order(ordered);
+    judge_for_modprobe(probed, gravity);
     if (running_.empty()) findings_.leave_open("no kernel is known to compare with");
     Strings releases;
     for (const auto& [release, name] : present_) add_once(releases, release);
@@ -106,14 +121,89 @@ class ModuleJudge {
   }
 
  private:
-  Support kernel_option(const std::string& option) const {
-    return context_.kernel_config ? context_.kernel_config->support(option) : Support::unknown;
+  void learn_symbols(const std::vector<FoundModule>& modules) {
+    const Kernel* kernel = context_.subject.kernel;
+    if (kernel != nullptr && kernel->image) {
+      features_ = kernel_features(*kernel->image);
+      exports_ = kernel_exports(*kernel->image);
+    }
+    knows_all_exports_ = !exports_.empty();
+    // Where the kernel's own versions are not known, that of most modules is taken for it.
+    std::map<std::pair<std::string_view, uint32_t>, size_t> votes;
+    for (const FoundModule& module : modules) {
+      if (!module.info || module.info->release != running_) continue;
+      names_.insert({module.name, module.info->name});
+      exports_.insert(module.linkage.exports.begin(), module.linkage.exports.end());
+      for (const auto& [name, checksum] : module.linkage.imports) {
+        if (checksum && !knows_all_exports_) ++votes[{name, *checksum}];
+      }
+    }
+    std::vector<std::pair<std::pair<std::string_view, uint32_t>, size_t>> ranked(votes.begin(),
+                                                                                 votes.end());
+    std::ranges::stable_sort(ranked, std::greater(), [](const auto& vote) { return vote.second; });
+    for (const auto& [symbol, count] : ranked) exports_.emplace(symbol.first, symbol.second);
+  }
+
+  // The kernel wants the very words of its own vermagic.
+  std::optional<Fault> other_config(const ModuleInfo& info) const {
+    const auto fault = [&](const std::string& kernel) {
+      return Fault{
+          fmt::format(" is for another config of this kernel: it says `{}`, and the kernel {}",
+                      info.features, kernel),
+          kOwnKernel};
+    };
+    if (features_)
+      return *features_ == info.features ? std::nullopt
+                                         : std::optional(fault("`" + *features_ + "`"));
+    for (const auto& [word, option] : {std::pair("SMP", "SMP"),
+                                       {"mod_unload", "MODULE_UNLOAD"},
+                                       {"modversions", "MODVERSIONS"},
+                                       {"preempt", "PREEMPT_BUILD"}}) {
+      // An option that the config does not mention may be one that this version lacks.
+      const auto* setting = context_.kernel_config ? context_.kernel_config->find(option) : nullptr;
+      if (setting != nullptr && (setting->value == "y") != contains(info.features, word)) {
+        return fault("has " + config_line(option, setting->value));
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Fault> other_symbols(const FoundModule& module) const {
+    Strings changed;
+    Strings unknown;
+    for (const auto& [name, checksum] : module.linkage.imports) {
+      const auto offered = exports_.find(name);
+      if (offered == exports_.end()) unknown.push_back(name);
+      if (offered != exports_.end() && checksum && offered->second && checksum != offered->second)
+        changed.push_back(name);
+    }
+    if (!changed.empty())
+      return Fault{" was built for other versions of the symbols " + join_some(changed, 3),
+                   kOwnKernel};
+    // A dependency that is missing is told of by its name.
+    const auto is_there = [&](const std::string& name) { return names_.contains(name); };
+    if (!knows_all_exports_ || unknown.empty() ||
+        !std::ranges::all_of(module.info->depends, is_there))
+      return std::nullopt;
+    return Fault{
+        " needs symbols that neither the kernel nor a module has: " + join_some(unknown, 3),
+        kOwnKernel};
+  }
+
+  bool wants_signatures() const {
+    const auto is_on = [&](const char* option) {
+      return context_.kernel_option(option) == Support::yes;
+    };
+    return is_on("MODULE_SIG_FORCE") || is_on("LOCK_DOWN_KERNEL_FORCE_INTEGRITY") ||
+           is_on("LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY") ||
+           (is_on("MODULE_SIG") && context_.boots_with("module.sig_enforce")) ||
+           (is_on("SECURITY_LOCKDOWN_LSM") && context_.boots_with("lockdown"));
   }
 
   // The fault's cause continues the module's path.
   void report(Status gravity, const std::string& lead, const ImagePath& path, const Fault& fault) {
     if (!seen_.is_new(*context_.tree.find(path), fault.cause)) return;
-    findings_.add(gravity, lead + context_.shown(path) + fault.cause, fault.cure);
+    findings_.about(path).add(gravity, lead + context_.shown(path) + fault.cause, fault.cure);
   }
 
   // Why a kernel of that release refuses it. The release is empty if it is not known.
@@ -125,15 +215,16 @@ class ModuleJudge {
     if (context_.arch && module.arch != context_.arch) {
       return Fault{" is for another architecture", kOwnKernel};
     }
-    if (!module.has_symbols) {
+    if (module.was_stripped_bare) {
       return Fault{" has no symbol table, which the kernel needs to load it",
                    "strip modules with --strip-debug or --strip-unneeded only"};
     }
-    if (!module.is_signed && kernel_option("MODULE_SIG_FORCE") == Support::yes) {
+    if (!module.is_signed && wants_signatures()) {
       return Fault{" is not signed, and this kernel loads only signed modules",
                    "sign it, and do not strip it afterwards"};
     }
-    return std::nullopt;
+    const std::optional<Fault> fault = other_config(*module.info);
+    return fault ? fault : other_symbols(module);
   }
 
   // OpenHCL's init hands each file to the kernel as it is, and panics at the first refusal.
@@ -209,6 +300,11 @@ class ModuleJudge {
   // The release and name of each module.
   std::set<std::pair<std::string, std::string>> present_;
   SeenFiles seen_;
+  // Of the kernel that will run, and of the modules for it.
+  std::optional<std::string> features_;
+  VersionedSymbols exports_;
+  bool knows_all_exports_ = false;
+  std::set<std::string> names_;
 };
 
 }  // namespace

@@ -12,18 +12,30 @@ constexpr const char* kRebuild = "build the image with --with-perf-tools";
 
 void check_trace(const Context& context, const Bytes& perf, Findings& findings) {
   if (!context.tree.walk(tools::kTracePath, false).found()) return;
+  const ImagePath path(tools::kTracePath);
   const Entry* trace = context.tree.follow(tools::kTracePath);
   if (trace == nullptr || !trace->is_executable()) {
-    findings.fail(fmt::format("{} is not an executable file", tools::kTracePath),
-                  "make it a link to perf");
+    findings.about(path).fail(fmt::format("{} is not an executable file", tools::kTracePath),
+                              "make it a link to perf");
   } else if (const auto defect = trace->data == perf
                                      ? std::nullopt
                                      : tools::perf_defect(trace->data, context.arch)) {
-    findings.fail(fmt::format("{} {}", tools::kTracePath, *defect), "make it a link to perf");
+    findings.about(path).fail(fmt::format("{} {}", tools::kTracePath, *defect),
+                              "make it a link to perf");
   } else if (!tools::perf_features(trace->data).trace) {
-    findings.fail(
+    findings.about(path).fail(
         fmt::format("{} is there, but that perf was built without `trace`", tools::kTracePath),
         "build perf with libtraceevent, as `pack tools build perf` does, or remove it");
+  }
+}
+
+// Another shell than those that are known by their contents, and the names that people know.
+void add_named_shells(const Tree& tree, Strings& shells) {
+  static const Strings kNames{"sh",   "ash", "bash", "dash", "hush", "ksh",
+                              "mksh", "zsh", "csh",  "tcsh", "fish"};
+  for (const auto& [path, entry] : tree) {
+    const Entry* program = has(kNames, path.name()) ? tree.follow(path.str()) : nullptr;
+    if (program != nullptr && program->is_executable()) add_once(shells, path.str());
   }
 }
 
@@ -40,11 +52,13 @@ CheckResult check_perf(Context& context, Findings& findings) {
                   kRebuild);
     return findings.or_pass("");
   }
+  const ImagePath path(tools::kPerfPath);
   if (const auto defect = tools::perf_defect(perf->data, context.arch)) {
-    findings.fail(fmt::format("{} {}", tools::kPerfPath, *defect), kRebuild);
+    findings.about(path).fail(fmt::format("{} {}", tools::kPerfPath, *defect), kRebuild);
   }
   if (!perf->is_executable()) {
-    findings.fail(fmt::format("{} is not executable", tools::kPerfPath), "give it mode 0755");
+    findings.about(path).fail(fmt::format("{} is not executable", tools::kPerfPath),
+                              "give it mode 0755");
   }
   check_trace(context, perf->data, findings);
   const std::optional<ElfFile> elf = ElfFile::open(perf->data);
@@ -57,36 +71,48 @@ CheckResult check_no_profiler(Context& context, Findings& findings) {
   if (context.subject.perf != PerfExpectation::absent) {
     return not_applicable("not asked for: --without-perf-tools");
   }
+  // In a build there is only the tree, and nothing else is written.
   const Initrd* initrd = context.subject.initrd;
-  if (initrd == nullptr) return could_not_tell("the image was not read back");
-  const std::vector<ArchivedFile> files = initrd->all_files();
-  const size_t visible = files.size() - initrd->hidden.size();
+  const std::vector<ArchivedFile> files =
+      initrd != nullptr ? initrd->all_files() : files_of(context.tree);
+  const size_t visible = files.size() - (initrd != nullptr ? initrd->hidden.size() : 0);
   std::vector<tools::Recognition> found(files.size());
   parallel_for(files.size(), [&](size_t i) { found[i] = tools::recognise_tool(files[i].data); });
 
+  Strings shells;
   for (size_t i = 0; i < files.size(); ++i) {
-    const auto& [tool, obstacle] = found[i];
+    const auto& [tool, obstacle, has_shell] = found[i];
+    if (has_shell)
+      shells.push_back(files[i].name + (has_elf_magic(files[i].data) ? "" : " holds one"));
     if (tool.empty() && obstacle.empty()) continue;
-    const std::string name = i < visible ? context.shown(ImagePath(files[i].name)) : files[i].name;
+    const ImagePath path = context.tree.walk(files[i].name, false).path;
+    const std::string name = i < visible ? context.shown(path) : files[i].name;
     if (tool.empty()) {
-      findings.add(Status::fail, fmt::format("nothing says what {} holds: {}", name, obstacle),
-                   "mend that, put it there unpacked, or leave it out", Verdict::unknown);
+      findings.about(path).add(
+          Status::fail, fmt::format("nothing says what {} holds: {}", name, obstacle),
+          "mend that, put it there unpacked, or leave it out; if you have checked it yourself, "
+          "excuse it with `--allow no-profiler:PATH`",
+          Verdict::unknown);
       continue;
     }
-    findings.fail(
+    findings.about(path).fail(
         fmt::format(
             "{} {} {}{}", name, has_elf_magic(files[i].data) ? "is" : "holds", tool,
             i < visible ? "" : "; it is overwritten or dropped at boot, but it ships in the image"),
         "build the image without it");
   }
-  for (const UnpackProblem& problem : initrd->problems) {
-    if (problem.kind == UnpackProblem::Kind::stops) {
-      findings.add(Status::fail, "part of the image cannot be read, so nothing says what it holds",
-                   "see the check `unpack`", Verdict::unknown);
-    }
+  const auto stops = [](const UnpackProblem& one) {
+    return one.kind == UnpackProblem::Kind::stops;
+  };
+  if (initrd != nullptr && std::ranges::any_of(initrd->problems, stops)) {
+    findings.add(Status::fail, "part of the image cannot be read, so nothing says what it holds",
+                 "see the check `unpack`", Verdict::unknown);
   }
-  return findings.or_pass(
-      fmt::format("no profiler, tracer or debugger among {}", count_of(files.size(), "file")));
+  CheckResult result = findings.or_pass(
+      fmt::format("no profiler, tracer or debugger among {}; ", count_of(files.size(), "file")));
+  add_named_shells(context.tree, shells);
+  result.summary += shells.empty() ? "no shell ships" : "shells that ship: " + join(shells, ", ");
+  return result;
 }
 
 }  // namespace pack::verify

@@ -25,6 +25,8 @@ std::optional<Fault> why_elf_will_not_run(Context& context, const ImagePath& pat
                              elf.machine_name(), wanted),
                  "build it for " + wanted};
   }
+  if (const auto obstacle = context.kernel_obstacle(elf))
+    return Fault{path.str() + obstacle->cause, obstacle->cure};
   const LoadResult& loaded = context.load(path);
   for (const MissingFile& missing : loaded.missing) {
     if (!missing.is_optional) {
@@ -38,12 +40,44 @@ std::optional<Fault> why_elf_will_not_run(Context& context, const ImagePath& pat
   return std::nullopt;
 }
 
+// What `#!/usr/bin/env ...` will start. The kernel hands env the rest of the line as one word.
+struct EnvCall {
+  std::string program;
+  bool splits = false;
+};
+
+std::optional<EnvCall> env_call_of(const Entry& script, const std::string& interpreter) {
+  if (!interpreter.ends_with("/env")) return std::nullopt;
+  std::string_view rest = script.data.view().substr(0, 255);
+  rest = rest.substr(0, rest.find('\n')).substr(rest.find(interpreter) + interpreter.size());
+  rest = part_of(rest.substr(0, rest.find_last_not_of(" \t") + 1), rest.find_first_not_of(" \t"));
+  if (!rest.starts_with('-')) return EnvCall{std::string(rest)};
+  const size_t flag = rest.find('S');
+  if (flag == std::string_view::npos) return std::nullopt;
+  bool is_value = false;
+  for (const std::string& word : words(rest.substr(flag + 1))) {
+    if (std::exchange(is_value, has({"-u", "-C"}, word))) continue;
+    if (word.starts_with("PATH=") || word.find_first_of("$\"'\\") != std::string::npos) break;
+    if (!word.starts_with('-') && !contains(word, "=")) return EnvCall{word, true};
+  }
+  return EnvCall{"", true};
+}
+
+// The kernel gives init no PATH, so the C library's own default holds there.
+std::optional<std::string> find_on_path(const Tree& tree, const std::string& name, bool is_init) {
+  if (contains(name, "/")) return name;
+  for (const char* directory : {"/usr/local/bin/", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/"}) {
+    if (is_init && contains(directory, "sbin")) break;
+    if (tree.read(directory + name)) return directory + name;
+  }
+  return std::nullopt;
+}
+
 // Follows execve: to the file, and through each `#!` to a program.
 std::optional<Fault> why_will_not_run(Context& context, const std::string& name, int depth = 0) {
-  if (name.ends_with('\r')) {
-    return Fault{"the `#!` line ends with a carriage return",
-                 "save the script with Unix line endings"};
-  }
+  const Fault carriage_return{"the `#!` line ends with a carriage return",
+                              "save the script with Unix line endings"};
+  if (name.ends_with('\r')) return carriage_return;
   const Walk at = context.tree.walk(name);
   if (!at.found(EntryType::file)) {
     const bool indirect = at.path.str() != name;
@@ -73,6 +107,20 @@ std::optional<Fault> why_will_not_run(Context& context, const std::string& name,
                  "name a program in one of them"};
   }
   std::optional<Fault> obstacle = why_will_not_run(context, *interpreter, depth + 1);
+  const std::optional<EnvCall> call = obstacle ? std::nullopt : env_call_of(entry, *interpreter);
+  if (call && call->splits && contains(context.tree.read(*interpreter)->view(), "BusyBox v")) {
+    obstacle = {"BusyBox's env has no -S", "name the interpreter by its path"};
+  } else if (call && call->program.ends_with('\r')) {
+    obstacle = carriage_return;
+  } else if (call && !call->program.empty()) {
+    const auto program = find_on_path(context.tree, call->program, name == context.subject.init);
+    obstacle =
+        program
+            ? why_will_not_run(context, *program, depth + 1)
+            : Fault{
+                  fmt::format("env will look for `{}`, which is not in the image", call->program),
+                  contains(call->program, " ") ? "write `env -S` to pass it arguments" : "add it"};
+  }
   if (obstacle) {
     obstacle->cause =
         fmt::format("{} is a script, and {}", context.shown(at.path), obstacle->cause);
@@ -80,22 +128,16 @@ std::optional<Fault> why_will_not_run(Context& context, const std::string& name,
   return obstacle;
 }
 
-// `#!/usr/bin/env NAME` needs NAME too.
-std::optional<std::string> program_behind_env(const Entry& script) {
-  const std::string_view start = script.data.view().substr(2, 254);
-  const Strings line = words(start.substr(0, start.find('\n')));
-  if (line.size() != 2 || !line[0].ends_with("/env") || line[1].starts_with('-')) {
-    return std::nullopt;
-  }
-  return line[1];
-}
-
-bool is_on_path(const Tree& tree, const std::string& name) {
-  for (const char* directory :
-       {"/", "/usr/local/bin/", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/"}) {
-    if (tree.read(directory + name)) return true;
-  }
-  return false;
+// Interpreters import these, and many have a `#!` line that was meant for their author's machine.
+bool is_module_of_an_interpreter(const ImagePath& path) {
+  const auto is_in_path = [&](const char* folder) { return contains(path.parent().str(), folder); };
+  return has({".py", ".pl", ".pm", ".rb", ".js", ".tcl", ".lua"},
+             fs::path(path.name()).extension().native()) &&
+         path.parent().name() != "bin" &&
+         std::ranges::any_of(
+             std::array{"/python", "/perl", "/ruby", "/node_modules", "/tcl", "/lua"},
+             is_in_path) &&
+         (is_in_path("/lib") || is_in_path("/share"));
 }
 
 // Another program may go by its name, so it is told by the messages of its own panics.
@@ -109,10 +151,11 @@ void judge_underhill_init(Context& context, Findings& findings) {
   const auto require = [&](const char* path, EntryType type, const char* cure) {
     const Walk at = context.tree.walk(path);
     if (at.found(type)) return;
-    findings.fail(
-        fmt::format("OpenHCL's init stops without the {} {}: {}",
-                    type == EntryType::character ? "device" : to_string(type), path, at.obstacle()),
-        cure);
+    findings.about(ImagePath(path))
+        .fail(fmt::format("OpenHCL's init stops without the {} {}: {}",
+                          type == EntryType::character ? "device" : to_string(type), path,
+                          at.obstacle()),
+              cure);
   };
   // It opens these before it mounts /dev.
   require("/dev/null", EntryType::character, "add it as device c 1 3");
@@ -126,8 +169,9 @@ void judge_underhill_init(Context& context, Findings& findings) {
   }
   constexpr const char* kMainProgram = "/bin/openvmm_hcl";
   if (const auto obstacle = why_will_not_run(context, kMainProgram)) {
-    findings.fail(fmt::format("OpenHCL's init cannot start {}: {}", kMainProgram, obstacle->cause),
-                  obstacle->cure);
+    findings.about(ImagePath(kMainProgram))
+        .fail(fmt::format("OpenHCL's init cannot start {}: {}", kMainProgram, obstacle->cause),
+              obstacle->cure);
   }
 }
 
@@ -136,6 +180,7 @@ void judge_underhill_init(Context& context, Findings& findings) {
 CheckResult check_init(Context& context, Findings& findings) {
   const Subject& subject = context.subject;
   const Walk at = context.tree.walk(subject.init);
+  const ImagePath path = context.tree.walk(subject.init, false).path;
   if (!context.tree.walk(subject.init, false).found()) {
     if (subject.init_is_optional && !subject.is_initrd) {
       return not_applicable("a root filesystem needs no /init");
@@ -144,7 +189,7 @@ CheckResult check_init(Context& context, Findings& findings) {
     for (const char* other : {"/init", "/underhill-init", "/sbin/init", "/linuxrc"}) {
       if (context.tree.read(other)) others.emplace_back(other);
     }
-    findings.add(
+    findings.about(path).add(
         subject.init_is_optional ? Status::warn : Status::fail,
         fmt::format("there is no {}, so the image cannot boot by itself", subject.init),
         others.empty()
@@ -154,27 +199,27 @@ CheckResult check_init(Context& context, Findings& findings) {
     return findings.or_pass("");
   }
   if (const auto obstacle = why_will_not_run(context, subject.init)) {
-    findings.fail("init will not start: " + obstacle->cause, obstacle->cure);
+    findings.about(path).fail("init will not start: " + obstacle->cause, obstacle->cure);
     return findings.or_pass("");
   }
   const auto elf = context.elf_files.find(at.path);
   if (elf == context.elf_files.end()) {
     const Support scripts = context.kernel_support("scripts");
     if (scripts == Support::no || scripts == Support::module) {
-      findings.fail(subject.init + " is a `#!` script, which this kernel cannot run",
-                    "set CONFIG_BINFMT_SCRIPT=y, or use a program as init");
+      findings.about(path).fail(subject.init + " is a `#!` script, which this kernel cannot run",
+                                "set CONFIG_BINFMT_SCRIPT=y, or use a program as init");
     }
     return findings.or_pass(subject.init + " is a script, and its interpreter is there");
   }
   if (context.kernel_support("elf") == Support::no) {
-    findings.fail(subject.init + " is an ELF program, which this kernel cannot run",
-                  context.how_to_enable("elf"));
+    findings.about(path).fail(subject.init + " is an ELF program, which this kernel cannot run",
+                              context.how_to_enable("elf"));
   }
   if (subject.init == kOpenhclInit && is_underhill_init(elf->second)) {
     judge_underhill_init(context, findings);
   }
   if (context.load(at.path).needs_proc) {
-    findings.fail(
+    findings.about(path).fail(
         subject.init +
             " finds a library through $ORIGIN, which needs /proc, and nothing has mounted that yet",
         "link it statically, or with an absolute RUNPATH");
@@ -188,19 +233,15 @@ CheckResult check_scripts(Context& context, Findings& findings) {
   SeenFiles seen;
   Strings scripts;
   for (const auto& [path, entry] : context.tree) {
-    if (!entry.is_executable() || !script_interpreter(entry)) continue;
+    if (!entry.is_executable() || !script_interpreter(entry) || is_module_of_an_interpreter(path))
+      continue;
     if (seen.is_new(entry)) scripts.push_back(path.str());
     // Packages keep examples and optional helpers there.
     const Status gravity = path.is_within(ImagePath("/usr/share")) ? Status::warn : Status::fail;
     if (!seen.is_new(entry, to_string(gravity))) continue;
     if (const auto obstacle = why_will_not_run(context, path.str())) {
-      findings.add(gravity, obstacle->cause, obstacle->cure + ", or `remove` the script");
-    } else if (const auto program = program_behind_env(entry);
-               program && !is_on_path(context.tree, *program)) {
-      findings.add(gravity,
-                   fmt::format("{} is a script for {}, which is not in the image",
-                               context.shown(path), *program),
-                   "add it, or `remove` the script");
+      findings.about(path).add(gravity, obstacle->cause,
+                               obstacle->cure + ", or `remove` the script");
     }
   }
   if (scripts.empty()) return findings.or_pass("there are no scripts");
@@ -215,6 +256,7 @@ CheckResult check_scripts(Context& context, Findings& findings) {
 CheckResult check_console(Context& context, Findings& findings) {
   if (!context.subject.is_initrd) return not_applicable("this is not an initrd");
   constexpr const char* kCure = "add `{node: /dev/console, device: c 5 1}`";
+  const ImagePath path("/dev/console");
   const Walk named = context.tree.walk("/dev/console", false);
   const Walk at = context.tree.walk("/dev/console");
   const Entry* dev = context.tree.find(ImagePath("/dev"));
@@ -229,7 +271,7 @@ CheckResult check_console(Context& context, Findings& findings) {
           "archive");
     }
     if (!config->value("INITRAMFS_SOURCE").empty()) {
-      findings.add(
+      findings.about(path).add(
           Status::warn,
           "the image has no /dev/console, and this kernel's built-in archive is not the default "
           "one that brings it",
@@ -238,7 +280,7 @@ CheckResult check_console(Context& context, Findings& findings) {
     return findings.or_pass("the kernel's built-in archive brings /dev/console");
   }
   if (!at.found(EntryType::character)) {
-    findings.fail(
+    findings.about(path).fail(
         fmt::format(
             "/dev/console is no character device, so init would start with no input or output: {}",
             at.obstacle()),
@@ -246,7 +288,7 @@ CheckResult check_console(Context& context, Findings& findings) {
   }
   const Entry console = context.tree.load(named.found() ? named.path : ImagePath());
   if (console.type == EntryType::character && (console.major != 5 || console.minor != 1)) {
-    findings.fail(
+    findings.about(path).fail(
         "/dev/console is not device 5,1, but the kernel makes that node first and keeps its "
         "numbers",
         "make /dev/console a symlink to the device that you want");

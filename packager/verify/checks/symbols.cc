@@ -19,14 +19,15 @@ void judge_unwinding(Context& context, const ImagePath& path, const ElfFile& fil
   const ElfFile whole = ElfFile::open(item != nullptr ? item->elf : Bytes()).value_or(file);
   const std::string shown = context.shown(path);
   for (const auto& [cause, cure] : unwinding_obstacles(file, whole)) {
-    findings.warn(shown + " " + cause, cure);
+    findings.about(path).warn(shown + " " + cause, cure);
   }
   if (file.build_id().empty() || file.build_id().size() > kLongestBuildId) {
-    findings.warn(shown + " has no build id that perf can use, so perf cannot find its symbols",
-                  "link it with -Wl,--build-id");
+    findings.about(path).warn(
+        shown + " has no build id that perf can use, so perf cannot find its symbols",
+        "link it with -Wl,--build-id");
   } else if (item != nullptr && item->holds < symbols::Holds::names && file.is_program() &&
              context.subject.perf == PerfExpectation::present) {
-    findings.warn(
+    findings.about(path).warn(
         shown + " is stripped and no debug file was found, so its frames will have no names",
         "give the unstripped program, or its debug file with `debug:`");
   }
@@ -80,20 +81,21 @@ CheckResult check_index(Context& context, Findings& findings) {
     const auto elf = at.found() ? context.elf_files.find(at.path) : context.elf_files.end();
     listed.insert(at.path);
     if (elf == context.elf_files.end()) {
-      findings.fail(fmt::format("the index lists {}, which is no ELF file of the image", file.path),
-                    cure);
+      findings.about(at.path).fail(
+          fmt::format("the index lists {}, which is no ELF file of the image", file.path), cure);
     } else if (seen.is_new(*context.tree.find(at.path), file.key + " " + file.build_id) &&
                (elf->second.build_id() != file.build_id ||
                 symbols::bundle_key(elf->second) != file.key)) {
-      findings.fail(fmt::format("{} has build id {}, but the index says {}", context.shown(at.path),
-                                symbols::bundle_key(elf->second),
-                                file.build_id.empty() ? file.key : file.build_id),
-                    cure);
+      findings.about(at.path).fail(
+          fmt::format("{} has build id {}, but the index says {}", context.shown(at.path),
+                      symbols::bundle_key(elf->second),
+                      file.build_id.empty() ? file.key : file.build_id),
+          cure);
     }
   }
   for (const auto& [path, file] : context.elf_files) {
     if (!listed.contains(path) && !file.is_truncated() && seen.is_new(*context.tree.find(path))) {
-      findings.fail(context.shown(path) + " is not in the index", cure);
+      findings.about(path).fail(context.shown(path) + " is not in the index", cure);
     }
   }
   return findings.or_pass(fmt::format("the index lists all {} by build id",
@@ -111,22 +113,25 @@ CheckResult check_bundle(Context& context, Findings& findings) {
     const std::string key = symbols::bundle_key(file);
     const symbols::BundleItem* item = bundle->find(key);
     const std::optional<ElfFile> copy = ElfFile::open(item != nullptr ? item->elf : Bytes());
-    if (item != nullptr && !item->damage.empty()) {
-      findings.fail(
-          fmt::format("what the bundle holds for {} is damaged: {}", path.str(), item->damage),
+    const std::string damage = item != nullptr ? symbols::damage_of(*item) : "";
+    if (!damage.empty()) {
+      findings.about(path).fail(
+          fmt::format("what the bundle holds for {} is damaged: {}", path.str(), damage),
           kSameBuild);
     } else if (item == nullptr || item->elf.empty()) {
-      findings.fail(fmt::format("the bundle has nothing for {}, build id {}", path.str(), key),
-                    kSameBuild);
+      findings.about(path).fail(
+          fmt::format("the bundle has nothing for {}, build id {}", path.str(), key), kSameBuild);
     } else if (!copy || (file.is_loadable() && copy->code() != file.code())) {
-      findings.fail(fmt::format("what the bundle holds for {} lacks its code, or is another file",
-                                path.str()),
-                    kSameBuild);
+      findings.about(path).fail(
+          fmt::format("what the bundle holds for {} lacks its code, or is another file",
+                      path.str()),
+          kSameBuild);
     } else if ((promised[key] == "full" && item->holds < symbols::Holds::full) ||
                (promised[key] == "names" && item->holds < symbols::Holds::names)) {
-      findings.fail(fmt::format("the index promises `{}` for {}, but the bundle holds `{}`",
-                                promised[key], path.str(), to_string(item->holds)),
-                    kSameBuild);
+      findings.about(path).fail(
+          fmt::format("the index promises `{}` for {}, but the bundle holds `{}`", promised[key],
+                      path.str(), to_string(item->holds)),
+          kSameBuild);
     }
   }
   return findings.or_pass("the bundle holds all " +

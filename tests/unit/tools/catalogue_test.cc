@@ -24,7 +24,7 @@ std::string tarball_with(const std::string& data) {
 
 // The tool; else why it could not tell, after a question mark; else nothing.
 std::string recognised(const std::string& data) {
-  const auto [tool, obstacle] = tools::recognise_tool(Bytes(data));
+  const auto [tool, obstacle, has_shell] = tools::recognise_tool(Bytes(data));
   return tool.empty() && !obstacle.empty() ? "? " + obstacle : tool;
 }
 

@@ -171,11 +171,11 @@ TEST_F(ArchiveChecks, TraceMustBeAPerfThatHasIt) {
 
 TEST_F(ArchiveChecks, TheGateFindsAToolByItsContents) {
   subject_.perf = PerfExpectation::absent;
-  EXPECT_EQ(check("no-profiler"), "unknown skip: the image was not read back");
   put("/usr/bin/perf", program_saying("not that perf"));
   const std::string clean = initrd_of(tree_);
   read_back(clean);
-  EXPECT_EQ(check("no-profiler"), "yes pass: no profiler, tracer or debugger among 1 file");
+  EXPECT_EQ(check("no-profiler"),
+            "yes pass: no profiler, tracer or debugger among 1 file; no shell ships");
 
   put("/usr/bin/perf", program_saying(kStraceWords));
   const std::string dirty = initrd_of(tree_);

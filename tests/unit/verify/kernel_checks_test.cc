@@ -240,10 +240,10 @@ TEST_F(KernelChecks, ConfidentialDebuggingIsForProfilingAndNotForProduction) {
   guest.command_line = kConfidentialDebug;
   EXPECT_EQ(check("igvm"), "yes pass: isolation tdx");
   subject_.perf = PerfExpectation::absent;
-  EXPECT_THAT(check("igvm"), ends_as("no warn", "confidential debugging is on"));
+  EXPECT_THAT(check("igvm"), ends_as("no fail", "confidential debugging is on"));
   guest.command_line.clear();
   guest.policy = kTdxDebug;
-  EXPECT_THAT(check("igvm"), ends_as("no warn", "the tdx policy allows debugging"));
+  EXPECT_THAT(check("igvm"), ends_as("no fail", "the tdx policy allows debugging"));
 }
 
 TEST_F(KernelChecks, AGuestThatCannotStartFailsOnlyInAFinishedFile) {

@@ -95,7 +95,7 @@ TEST_F(StartupChecks, ScriptsNeedTheirInterpreters) {
   remove("/usr/share");
   put("/usr/bin/env", program_saying(""));
   put_text("/run.py", "#!/usr/bin/env python3\n");
-  EXPECT_THAT(check("scripts"), ends_as("no fail", "/run.py is a script for python3"));
+  EXPECT_THAT(check("scripts"), ends_as("no fail", "env will look for `python3`"));
   put("/usr/bin/python3", program_saying(""));
   EXPECT_EQ(check("scripts"), "yes pass: 1 script has its interpreter");
   configure("");
