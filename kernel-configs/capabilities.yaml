@@ -14,6 +14,22 @@ sets:
   kvm-host: [sampling, guest-sampling, kernel-symbols, procfs, sysfs, perf-syscalls]
   qemu-guest: [initrd, initrd-gzip, elf, scripts, procfs, sysfs, devtmpfs, qemu-console]
 
+# A production kernel needs these too, so forbidding a set leaves them alone.
+everyday: [kernel-symbols, kernel-stacks, procfs, sysfs, perf-syscalls]
+
+# `pack kconfig apply` does not let these go off unless a fragment says so. Each is a pattern.
+protections:
+  - [CRYPTO_FIPS, MODULE_SIG, MODULE_SIG_FORCE, MODULE_SIG_ALL, KEXEC_SIG, KEXEC_SIG_FORCE]
+  - [LOCK_DOWN_KERNEL_FORCE_INTEGRITY, LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY, LOCK_DOWN_IN_EFI_SECURE_BOOT]
+  - [SECURITY, SECURITY_*, SECCOMP, SECCOMP_FILTER, BPF_UNPRIV_DEFAULT_OFF, STATIC_USERMODEHELPER]
+  - [INTEGRITY, INTEGRITY_SIGNATURE, IMA, IMA_APPRAISE, EVM, DM_VERITY, DM_VERITY_VERIFY_*, FS_VERITY]
+  - [STRICT_*_RWX, STRICT_DEVMEM, IO_STRICT_DEVMEM, RANDOMIZE_BASE, RANDOMIZE_MEMORY, RANDOMIZE_KSTACK_*]
+  - [STACKPROTECTOR, STACKPROTECTOR_STRONG, VMAP_STACK, SHADOW_CALL_STACK, CFI, CFI_CLANG, X86_KERNEL_IBT]
+  - [FORTIFY_SOURCE, HARDENED_USERCOPY, SLAB_FREELIST_*, INIT_ON_*_DEFAULT_ON, INIT_STACK_ALL_*]
+  - [RANDSTRUCT, GCC_PLUGIN_STACKLEAK, KSTACK_ERASE, ZERO_CALL_USED_REGS, ARM64_PTR_AUTH*, ARM64_BTI*]
+  - [CPU_MITIGATIONS, MITIGATION_*, RETPOLINE, RETHUNK, PAGE_TABLE_ISOLATION, UNMAP_KERNEL_AT_EL0]
+  - [AMD_MEM_ENCRYPT, INTEL_TDX_GUEST]
+
 capabilities:
   sampling:
     loses: "`perf record` cannot sample"
@@ -75,22 +91,27 @@ capabilities:
     loses: "`perf record -e sched:*`, `perf kvm stat` and trace-cmd have no events"
     needs:
       - {any: EVENT_TRACING, why: tracefs lists the events}
+      - {off: LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY, why: lockdown closes tracefs and probes even to root}
   syscall-tracing:
     loses: "`perf trace` cannot pick system calls by name, or show their arguments"
     needs:
       - {any: FTRACE_SYSCALLS, why: it gives each system call an event}
+      - {off: LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY, why: lockdown closes tracefs and probes even to root}
   function-tracing:
     loses: "`perf ftrace` and `trace-cmd record -p function` fail"
     needs:
       - {any: FUNCTION_TRACER, why: it puts a hook at the start of each kernel function}
+      - {off: LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY, why: lockdown closes tracefs and probes even to root}
   kprobes:
     loses: "`perf probe` cannot add kernel probes"
     needs:
       - {any: [KPROBE_EVENTS, KPROBE_EVENT], why: it makes kernel probes into events}
+      - {off: LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY, why: lockdown closes tracefs and probes even to root}
   uprobes:
     loses: "`perf probe -x` cannot add probes to programs"
     needs:
       - {any: [UPROBE_EVENTS, UPROBE_EVENT], why: it makes probes in programs into events}
+      - {off: LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY, why: lockdown closes tracefs and probes even to root}
   bpf:
     loses: "`perf record --off-cpu` and bpftrace fail; sampling needs no BPF"
     needs:
@@ -99,6 +120,7 @@ capabilities:
     loses: "`perf record --off-cpu` and bpftrace cannot attach their programs"
     needs:
       - {any: BPF_EVENTS, why: it runs BPF programs at probes and tracepoints}
+      - {off: LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY, why: lockdown closes tracefs and probes even to root}
   btf:
     loses: "`perf lock contention -b` and bpftrace cannot read kernel structures by name"
     needs:

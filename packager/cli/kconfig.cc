@@ -21,6 +21,7 @@ struct Arguments {
   std::string arch;
   std::string version;
   std::string output;
+  Strings forbidden;
   bool offline = false;
 
   const Parameters parameters = requirements.after(
@@ -30,6 +31,10 @@ struct Arguments {
        {"--kernel-version", &version, "Where the header is missing or stale", "X.Y"},
        {"--offline", &offline, "Never touch the network"},
        json_flag()});
+  const Parameters of_check =
+      joined(parameters,
+             {{"--forbid", &forbidden,
+               "Fail if the kernel has one of these; then nothing is required by default", "A,B"}});
   const Parameters of_fragment =
       joined(parameters, {{"-o,--output", &output, "Write it to a file", "FILE"}});
 };
@@ -82,6 +87,7 @@ struct Row {
   bool required;
   kconfig::Verdict verdict;
   kconfig::Fragment cure;
+  bool forbidden = false;
 
   bool holds() const { return verdict.support >= Support::module; }
 };
@@ -110,8 +116,9 @@ void print_row(const Row& row) {
 Json to_json(const KernelConfig& config, const std::vector<Row>& rows, bool ok) {
   Json capabilities = Json::object();
   for (const Row& row : rows) {
-    Json entry =
-        Json::object({{"status", to_string(row.verdict.support)}, {"required", row.required}});
+    Json entry = Json::object({{"status", to_string(row.verdict.support)},
+                               {"required", row.required},
+                               {"forbidden", row.forbidden}});
     if (!row.holds()) {
       Strings reasons;
       for (const kconfig::Need& need : row.verdict.needs) {
@@ -133,8 +140,42 @@ Json to_json(const KernelConfig& config, const std::vector<Row>& rows, bool ok) 
                        {"capabilities", capabilities}});
 }
 
+Strings forbidden_capabilities(const Strings& lists) {
+  Strings all;
+  for (const std::string& name : words(replace_all(join(lists, ","), ",", " "))) {
+    for (const std::string& one :
+         blame({"--forbid"}, [&] { return kconfig::expand_forbidden(name); }))
+      add_once(all, one);
+  }
+  if (all.empty() && !lists.empty()) fail("bad-value", "--forbid: the value is empty");
+  return all;
+}
+
+// A fragment that does not say is no proof.
+Strings not_ruled_out(const KernelConfig& config, Strings forbidden) {
+  std::erase_if(forbidden, [&](const std::string& name) {
+    return kconfig::built_support(config, name) == Support::no;
+  });
+  for (const std::string& name : forbidden) {
+    Strings options;
+    for (const kconfig::Need& need : kconfig::judge(config, name).needs) {
+      if (!need.off) options.push_back("CONFIG_" + need.options[0]);
+    }
+    console().add_error("forbidden",
+                        fmt::format("{} is forbidden, and the config {}\n  turn off {}", name,
+                                    kconfig::built_support(config, name) == Support::unknown
+                                        ? "does not rule it out"
+                                        : "has it",
+                                    join(options, " or ")));
+  }
+  return forbidden;
+}
+
 int run_check(Arguments arguments) {
-  const Strings required = arguments.requirements.capabilities();
+  const Strings forbidden = forbidden_capabilities(arguments.forbidden);
+  const bool only_forbids =
+      !forbidden.empty() && arguments.requirements.names.empty() && !arguments.requirements.host;
+  const Strings required = only_forbids ? Strings() : arguments.requirements.capabilities();
   if (arguments.config.empty() && !arguments.requirements.host) {
     fail("usage",
          "CONFIG is required\n  give a .config, or /proc/config.gz for the running kernel");
@@ -145,21 +186,28 @@ int run_check(Arguments arguments) {
   Strings lacking;
   for (const std::string& name : kconfig::capability_names()) {
     rows.push_back({name, has(required, name), kconfig::judge(config, name),
-                    kconfig::plan_fragment(config, {name})});
+                    kconfig::plan_fragment(config, {name}), has(forbidden, name)});
     if (rows.back().required && !rows.back().holds()) lacking.push_back(name);
   }
-  const int status = lacking.empty() ? kExitOk : kExitCheckFailed;
+  const Strings present = not_ruled_out(config, forbidden);
+  const int status = lacking.empty() && present.empty() ? kExitOk : kExitCheckFailed;
   if (console().wants_json) {
-    console().set_result(to_json(config, rows, lacking.empty()));
+    console().set_result(to_json(config, rows, status == kExitOk));
     return status;
   }
   print("{}: {}\n", printable(arguments.config), describe(config));
   for (const bool is_required : {false, true}) {
+    if (is_required && only_forbids) break;
     print("\n{}\n", is_required ? "Required:" : "Not required:");
     for (const Row& row : rows) {
       if (row.required == is_required) print_row(row);
     }
   }
+  if (!forbidden.empty()) {
+    print("\n{}.\n", present.empty() ? "This kernel has nothing that is forbidden"
+                                     : "Forbidden, but not ruled out: " + join(present, ", "));
+  }
+  if (only_forbids) return status;
   if (lacking.empty()) {
     print("\nThis kernel has all that is required.\n");
   } else {
@@ -214,7 +262,8 @@ int run_fragment(Arguments arguments) {
 const Registration kGroup("kconfig", "Judge a kernel config, and make it fit for profiling");
 const Registration kCheck("kconfig check",
                           "Say what a kernel can do for perf, and what to set for the rest",
-                          "pack kconfig check /proc/config.gz --require tracing", run_check);
+                          "pack kconfig check /proc/config.gz --require tracing", run_check,
+                          &Arguments::of_check);
 const Registration kFragment(
     "kconfig fragment", "Print the fewest options that a config lacks, for merge_config.sh",
     "pack kconfig fragment production.config --require tracing -o dev.config", run_fragment,

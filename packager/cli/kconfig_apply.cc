@@ -30,6 +30,14 @@ constexpr std::array kCauseHeadings{
     "Asked for:", "What kconfig brought with them:",
     "What olddefconfig changes in any case, with this tree and compiler:"};
 
+Strings turned_off(const std::vector<kconfig::ConfigChange>& changes) {
+  Strings options;
+  for (const kconfig::ConfigChange& change : changes) {
+    if (change.turns_off()) options.push_back("CONFIG_" + change.option);
+  }
+  return options;
+}
+
 void print_json(const kconfig::KernelTree& tree, const kconfig::AppliedConfig& applied,
                 bool written) {
   Json changes = Json::array();
@@ -43,6 +51,7 @@ void print_json(const kconfig::KernelTree& tree, const kconfig::AppliedConfig& a
                                      {"config", tree.config_file().native()},
                                      {"written", written},
                                      {"changes", changes},
+                                     {"turned_off", turned_off(applied.changes)},
                                      {"failures", applied.failures}}));
 }
 
@@ -55,6 +64,8 @@ void print_changes(const std::vector<kconfig::ConfigChange>& changes) {
     print("  CONFIG_{} {} -> {}\n", change.option, printable(change.before),
           printable(change.after));
   }
+  if (const Strings off = turned_off(changes); !off.empty())
+    print("Turned off: {}\n", join(off, " "));
 }
 
 // As with make, variables may stand before the tree or after it.

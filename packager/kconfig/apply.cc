@@ -76,6 +76,37 @@ std::vector<ConfigChange> list_changes(const KernelConfig& original, const Kerne
   return changes;
 }
 
+// An option that this tree no longer has was renamed or has become the rule.
+Strings find_weakened(const KernelTree& tree, const std::vector<ConfigChange>& changes,
+                      const KernelConfig& fragments, const KernelConfig& result) {
+  Strings weakened;
+  std::optional<KconfigFiles> files;
+  for (const ConfigChange& change : changes) {
+    if (!change.turns_off() || !is_protection(change.option) ||
+        fragments.find(change.option) != nullptr)
+      continue;
+    if (!files) files.emplace(tree.source(), tree.source_arch());
+    if (!files->definitions.contains(change.option)) continue;
+    Strings lines = change.cause == ConfigChange::Cause::asked
+                        ? Strings()
+                        : explain_lost_option(*files, result, change.option, change.before);
+    lines.push_back(
+        fmt::format("mend that or require less; to accept it, put `{}` into a --fragment",
+                    config_line(change.option, "n")));
+    weakened.push_back(fmt::format("this would turn off CONFIG_{}, which protects the kernel\n  {}",
+                                   change.option, join(lines, "\n  ")));
+  }
+  return weakened;
+}
+
+// With production's release, its modules and symbols could be taken for production's.
+void name_as_dev_kernel(const KernelConfig& original, KernelConfig& asked) {
+  constexpr std::string_view kEnding = "-pack";
+  const std::string name = original.value("LOCALVERSION");
+  if (asked.find("LOCALVERSION") != nullptr || name.ends_with(kEnding)) return;
+  asked.set("LOCALVERSION", fmt::format("\"{}{}\"", name, kEnding), {"the dev kernel's name"});
+}
+
 void warn_of_toolchain(const KernelConfig& original, const KernelConfig& result) {
   const std::string compiler = original.value("CC_VERSION_TEXT");
   if (!compiler.empty() && compiler != result.value("CC_VERSION_TEXT")) {
@@ -102,8 +133,7 @@ AppliedConfig apply_to_config(const KernelTree& tree, const KernelConfig& fragme
   // The gap is measured on what this tree and compiler make of the config, not on its own word.
   const KernelConfig settled = parse(tree.settle(original));
   AppliedConfig applied;
-  const KernelConfig asked =
-      settings_to_ask_for(settled, fragments, capabilities, applied.failures);
+  KernelConfig asked = settings_to_ask_for(settled, fragments, capabilities, applied.failures);
   if (!applied.failures.empty()) return applied;
   const bool has_it_all = std::ranges::all_of(asked.settings(), [&](const auto& setting) {
     return value_in(original, setting.first) == setting.second.value &&
@@ -111,6 +141,7 @@ AppliedConfig apply_to_config(const KernelTree& tree, const KernelConfig& fragme
   });
   if (has_it_all && lacking(original, capabilities).empty()) return applied;
 
+  if (settled.find("LOCALVERSION") != nullptr) name_as_dev_kernel(original, asked);
   KernelConfig merged = settled;
   merged.lay(asked);
   const Bytes text = tree.settle(merged);
@@ -123,7 +154,10 @@ AppliedConfig apply_to_config(const KernelTree& tree, const KernelConfig& fragme
   }
   if (!applied.failures.empty()) return applied;
   warn_of_toolchain(original, result);
-  return {{}, list_changes(original, settled, asked, result), text};
+  applied.changes = list_changes(original, settled, asked, result);
+  applied.failures = find_weakened(tree, applied.changes, fragments, result);
+  if (applied.failures.empty()) applied.text = text;
+  return applied;
 }
 
 }  // namespace pack::kconfig

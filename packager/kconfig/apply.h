@@ -21,10 +21,13 @@ struct ConfigChange {
   // "n" where it is absent.
   std::string before;
   std::string after;
+
+  bool turns_off() const { return after == "n" && (before == "y" || before == "m"); }
 };
 
 struct AppliedConfig {
-  // What did not survive, and why. With any, there is nothing to write.
+  // What did not survive, and why, or what would weaken the kernel. With any, there is nothing to
+  // write.
   Strings failures;
   std::vector<ConfigChange> changes;
   // The new .config; empty if the old one will do.

@@ -1,5 +1,7 @@
 #include "kconfig/capabilities.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 
 #include "kconfig/option_rules.h"
@@ -62,6 +64,34 @@ Strings expand_capability(const std::string& name) {
     fail("unknown-capability", "unknown kernel capability `{}`{}", name, suggest(name, known));
   }
   return members;
+}
+
+Strings expand_forbidden(const std::string& name) {
+  const Strings all = expand_capability(name);
+  if (all == Strings{name}) return {name};
+  Strings members = rules().at("sets").texts(name);
+  std::erase_if(members, [&](const std::string& member) {
+    return !has(all, member) || has(rules().texts("everyday"), member);
+  });
+  return members;
+}
+
+bool is_protection(const std::string& option) {
+  for (const Node& line : rules().at("protections").items()) {
+    for (const Node& pattern : line.items()) {
+      if (fnmatch(pattern.text().c_str(), option.c_str(), 0) == 0) return true;
+    }
+  }
+  return false;
+}
+
+Support built_support(const KernelConfig& config, const std::string& capability) {
+  const Verdict verdict = judge(config, capability);
+  Support support = verdict.needs_arch ? Support::unknown : Support::yes;
+  for (const Need& need : verdict.needs) {
+    if (!need.off) support = std::min(support, need.support);
+  }
+  return support;
 }
 
 Verdict judge(const KernelConfig& config, const std::string& capability) {

@@ -34,6 +34,14 @@ Strings capability_set_names();
 // The capabilities of a named set; a capability's own name stands for itself. Fails on any other.
 Strings expand_capability(const std::string& name);
 
+// The same for --forbid: a set stands for what it adds to the sets in it, less what every kernel
+// needs.
+Strings expand_forbidden(const std::string& name);
+// Whether turning this option off makes the kernel easier to attack.
+bool is_protection(const std::string& option);
+
+// Whether its code is built, whatever option stands in its way.
+Support built_support(const KernelConfig& config, const std::string& capability);
 Verdict judge(const KernelConfig& config, const std::string& capability);
 
 }  // namespace pack::kconfig

@@ -156,3 +156,33 @@ def test_a_tiny_kernel_samples_without_bpf_and_then_traces() -> None:
                        ' reboot -f"')
         said = console.split("===\n")[1].splitlines()
         assert said and all(line.startswith("[ perf record: ") for line in said), console
+
+
+def test_a_dev_kernel_has_its_own_name_and_keeps_its_protections(shared: Path) -> None:
+    tree = tiny("6.1", "x86_64", shared)
+    merge(tree, "x86_64", shutil.copy("o/.config", "tiny"), write(
+        "fips", 'CONFIG_CRYPTO=y\nCONFIG_CRYPTO_MANAGER=y\nCONFIG_CRYPTO_DRBG_MENU=y\n'
+        '# CONFIG_CRYPTO_MANAGER_DISABLE_TESTS is not set\nCONFIG_CRYPTO_FIPS=y\n'
+        'CONFIG_LOCALVERSION="-acme"\n'))
+    production = options("o/.config")
+    assert production["CRYPTO_FIPS"] == "y"
+    # Probes need modules, and FIPS mode allows only signed ones.
+    assert "turn off CONFIG_CRYPTO_FIPS" in apply(tree, "--require", "kprobes", status=1).stderr
+    assert options("o/.config") == production
+    accepted = write("accepted", "# CONFIG_CRYPTO_FIPS is not set\n")
+    assert "Turned off: CONFIG_CRYPTO_FIPS" in apply(tree, "--require", "kprobes", "--fragment",
+                                                     accepted).stdout
+    apply(tree, "--require", "tracing")
+    assert options("o/.config")["LOCALVERSION"] == '"-acme-pack"'
+
+
+def test_forbidding_capabilities(plain: Path, shared: Path) -> None:
+    tiny("6.1", "x86_64", shared)
+    pack("kconfig", "check", "o/.config", "--forbid", "tracing,bpf")
+    pack("kconfig", "check", "o/.config", "--forbid", "bpf", "--require", "profiling", status=1)
+    assert "kprobes is forbidden" in pack("kconfig", "check", plain / "kernel.config", "--forbid",
+                                          "kprobes", status=1).stderr
+    assert "does not rule it out" in pack("kconfig", "check", write("part", "CONFIG_SMP=y\n"),
+                                          "--forbid", "bpf", status=1).stderr
+    lockdown = write("lockdown", "CONFIG_LOCK_DOWN_KERNEL_FORCE_CONFIDENTIALITY=y\n")
+    assert verdicts(plain / "kernel.config", lockdown)["tracepoints"] == "no"
