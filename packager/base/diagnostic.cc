@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace pack::inline base {
@@ -21,8 +22,11 @@ Diagnostic Diagnostic::from_message(DiagnosticId id, Severity severity, const Or
     end = start;
   }
   const std::string cure = replace_all(message.substr(end), "\n  ", "\n");
-  return {std::string(id.name), severity, place, std::string(message.substr(0, end)),
-          cure.empty() ? "" : cure.substr(1)};
+  return {std::string(id.name),
+          severity,
+          {without_secrets(place.file), place.line},
+          without_secrets(std::string(message.substr(0, end))),
+          without_secrets(cure.empty() ? "" : cure.substr(1))};
 }
 
 std::string Diagnostic::message() const {

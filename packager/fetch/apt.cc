@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/secrets.h"
 #include "fetch/download.h"
 
 namespace pack::fetch {
@@ -32,54 +33,6 @@ Dir::Cache::pkgcache "pkgcache.bin";
 Dir::Cache::srcpkgcache "";
 )";
 
-// "URI SUITE" for each of the host's sources.
-std::string host_sources() {
-  return run_or_fail({.argv = {"apt-get", "indextargets", "--no-release-info", "--format",
-                               "$(REPO_URI) $(RELEASE)"},
-                      .package = "apt"});
-}
-
-std::string host_codename() {
-  const Bytes release = read_file("/etc/os-release");
-  for (const std::string_view line : split(release.view(), '\n')) {
-    if (line.starts_with("VERSION_CODENAME=")) {
-      return replace_all(line.substr(line.find('=') + 1), "\"", "");
-    }
-  }
-  return "";
-}
-
-std::string host_mirror() {
-  const std::string sources = host_sources();
-  const std::string codename = host_codename();
-  for (const std::string_view line : split(sources, '\n')) {
-    const Strings parts = words(line);
-    // A vendor's repository may be named after the release too.
-    if (parts.size() == 2 && parts[1] == codename &&
-        contains(sources, parts[0] + " " + codename + "-updates")) {
-      return parts[0];
-    }
-  }
-  if (trim(sources).empty()) {
-    fail("apt-failed", "this host has no apt sources\n  set `apt.mirror` in the manifest");
-  }
-  return words(sources)[0];
-}
-
-std::string sources_for(const AptSettings& settings) {
-  std::string mirror = settings.mirror.empty() ? host_mirror() : settings.mirror;
-  if (!contains(mirror, ":")) mirror = "file:" + fs::absolute(mirror).native();
-  const std::string suite = settings.suite.empty() ? host_codename() : settings.suite;
-  const std::string components =
-      settings.components.empty() ? "main" : join(settings.components, " ");
-  if (contains(mirror + suite + components, "\n")) {
-    fail("bad-value", "the `apt` settings cannot hold a line break");
-  }
-  // A suite that ends with a slash is a flat repository, which has no components.
-  return fmt::format("Types: deb\nURIs: {}\nSuites: {}\n{}", replace_all(mirror, " ", "%20"), suite,
-                     suite.ends_with('/') ? "" : "Components: " + components + "\n");
-}
-
 uint64_t bytes_in(const fs::path& directory) {
   uint64_t total = 0;
   for (const std::string& name : list_directory(directory)) {
@@ -95,27 +48,34 @@ uint64_t bytes_in(const fs::path& directory) {
 Apt::Apt(const AptSettings& settings, Arch arch, const Cache& cache, bool offline)
     : offline_(offline) {
   const std::string architecture(names_of(arch).debian);
-  const bool own_sources =
-      !settings.suite.empty() || !settings.mirror.empty() || !settings.components.empty();
-  const std::string sources = own_sources ? sources_for(settings) : "";
-  const std::string keyring =
-      settings.keyring.empty() ? "" : std::string(read_file(settings.keyring).view());
-  scope_ = fmt::format("{} in {}", architecture,
-                       settings.suite.empty() ? "this host's apt sources" : settings.suite);
-  is_local_ = contains(sources, "URIs: file:") || is_loopback_url(settings.mirror);
+  const AptSources sources(settings);
+  const std::string suites = suites_of(settings);
+  scope_ =
+      fmt::format("{} in {}", architecture, suites.empty() ? "this host's apt sources" : suites);
+  const auto is_directory = [](const AptArchive& one) {
+    return !one.mirror.empty() && (!contains(one.mirror, ":") || one.mirror.starts_with("file:"));
+  };
+  is_local_ = !settings.empty() && std::ranges::all_of(settings, [&](const AptArchive& one) {
+    return is_directory(one) || is_loopback_url(one.mirror);
+  });
   // Reading a directory of this machine is no use of the network.
-  if (contains(sources, "URIs: file:")) offline_ = false;
-  const std::string identity =
-      join({architecture, own_sources ? sources : host_sources(), keyring}, "\n");
-  state_ = cache.folder("apt/" + sha256(identity).substr(0, 16));
+  if (!settings.empty() && std::ranges::all_of(settings, is_directory)) offline_ = false;
+  // apt names its lists after their URLs, so a token in a path would be everywhere.
+  const bool names_secret = without_secrets(sources.list) != sources.list ||
+                            sources.list.find_first_of("?@") != std::string::npos;
+  if (names_secret || !sources.logins.empty()) private_.emplace();
+  state_ =
+      names_secret
+          ? private_->path()
+          : cache.folder("apt/" + sha256(architecture + "\n" + sources.identity).substr(0, 16));
   options_ = {"APT::Architecture=" + architecture, "APT::Architectures::=" + architecture,
               "Dir::State::Lists=" + (state_ / "lists").native(), "Dir::Cache=" + state_.native()};
   // apt's sandbox user cannot enter root's cache.
   if (geteuid() == 0) options_.emplace_back("APT::Sandbox::User=root");
-  write_configuration(sources, keyring);
+  write_configuration(sources);
 }
 
-void Apt::write_configuration(const std::string& sources, const std::string& keyring) {
+void Apt::write_configuration(const AptSources& sources) {
   const Fd lock = lock_exclusively(state_, "using apt");
   make_directories(state_ / "lists/partial");
   make_directories(state_ / "archives/partial");
@@ -129,15 +89,17 @@ void Apt::write_configuration(const std::string& sources, const std::string& key
     options_.push_back("Dir::Etc::" + file_option + "=/dev/null");
     options_.push_back("Dir::Etc::" + parts_option + "=" + parts.native());
   };
-  if (!sources.empty()) {
-    write(state_ / "sources/pack.sources", sources);
+  if (!sources.logins.empty()) {
+    write_file(*private_ / "auth.conf", sources.logins, 0600);
+    options_.push_back("Dir::Etc::netrc=" + (*private_ / "auth.conf").native());
+  }
+  if (!sources.list.empty()) {
+    write(state_ / "sources/pack.sources", sources.list);
     use_only("SourceList", "SourceParts", state_ / "sources");
     use_only("Preferences", "PreferencesParts", "/dev/null");
   }
-  if (!keyring.empty()) {
-    write(state_ / "keys" / (keyring.starts_with("-----") ? "pack.asc" : "pack.gpg"), keyring);
-    use_only("Trusted", "TrustedParts", state_ / "keys");
-  }
+  for (const auto& [name, key] : sources.keyrings) write(state_ / "keys" / name, key);
+  if (!sources.keyrings.empty()) use_only("Trusted", "TrustedParts", state_ / "keys");
 }
 
 Command Apt::command(const std::string& program, const Strings& arguments) const {

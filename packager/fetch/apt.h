@@ -6,17 +6,11 @@
 #include "base/arch.h"
 #include "base/cache.h"
 #include "base/process.h"
+#include "fetch/apt_sources.h"
 #include "fetch/inputs.h"
 #include "formats/archive/tarball.h"
 
 namespace pack::fetch {
-
-struct AptSettings {
-  std::string suite;
-  std::string mirror;
-  std::string keyring;
-  Strings components;
-};
 
 // apt with a state of its own inside the cache. It checks signatures as ever, needs no root, and
 // changes nothing on the host.
@@ -31,7 +25,7 @@ class Apt {
 
  private:
   Command command(const std::string& program, const Strings& arguments) const;
-  void write_configuration(const std::string& sources, const std::string& keyring);
+  void write_configuration(const AptSources& sources);
   // Fetches the lists again, unless this run has already. Returns whether it did.
   bool refresh();
   std::optional<ControlFields> show(const std::string& request);
@@ -41,6 +35,8 @@ class Apt {
   bool is_local_ = false;
   bool refreshed_ = false;
   fs::path state_;
+  // For what must not stay in the cache.
+  std::optional<TempDir> private_;
   // Each is NAME=VALUE.
   Strings options_;
   std::string update_errors_;

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace pack::fetch {
@@ -22,7 +23,8 @@ constexpr int kAttempts = 4;
 // One attempt.
 class Transfer {
  public:
-  explicit Transfer(const std::string& url) : label_(url.substr(url.rfind('/') + 1)) {
+  explicit Transfer(const std::string& url)
+      : label_(fs::path(without_credentials(url)).filename()) {
     set(CURLOPT_URL, url.c_str());
     set(CURLOPT_PROTOCOLS_STR, is_loopback_url(url) ? "http,https" : "https");
     set(CURLOPT_FOLLOWLOCATION, 1L);
@@ -93,15 +95,9 @@ class Transfer {
 }  // namespace
 #endif
 
-std::string without_credentials(const std::string& url) {
-  const size_t scheme_end = url.find("://");
-  if (scheme_end == std::string::npos) return url;
-  const size_t host = scheme_end + 3;
-  const size_t at = url.substr(0, url.find('/', host)).rfind('@');
-  return at == std::string::npos ? url : url.substr(0, host) + url.substr(at + 1);
-}
-
 bool is_loopback_url(const std::string& url) {
+  // What the client takes for the host counts, so a login with a slash in it does not.
+  if (login_of(url).find_first_of("/?#") != std::string::npos) return false;
   const std::string plain = without_credentials(url);
   for (const char* scheme : {"http://", "https://"}) {
     for (const char* host : {"127.0.0.1", "localhost", "[::1]"}) {

@@ -11,9 +11,6 @@ namespace pack::fetch {
 // pass, and honours the proxy variables and SSL_CERT_FILE. A unit test may replace it.
 extern std::function<Bytes(const std::string& url)> download;
 
-// The URL without its user name and password, for messages and records.
-std::string without_credentials(const std::string& url);
-
 bool is_loopback_url(const std::string& url);
 
 }  // namespace pack::fetch

@@ -3,11 +3,13 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/parallel.h"
+#include "formats/archive/initrd.h"
 
 namespace pack::fetch {
 namespace {
@@ -114,6 +116,9 @@ Entry HostRoot::load(const ImagePath& path) const {
   }
   entry.extended_attributes = extended_attributes_of(file);
   if (!entry.is_file()) return entry;
+  // Whoever builds stands for root. What gives another's rights must not come to give root's.
+  if ((entry.mode & S_ISUID) != 0 && status.st_uid != geteuid()) entry.uid = status.st_uid;
+  if ((entry.mode & S_ISGID) != 0 && status.st_gid != getegid()) entry.gid = status.st_gid;
   entry.data = inputs_.read(file);
   if (status.st_nlink > 1) {
     const std::scoped_lock lock(link_groups_mutex_);
@@ -131,6 +136,10 @@ Tree read_all(const FileSystem& root, const ImagePath& directory) {
       for (const std::string& name : root.names_in(directory / folder.str())) {
         paths.push_back(folder / name);
       }
+    }
+    if (tree.size() + paths.size() > ReadLimits().entries) {
+      fail("past-limit", "it has over {} entries, which is the most that an image can have",
+           ReadLimits().entries);
     }
     std::vector<Entry> entries(paths.size());
     parallel_for(paths.size(),

@@ -17,15 +17,16 @@ class HostRoot final : public FileSystem {
 
   std::optional<Node> node_at(const ImagePath& path) const override;
   Strings names_in(const ImagePath& directory) const override;
-  // Owned by root. The group may write only where everyone may: that bit mostly tells the umask.
+  // Owned by root, unless it is setuid or setgid to someone else. The group may write only where
+  // everyone may: that bit mostly tells the umask.
   Entry load(const ImagePath& path) const override;
 
   // These canonical paths are not listed, nor a directory that holds nothing else: a build's own
   // outputs must not become its inputs.
   void hide(const std::vector<fs::path>& paths);
+  fs::path host_path(const ImagePath& path) const;
 
  private:
-  fs::path host_path(const ImagePath& path) const;
   bool is_hidden(const fs::path& canonical) const;
 
   fs::path root_;

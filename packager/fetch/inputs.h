@@ -40,6 +40,7 @@ class Inputs {
   // A file that was looked for in vain, or a symlink that was followed. Make and Ninja cannot watch
   // those, but its directory changes with it.
   void watch_name(const fs::path& path) {
+    const std::scoped_lock lock(reading_);
     watched_directories_.insert((current_ / path).parent_path());
   }
   void add_shipped(const std::string& name, const Bytes& data) { by_name_[name] = data; }
@@ -48,6 +49,7 @@ class Inputs {
   // Fails if a file was written to since it was read.
   void require_unchanged() const;
 
+  fs::path project() const { return project_; }
   // Whether the path moves with the project.
   bool is_in_project(const fs::path& path) const;
   // A name that is the same wherever the project lies and pack is run from.

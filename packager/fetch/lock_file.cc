@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/output.h"
+#include "base/secrets.h"
 
 namespace pack::fetch {
 namespace {
@@ -14,6 +15,11 @@ std::string describe(const Remote& remote) {
 }
 
 }  // namespace
+
+Remote remote_of_url(const std::string& url, const std::string& hash) {
+  const std::string shown = without_credentials(url);
+  return {shown, hash, shown, contains(url, "?") ? "content " + hash.substr(0, 16) : ""};
+}
 
 Json to_json(const Remote& remote) {
   Json json = Json::object({{"source", remote.source}});
@@ -38,9 +44,16 @@ LockFile::LockFile(fs::path path, bool locked) : path_(std::move(path)), locked_
   if (locked_ && path_.empty())
     fail("usage", "--locked needs a lock file\n  name one with --lock-file");
   if (!is_present(path_)) return;
-  const Json file = Json::parse_versioned(read_file(path_).view(), path_, kVersion);
-  for (const Json& item : file["sources"].items()) {
-    const Remote pin = remote_from_json(item);
+  const Bytes text = read_file(path_);
+  // A power cut can leave that.
+  if (!locked_ && text.view().find_first_not_of('\0') == std::string_view::npos) return;
+  for (const Json& item : Json::parse_versioned(text.view(), path_, kVersion)["sources"].items()) {
+    Remote pin = remote_from_json(item);
+    // Version 1 files may hold a URL's query, which goes when the file is next written.
+    if (contains(pin.source, "://") && contains(pin.source, "?")) {
+      pin = remote_of_url(pin.source, pin.sha256);
+      if (!locked_) changed_.push_back(pin);
+    }
     if (pin.sha256.size() != 64 || !is_hex(pin.sha256) || pin.package.starts_with('-')) {
       fail("damaged-lock-file",
            "{}: the entry for {} is damaged\n  restore the file, or delete it and build again",
@@ -76,13 +89,21 @@ void LockFile::record(const Remote& remote) {
     note("lock-updated", "{} is now {}; it was {}", remote.source, describe(remote), describe(pin));
   }
   pin = remote;
-  changed_ = true;
+  changed_.push_back(remote);
 }
 
-void LockFile::save() const {
-  if (!changed_ || path_.empty()) return;
+void LockFile::save(const fs::path& held_folder) const {
+  if (changed_.empty() || path_.empty()) return;
+  const fs::path folder = fs::absolute(path_).parent_path();
+  make_directories(folder);
+  std::error_code absent;
+  const Fd lock = fs::equivalent(folder, held_folder, absent)
+                      ? Fd()
+                      : lock_exclusively(folder, "writing in " + folder.native());
+  LockFile latest(is_file(path_) ? path_ : fs::path());
+  for (const Remote& pin : changed_) latest.pins_[{pin.source, pin.scope}] = pin;
   Json sources = Json::array();
-  for (const auto& [key, pin] : pins_) sources.push(to_json(pin));
+  for (const auto& [key, pin] : latest.pins_) sources.push(to_json(pin));
   Output(path_, {}).write(Json::object({{"version", kVersion}, {"sources", sources}}).dump());
 }
 

@@ -26,16 +26,19 @@ class LockFile {
   std::optional<Remote> required(const std::string& source, const std::string& scope) const;
   // Fails if the build is locked and this is not what the file says.
   void record(const Remote& remote);
-  // Pins that this build did not use stay: other features and architectures need them.
-  void save() const;
+  // Pins that this build did not use stay: other features and architectures need them, and another
+  // build may have added some meanwhile. `held_folder` is one that this process has locked.
+  void save(const fs::path& held_folder = {}) const;
 
  private:
   fs::path path_;
   bool locked_;
-  bool changed_ = false;
   std::map<std::pair<std::string, std::string>, Remote> pins_;
+  std::vector<Remote> changed_;
 };
 
+// It has no credentials. URLs that differ only in their queries are told apart by their `scope`.
+Remote remote_of_url(const std::string& url, const std::string& hash);
 Json to_json(const Remote& remote);
 Remote remote_from_json(const Json& json);
 

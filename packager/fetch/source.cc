@@ -1,6 +1,7 @@
 #include "fetch/source.h"
 
 #include "base/files.h"
+#include "base/secrets.h"
 #include "base/shipped.h"
 
 namespace pack::fetch {
@@ -33,6 +34,7 @@ Source Source::parse(std::string_view text, const Origin& origin, const Variable
   } else if (contains(source.typed, "://")) {
     source.kind = Kind::url;
     source.location = source.typed;
+    variables.remember_secrets_in(source.location);
   } else {
     source.location = variables.expand_path(text, origin);
     if (source.location.starts_with(kShippedPrefix)) {
@@ -49,6 +51,7 @@ Source Source::parse_argument(const std::string& text, const std::string& flag) 
 
 std::string Source::str() const {
   if (kind == Kind::apt) return "apt:" + location;
+  if (kind == Kind::url) return without_credentials(location);
   return kind == Kind::shipped ? std::string(kShippedPrefix) + location : location;
 }
 

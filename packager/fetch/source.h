@@ -25,6 +25,7 @@ struct Source {
   static Source parse(std::string_view text, const Origin& origin, const Variables& variables = {});
   // From the command line, where the shell has expanded what was to be expanded.
   static Source parse_argument(const std::string& text, const std::string& flag);
+  // For messages and records, so a URL has no credentials.
   std::string str() const;
 };
 

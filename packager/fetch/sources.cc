@@ -68,13 +68,15 @@ std::optional<FoundFile> file_in(const Root& root, const std::string& path) {
 
 Apt& Sources::apt() {
   if (apt_) return *apt_;
-  if (!apt_settings_.keyring.empty()) context_.inputs.read(apt_settings_.keyring);
+  for (const AptArchive& archive : apt_settings_) {
+    if (!archive.keyring.empty()) context_.inputs.read(archive.keyring);
+  }
   return apt_.emplace(apt_settings_, arch_, context_.cache, context_.offline);
 }
 
 Bytes Sources::fetch_package(const Source& source) {
-  const std::string scope = std::string(names_of(arch_).debian) +
-                            (apt_settings_.suite.empty() ? "" : " " + apt_settings_.suite);
+  const std::string scope(
+      trim(fmt::format("{} {}", names_of(arch_).debian, suites_of(apt_settings_))));
   const std::optional<Remote> pin = context_.lock.required(source.str(), scope);
   Remote remote = pin ? *pin : apt().resolve(source.location);
   std::optional<Bytes> deb = context_.cache.find_content(remote.sha256);
@@ -99,13 +101,13 @@ Bytes Sources::fetch_package(const Source& source) {
 }
 
 Bytes Sources::fetch_url(const Source& source) {
-  const std::string shown = without_credentials(source.location);
+  const std::string shown = source.str();
   if (source.sha256.empty()) {
     fail("bad-source",
          "{} has no `sha256` beside it\n  a URL needs one, so that the build cannot change unseen",
          shown);
   }
-  const Remote remote{shown, source.sha256, shown};
+  const Remote remote = remote_of_url(source.location, source.sha256);
   context_.lock.record(remote);
   std::optional<Bytes> data = context_.cache.find_content(source.sha256);
   if (!data) {
@@ -270,6 +272,14 @@ FoundFile Sources::file(const Source& requested, const Strings& likely_members) 
         found->name = fmt::format("{} in {}", found->path.str(), source.str());
         return *found;
       }
+    }
+    for (const std::string& member : likely_members) {
+      const Walk link = whole->walk(member, false);
+      if (!link.found(EntryType::symlink)) continue;
+      fail("missing-file",
+           "in {}, {} is a symlink to {}, which another package has\n  take that file from its "
+           "package, and add this as a `symlink:`",
+           source.str(), member, whole->load(link.path).target);
     }
     fail("bad-source", "{} holds many files{}\n  add `path:` to pick one", source.str(),
          likely_members.empty() ? "" : ", but not " + likely_members[0]);

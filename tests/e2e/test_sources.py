@@ -1,5 +1,6 @@
 """URLs, packages, the lock file and the SBOM, against servers and repositories on this machine."""
 
+import base64
 import hashlib
 import http.server
 import json
@@ -190,3 +191,32 @@ def test_sbom_is_spdx_and_names_every_source(signer: None, site: str) -> None:
     assert packages["hello"]["externalRefs"][0]["referenceLocator"] == \
         "pkg:deb/debian/hello@1%3A1.0%2Bb1?arch=riscv64"
     assert packages[f"{site}/a"]["downloadLocation"] == f"{site}/a"
+
+
+class PrivateMirror(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self) -> None:
+        if self.headers["Authorization"] == "Basic " + base64.b64encode(b"ci:made/up@1").decode():
+            self.path = "/repo" + self.path.removeprefix("/made-up-token")
+            return super().do_GET()
+        self.send_error(401)
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+@pytest.mark.parametrize("path", ["", "/${CI_TOKEN}"])
+def test_no_secret_of_a_url_or_mirror_is_kept_or_shown(signer: None, site: str, path: str) -> None:
+    publish("1.0")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), PrivateMirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        mirror = f"http://ci:made%2Fup%401@127.0.0.1:{server.server_port}{path}"
+        body = (f"arch: riscv64\napt: [{{mirror: '{mirror}', suite: ./, keyring: ours.gpg}}]\n"
+                f"contents: [{{overlay: 'apt:%s'}}, {{file: /f, sha256: {HASH}, "
+                f"from: '{site}/f?sig=${{CI_TOKEN}}'}}]")
+        results = [build(body.replace("%s", package), "--depfile", "deps",
+                         "--json", status=status, env={"CI_TOKEN": "made-up-token"})
+                   for package, status in [("helo", 2), ("hello", 0)]]
+        server.shutdown()
+    assert read("out", "/usr/share/hello") == b"1.0"
+    assert not [result for result in results if "made" in result.stdout + result.stderr]
+    assert run("grep", "-rlE", "made(-up|%2[Ff]up|/up)", ".").stdout == "./m.yaml\n"

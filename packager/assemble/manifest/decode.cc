@@ -20,7 +20,7 @@ compression: text
 version: text
 extends: [text]
 vars: {NAME: text}
-apt: {suite: text, mirror: text, keyring: text, components: [text]}
+apt: archives
 sysroot: [source]
 kernel: {from: text, sha256: text, path: text, module-layout: text, modules: [text],
          require: [text], image: source, config: source, debug: source, module-tree: source,
@@ -124,6 +124,12 @@ void validate(Node& value, const Node& shape) {
   if (shape.scalar == "text") value.text();
   if (shape.scalar == "source") validate_source(value);
   if (shape.scalar == "entries") std::ranges::for_each(value.items(), validate_content);
+  if (shape.scalar == "archives") {
+    // One archive stays a map, so that `extends` merges it by key.
+    static const Node archives = parse_yaml(
+        "[{suite: text, mirror: text, keyring: text, components: [text]}]", "the shape of `apt`");
+    validate(value, value.kind == Node::Kind::list ? archives : archives.children[0]);
+  }
   if (shape.scalar == "feature") validate_manifest(value, {"version", "features"});
 }
 
@@ -144,7 +150,9 @@ class Decoder {
       if (is_wanted(item)) manifest_.contents.push_back(content(item));
     }
     for (const Node& tool : section(document, "tools").children) decode_tool(tool);
-    decode_apt(section(document, "apt"));
+    if (const Node& apt = section(document, "apt"); !apt.children.empty()) {
+      for (const Node& archive : apt.one_or_many()) decode_apt(archive);
+    }
     if (const Node& kernel = section(document, "kernel"); !kernel.children.empty()) {
       manifest_.kernel = kernel_spec(kernel);
     }
@@ -324,12 +332,13 @@ class Decoder {
   }
 
   void decode_apt(const Node& apt) {
-    fetch::AptSettings& settings = manifest_.apt;
+    fetch::AptArchive& settings = manifest_.apt.emplace_back();
     set_text(settings.suite, apt, "suite");
     set_text(settings.mirror, apt, "mirror");
     if (!settings.mirror.empty() && !contains(settings.mirror, ":")) {
       settings.mirror = host_path(apt.at("mirror"));
     }
+    variables_.remember_secrets_in(settings.mirror);
     if (const Node* keyring = apt.find("keyring")) settings.keyring = host_path(*keyring);
     for (const Located& component : located(apt, "components")) {
       add_once(settings.components, component.text);

@@ -52,8 +52,7 @@ void merge_piece(Node& base, const Node& over) {
 // Reads a manifest and all that it extends into one document.
 class Assembler {
  public:
-  Assembler(const Definitions& definitions, Strings& files)
-      : definitions_(definitions), files_(files) {}
+  Assembler(const Variables& outside, Strings& files) : outside_(outside), files_(files) {}
 
   void add_file(const std::string& file, Node& merged) {
     std::error_code ignored;
@@ -88,7 +87,7 @@ class Assembler {
       Node vars;
       if (const Node* inherited = merged.find("vars")) vars = *inherited;
       if (const Node* own = piece.find("vars")) merge(vars, *own);
-      const Variables variables(definitions_, &vars);
+      const Variables variables = outside_.with(&vars);
       for (const Node& parent : parents->items()) {
         std::string file = variables.expand_path(parent.text(), parent.origin);
         if (!is_file(file) && has(shipped_manifests(), parent.text())) {
@@ -101,7 +100,7 @@ class Assembler {
   }
 
  private:
-  const Definitions& definitions_;
+  const Variables& outside_;
   Strings& files_;
   Strings open_files_;
   Strings open_identities_;
@@ -138,7 +137,8 @@ Manifest load_manifest(const std::string& file_or_name, const Strings& features,
   Manifest manifest;
   manifest.file = locate_manifest(file_or_name);
   manifest.name = fs::path(manifest.file).stem();
-  Assembler assembler(definitions, manifest.files);
+  const Variables outside(definitions, nullptr);
+  Assembler assembler(outside, manifest.files);
   Node own;
   own.origin = {manifest.file, 1};
   assembler.add_file(manifest.file, own);
@@ -173,7 +173,7 @@ Manifest load_manifest(const std::string& file_or_name, const Strings& features,
     }
   }
 
-  manifest.variables = Variables(definitions, merged.find("vars"));
+  manifest.variables = outside.with(merged.find("vars"));
   decode_manifest(merged, manifest);
   // A level in the manifest is for everyday builds, unless the `release` feature itself sets it.
   if (has(features, "release")) {

@@ -1,8 +1,11 @@
 #include "formats/yaml/variables.h"
 
 #include <cstdlib>
+#include <cstring>
 
 #include "base/files.h"
+#include "base/log.h"
+#include "base/secrets.h"
 #include "base/shipped.h"
 
 namespace pack::inline formats {
@@ -35,14 +38,37 @@ Variables::Variables(Definitions command_line, const Node* vars)
   }
 }
 
-std::optional<std::string> Variables::from_outside(const std::string& name) const {
-  if (const auto it = command_line_.find(name); it != command_line_.end()) return it->second;
-  const char* value = std::getenv(name.c_str());
-  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+Variables Variables::with(const Node* vars) const {
+  Variables other(command_line_, vars);
+  other.reads_ = reads_;
+  return other;
+}
+
+std::optional<std::string> Variables::from_outside(const std::string& name,
+                                                   bool is_in_own_value) const {
+  const auto defined = command_line_.find(name);
+  const bool is_defined = defined != command_line_.end();
+  const char* value = is_defined ? defined->second.c_str() : std::getenv(name.c_str());
+  if (value == nullptr || (!is_defined && !is_in_own_value && vars_.contains(name)))
+    return std::nullopt;
+  reads_->origins[name] = is_defined ? "-D" : "environment";
+  return reads_->values[name] = value;
+}
+
+void Variables::remember_secrets_in(const std::string& url) const {
+  remember_secrets_of_url(url);
+  for (const auto& [name, value] : reads_->values) {
+    const auto is_in_name = [&, &typed = name](const char* word) {
+      return strcasestr(typed.c_str(), word) != nullptr;
+    };
+    const bool is_secret = std::ranges::any_of(
+        std::array{"TOKEN", "SECRET", "PASS", "KEY", "AUTH", "CRED", "SIGNATURE"}, is_in_name);
+    if (is_secret && contains(url, value) && !contains(value, "://")) remember_secret(value);
+  }
 }
 
 std::optional<std::string> Variables::find(const std::string& name, Strings expanding) const {
-  if (auto value = from_outside(name)) return value;
+  if (auto value = from_outside(name, !expanding.empty() && expanding.back() == name)) return value;
   const auto it = vars_.find(name);
   if (it == vars_.end()) return std::nullopt;
   if (has(expanding, name)) {
@@ -50,7 +76,15 @@ std::optional<std::string> Variables::find(const std::string& name, Strings expa
             join(expanding, " -> "), name);
   }
   expanding.push_back(name);
-  return expand(it->second.scalar, it->second.origin, expanding);
+  std::string value = expand(it->second.scalar, it->second.origin, expanding);
+  if (environment(name.c_str()).value_or(value) != value && !has(reads_->shadowed, name)) {
+    reads_->shadowed.push_back(name);
+    log_message(DiagnosticId("variable-shadowed"), Severity::note, it->second.origin,
+                fmt::format("{0} has another value in the environment, which is not used\n  to use "
+                            "that, pass `-D {0}=...`, or write `{0}: \"${{{0}:-DEFAULT}}\"`",
+                            name));
+  }
+  return value;
 }
 
 std::string Variables::expand(std::string_view text, const Origin& origin,
@@ -73,7 +107,10 @@ std::string Variables::expand(std::string_view text, const Origin& origin,
 
     const size_t separator = inside.find(":-");
     const std::string name(inside.substr(0, separator));
-    std::optional<std::string> value = find(name, expanding);
+    const bool is_own_default =
+        separator != std::string_view::npos && !expanding.empty() && expanding.back() == name;
+    std::optional<std::string> value =
+        is_own_default ? from_outside(name, true) : find(name, expanding);
     if (separator != std::string_view::npos && value.value_or("").empty()) {
       value = expand(inside.substr(separator + 2), origin, expanding);
     }
@@ -94,12 +131,20 @@ std::string Variables::expand(std::string_view text, const Origin& origin,
   return result.append(text);
 }
 
-Origin Variables::where_written(std::string_view text, const Origin& origin) const {
+Origin Variables::where_written(std::string_view text, const Origin& origin,
+                                const std::string& holder) const {
   if (!text.starts_with("${")) return origin;
   const std::string name(text.substr(2, text.find_first_of(":}") - 2));
-  if (const auto value = from_outside(name)) return value->empty() ? origin : Origin();
+  if (const auto value = from_outside(name, name == holder); value && !value->empty()) return {};
+  const size_t separator = text.substr(0, text.find('}')).find(":-");
+  if (name == holder)
+    return where_written(
+        part_of(text, separator == std::string_view::npos ? text.size() : separator + 2), origin,
+        holder);
   const auto it = vars_.find(name);
-  return it == vars_.end() ? origin : where_written(it->second.scalar, it->second.origin);
+  return it == vars_.end() || command_line_.contains(name)
+             ? origin
+             : where_written(it->second.scalar, it->second.origin, name);
 }
 
 std::string Variables::expand_path(std::string_view text, const Origin& origin) const {

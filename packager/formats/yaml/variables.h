@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,11 +12,19 @@ namespace pack::inline formats {
 
 using Definitions = std::map<std::string, std::string>;
 
-// -D wins over the environment, which wins over the manifest's `vars`.
+// -D wins over the manifest's `vars`, which win over the environment. In the value of a variable,
+// its own name means the environment's.
 class Variables {
  public:
   Variables() = default;
   Variables(Definitions command_line, const Node* vars);
+  // With other `vars`. The two share what they have read from outside.
+  Variables with(const Node* vars) const;
+
+  // By name, where each that was read from outside came from: "-D" or "environment".
+  const Definitions& origins() const { return reads_->origins; }
+  // Those of a URL, also where they came from a variable with a name such as CI_TOKEN.
+  void remember_secrets_in(const std::string& url) const;
 
   // `expanding` has the variables that led here, so that a cycle shows.
   std::optional<std::string> find(const std::string& name, Strings expanding = {}) const;
@@ -29,8 +38,16 @@ class Variables {
   std::string expand_path(std::string_view text, const Origin& origin) const;
 
  private:
-  Origin where_written(std::string_view text, const Origin& origin) const;
-  std::optional<std::string> from_outside(const std::string& name) const;
+  Origin where_written(std::string_view text, const Origin& origin,
+                       const std::string& holder = "") const;
+  std::optional<std::string> from_outside(const std::string& name, bool is_in_own_value) const;
+
+  struct Reads {
+    Definitions origins;
+    Definitions values;
+    Strings shadowed;
+  };
+  std::shared_ptr<Reads> reads_ = std::make_shared<Reads>();
 
   Definitions command_line_;
   std::map<std::string, Node> vars_;

@@ -113,11 +113,11 @@ TEST_F(FetchPackages, FailuresOfAptAreQuoted) {
 TEST_F(FetchPackages, OwnSettingsReplaceTheSourcesAndKeysOfTheHost) {
   apt.publish("hello", "1.0", {{"file", "one"}});
   put({{"key", "-----BEGIN"}});
-  fetch("hello", {.arch = Arch::aarch64, .apt = {"sid", "", "key", {"main", "contrib"}}});
+  fetch("hello", {.arch = Arch::aarch64, .apt = {{"sid", "", "key", {"main", "contrib"}}}});
   EXPECT_EQ(
       text_of(state() / "sources/pack.sources"),
       "Types: deb\nURIs: https://mirror.invalid/debian\nSuites: sid\nComponents: main contrib\n");
-  EXPECT_EQ(text_of(state() / "keys/pack.asc"), "-----BEGIN");
+  EXPECT_EQ(text_of(state() / "keys/pack0.asc"), "-----BEGIN");
   for (const std::string& option :
        Strings{"APT::Architecture=arm64", "Dir::Etc::SourceList=/dev/null",
                "Dir::Etc::Trusted=/dev/null", "Dir::Etc::Preferences=/dev/null",
@@ -126,14 +126,35 @@ TEST_F(FetchPackages, OwnSettingsReplaceTheSourcesAndKeysOfTheHost) {
   }
   EXPECT_TRUE(LockFile("m.lock").pins("apt:hello", "arm64 sid"));
 
-  EXPECT_THAT(refusal("hello", {.apt = {"sid\nTrusted: yes", "", "", {}}}),
+  EXPECT_THAT(refusal("hello", {.apt = {{"sid\nTrusted: yes", "", "", {}}}}),
               StartsWith("bad-value"));
   apt.host_sources.clear();
-  EXPECT_THAT(refusal("hello", {.apt = {"sid", "", "", {}}}), HasSubstr("set `apt.mirror`"));
+  EXPECT_THAT(refusal("hello", {.apt = {{"sid", "", "", {}}}}), HasSubstr("set `apt.mirror`"));
+}
+
+TEST_F(FetchPackages, ANamedSuiteKeepsItsUpdates) {
+  apt.host_sources += "https://mirror.invalid/secure stable-security\n";
+  EXPECT_EQ(AptSources(AptSettings{{"trixie"}}).list,
+            "Types: deb\nURIs: https://mirror.invalid/debian\nSuites: trixie trixie-updates\n"
+            "Components: main\n\n"
+            "Types: deb\nURIs: https://mirror.invalid/secure\nSuites: trixie-security\n"
+            "Components: main\n");
+  EXPECT_THAT(
+      AptSources(AptSettings{{"trixie", "https://snapshot.invalid/x"}, {"./", "/repo"}}).list,
+      AllOf(testing::Not(HasSubstr("security")), HasSubstr("Suites: trixie\n"),
+            HasSubstr("URIs: file:/repo\n")));
+}
+
+TEST_F(FetchPackages, AMirrorsLoginStaysOutOfTheCache) {
+  apt.publish("hello", "1.0", {{"file", "one"}});
+  EXPECT_EQ(fetch("hello", {.apt = {{"sid", "https://ci:hunter22@mirror.invalid/d"}}}), "one");
+  EXPECT_THAT(text_of(state() / "sources/pack.sources"), HasSubstr("https://mirror.invalid/d\n"));
+  EXPECT_EQ(AptSources(AptSettings{{"sid", "https://ci:hunter22@mirror.invalid/d"}}).logins,
+            "machine https://mirror.invalid/d login ci password hunter22\n");
 }
 
 TEST_F(FetchPackages, LocalRepositoryIsReadAnewEachTimeEvenOffline) {
-  const StagedRun::Options local{.offline = true, .apt = {"./", "my repo", "", {}}};
+  const StagedRun::Options local{.offline = true, .apt = {{"./", "my repo", "", {}}}};
   apt.publish("hello", "1.0", {{"file", "one"}});
   EXPECT_EQ(fetch("hello", local), "one");
   apt.publish("hello", "2.0", {{"file", "two"}});

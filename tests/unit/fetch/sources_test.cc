@@ -1,6 +1,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/hash.h"
+#include "base/secrets.h"
 #include "fetch/host_root.h"
 #include "fetch/stage.h"
 
@@ -137,6 +139,12 @@ TEST_F(FetchSources, DownloadIsCheckedCachedAndRecordedWithoutItsPassword) {
 TEST(FetchUrls, CredentialsAndLoopbackAreToldFromTheHostPartAlone) {
   EXPECT_EQ(without_credentials("https://a:b@c@files.invalid/x@y"), "https://files.invalid/x@y");
   EXPECT_EQ(without_credentials("a@b"), "a@b");
+  EXPECT_EQ(without_credentials("https://files.invalid:8/x?sig=a@b#c"),
+            "https://files.invalid:8/x");
+  EXPECT_EQ(without_credentials("https://a:b/c@files.invalid/x"), "https://files.invalid/x");
+  const Variables variables({{"CI_TOKEN", "made-up-secret"}}, nullptr);
+  EXPECT_EQ(Source::parse("https://files.invalid/${CI_TOKEN}/x", {}, variables).str(),
+            "https://files.invalid/***/x");
   EXPECT_TRUE(is_loopback_url("http://me@localhost:80/x"));
   EXPECT_TRUE(is_loopback_url("https://[::1]/x"));
   EXPECT_FALSE(is_loopback_url("http://localhost.invalid/x"));
@@ -213,6 +221,31 @@ TEST_F(FetchSources, InputsAreNamedFromTheProjectAndWatchedForChange) {
   EXPECT_EQ(inputs.read("shared/b").view(), "2");
   EXPECT_THAT(refusal_of([&] { inputs.require_unchanged(); }),
               StartsWith("input-changed shared/b"));
+}
+
+TEST_F(Stage, TwoBuildsBothEndUpInTheLockFile) {
+  LockFile first("m.lock");
+  LockFile second("m.lock");
+  first.record(remote_of_url("https://files.invalid/get?id=1", sha256("one")));
+  second.record(remote_of_url("https://files.invalid/get?id=2", sha256("two")));
+  first.save();
+  second.save();
+  LockFile locked("m.lock", true);
+  for (const char* text : {"one", "two"}) {
+    EXPECT_NO_THROW(locked.record(remote_of_url("https://files.invalid/get?new", sha256(text))));
+  }
+}
+
+TEST_F(Stage, AnOldLockFileKeepsItsPinsAndLosesItsTokens) {
+  const std::string url = "https://files.invalid/x?sig=made-up";
+  put({{"m.lock",
+        fmt::format(
+            R"({{"version": 1, "sources": [{{"source": "{0}", "url": "{0}", "sha256": "{1}"}}]}})",
+            url, sha256("x"))}});
+  EXPECT_NO_THROW(LockFile("m.lock", true).record(remote_of_url(url, sha256("x"))));
+  LockFile("m.lock").save();
+  EXPECT_THAT(text_of("m.lock"),
+              testing::AllOf(HasSubstr(sha256("x")), testing::Not(HasSubstr("made-up"))));
 }
 
 }  // namespace

@@ -116,14 +116,14 @@ TEST(Variables, ExpandWithDefaultsAndEscapes) {
   EXPECT_EQ(variables.find("V_NONE"), std::nullopt);
 }
 
-TEST(Variables, TheCommandLineWinsOverTheEnvironmentOverTheManifest) {
+TEST(Variables, TheCommandLineWinsOverTheManifestOverTheEnvironment) {
   const std::string vars = "PACK_TEST_VARIABLE: manifest";
   setenv("PACK_TEST_VARIABLE", "environment", 1);
   EXPECT_EQ(variables_from(vars, {{"PACK_TEST_VARIABLE", "flag"}}).find("PACK_TEST_VARIABLE"),
             "flag");
-  EXPECT_EQ(variables_from(vars).find("PACK_TEST_VARIABLE"), "environment");
-  unsetenv("PACK_TEST_VARIABLE");
   EXPECT_EQ(variables_from(vars).find("PACK_TEST_VARIABLE"), "manifest");
+  EXPECT_EQ(variables_from("OTHER: x").find("PACK_TEST_VARIABLE"), "environment");
+  unsetenv("PACK_TEST_VARIABLE");
 }
 
 TEST(Variables, MistakesNameTheirPlace) {
