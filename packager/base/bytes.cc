@@ -22,6 +22,7 @@ struct MappingRecord {
   const MappingRecord* next;
 };
 std::atomic<const MappingRecord*> mapping_records{nullptr};
+std::atomic<size_t> mapping_count{0};
 
 }  // namespace
 
@@ -53,9 +54,11 @@ Bytes Bytes::map(int fd, size_t size, const std::string& name) {
   auto* record = new MappingRecord{static_cast<char*>(address), size, name, mapping_records};
   while (!mapping_records.compare_exchange_weak(record->next, record)) {
   }
+  ++mapping_count;
   Bytes bytes;
   bytes.content_ = std::make_shared<Content>(std::shared_ptr<void>(address, [record](void* begin) {
     record->begin = nullptr;
+    --mapping_count;
     munmap(begin, record->size);
   }));
   bytes.view_ = {static_cast<const char*>(address), size};
@@ -113,6 +116,10 @@ bool operator==(const Bytes& a, const Bytes& b) {
     }
   }
   return equal;
+}
+
+size_t live_mappings() {
+  return mapping_count;
 }
 
 const char* mapped_file_at(const void* address) {

@@ -53,6 +53,8 @@ class Bytes {
   bool mapped_ = false;
 };
 
+// How many files are mapped now.
+size_t live_mappings();
 // The name of the file that is mapped at `address`, or nullptr. Safe in a signal handler.
 const char* mapped_file_at(const void* address);
 

@@ -64,7 +64,12 @@ std::optional<Bytes> Cache::find(const std::string& key) const {
 }
 
 void Cache::store(const std::string& key, const Bytes& data) const {
-  put_cached(root_, folder(kCachedKeys) / sha256(key), store_content(data));
+  store_under_all({key}, data);
+}
+
+void Cache::store_under_all(const std::vector<std::string>& keys, const Bytes& data) const {
+  const std::string hash = store_content(data);
+  for (const std::string& key : keys) put_cached(root_, folder(kCachedKeys) / sha256(key), hash);
 }
 
 Bytes Cache::find_or_make(const std::string& key, const std::function<Bytes()>& make) const {

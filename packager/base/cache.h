@@ -27,6 +27,7 @@ class Cache {
   // What was last stored under `key`, which may be any text.
   std::optional<Bytes> find(const std::string& key) const;
   void store(const std::string& key, const Bytes& data) const;
+  void store_under_all(const std::vector<std::string>& keys, const Bytes& data) const;
   Bytes find_or_make(const std::string& key, const std::function<Bytes()>& make) const;
 
  private:

@@ -15,12 +15,13 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/overflow.h"
 
 namespace pack::inline base {
 namespace {
 
 // A process has about 65,000 mappings in all, so small files are not worth one.
-constexpr off_t kMapFrom = 16 * kKiB;
+constexpr size_t kMapFrom = 16 * kKiB;
 constexpr size_t kSpoolBuffer = 256 * kKiB;
 // Stops /dev/zero and its like before they fill the disk.
 constexpr uint64_t kLargestStream = 4 * kGiB;
@@ -72,9 +73,12 @@ Bytes read_file(const fs::path& path) {
 Bytes read_file(const fs::path& path, struct stat& status) {
   const Fd file = open_file(path, O_RDONLY);
   if (fstat(file.get(), &status) != 0) fail_errno("read", path.native());
-  if (S_ISREG(status.st_mode) && status.st_size >= kMapFrom) {
+  const auto size = static_cast<size_t>(S_ISREG(status.st_mode) ? status.st_size : 0);
+  if (auto copy = read_into_overflow(file.get(), size, size >= kMapFrom, path.native()))
+    return *copy;
+  if (size >= kMapFrom) {
     try {
-      return Bytes::map(file.get(), static_cast<size_t>(status.st_size), path.native());
+      return Bytes::map(file.get(), size, path.native());
     } catch (const Error&) {
       // Some files can only be read, such as /proc/config.gz.
     }
@@ -197,6 +201,15 @@ Fd lock_exclusively(const fs::path& path, std::string_view what_others_do) {
   return file;
 }
 
+Fd nameless_file() {
+  std::string name = temp_root() / "pack-XXXXXX";
+  const HeldSignals held;
+  Fd file(mkostemp(name.data(), O_CLOEXEC));
+  if (file.get() < 0) fail_errno("create a temporary file in", temp_root().native());
+  unlink(name.c_str());
+  return file;
+}
+
 void Spool::append(std::string_view data) {
   if (pending_.size() + data.size() <= kSpoolBuffer) {
     pending_ += data;
@@ -212,14 +225,8 @@ void Spool::pad_to(uint64_t end) {
 }
 
 void Spool::write(std::string_view data) {
-  if (file_.get() < 0) {
-    std::string name = temp_root() / "pack-XXXXXX";
-    const HeldSignals held;
-    file_ = Fd(mkostemp(name.data(), O_CLOEXEC));
-    if (file_.get() < 0) fail_errno("create a temporary file in", temp_root().native());
-    unlink(name.c_str());
-  }
-  write_all(file_.get(), data, "a temporary file under $TMPDIR or /tmp");
+  if (file_.get() < 0) file_ = nameless_file();
+  write_all(file_.get(), data, kNamelessFile);
   written_ += data.size();
 }
 

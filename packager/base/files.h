@@ -88,6 +88,10 @@ class TempDir {
 // Holds an exclusive lock on an existing file or directory, waiting for other processes.
 Fd lock_exclusively(const fs::path& path, std::string_view what_others_do);
 
+// Under temp_root(). It goes when it is closed.
+Fd nameless_file();
+constexpr const char* kNamelessFile = "a temporary file under $TMPDIR or /tmp";
+
 // Collects bytes in a nameless temporary file, which keeps them out of anonymous memory.
 class Spool {
  public:

@@ -33,6 +33,8 @@ class Output {
     std::function<std::set<std::string>()> own_paths;
     // Writes into an empty folder, and returns whether that is to be published.
     std::function<bool(const fs::path& draft, const AddFolder&)> fill;
+    // In this folder of the draft, a foreign file is an error, since it would pass for an output.
+    std::string exact_folder{};
   };
   // Waits for any other pack that writes there.
   void write(const Directory& contents) const;

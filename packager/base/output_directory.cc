@@ -23,6 +23,8 @@ namespace pack::inline base {
 namespace {
 
 constexpr const char* kJournal = ".pack-journal";
+// The journal has a line for each path, so a line break in one is written as this.
+constexpr std::string_view kBreakInName("\0", 1);
 constexpr const char* kInnerDraft = ".pack-draft";
 
 using PathSet = std::set<std::string>;
@@ -96,7 +98,8 @@ class Replacement {
     ours_ = contents_.own_paths();
     if (is_file(directory_ / kJournal)) {
       const Bytes journal = read_file(directory_ / kJournal);
-      for (const std::string_view path : split(journal.view(), '\n')) ours_->emplace(path);
+      for (const std::string_view path : split(journal.view(), '\n'))
+        ours_->insert(replace_all(path, kBreakInName, "\n"));
     }
     return *ours_;
   }
@@ -133,6 +136,7 @@ class Replacement {
   void publish() {
     Strings journal = paths_under(draft());
     journal.insert(journal.end(), ours().begin(), ours().end());
+    for (std::string& path : journal) path = replace_all(path, "\n", kBreakInName);
     write_file(work_ / kJournal, join(journal, "\n"));
 
     Moves moves;
@@ -192,6 +196,12 @@ class Replacement {
       if (ours().contains(path)) continue;
       const fs::path foreign = directory_ / path;
       const fs::path kept = draft() / path;
+      if (top == contents_.exact_folder && !(is_dir(foreign) && is_dir(kept))) {
+        fail("foreign-file",
+             "{} was not written by pack, and would pass for a part of the image\n  move it away, "
+             "or choose another -o",
+             foreign.native());
+      }
       if (fs::is_directory(fs::symlink_status(foreign))) {
         make_directories(kept);
         continue;

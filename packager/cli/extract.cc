@@ -10,11 +10,13 @@ namespace {
 struct Arguments {
   std::string image;
   std::string directory;
+  bool replace = false;
   ReadFlags read;
 
-  const Parameters parameters =
-      read.after({{"IMAGE", &image, "An initrd, a build directory or an IGVM file"},
-                  {"DIR", &directory, "Made if need be; files of the same name are replaced"}});
+  const Parameters parameters = read.after(
+      {{"IMAGE", &image, "An initrd, a build directory or an IGVM file"},
+       {"DIR", &directory, "Made if need be"},
+       {"--replace", &replace, "Replace what has the name of an entry, and other contents"}});
 };
 
 void refuse_to_replace(const fs::path& input, const Tree& tree, const fs::path& directory) {
@@ -31,6 +33,12 @@ int run_extract(const Arguments& arguments) {
   Initrd initrd = image.read(keep_all, arguments.read.limits());
   drop_built_in(initrd.tree);
   refuse_to_replace(image.record ? image.name : arguments.image, initrd.tree, arguments.directory);
+  const Strings in_the_way =
+      arguments.replace ? Strings() : files_in_the_way(initrd.tree, arguments.directory);
+  if (!in_the_way.empty()) {
+    fail("foreign-file", "this would replace {}\n  name another directory, or pass --replace",
+         join_some(in_the_way, 5));
+  }
   const Strings skipped =
       extract_tree(initrd.tree, arguments.directory, assemble::source_date_epoch());
   if (!skipped.empty()) {

@@ -6,6 +6,8 @@
 #include "formats/elf/tree_files.h"
 #include "profile/model/report.h"
 #include "profile/render/formats.h"
+#include "symbols/bundle/export.h"
+#include "symbols/find/collect.h"
 #include "verify/guest_recording.h"
 #include "verify/record.h"
 
@@ -114,18 +116,39 @@ Bundle names_for(const Arguments& arguments, const verify::OpenedImage& image, c
 // Whatever is left of an earlier run would give wrong names, or pass for this one's.
 std::set<std::string> earlier_profile(const fs::path& folder) {
   const std::string recording = "perf.data";
-  std::set<std::string> paths{recording, recording + profile::kKallsymsEnding,
-                              recording + profile::kModulesEnding, "stacks.folded",
+  std::set<std::string> paths{recording,
+                              recording + profile::kKallsymsEnding,
+                              recording + profile::kModulesEnding,
+                              recording + profile::kSymbolsEnding,
+                              "stacks.folded",
                               "flamegraph.html"};
   for (const std::string& path : paths_at(folder, recording + profile::kJitFolderEnding))
     paths.insert(path);
   return paths;
 }
 
+// perf keeps its command line in the recording, and that names the file in the guest.
+void refuse_foreign_files(const fs::path& folder) {
+  Output(folder / "perf.data", {})
+      .only_over("recording of `pack profile`", verify::was_recorded_in_guest);
+  for (const char* name : {"stacks.folded", "flamegraph.html"}) {
+    Output(folder / name, {}).only_over("report", profile::is_report);
+  }
+}
+
+// The next build replaces the bundle, and this recording must keep its names.
+void keep_symbols(const Recording& recording, const Bundle& bundle, const fs::path& folder) {
+  Bundle needed;
+  needed.add(symbols::items_in(symbols::needs_of(recording), bundle));
+  symbols::export_bundle(needed, folder / (std::string("perf.data") + profile::kSymbolsEnding), 0,
+                         {});
+}
+
 void write_reports(const Bundle& bundle, const fs::path& folder) {
   const Recording recording = Recording::open(folder / "perf.data");
   profile::NameSources sources{.bundles = {&bundle}};
   sources.add_files_beside(folder / "perf.data", recording);
+  keep_symbols(recording, bundle, folder);
   const profile::Profile profile = profile::make_profile(recording, sources, {});
   const profile::Summary summary(profile);
   Output(folder / "stacks.folded", {}).write(profile::folded_stacks(summary));
@@ -138,6 +161,7 @@ void write_reports(const Bundle& bundle, const fs::path& folder) {
 int run_profile(const Arguments& arguments) {
   const verify::GuestRecordingOptions options = options_from(arguments);
   const fs::path folder = output_folder(arguments);
+  refuse_foreign_files(folder);
   const verify::OpenedImage image = verify::OpenedImage::open(arguments.image, arguments.platform);
   const Tree tree = image.read(keep_all, {}).tree;
   const Bundle bundle = names_for(arguments, image, tree);

@@ -7,7 +7,6 @@
 #include "base/output.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "formats/archive/decoder.h"
 #include "profile/model/matching.h"
 #include "profile/render/formats.h"
 
@@ -126,10 +125,7 @@ int run_report(const Arguments& arguments) {
   const size_t top = arguments.top.empty() ? kUsualTop : parse_count(arguments.top, "--top");
   const bool to_file = !arguments.output.empty() && arguments.output != "-";
   const Output output(to_file ? arguments.output : "", inputs_of(arguments));
-  // Any text may be an earlier report, but a slip of the fingers must not cost a recording.
-  output.only_over("report", [](const Bytes& old) {
-    return !is_perf_data(old.view()) && !is_perf_data(first_decoded_piece(old));
-  });
+  output.only_over("report", profile::is_report);
   if (!to_file && format.write == profile::pprof_profile && isatty(STDOUT_FILENO) != 0) {
     fail("usage", "a pprof profile is not for a terminal\n  name a file with -o");
   }

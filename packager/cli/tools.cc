@@ -43,6 +43,7 @@ int run_tools_build(const Arguments& arguments) {
   const Output output(arguments.output, {arguments.from});
   output.only_over("program", has_elf_magic);
   const tools::BuiltPerf perf = tools::build_perf(source, arch, context);
+  tools::choose_for_project(perf, arch, context.cache, fs::current_path());
   if (!arguments.output.empty()) output.write(perf.binary.view(), 0777);
   print("{}: a static perf for {}, from {}, {}, {} `trace`\n",
         arguments.output.empty() ? "in the cache" : printable(arguments.output), to_string(arch),

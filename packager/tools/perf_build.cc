@@ -229,15 +229,18 @@ std::optional<BuiltPerf> find_built(const Cache& cache, const std::string& key) 
   return perf;
 }
 
-void remember(const BuiltPerf& perf, Arch arch, const std::string& recipe, const Cache& cache) {
+void remember(const BuiltPerf& perf, Arch arch, Strings names, const Cache& cache) {
   const std::string hash = cache.store_content(perf.binary);
   Json remotes = Json::array();
   for (const fetch::Remote& remote : perf.remotes) remotes.push(fetch::to_json(remote));
   const Bytes record(
       Json::object({{"sha256", hash}, {"from", perf.from}, {"remotes", remotes}}).dump());
-  for (const std::string& what : {recipe, "binary " + hash, std::string("latest")}) {
-    cache.store(key_for(arch, what), record);
-  }
+  names.push_back("binary " + hash);
+  for (const std::string& what : names) cache.store(key_for(arch, what), record);
+}
+
+std::string name_in(const fs::path& project) {
+  return "chosen in " + fs::weakly_canonical(fs::absolute(project / ".")).native();
 }
 
 // A tree has no hash of its own, so this hashes what perf is built from.
@@ -274,12 +277,23 @@ BuiltPerf build_perf(const fetch::Source& requested, Arch arch, fetch::SourceCon
     require_complete(binary, arch);
     perf = BuiltPerf{binary, from, remotes};
   }
-  remember(*perf, arch, recipe, context.cache);
+  const bool is_default = requested.str() == kDefaultPerfSource && apt.empty();
+  remember(*perf, arch, is_default ? Strings{recipe, "default"} : Strings{recipe}, context.cache);
   return *perf;
 }
 
 std::optional<BuiltPerf> cached_perf(const Cache& cache, Arch arch, const std::string& hash) {
-  return find_built(cache, key_for(arch, hash.empty() ? "latest" : "binary " + hash));
+  return find_built(cache, key_for(arch, "binary " + hash));
+}
+
+void choose_for_project(const BuiltPerf& perf, Arch arch, const Cache& cache,
+                        const fs::path& project) {
+  remember(perf, arch, {name_in(project)}, cache);
+}
+
+std::optional<BuiltPerf> usual_perf(const Cache& cache, Arch arch, const fs::path& project) {
+  const std::optional<BuiltPerf> chosen = find_built(cache, key_for(arch, name_in(project)));
+  return chosen ? chosen : find_built(cache, key_for(arch, "default"));
 }
 
 }  // namespace pack::tools

@@ -24,7 +24,12 @@ struct BuiltPerf {
 BuiltPerf build_perf(const fetch::Source& requested, Arch arch, fetch::SourceContext& context,
                      const fetch::AptSettings& apt = {});
 
-// The perf that was last built for this architecture, or with `hash`, exactly that one.
-std::optional<BuiltPerf> cached_perf(const Cache& cache, Arch arch, const std::string& hash = "");
+// Makes it the perf of the manifests in the directory `project`.
+void choose_for_project(const BuiltPerf& perf, Arch arch, const Cache& cache,
+                        const fs::path& project);
+// The one that was chosen so, else the one that was last built from the default source.
+std::optional<BuiltPerf> usual_perf(const Cache& cache, Arch arch, const fs::path& project);
+// The one with this SHA-256.
+std::optional<BuiltPerf> cached_perf(const Cache& cache, Arch arch, const std::string& hash);
 
 }  // namespace pack::tools

@@ -15,11 +15,10 @@
 #include "formats/archive/extract.h"
 #include "formats/archive/piece_cache.h"
 #include "formats/archive/writer.h"
+#include "symbols/bundle/replaced.h"
 
 namespace pack::assemble {
 namespace {
-
-constexpr const char* kSbomName = "sbom.spdx.json";
 
 class Builder {
  public:
@@ -51,7 +50,8 @@ class Builder {
     Output(options_.output, inputs_.paths())
         .write({.marker = verify::kRecordName,
                 .own_paths = [&] { return previous_outputs(options_.output); },
-                .fill = std::bind_front(&Builder::write_outputs, this)});
+                .fill = std::bind_front(&Builder::write_outputs, this),
+                .exact_folder = options_.format == OutputFormat::dir ? record_.image_file : ""});
     return std::move(result_);
   }
 
@@ -94,10 +94,13 @@ class Builder {
   // Returns whether the checks passed.
   bool write_outputs(const fs::path& draft, const Output::AddFolder& add_folder) {
     std::set<std::string> outputs;
+    Bytes bundle_list;
     // Each of the two fills the gaps where the other has work for only one core.
     parallel_for(2, [&](size_t i) {
       if (i == 0) return write_and_check_image(draft / record_.image_file);
-      outputs = add_folder(verify::kBundleName, result_.resolved.bundle.files());
+      const FileList files = result_.resolved.bundle.files();
+      bundle_list = files[0].data;
+      outputs = add_folder(verify::kBundleName, files);
     });
     if (result_.ok()) {
       write_companions(draft);
@@ -108,6 +111,10 @@ class Builder {
     if (!result_.ok()) return false;
     if (!options_.depfile.empty()) write_depfile();
     save_lock();
+    if (!options_.fetch.no_cache) {
+      symbols::keep_replaced(options_.output / verify::kBundleName, result_.resolved.bundle,
+                             bundle_list, session_.context().cache);
+    }
     return true;
   }
 
@@ -149,6 +156,7 @@ class Builder {
     verify::Subject subject = subject_for(manifest_, result_.resolved, compression_.codec);
     subject.image_size = image_size;
     subject.is_initrd = options_.format == OutputFormat::cpio;
+    if (options_.without_perf) subject.perf = verify::PerfExpectation::absent;
     if (igvm_) subject.igvm_guests = igvm_->guests();
     result_.checks = verify::run_checks(subject);
   }
@@ -190,7 +198,7 @@ class Builder {
 
   void save_lock() {
     try {
-      session_.context().lock.save();
+      session_.context().lock.save(options_.output);
     } catch (const Error& error) {
       // A manifest may lie in a read-only checkout, and nobody asked for a lock file there.
       if (!options_.fetch.lock_file.empty()) throw;

@@ -20,6 +20,8 @@ struct BuildOptions {
   // Default: the image.
   std::string depfile_target;
   bool dry_run = false;
+  // The production gate is among the checks.
+  bool without_perf = false;
 };
 
 struct BuildResult {

@@ -1,5 +1,6 @@
 #include "assemble/output/record_writer.h"
 
+#include "base/file_list.h"
 #include "base/hash.h"
 
 namespace pack::assemble {
@@ -28,6 +29,44 @@ Json entries_to_json(const Resolved& resolved, const fetch::Inputs& inputs) {
   return entries;
 }
 
+// JSON has a replacement character for each byte that is not UTF-8.
+void add_names_that_are_not_text(const fs::path& directory, std::set<std::string>& outputs) {
+  for (const std::string& path : paths_under(directory)) {
+    if (!is_utf8(path) && outputs.contains(Json::parse(Json(path).dump_line(), "").text()))
+      outputs.insert(path);
+  }
+}
+
+// What reached the disk is the start of a record, or nothing, and perhaps zeros after that.
+bool is_cut_by_power_loss(std::string_view text) {
+  constexpr std::string_view kStart = "{\n  \"version\": 1,\n  \"pack\": ";
+  return kStart.starts_with(text.substr(0, std::min(text.find('\0'), kStart.size())));
+}
+
+std::set<std::string> outputs_by_their_names(const fs::path& directory) {
+  if (!is_present(directory / kSbomName)) return {};
+  const Strings patterns = words(
+      "build.json sbom.spdx.json kernel kernel.config initrd.cpio initrd.cpio.[gxzl]* rootfs.tar "
+      "rootfs.tar.[gxzl]* rootfs rootfs/** igvm igvm/manifest.json igvm/resources.json "
+      "igvm/*.igvm* "
+      "igvm/kernel symbols symbols/bundle.json");
+  const Strings bundle_folders{"objects",           ".build-id", "buildid",
+                               "[kernel.kallsyms]", "[vdso]",    "symfs"};
+  std::set<std::string> outputs;
+  for (const std::string& name : paths_under(directory)) {
+    const ImagePath path(name);
+    const auto matches = [&](const std::string& pattern) {
+      return path.matches(ImagePath(pattern));
+    };
+    const auto holds = [&](const std::string& top) {
+      return path.is_within(ImagePath(verify::kBundleName) / top);
+    };
+    if (std::ranges::any_of(patterns, matches) || std::ranges::any_of(bundle_folders, holds))
+      outputs.insert(name);
+  }
+  return outputs;
+}
+
 }  // namespace
 
 Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
@@ -47,6 +86,9 @@ Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
     listed_inputs.push(Json::object(
         {{"source", name}, {"size", uint64_t{data.size()}}, {"sha256", sha256(data)}}));
   }
+  // Their values may be secrets.
+  Json variables = Json::object();
+  for (const auto& [name, origin] : manifest.variables.origins()) variables.set(name, origin);
   return Json::object({
       {"version", verify::BuildRecord::kVersion},
       {"pack", pack_version()},
@@ -54,6 +96,7 @@ Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
       {"manifest", inputs.name_of(manifest.file)},
       {"arch", to_string(record.arch)},
       {"features", record.features},
+      {"variables", variables},
       {"image", Json::object({{"file", record.image_file},
                               {"format", record.format},
                               {"compression", record.compression},
@@ -74,13 +117,17 @@ Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
 std::set<std::string> previous_outputs(const fs::path& directory) {
   const fs::path file = directory / verify::kRecordName;
   if (!is_file(file)) return {};
+  const Bytes text = read_file(file);
   try {
-    const Json json = Json::parse(read_file(file).view(), file);
-    const Strings outputs = json["pack"].is_null() ? Strings() : json["outputs"].texts();
-    return {outputs.begin(), outputs.end()};
+    const Json json = Json::parse(text.view(), file);
+    const Strings listed = json["pack"].is_null() ? Strings() : json["outputs"].texts();
+    std::set<std::string> outputs(listed.begin(), listed.end());
+    if (contains(text.view(), "\uFFFD")) add_names_that_are_not_text(directory, outputs);
+    return outputs;
   } catch (const Error&) {
-    // Then it is not ours, and neither is anything else there.
-    return {};
+    // Otherwise it is not ours, and neither is anything else there.
+    return is_cut_by_power_loss(text.view()) ? outputs_by_their_names(directory)
+                                             : std::set<std::string>();
   }
 }
 

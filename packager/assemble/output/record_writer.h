@@ -5,6 +5,8 @@
 
 namespace pack::assemble {
 
+constexpr const char* kSbomName = "sbom.spdx.json";
+
 Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
                     const Resolved& resolved, const fetch::Inputs& inputs, const Strings& outputs);
 

@@ -113,7 +113,8 @@ std::vector<verify::CheckResult> update_rootfs(const UpdateRootfsOptions& option
   const Output output(options.output, inputs.paths());
   output.only_over("initrd", starts_like_initrd).write([&](const Sink& sink) {
     write_initrd(resolved.tree, manifest.compression, source_date_epoch(), sink);
-    if (!options.symbols.empty()) symbols::write_over(options.symbols, resolved.bundle);
+    if (!options.symbols.empty())
+      symbols::store(options.symbols, resolved.bundle.sound_items(), source_date_epoch());
     inputs.require_unchanged();
   });
   return checks;

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "assemble/passes/passes.h"
 #include "base/log.h"
 #include "fetch/host_root.h"
@@ -9,10 +11,25 @@ namespace {
 
 using Kind = Content::Kind;
 
-Entry with_attributes(Entry entry, const Content& content) {
-  entry.mode = content.mode.value_or(entry.mode);
+// As with chown, a file that gave the rights of its old owner does not give those of the new.
+void set_owner(Entry& entry, const std::string& name, const Content& content, bool keeps_mode) {
+  uint32_t bits = 0;
+  if (entry.uid != 0 && content.uid.value_or(entry.uid) != entry.uid) bits |= S_ISUID;
+  if (entry.gid != 0 && content.gid.value_or(entry.gid) != entry.gid) bits |= S_ISGID;
+  if (entry.is_file() && keeps_mode && (entry.mode & bits) != 0) {
+    warn_at(content.origin, "setuid-dropped",
+            "{} gets another owner, and so is no longer setuid or setgid\n  if it should be, give "
+            "it an entry with a `mode`",
+            name);
+    entry.mode &= ~bits;
+  }
   entry.uid = content.uid.value_or(entry.uid);
   entry.gid = content.gid.value_or(entry.gid);
+}
+
+Entry with_attributes(Entry entry, const Content& content) {
+  entry.mode = content.mode.value_or(entry.mode);
+  set_owner(entry, content.path.str(), content, !content.mode);
   entry.origin = content.origin;
   return entry;
 }
@@ -20,8 +37,7 @@ Entry with_attributes(Entry entry, const Content& content) {
 void add_tree(Draft& draft, const Content& content) {
   Tree layer = fetch::read_all(*draft.sources.root(*content.from), ImagePath());
   for (auto& [path, entry] : layer) {
-    entry.uid = content.uid.value_or(entry.uid);
-    entry.gid = content.gid.value_or(entry.gid);
+    set_owner(entry, path.str(), content, true);
     entry.replaced.clear();
   }
   if (content.mode || content.uid || content.gid) {

@@ -22,18 +22,20 @@ FoundFile accepted(Draft& draft, FoundFile file) {
 }
 
 // The lock file pins the binary as well as its source: another compiler gives other bytes.
-FoundFile cached_or_built(Draft& draft, const Source& source, bool any_cached_will_do) {
+FoundFile cached_or_built(Draft& draft, const Source& source, bool is_default) {
   fetch::SourceContext& context = draft.sources.context();
   const Arch arch = draft.manifest.arch;
   fetch::Remote pin{.source = "tool:perf", .sha256 = "", .scope = to_string(arch)};
   const std::optional<fetch::Remote> required = context.lock.required(pin.source, pin.scope);
   std::optional<tools::BuiltPerf> perf;
-  if (required || any_cached_will_do) {
-    perf = tools::cached_perf(context.cache, arch, required ? required->sha256 : "");
+  if (required) {
+    perf = tools::cached_perf(context.cache, arch, required->sha256);
+  } else if (is_default) {
+    perf = tools::usual_perf(context.cache, arch, context.inputs.project());
   }
   const bool was_cached = perf.has_value();
   // The default source is that of the host's suite, which its compiler is known to build.
-  const fetch::AptSettings apt = any_cached_will_do ? fetch::AptSettings() : draft.manifest.apt;
+  const fetch::AptSettings apt = is_default ? fetch::AptSettings() : draft.manifest.apt;
   if (!perf) perf = tools::build_perf(source, arch, context, apt);
 
   pin.sha256 = sha256(perf->binary);

@@ -206,7 +206,9 @@ void split_symbols(Draft& draft) {
     blame(file.origin, [&] {
       symbols::join_files(file.item);
       if (may_rewrite(file, draft.manifest.arch)) {
-        file.for_guest = guest_copy(file, draft.manifest.guest_symbols);
+        const Bytes copy = guest_copy(file, draft.manifest.guest_symbols);
+        const bool is_same = copy.data() == file.original.data().data();
+        if (is_same || ElfFile::open(copy)->loads_like(file.original)) file.for_guest = copy;
       }
       file.key = symbols::bundle_key(file.original);
       file.item = symbols::combine(file.key, {}, file.item);
@@ -214,6 +216,16 @@ void split_symbols(Draft& draft) {
   });
   for (Split& file : files) {
     blame(file.origin, [&] { draft.bundle.add(file.key, file.item); });
+    const GuestSymbols level = draft.manifest.guest_symbols;
+    const bool has_too_much =
+        level < GuestSymbols::full && file.for_guest.data() == file.original.data().data() &&
+        symbols::holds_of(file.original) >
+            (level == GuestSymbols::none && !file.keeps_names ? Holds::code : Holds::names);
+    if (has_too_much && may_rewrite(file, draft.manifest.arch)) {
+      note("not-stripped",
+           "{} ships as it is, with its names: stripping would change what it loads",
+           file.names[0].str());
+    }
     for (const ImagePath& name : file.names) draft.tree.find(name)->data = file.for_guest;
   }
 }

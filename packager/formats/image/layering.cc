@@ -98,8 +98,12 @@ size_t remove_matching(Tree& tree, const ImagePath& pattern) {
   const ImagePath real_pattern = base.found() ? base.path / text.substr(cut) : pattern;
 
   std::vector<ImagePath> matches;
-  for (const auto& [path, entry] : tree) {
-    if (path.matches(real_pattern)) matches.push_back(path);
+  if (text.find_first_of("*?[\\") == std::string::npos) {
+    if (tree.find(real_pattern) != nullptr) matches.push_back(real_pattern);
+  } else {
+    for (auto [it, last] = tree.below(base.found() ? base.path : ImagePath()); it != last; ++it) {
+      if (it->first.matches(real_pattern)) matches.push_back(it->first);
+    }
   }
   for (const ImagePath& path : matches) tree.erase(path);
   return matches.size();

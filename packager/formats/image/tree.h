@@ -24,6 +24,8 @@ class Tree final : public FileSystem {
   // The entry that `path` leads to through any symlinks.
   const Entry* follow(std::string_view path) const;
   bool has_children(const ImagePath& path) const;
+  // All that is under it.
+  std::pair<Entries::const_iterator, Entries::const_iterator> below(const ImagePath& path) const;
 
   // The parent must be a directory already.
   void set(const ImagePath& path, Entry entry);
@@ -40,8 +42,6 @@ class Tree final : public FileSystem {
   Entry load(const ImagePath& path) const override;
 
  private:
-  std::pair<Entries::const_iterator, Entries::const_iterator> below(const ImagePath& path) const;
-
   Entries entries_;
 };
 

@@ -177,6 +177,10 @@ void NameSources::add_files_beside(const fs::path& path, const Recording& record
       warn("file-not-used", "{}", error.what());
     }
   }
+  if (const fs::path symbols = path.native() + kSymbolsEnding; is_file(symbols)) {
+    bundle_beside = std::make_shared<symbols::Bundle>(symbols::Bundle::open(symbols));
+    bundles.push_back(bundle_beside.get());
+  }
   jit_folders.emplace_back(path.native() + kJitFolderEnding);
   jit_folders.push_back(fs::absolute(path).parent_path());
   if (use_host && symbols::is_of_this_host(recording)) jit_folders.emplace_back("/tmp");

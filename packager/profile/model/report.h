@@ -12,6 +12,7 @@ namespace pack::profile {
 constexpr const char* kKallsymsEnding = ".kallsyms";
 constexpr const char* kModulesEnding = ".modules";
 constexpr const char* kJitFolderEnding = ".jit";
+constexpr const char* kSymbolsEnding = ".symbols.tar.zst";
 
 // Where names may come from.
 struct NameSources {
@@ -26,8 +27,11 @@ struct NameSources {
   // The folders that may hold perf-PID.map files.
   std::vector<fs::path> jit_folders{};
   bool with_inlined = true;
+  // It is among `bundles` too.
+  std::shared_ptr<const symbols::Bundle> bundle_beside{};
 
-  // Takes what `pack-record` saved beside the recording at `path`, unless it is known already.
+  // Takes what `pack-record` or `pack profile` saved beside the recording at `path`, unless it is
+  // known already.
   void add_files_beside(const fs::path& path, const Recording& recording);
 };
 

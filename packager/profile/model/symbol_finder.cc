@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "formats/kernel/modules.h"
+#include "symbols/bundle/replaced.h"
 #include "symbols/find/host_files.h"
 
 namespace pack::profile {
@@ -58,6 +59,14 @@ const symbols::Binary* SymbolFinder::by_key(const symbols::SymbolNeed& need,
   for (const symbols::Bundle* bundle : options_.bundles) {
     if (const symbols::BundleItem* item = bundle->find(key)) take_best_of(best, *item);
   }
+  std::vector<fs::path> former_homes(options_.use_host ? 1 : 0);
+  for (const symbols::Bundle* bundle : options_.bundles) {
+    if (!options_.use_host && !bundle->path().empty()) former_homes.push_back(bundle->path());
+  }
+  for (const fs::path& home : former_homes) {
+    if (best && is_enough(*best, need.what)) break;
+    if (auto item = symbols::find_replaced(key, home)) take_best_of(best, std::move(*item));
+  }
   if (options_.use_host && !(best && is_enough(*best, need.what))) {
     const symbols::Holds wanted =
         need.what == What::file ? symbols::Holds::full : symbols::Holds::names;
@@ -96,7 +105,7 @@ const symbols::Binary* SymbolFinder::only_match(const symbols::SymbolNeed& need)
 
 const symbols::Binary* SymbolFinder::by_checksum(const symbols::SymbolNeed& need) {
   const Strings keys = keys_of(need);
-  return by_key(need, keys.empty() ? fmt::format("code {}", *need.code_checksum) : keys[0]);
+  return by_key(need, keys.empty() ? symbols::checksum_key(*need.code_checksum) : keys[0]);
 }
 
 // If a file that has a build id is not the one that the bundle has at its path, nor will others be.

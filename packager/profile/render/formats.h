@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/bytes.h"
 #include "profile/model/summary.h"
 
 namespace pack::profile {
@@ -17,5 +18,8 @@ std::string svg_flame_graph(const Summary& summary);
 std::string html_flame_graph(const Summary& summary);
 // A comparison holds the earlier samples as pprof's own -diff_base does.
 std::string pprof_profile(const Summary& summary);
+
+// Whether a file is in one of these formats, and as far as that shows, pack's.
+bool is_report(const Bytes& file);
 
 }  // namespace pack::profile

@@ -78,11 +78,11 @@ const std::map<std::string, BundleItem>& Bundle::items() const {
 Items Bundle::sound_items() const {
   Items sound;
   for (const auto& [key, item] : items()) {
-    if (!item.damage.empty()) {
+    if (const std::string damage = damage_of(item); !damage.empty()) {
       fail("damaged-bundle",
            "{} is damaged: {}: {}\n  add that file again, or drop what is lost with `pack symbols "
            "prune`",
-           path_.native(), item.name, item.damage);
+           path_.native(), item.name, damage);
     }
     sound.push_back({key, item});
   }

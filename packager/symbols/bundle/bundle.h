@@ -32,6 +32,8 @@ class Bundle {
   // Fails if one is damaged, so that the damage does not spread.
   Items sound_items() const;
 
+  // Empty unless it was opened.
+  const fs::path& path() const { return path_; }
   // The list comes first.
   FileList files() const;
 

@@ -43,6 +43,10 @@ class ItemReader {
     if (item_.name.empty()) item_.name = key_;
 
     if (listed_ == nullptr || !item_.damage.empty()) return std::move(item_);
+    // A writer improves the files before the list.
+    if (item_.holds > listed_->holds || (item_.has_code() && !was_listed_with_code())) {
+      item_.listed_hashes.clear();
+    }
     if (item_.holds < listed_->holds) {
       item_.damage = "files of it are missing";
     } else if (is_build_id(key_) && !perf_finds_code && item_.has_code() &&
@@ -156,7 +160,10 @@ std::optional<BundleReader> BundleReader::open(const fs::path& path) {
     const std::optional<fs::path> folder = bundle_folder(path);
     return folder ? std::optional(BundleReader(*folder)) : std::nullopt;
   }
-  const Bytes file = read_file(path);
+  return of_archive(read_file(path), path);
+}
+
+std::optional<BundleReader> BundleReader::of_archive(const Bytes& file, const fs::path& path) {
   if (!is_archive(file)) return std::nullopt;
   Tree tree = read_archive(unwrap_archive(file, path), path);
   const Strings names = tree.list("/");

@@ -16,6 +16,7 @@ class BundleReader {
   // A bundle directory, a build directory, a cache of perf's, or a tarball of one of these.
   // Nothing if `path` is something else.
   static std::optional<BundleReader> open(const fs::path& path);
+  static std::optional<BundleReader> of_archive(const Bytes& file, const fs::path& path);
   // The directory itself, whatever it holds so far; or the tarball that holds `archive`.
   explicit BundleReader(fs::path path, Root archive = nullptr);
 

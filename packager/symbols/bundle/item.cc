@@ -195,6 +195,25 @@ bool BundleItem::has_code() const {
   return file && symbols::has_code(*file);
 }
 
+Strings hashes_of(const BundleItem& item) {
+  std::vector<Bytes> files{item.stores_elf() ? item.elf : Bytes(), item.debug, item.kallsyms};
+  files.insert(files.end(), item.split.begin(), item.split.end());
+  Strings hashes;
+  for (const Bytes& file : files) {
+    if (!file.empty()) hashes.push_back(sha256(file));
+  }
+  std::ranges::sort(hashes);
+  return hashes;
+}
+
+std::string damage_of(const BundleItem& item) {
+  if (!item.damage.empty() || item.listed_hashes.empty()) return item.damage;
+  const auto is_listed = [&](const std::string& hash) { return has(item.listed_hashes, hash); };
+  return std::ranges::all_of(hashes_of(item), is_listed)
+             ? ""
+             : "a file has other bytes than were written";
+}
+
 BundleItem item_of(const ElfFile& file, const std::string& name) {
   BundleItem item{Kind::file, name};
   if (is_alternate(file)) {
@@ -245,6 +264,9 @@ BundleItem combine(const std::string& key, const BundleItem& known, const Bundle
   require_one_program(key, known, other);
   BundleItem item = known;
   item.damage.clear();
+  item.listed_hashes.clear();
+  const bool has_hole = known.damage.empty() && !damage_of(known).empty();
+  if (has_hole && !other.kallsyms.empty()) item.kallsyms = {};
   // A debug file does not say what its program is or where it lay.
   const bool names_it = item.name.empty() || item.name == key ||
                         (item.kind == Kind::file && item.paths.empty() && other.has_code());
@@ -260,8 +282,8 @@ BundleItem combine(const std::string& key, const BundleItem& known, const Bundle
     item.split = other.split;
   }
   take_better_kallsyms(key, item, other);
-  std::vector<ElfFile> files = known.files();
-  for (ElfFile& file : other.files()) files.push_back(std::move(file));
+  std::vector<ElfFile> files = (has_hole ? other : known).files();
+  for (ElfFile& file : (has_hole ? known : other).files()) files.push_back(std::move(file));
   take_best_files(item, files);
   make_readable(item);
   return item;

@@ -58,12 +58,18 @@ struct BundleItem {
   bool has_link_addresses = false;
   // What is wrong with the stored copy. Files that are not this item's are left out.
   std::string damage{};
+  // The SHA-256 of each of its files, as the bundle's list has them. It may have none.
+  Strings listed_hashes{};
 
   // `elf` and then `debug`, if it has them.
   std::vector<ElfFile> files() const;
   // The one of `elf` and `debug` that has the symbols.
   std::optional<ElfFile> symbol_file() const { return ElfFile::open(debug.empty() ? elf : debug); }
   bool has_code() const;
+  // A vmlinux without DWARF adds nothing to the list of names, unless an image held it.
+  bool stores_elf() const {
+    return !elf.empty() && (kind != Kind::kernel || holds == Holds::full || !paths.empty());
+  }
 };
 std::string to_string(BundleItem::Kind kind);
 
@@ -73,6 +79,11 @@ struct KeyedItem {
 };
 // A key may come more than once.
 using Items = std::vector<KeyedItem>;
+
+// Of `elf`, `debug`, `kallsyms` and `split`.
+Strings hashes_of(const BundleItem& item);
+// Its `damage`, or what shows only once every byte is read. Empty if there is none.
+std::string damage_of(const BundleItem& item);
 
 // What one ELF file that is no kernel amounts to.
 BundleItem item_of(const ElfFile& file, const std::string& name);

@@ -97,9 +97,7 @@ FileList files_of(const std::string& key, const BundleItem& item) {
   const std::string home = item.kind == Kind::vdso ? vdso_folder(key) : object_folder(key);
   const std::string code = home + (item.kind == Kind::vdso ? "/vdso" : "/elf");
   const std::string debug = home + "/debug";
-  // A vmlinux without DWARF adds nothing to the list of names, unless an image held it.
-  const bool has_elf = !item.elf.empty() && (item.kind != Kind::kernel ||
-                                             item.holds == Holds::full || !item.paths.empty());
+  const bool has_elf = item.stores_elf();
   const bool has_code = has_elf && (item.has_code() || is_content_key(key));
   const bool has_symbols = has_elf && (item.holds >= Holds::names || !has_code);
   const bool is_whole = has_code && item.debug.empty();
@@ -151,6 +149,7 @@ Listing parse_listing(const Bytes& text, const std::string& name) {
     if (!json["kaslr"].is_null()) item.kaslr = json["kaslr"].flag();
     if (is_build_id(json["vdso"].text())) item.vdso = json["vdso"].text();
     item.has_link_addresses = json["link_addresses"].flag();
+    item.listed_hashes = json["sha256"].texts();
   }
   return listing;
 }
@@ -166,6 +165,10 @@ std::string listing_text(const Listing& listing) {
     if (item.kaslr) json.set("kaslr", *item.kaslr);
     if (!item.vdso.empty()) json.set("vdso", item.vdso);
     if (item.has_link_addresses) json.set("link_addresses", true);
+    // An item that was only listed, and not read, has no bytes.
+    Strings hashes = hashes_of(item);
+    if (hashes.empty()) hashes = item.listed_hashes;
+    if (!hashes.empty()) json.set("sha256", hashes);
     items.push(json);
   }
   return Json::object({{"version", kBundleVersion}, {"items", items}}).dump();

@@ -119,10 +119,4 @@ Stored store_in_directory(const fs::path& directory, const Items& items) {
   return account_of(directory, updates);
 }
 
-void write_over(const fs::path& directory, const Bundle& bundle) {
-  BundleWriter writer(directory);
-  for (const auto& [key, item] : bundle.items()) writer.write(key, item, writer.before().load(key));
-  writer.write_listing(bundle.items());
-}
-
 }  // namespace pack::symbols

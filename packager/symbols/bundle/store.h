@@ -28,7 +28,5 @@ fs::path folder_to_change(const fs::path& path);
 Stored store(const fs::path& path, const Items& items, int64_t time);
 // The same for any directory, such as perf's cache.
 Stored store_in_directory(const fs::path& directory, const Items& items);
-// Makes the directory list just this bundle, whose files replace any of the same keys.
-void write_over(const fs::path& directory, const Bundle& bundle);
 
 }  // namespace pack::symbols

@@ -90,6 +90,21 @@ void note_kernel(const Collected::Row& row, Items& items) {
 
 }  // namespace
 
+Items items_in(const std::vector<SymbolNeed>& needs, const Bundle& bundle) {
+  Items items;
+  for (const SymbolNeed& need : needs) {
+    Strings keys = keys_for(need, bundle);
+    // The vDSO and modules with no build id are found through the kernel.
+    const BundleItem* first = keys.empty() ? nullptr : bundle.find(keys[0]);
+    if (first != nullptr && !first->vdso.empty()) keys.push_back(first->vdso);
+    for (const std::string& key : keys) {
+      const BundleItem* item = bundle.find(key);
+      if (item != nullptr && item->damage.empty()) items.push_back({key, *item});
+    }
+  }
+  return at_level(items, Holds::full, Holds::names);
+}
+
 Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle>& bundles,
                   Holds programs, Holds kernels) {
   Collected collected;

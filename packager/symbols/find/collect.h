@@ -18,6 +18,9 @@ struct Collected {
   Items items;
 };
 
+// What one bundle has of these needs, with a kernel's names but not its DWARF.
+Items items_in(const std::vector<SymbolNeed>& needs, const Bundle& bundle);
+
 // Finds each need in `bundles`, and on this host where they lack it. Programs are cut down to
 // `programs` and kernels to `kernels`.
 Collected collect(const std::vector<SymbolNeed>& needs, const std::vector<Bundle>& bundles,

@@ -37,6 +37,7 @@ static const char kUsage[] =
     "example: pack-record -o /tmp/perf.data -- /usr/bin/app --flag\n";
 
 static const char kPerf[] = "/usr/bin/perf";
+static const char kPointerSetting[] = "/proc/sys/kernel/kptr_restrict";
 
 struct Options {
   const char* output;
@@ -54,6 +55,7 @@ static const char** perf_argv;
 static int perf_argc;
 static volatile sig_atomic_t perf_pid;
 static volatile sig_atomic_t was_stopped;
+static bool has_revealed;
 
 static void add(const char* argument) {
   perf_argv[perf_argc++] = argument;
@@ -119,16 +121,25 @@ static bool perf_mentions(const char* text) {
   return found;
 }
 
+static bool set_pointer_restriction(const char* value) {
+  const int fd = open(kPointerSetting, O_WRONLY | O_CLOEXEC);
+  const bool was_set = fd >= 0 && write_fully(fd, value, strlen(value));
+  if (fd >= 0) close(fd);
+  return was_set;
+}
+
 // With kptr_restrict at 2 even root sees no kernel addresses, and no kernel frame gets a name.
 static void reveal_kernel_addresses(void) {
-  static const char kSetting[] = "/proc/sys/kernel/kptr_restrict";
   char value[8];
-  if (read_small_file(kSetting, value, sizeof value) <= 0 || value[0] != '2') return;
-  const int fd = open(kSetting, O_WRONLY | O_CLOEXEC);
-  say(fd >= 0 && write_fully(fd, "1\n", 2)
-          ? "lowered kptr_restrict to 1, so that root sees kernel addresses"
+  if (read_small_file(kPointerSetting, value, sizeof value) <= 0 || value[0] != '2') return;
+  has_revealed = set_pointer_restriction("1\n");
+  say(has_revealed
+          ? "lowered kptr_restrict to 1 for this recording, so that root sees kernel addresses"
           : "kptr_restrict is 2, so kernel frames will have no names");
-  if (fd >= 0) close(fd);
+}
+
+static void hide_kernel_addresses(void) {
+  if (has_revealed && !set_pointer_restriction("2\n")) say("cannot put kptr_restrict back to 2");
 }
 
 static void save_beside(const char* output, const char* name) {
@@ -410,7 +421,13 @@ int record_main(int argc, char** argv) {
     return 2;
   }
   mount_kernel_filesystems();
+  // perf must finish its file, and we must outlive it to save the kernel's names.
+  for (const int* number = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGPIPE, 0};
+       *number != 0; ++number) {
+    signal(*number, stop_perf);
+  }
   reveal_kernel_addresses();
+  atexit(hide_kernel_addresses);
   struct stat before = {0};
   const bool to_pipe = strcmp(options.output, "-") == 0 ||
                        (stat(options.output, &before) == 0 && !S_ISREG(before.st_mode));
@@ -431,13 +448,12 @@ int record_main(int argc, char** argv) {
     say("cannot run %s: %s", kPerf, strerror(errno));
     _exit(127);
   }
-  // perf must finish its file, and we must outlive it to save the kernel's names.
-  signal(SIGINT, stop_perf);
-  signal(SIGTERM, stop_perf);
-  signal(SIGALRM, stop_perf);
+  if (was_stopped) stop_perf(was_stopped);
   if (options.duration > 0) wait_for_start(started);
   set_alarm(options.duration);
   const int result = keep_watch();
+  // Another recorder may have ended meanwhile.
+  reveal_kernel_addresses();
   save_evidence(options.output, to_pipe, &before, result);
   // perf ends by the signal that stopped it, or that it sent to the command.
   const bool is_our_signal =

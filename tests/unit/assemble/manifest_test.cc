@@ -49,10 +49,10 @@ igvm: {manifest: i.json, memory: fixed, igvmfilegen: gen, resources: {uefi: fw.f
   EXPECT_EQ(manifest.init.value().text, "/sbin/init");
   EXPECT_EQ(manifest.compression.str(), "zstd:7");
   EXPECT_EQ(manifest.sysroot.at(0).location, "app/root");
-  EXPECT_EQ(manifest.apt.suite, "sid");
-  EXPECT_EQ(manifest.apt.mirror, "app/repo");
-  EXPECT_EQ(manifest.apt.keyring, "app/key.asc");
-  EXPECT_THAT(manifest.apt.components, ElementsAre("main", "contrib"));
+  EXPECT_EQ(manifest.apt.at(0).suite, "sid");
+  EXPECT_EQ(manifest.apt.at(0).mirror, "app/repo");
+  EXPECT_EQ(manifest.apt.at(0).keyring, "app/key.asc");
+  EXPECT_THAT(manifest.apt.at(0).components, ElementsAre("main", "contrib"));
   EXPECT_THAT(manifest.tools, ElementsAre(Key("own"), Key("strace")));
   EXPECT_EQ(manifest.tools.at("own").source.value().member, "bin/own");
   EXPECT_FALSE(manifest.tools.at("strace").source);
@@ -218,7 +218,8 @@ TEST_F(AssembleManifest, ReleaseDropsTheLevelUnlessItSetsOne) {
 }
 
 TEST_F(AssembleManifest, PathOfAVariableStartsWhereItWasWritten) {
-  const std::string body = "contents: []\nvars: {PACK_TEST_ROOT: own}\nsysroot: ${PACK_TEST_ROOT}";
+  const std::string body =
+      "contents: []\nvars: {PACK_TEST_ROOT: '${PACK_TEST_ROOT:-own}'}\nsysroot: ${PACK_TEST_ROOT}";
   set_variable("PACK_TEST_ROOT", nullptr);
   EXPECT_EQ(load(body).sysroot.at(0).location, "app/own");
   set_variable("PACK_TEST_ROOT", "exported");

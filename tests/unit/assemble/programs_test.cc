@@ -158,7 +158,7 @@ TEST_F(AssembleTools, PerfIsTheGivenOneElseThatOfTheContentsElseOfTheKernel) {
 TEST_F(AssembleTools, PerfFromTheCacheIsPinnedWithItsSource) {
   const Cache cache(Cache::default_root());
   const std::string hash = cache.store_content(Bytes(perf_program(false)));
-  cache.store("perf recipe 1 x86_64 latest",
+  cache.store("perf recipe 1 x86_64 default",
               Bytes(fmt::format(R"({{"sha256": "{0}", "from": "linux 6.1", "remotes": [
                                    {{"source": "apt:linux-source", "sha256": "{0}"}}]}})",
                                 hash)));

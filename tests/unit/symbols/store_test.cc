@@ -172,11 +172,16 @@ TEST_F(Bundles, ABuildDirectoryStandsForItsSymbols) {
   EXPECT_EQ(stored().size(), 2U);
 }
 
-TEST_F(Bundles, WritingOverOneListsJustTheNewItemsAndTheirPaths) {
-  write_over(path_, bundle_with({keyed(build_elf({}), "/old")}));
-  EXPECT_TRUE(is_file(path_ / "symfs/old"));
-  write_over(path_, bundle_with({keyed(build_elf({}), "/new")}));
-  EXPECT_THAT(list_directory(path_ / "symfs"), ElementsAre(".debug", "new"));
+TEST_F(Bundles, AHoleIsNoticedAndMendedByAddingTheFileAgain) {
+  const KeyedItem app =
+      keyed(build_elf({.build_id = "aaaa", .sections = {{".more", "precious"}}}), "/app");
+  store(path_, {app}, 0);
+  const fs::path file = path_ / "objects/aaaa/elf";
+  replace_file(file, replace_all(read_file(file).view(), "precious", std::string(8, '\0')));
+  EXPECT_NE(symbols::damage_of(*Bundle::open(path_).find("aaaa")), "");
+  EXPECT_THROW(Bundle::open(path_).sound_items(), Error);
+  store(path_, {app}, 0);
+  EXPECT_EQ(Bundle::open(path_).sound_items().at(0).item.elf, app.item.elf);
 }
 
 TEST_F(Bundles, WhatIsNotPackSOwnStays) {

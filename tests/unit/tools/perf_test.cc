@@ -113,7 +113,6 @@ TEST_F(BuildingPerf, MakeSeesOnlyWhatPerfNeeds) {
 }
 
 TEST_F(BuildingPerf, BuildsAgainOnlyIfWhatItNeedsChanged) {
-  EXPECT_FALSE(tools::cached_perf(cache_, host_arch()));
   const Bytes first = build().binary;
   write_source("drivers/a.c", "changed");
   build();
@@ -122,8 +121,15 @@ TEST_F(BuildingPerf, BuildsAgainOnlyIfWhatItNeedsChanged) {
   product_ = Bytes(std::string(first.view()) + "newer");
   build();
   EXPECT_EQ(makes_.size(), 2U);
-  EXPECT_EQ(tools::cached_perf(cache_, host_arch()).value().binary, product_);
   EXPECT_EQ(tools::cached_perf(cache_, host_arch(), sha256(first)).value().binary, first);
+}
+
+TEST_F(BuildingPerf, OneProjectsPerfIsNotAnothers) {
+  const tools::BuiltPerf perf = build();
+  EXPECT_FALSE(tools::usual_perf(cache_, host_arch(), folder_ / "ours"));
+  tools::choose_for_project(perf, host_arch(), cache_, folder_ / "ours");
+  EXPECT_EQ(tools::usual_perf(cache_, host_arch(), folder_ / "ours/").value().binary, product_);
+  EXPECT_FALSE(tools::usual_perf(cache_, host_arch(), folder_ / "theirs"));
 }
 
 TEST_F(BuildingPerf, LinksWhatTheHostsElfutilsLacks) {
@@ -157,7 +163,7 @@ TEST_F(BuildingPerf, APerfThatLacksSomethingIsNotKept) {
             "perf built, but silently without zstd\n  on Debian, `apt-get install libzstd-dev`");
   product_ = Bytes("text");
   EXPECT_EQ(refusal().cause, "the perf that was built is not perf: it looks like text");
-  EXPECT_FALSE(tools::cached_perf(cache_, host_arch()));
+  EXPECT_FALSE(tools::cached_perf(cache_, host_arch(), sha256(product_)));
   remove_tree(folder_ / "linux/tools");
   EXPECT_EQ(refusal().id, "not-kernel-source");
 }

@@ -1,0 +1,36 @@
+#include "base/text.h"
+#include "formats/archive/decoder.h"
+#include "profile/render/formats.h"
+
+namespace pack::profile {
+namespace {
+
+bool is_folded(std::string_view text) {
+  const auto is_stack = [](std::string_view line) {
+    const size_t count = line.rfind(' ');
+    return count != std::string_view::npos && contains(line, ";") &&
+           parse_number(line.substr(count + 1));
+  };
+  return text.ends_with('\n') && std::ranges::all_of(split(trim(text), '\n'), is_stack);
+}
+
+}  // namespace
+
+bool is_report(const Bytes& file) {
+  // Every pprof profile of ours starts with the same type of sample.
+  if (detect_codec(file.view()) == Codec::gzip) {
+    return first_decoded_piece(file).starts_with("\x0a\x04\x08\x01\x10\x02");
+  }
+  const std::string_view text = file.view();
+  const auto is_headline = [](std::string_view line) {
+    return contains(line, " samples of ") || contains(line, " sample of ");
+  };
+  const bool has_account = contains(text, "%) are fully unwound and named") ||
+                           contains(text, "weight) are fully unwound and named");
+  if (text.starts_with("<?xml"))
+    return contains(text.substr(0, kKiB), "<svg") && is_headline(text.substr(0, 8 * kKiB));
+  if (text.starts_with("<!DOCTYPE html>")) return has_account;
+  return (has_account && is_headline(text.substr(0, text.find('\n')))) || is_folded(text);
+}
+
+}  // namespace pack::profile
