@@ -35,6 +35,8 @@ class Output {
     std::function<bool(const fs::path& draft, const AddFolder&)> fill;
     // In this folder of the draft, a foreign file is an error, since it would pass for an output.
     std::string exact_folder{};
+    // The marker was lost, so what this run writes is taken to be what the last one wrote.
+    bool claims_its_names = false;
   };
   // Waits for any other pack that writes there.
   void write(const Directory& contents) const;

@@ -133,6 +133,11 @@ class Replacement {
            !(is_file(draft() / path) && read_file(draft() / path) == read_file(file));
   }
 
+  void claim_draft() {
+    ours();
+    for (std::string& path : paths_under(draft())) ours_->insert(std::move(path));
+  }
+
   void publish() {
     Strings journal = paths_under(draft());
     journal.insert(journal.end(), ours().begin(), ours().end());
@@ -268,6 +273,7 @@ void Output::write(const Directory& contents) const {
     return replacement.add_folder(name, files);
   };
   if (!contents.fill(replacement.draft(), add_folder)) return;
+  if (contents.claims_its_names) replacement.claim_draft();
   parallel_for(replacement.ours().empty() ? 0 : inputs_.size(), [&](size_t i) {
     if (replacement.would_change(inputs_[i])) refuse_input(inputs_[i]);
   });

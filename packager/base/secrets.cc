@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/bytes.h"
 #include "base/text.h"
 
 namespace pack::inline base {
@@ -28,7 +29,7 @@ std::string without_secrets(std::string text) {
 
 void remember_secrets_of_url(const std::string& url) {
   // A login with no colon is a token.
-  const std::string login = login_of(url);
+  const std::string login = login_of(contains(url, "://") ? url : replace_all(url, ":/", "://"));
   if (!login.empty()) remember_secret(login.substr(login.find(':') + 1) + "@");
   if (const size_t query = url.find('?'); query != std::string::npos)
     remember_secret(url.substr(query));

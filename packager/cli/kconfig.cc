@@ -153,6 +153,12 @@ Strings forbidden_capabilities(const Strings& lists) {
 
 // A fragment that does not say is no proof.
 Strings not_ruled_out(const KernelConfig& config, Strings forbidden) {
+  // kconfig writes these near the end, for every kernel.
+  const auto has_option = [&](const char* option) { return config.find(option) != nullptr; };
+  if (!forbidden.empty() && config.is_whole() && config.version() &&
+      std::ranges::none_of(std::array{"DEBUG_KERNEL", "TRACING_SUPPORT", "FTRACE"}, has_option)) {
+    fail("config-cut-short", "the config is cut short, so it rules nothing out\n  copy it again");
+  }
   std::erase_if(forbidden, [&](const std::string& name) {
     return kconfig::built_support(config, name) == Support::no;
   });

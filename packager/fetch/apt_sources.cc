@@ -43,13 +43,17 @@ std::string host_mirror() {
 }
 
 // A release gets its security updates from another suite, which for Debian is in another archive.
-std::optional<std::string> security_mirror(const std::string& mirror, bool is_hosts) {
-  const std::string sources = is_hosts ? host_sources() : "";
+std::optional<std::string> security_mirror(const std::string& mirror) {
+  const auto without_slash = [](const std::string& url) {
+    return url.substr(0, url.find_last_not_of('/') + 1);
+  };
+  const std::string top = without_slash(mirror);
+  const std::string sources = host_sources();
   for (const std::string_view line : split(sources, '\n')) {
     const Strings parts = words(line);
-    if (parts.size() == 2 && parts[1].ends_with("-security")) return parts[0];
+    if (parts.size() == 2 && parts[1].ends_with("-security") && without_slash(host_mirror()) == top)
+      return parts[0];
   }
-  const std::string top = mirror.substr(0, mirror.find_last_not_of('/') + 1);
   if (top.ends_with(".ubuntu.com/ubuntu") || top.ends_with(".ubuntu.com/ubuntu-ports"))
     return mirror;
   if (!top.ends_with(".debian.org/debian")) return std::nullopt;
@@ -92,15 +96,26 @@ void add_stanza(AptSources& sources, std::string mirror, const std::string& suit
                   mirror, suites, suites.ends_with('/') ? "" : "Components: " + listed + "\n");
 }
 
+// A mirror in a directory shows what it has, and Debian's security archive would lie beside it.
+void add_local_updates(AptSources& sources, const AptArchive& archive, const std::string& mirror,
+                       const std::string& suite) {
+  const std::string top = mirror.substr(0, mirror.find_last_not_of('/') + 1);
+  for (const auto& [place, ending] :
+       {std::pair(top, "-updates"), {top, "-security"}, {top + "-security", "-security"}}) {
+    if (is_dir(fs::path(place.substr(place.find(':') + 1)) / "dists" / (suite + ending)))
+      add_stanza(sources, place, suite + ending, archive.components);
+  }
+}
+
 void add_archive(AptSources& sources, const AptArchive& archive) {
   std::string mirror = archive.mirror.empty() ? host_mirror() : archive.mirror;
   if (!contains(mirror, ":")) mirror = "file:" + fs::absolute(mirror).native();
   const std::string suite = archive.suite.empty() ? host_codename() : archive.suite;
-  const auto security =
-      has_updates(suite) ? security_mirror(mirror, archive.mirror.empty()) : std::nullopt;
+  const auto security = has_updates(suite) ? security_mirror(mirror) : std::nullopt;
   add_stanza(sources, mirror, security ? fmt::format("{0} {0}-updates", suite) : suite,
              archive.components);
   if (security) add_stanza(sources, *security, suite + "-security", archive.components);
+  if (!security && mirror.starts_with("file:")) add_local_updates(sources, archive, mirror, suite);
 }
 
 }  // namespace
@@ -122,6 +137,14 @@ AptSources::AptSources(const AptSettings& settings) {
     const std::string key(read_file(archive.keyring).view());
     keyrings[fmt::format("pack{}.{}", keyrings.size(), key.starts_with("-----") ? "asc" : "gpg")] =
         key;
+  }
+  const auto is_remote_release = [](const AptArchive& one) {
+    return contains(one.mirror, "://") && one.keyring.empty() && has_updates(one.suite);
+  };
+  if (!contains(list, "-security\n") && std::ranges::any_of(settings, is_remote_release)) {
+    warn("no-security-updates",
+         "pack does not know where this mirror has its security updates, so the image gets none\n"
+         "  make `apt` a list, and add that archive with `suite: SUITE-security`");
   }
   const fs::path trusted = "/etc/apt/trusted.gpg.d";
   if (!keyrings.empty() && keyrings.size() < settings.size() && is_dir(trusted)) {

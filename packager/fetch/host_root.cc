@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/log.h"
 #include "base/parallel.h"
 #include "formats/archive/initrd.h"
 
@@ -53,6 +54,21 @@ ExtendedAttributes extended_attributes_of(const fs::path& file) {
     });
   }
   return attributes;
+}
+
+// What gives a user's rights must not come to give root's. Whoever builds is nobody in the guest.
+void keep_from_giving_root(Entry& entry, const struct stat& status, const fs::path& file) {
+  const uint32_t builders = (status.st_uid == geteuid() && status.st_uid != 0 ? S_ISUID : 0) |
+                            (status.st_gid == getegid() && status.st_gid != 0 ? S_ISGID : 0);
+  if ((entry.mode & builders) != 0) {
+    warn("setuid-dropped",
+         "{} is setuid or setgid to you, and loses that since root will own it\n  if it should "
+         "give root's rights, give it an entry with a `mode`",
+         file.native());
+    entry.mode &= ~builders;
+  }
+  if ((entry.mode & S_ISUID) != 0) entry.uid = status.st_uid;
+  if ((entry.mode & S_ISGID) != 0) entry.gid = status.st_gid;
 }
 
 }  // namespace
@@ -116,9 +132,7 @@ Entry HostRoot::load(const ImagePath& path) const {
   }
   entry.extended_attributes = extended_attributes_of(file);
   if (!entry.is_file()) return entry;
-  // Whoever builds stands for root. What gives another's rights must not come to give root's.
-  if ((entry.mode & S_ISUID) != 0 && status.st_uid != geteuid()) entry.uid = status.st_uid;
-  if ((entry.mode & S_ISGID) != 0 && status.st_gid != getegid()) entry.gid = status.st_gid;
+  keep_from_giving_root(entry, status, file);
   entry.data = inputs_.read(file);
   if (status.st_nlink > 1) {
     const std::scoped_lock lock(link_groups_mutex_);

@@ -18,7 +18,9 @@ std::string describe(const Remote& remote) {
 
 Remote remote_of_url(const std::string& url, const std::string& hash) {
   const std::string shown = without_credentials(url);
-  return {shown, hash, shown, contains(url, "?") ? "content " + hash.substr(0, 16) : ""};
+  // Two URLs may differ only in what is left out.
+  const bool is_ambiguous = contains(url, "?") || contains(shown, "***");
+  return {shown, hash, shown, is_ambiguous ? "content " + hash.substr(0, 16) : ""};
 }
 
 Json to_json(const Remote& remote) {
@@ -49,8 +51,8 @@ LockFile::LockFile(fs::path path, bool locked) : path_(std::move(path)), locked_
   if (!locked_ && text.view().find_first_not_of('\0') == std::string_view::npos) return;
   for (const Json& item : Json::parse_versioned(text.view(), path_, kVersion)["sources"].items()) {
     Remote pin = remote_from_json(item);
-    // Version 1 files may hold a URL's query, which goes when the file is next written.
-    if (contains(pin.source, "://") && contains(pin.source, "?")) {
+    // Version 1 files may hold a URL's secrets, which go when the file is next written.
+    if (without_credentials(pin.source) != pin.source) {
       pin = remote_of_url(pin.source, pin.sha256);
       if (!locked_) changed_.push_back(pin);
     }

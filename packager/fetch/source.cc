@@ -36,6 +36,8 @@ Source Source::parse(std::string_view text, const Origin& origin, const Variable
     source.location = source.typed;
     variables.remember_secrets_in(source.location);
   } else {
+    // It may be a URL that lacks a slash.
+    if (source.typed.starts_with("http")) variables.remember_secrets_in(source.typed);
     source.location = variables.expand_path(text, origin);
     if (source.location.starts_with(kShippedPrefix)) {
       source.kind = Kind::shipped;

@@ -59,6 +59,16 @@ bool is_surely_a_stream(std::string_view data) {
   return load_le<int64_t>(data, 5) == -1;
 }
 
+// A script that unpacks itself has its payload after some line.
+std::optional<size_t> payload_of_script(std::string_view text) {
+  for (size_t at = 0; text.starts_with("#!") && (at = text.find('\n', at)) != text.npos;) {
+    const std::string_view rest = text.substr(++at);
+    const bool is_text = rest.starts_with("BZh") && !part_of(rest, 4).starts_with("1AY&SY");
+    if (is_zip(rest) || (is_surely_a_stream(rest) && !is_text)) return at;
+  }
+  return std::nullopt;
+}
+
 // Looks through a file, and all that is packed in it, until `found` has a tool.
 void recognise(const Bytes& data, int depth, Recognition& found) {
   if (!found.tool.empty()) return;
@@ -74,16 +84,16 @@ void recognise(const Bytes& data, int depth, Recognition& found) {
     return;
   }
   const std::string_view bytes = data.view();
+  if (const std::optional<size_t> payload = payload_of_script(bytes))
+    recognise(data.slice(*payload), depth + 1, found);
+  // An unpacker passes over a member that a later one replaces, and over what follows the end.
+  if (found.tool.empty() && contains(bytes, "\177ELF")) found.tool = match_signatures(data);
+  if (!found.tool.empty()) return;
   const std::optional<Codec> codec = is_tar(bytes) ? std::nullopt : detect_codec(bytes);
   if (codec == Codec::lzo && !is_surely_a_stream(bytes)) return;
-  // What a kernel or libarchive would refuse, other tools may still unpack.
-  const auto search_whole = [&] {
-    if (found.tool.empty() && !codec) found.tool = match_signatures(data);
-  };
   if (const std::optional<std::string> container = closed_container(bytes)) {
     found.obstacle = fmt::format("{} is {}, which pack cannot open",
                                  depth == 0 ? "it" : "something in it", *container);
-    found.tool = match_signatures(data);
     return;
   }
   try {
@@ -91,7 +101,6 @@ void recognise(const Bytes& data, int depth, Recognition& found) {
       const Initrd inner = read_initrd(data, "it");
       for (const ArchivedFile& file : inner.all_files()) recognise(file.data, depth + 1, found);
       if (inner.problems.empty()) return;
-      search_whole();
       // A lone stream is read again below, and mere text may start with those digits.
       const bool is_settled =
           codec ? inner.segments.at(0).size == data.size()
@@ -109,7 +118,6 @@ void recognise(const Bytes& data, int depth, Recognition& found) {
     if (is_surely_a_stream(bytes)) found.obstacle = fmt::format("a stream {}", error.what());
   } catch (const Error& error) {
     found.obstacle = error.diagnostic().cause;
-    search_whole();
   }
 }
 

@@ -87,7 +87,8 @@ def make_checkout(top: Path) -> None:
 def make_module(path: Word, release: str, depends: str = "", name: str = "") -> Path:
     """It passes for a module until a kernel loads it. NAME_poll is static, and NAME_start not."""
     name = name or Path(path).stem.replace("-", "_")
-    info = f"name={name}\\0vermagic={release} SMP \\0depends={depends}"
+    features = "SMP preempt mod_unload modversions"
+    info = f"name={name}\\0vermagic={release} {features} \\0depends={depends}"
     source = write(f"{path}.c", f"""
         static const char info[] __attribute__((section(".modinfo"), used)) = "{info}";
         static __attribute__((noipa)) int {name}_poll(int n) {{ return 3 * n; }}

@@ -32,6 +32,8 @@ def make_parts() -> None:
     cc("app", MAIN, "-Lgood/lib", "-lmid", "-lleaf",
        "-Wl,--disable-new-dtags,-rpath,$ORIGIN/../first:$ORIGIN/../lib").rename("good/bin/app")
     library("older/libleaf.so", LEAF, "-Wl,--version-script=v1")
+    write("moved", "V1 { global: size; leaf; }; V2 { global: other; };")
+    library("elsewhere/libleaf.so", LEAF + "int other;", "-Wl,--version-script=moved")
     library("poorer/libleaf.so", "int size = 7;", "-Wl,--version-script=v2")
     library("no-data/libleaf.so", "int leaf(void) { return 42; }", "-Wl,--version-script=v2")
     library("foreign/libleaf.so", LEAF, compiler="aarch64-linux-gnu-gcc")
@@ -43,14 +45,15 @@ def damages(chance: random.Random) -> list[Damage]:
     victim = chance.choice(["bin/app", "lib/libmid.so", "lib/libleaf.so"])
     stand_in = Path(chance.choice(["older/libleaf.so", "poorer/libleaf.so", "no-data/libleaf.so",
                                    "foreign/libleaf.so", "poorer/libmid.so", "text/libleaf.so",
-                                   "good/lib/libleaf.so"]))
+                                   "good/lib/libleaf.so", "elsewhere/libleaf.so"]))
     folder = chance.choice(["lib", "first", "unused", "lib/glibc-hwcaps/x86-64-v2"])
 
     def swap(top: Path) -> None:
         write(top / folder / stand_in.name, stand_in.read_bytes(), 0o755)
 
     def truncate(top: Path) -> None:
-        write(top / victim, (Path("good") / victim).read_bytes()[:chance.randrange(64, 9000)], 0o755)
+        whole = (Path("good") / victim).read_bytes()
+        write(top / victim, whole[:chance.randrange(64, 9000)], 0o755)
 
     def move(top: Path) -> None:
         (top / "first").mkdir(exist_ok=True)
@@ -59,6 +62,12 @@ def damages(chance: random.Random) -> list[Damage]:
 
     return [swap, swap, swap, swap, truncate, move,
             lambda top: (top / "lib" / stand_in.name).unlink(missing_ok=True)]
+
+
+def drop_section_table(file: Path) -> None:
+    data = file.read_bytes()
+    if data.startswith(b"\x7fELF"):
+        file.write_bytes(data[:40] + bytes(8) + data[48:60] + bytes(4) + data[64:])
 
 
 def blamed(report: str, pattern: str, *checks: str) -> set[str]:
@@ -74,6 +83,8 @@ def test_a_program_passes_if_and_only_if_the_real_loader_runs_it() -> None:
         top = Path(shutil.copytree("good", f"tree/opt/{seed}"))
         for _ in range(chance.choice([1, 1, 2])):
             chance.choice(damages(chance))(top)
+        for file in top.glob("**/lib*.so") if seed % 3 == 0 else []:
+            drop_section_table(file)
     write("tree/try", "for top in /opt/*; do $top/bin/app; echo $top $?; done > said 2> /dev/null")
     build("extends: [demo]\nsymbols: {guest: keep}\nchecks: {allow: [programs, libraries]}\n"
           "contents: [{program: /bin/true, from: /bin/true}, {overlay: tree}]")

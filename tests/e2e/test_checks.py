@@ -87,7 +87,7 @@ def test_one_file_gives_one_finding(init: bytes, perf: Path, demo: Path) -> None
         ("bundle", with_names(init), ["--symbols", demo / "symbols"])]
     for check, members, flags in cases:
         message = verify(write("image", USR + members), *flags)[check]["message"]
-        found = [line for line in message.splitlines() if not line.startswith(" ")]
+        found = [line for line in message.splitlines() if not line.startswith((" ", "no shell"))]
         assert len(found) == 1 and "/usr/bin/n00" in found[0], (check, message)
 
     checks = verify(write("image", USR + with_names(dynamic)))

@@ -29,7 +29,8 @@ GENERATOR = r"""
 #include <sys/mman.h>
 #include <unistd.h>
 int main(void) {
-  char* code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char* code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(code, CODE, sizeof CODE);
   char name[40];
   sprintf(name, "perf-%d.map", getpid());
@@ -49,7 +50,8 @@ def spinner(*flags: str, room: int = 16, touched: int = 0, counter: str = "long"
 
 
 def record(*flags: Word) -> None:
-    run("perf", "record", "-N", "-e", "cpu-clock:u", "-F", "999", "-o", "perf.data", *flags, "./app")
+    run("perf", "record", "-N", "-e", "cpu-clock:u", "-F", "999", "-o", "perf.data", *flags,
+        "./app")
 
 
 def recorded(*flags: Word) -> str:

@@ -100,8 +100,8 @@ def test_every_name_is_llvm_symbolizer_s(compiler: str, linker: str, seed: int) 
     for stack, samples in folded("perf.data", "--symbols", "bundle", "--no-host").items():
         if "main" in stack:
             own = stack[stack.index("main"):]
-            assert {re.sub(r" ?\[clone .*|\.\w+.*|long int", lambda found: "long" * (
-                found[0] == "long int"), name) for name in own[1:]} <= names, flags
+            assert {re.sub(r" ?\[clone .*|\.\w+.*", "", name).replace("long int", "long")
+                    for name in own[1:]} <= names, flags
             ours[tuple(map(stem, own))] += samples
     print(f"{flags}: {sum(theirs.values())} samples, {sum(len(s) * n for s, n in theirs.items())} "
           "frames")

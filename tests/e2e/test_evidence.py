@@ -1,4 +1,4 @@
-"""What pack-record keeps so that names are certain, and the cures that need a kernel of their own."""
+"""What pack-record keeps so that names are certain, and the cures that need their own kernel."""
 
 import os
 import shutil

@@ -78,6 +78,6 @@ def test_frame_pointers_cross_the_switch_that_ends_a_copied_stack(shared: Path) 
     record_here("copied", "--all-user", "--call-graph", "dwarf", program)
     record_here("walked", "--all-user", "--call-graph", "fp", program)
     assert re.search(r"switched to another stack.*\n.*`--call-graph fp`", account("copied"))
-    below_main = [count(folded(name), lambda stack: {"main.main", "runtime.systemstack"} <= {*stack})
+    below_main = [count(folded(name), lambda path: {"main.main", "runtime.systemstack"} <= {*path})
                   for name in ["copied", "walked"]]
     assert below_main[0] == 0 < below_main[1]

@@ -105,7 +105,7 @@ def test_the_same_work_in_another_build_shows_no_change() -> None:
     table = pack("report", "after.data", "--diff", "before.data").stdout
     changes = [float(row.split()[1]) for row in table.split("\n\n")[1].splitlines()[1:]
                if "%" in row]
-    assert changes and max(map(abs, changes)) < 3, table
+    assert changes and all(abs(change) < 3 for change in changes), table
 
 
 def test_a_dwz_file_that_is_added_with_its_programs_is_not_missed() -> None:
@@ -121,7 +121,8 @@ def test_a_caller_of_another_build_is_refused_though_its_calls_line_up() -> None
     def build_app(*order: str) -> None:
         cc("app", "void hot(void); volatile int n;" + "".join(
             f"__attribute__((noipa)) void {name}(void) {{ hot(); ++n; }}" for name in order) +
-           "int main(void) { load(); return 0; }", "-fno-toplevel-reorder", Path("hot.so").resolve())
+           "int main(void) { load(); return 0; }", "-fno-toplevel-reorder",
+           Path("hot.so").resolve())
 
     cc("hot.so", HOT, "-shared", "-fPIC")
     build_app("load", "erase")

@@ -192,3 +192,9 @@ def test_the_ready_fragments_are_what_the_rules_give() -> None:
         assert file.read_text() == pack("kconfig", "fragment", *flags).stdout, flags
         check(f"pack:{file.relative_to(ROOT)}", *flags, status=0)
         assert ("BPF" in file.read_text()) == (file.stem == "bpf-tools")
+
+
+def test_a_config_that_is_cut_short_rules_nothing_out(debian: Path) -> None:
+    cut = write("cut", debian.read_text().partition("# Kernel hacking")[0])
+    assert "rules nothing out" in pack("kconfig", "check", cut, "--forbid", "tracing",
+                                       status=2).stderr

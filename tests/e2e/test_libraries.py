@@ -162,7 +162,8 @@ def test_ordered_layout_has_only_modules_in_load_order() -> None:
 def test_compressed_modules_and_firmware(plain: Path) -> None:
     release = record(plain)["kernel"]["release"]
     cc("card.ko", '__attribute__((used, section(".modinfo"))) static const char info[] = '
-       f'"vermagic={release} SMP\\0depends=\\0firmware=a/have.bin\\0firmware=lack.bin";', "-c")
+       f'"vermagic={release} SMP preempt mod_unload modversions \\0"'
+       '"depends=\\0firmware=a/have.bin\\0firmware=lack.bin";', "-c")
     module = Path("card.ko").read_bytes() + b"signature"
     run("xz", write(f"tree/lib/modules/{release}/card.ko", module))
     write("firmware/lib/firmware/a/have.bin", "blob")

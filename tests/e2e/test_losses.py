@@ -1,9 +1,11 @@
 """No command loses a file, or changes what a user did not ask it to."""
 
+import gzip
 import os
 import shutil
 import struct
 from pathlib import Path
+from typing import Any
 
 import pytest
 from support import (build, cc, leave_to_plain_build, listing, pack, read, run, run_in_guest,
@@ -29,7 +31,8 @@ def test_stripping_keeps_a_payload_that_was_added_after_linking() -> None:
 def test_a_recording_keeps_its_names_after_a_rebuild(monkeypatch: pytest.MonkeyPatch) -> None:
     def make(source: str) -> None:
         cc("app", source)
-        build("extends: [demo]\ncontents: [{program: /usr/bin/app, from: app}]", "--with-perf-tools")
+        build("extends: [demo]\ncontents: [{program: /usr/bin/app, from: app}]",
+              "--with-perf-tools")
 
     make(CHAIN)
     pack("profile", "out", "-o", "before", "--", "app", "0.5")
@@ -48,6 +51,8 @@ def test_a_recording_keeps_its_names_after_a_rebuild(monkeypatch: pytest.MonkeyP
             pack("report", "before/perf.data", "-o", name)
         assert "is no report" in pack("report", "alone", "-o", write(name, "My notes; part 1.\n"),
                                       status=2).stderr
+    of_go = write("go.pb.gz", gzip.compress(b"\x0a\x04\x08\x01\x10\x02\x32\x07samples"))
+    pack("report", "alone", "-o", of_go, status=2)
     for name in ["perf.data", "flamegraph.html"]:
         write(f"{name}.d/{name}", "mine")
         assert "would replace it" in pack("profile", "out", "-o", f"{name}.d", "--", "app",
@@ -64,6 +69,8 @@ def test_extract_leaves_a_folder_that_is_in_use_as_it_is() -> None:
     pack("extract", "out", "work")
     assert Path("work/notes").read_text() == "image"
     assert Path("work/tmp").stat().st_mode & 0o7777 == 0o700
+    Path("work/notes").chmod(0o600)
+    assert "work/notes" in pack("extract", "out", "work", status=2).stderr
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
@@ -74,6 +81,13 @@ def test_a_file_that_is_setuid_to_another_user_stays_theirs() -> None:
     build("contents: [{overlay: tree}]")
     assert [(listing("out")[path]["uid"], listing("out")[path]["gid"])
             for path in ["/helper", "/plain"]] == [(1, 42), (0, 0)]
+
+
+def test_a_file_that_is_setuid_to_the_builder_is_not_root_s(unprivileged: dict[str, Any]) -> None:
+    run("sh", "-c", "mkdir tree; echo > tree/helper; chmod 6755 tree/helper", **unprivileged)
+    write("m.yaml", "version: 1\ncontents: [{overlay: tree}]")
+    assert "setgid to you" in run("./pack", "build", "m.yaml", "-o", "out", **unprivileged).stderr
+    assert listing("out")["/helper"]["mode"] == "0755"
 
 
 def test_the_recorder_puts_kptr_restrict_back(demo: Path) -> None:

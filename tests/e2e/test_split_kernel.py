@@ -26,7 +26,8 @@ def release(in_scratch: None, plain: Path, monkeypatch: pytest.MonkeyPatch) -> s
     name: str = record(plain)["kernel"]["release"]
     folder = f"usr/lib/modules/{name}"
     module = cc("mine.ko", f'const char info[] __attribute__((section(".modinfo"))) = '
-                           f'"name=mine\\0depends=\\0vermagic={name} SMP";', "-c")
+                           f'"name=mine\\0depends=\\0vermagic={name} "'
+                           '"SMP preempt mod_unload modversions ";', "-c")
     os.mkdir("repo")
     package(f"linux-base-{name}", "1", "", {
         f"{folder}/config": (plain / "kernel.config").read_bytes(),

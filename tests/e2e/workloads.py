@@ -118,7 +118,7 @@ def whole_shares(text: str) -> tuple[float, float]:
 
 
 def assert_cause_goes(before: str, cause: str, cure: str, after: str) -> None:
-    """`before` is an account with that cause and cure, and `after` is that of having followed it."""
+    """`before` is an account with that cause and cure, and `after` one that followed the cure."""
     def share_of_cause(text: str) -> float:
         return sum(map(float, re.findall(rf"([\d.]+)%  .*{re.escape(cause)}", text)))
 

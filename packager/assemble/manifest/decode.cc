@@ -339,6 +339,11 @@ class Decoder {
       settings.mirror = host_path(apt.at("mirror"));
     }
     variables_.remember_secrets_in(settings.mirror);
+    if (settings.mirror.starts_with("http") && contains(settings.mirror, ":") &&
+        !contains(settings.mirror, "://")) {
+      fail_at(apt.at("mirror").origin, "bad-value", "`{}` is no URL\n  start it with https://",
+              settings.mirror);
+    }
     if (const Node* keyring = apt.find("keyring")) settings.keyring = host_path(*keyring);
     for (const Located& component : located(apt, "components")) {
       add_once(settings.components, component.text);

@@ -86,7 +86,11 @@ class Assembler {
     if (const Node* parents = piece.find("extends")) {
       Node vars;
       if (const Node* inherited = merged.find("vars")) vars = *inherited;
-      if (const Node* own = piece.find("vars")) merge(vars, *own);
+      // What extends this piece wins here as it does everywhere.
+      const Node outer = overriding_vars_;
+      if (const Node* own = piece.find("vars")) overriding_vars_ = *own;
+      if (outer.is_map()) merge(overriding_vars_, outer);
+      if (overriding_vars_.is_map()) merge(vars, overriding_vars_);
       const Variables variables = outside_.with(&vars);
       for (const Node& parent : parents->items()) {
         std::string file = variables.expand_path(parent.text(), parent.origin);
@@ -95,6 +99,7 @@ class Assembler {
         }
         blame(parent.origin, [&] { add_file(file, merged); });
       }
+      overriding_vars_ = outer;
     }
     merge_piece(merged, piece);
   }
@@ -102,6 +107,7 @@ class Assembler {
  private:
   const Variables& outside_;
   Strings& files_;
+  Node overriding_vars_;
   Strings open_files_;
   Strings open_identities_;
   Strings merged_identities_;

@@ -51,7 +51,8 @@ class Builder {
         .write({.marker = verify::kRecordName,
                 .own_paths = [&] { return previous_outputs(options_.output); },
                 .fill = std::bind_front(&Builder::write_outputs, this),
-                .exact_folder = options_.format == OutputFormat::dir ? record_.image_file : ""});
+                .exact_folder = options_.format == OutputFormat::dir ? record_.image_file : "",
+                .claims_its_names = has_lost_its_record(options_.output)});
     return std::move(result_);
   }
 

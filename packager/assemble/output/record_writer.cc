@@ -37,36 +37,6 @@ void add_names_that_are_not_text(const fs::path& directory, std::set<std::string
   }
 }
 
-// What reached the disk is the start of a record, or nothing, and perhaps zeros after that.
-bool is_cut_by_power_loss(std::string_view text) {
-  constexpr std::string_view kStart = "{\n  \"version\": 1,\n  \"pack\": ";
-  return kStart.starts_with(text.substr(0, std::min(text.find('\0'), kStart.size())));
-}
-
-std::set<std::string> outputs_by_their_names(const fs::path& directory) {
-  if (!is_present(directory / kSbomName)) return {};
-  const Strings patterns = words(
-      "build.json sbom.spdx.json kernel kernel.config initrd.cpio initrd.cpio.[gxzl]* rootfs.tar "
-      "rootfs.tar.[gxzl]* rootfs rootfs/** igvm igvm/manifest.json igvm/resources.json "
-      "igvm/*.igvm* "
-      "igvm/kernel symbols symbols/bundle.json");
-  const Strings bundle_folders{"objects",           ".build-id", "buildid",
-                               "[kernel.kallsyms]", "[vdso]",    "symfs"};
-  std::set<std::string> outputs;
-  for (const std::string& name : paths_under(directory)) {
-    const ImagePath path(name);
-    const auto matches = [&](const std::string& pattern) {
-      return path.matches(ImagePath(pattern));
-    };
-    const auto holds = [&](const std::string& top) {
-      return path.is_within(ImagePath(verify::kBundleName) / top);
-    };
-    if (std::ranges::any_of(patterns, matches) || std::ranges::any_of(bundle_folders, holds))
-      outputs.insert(name);
-  }
-  return outputs;
-}
-
 }  // namespace
 
 Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
@@ -125,10 +95,19 @@ std::set<std::string> previous_outputs(const fs::path& directory) {
     if (contains(text.view(), "\uFFFD")) add_names_that_are_not_text(directory, outputs);
     return outputs;
   } catch (const Error&) {
-    // Otherwise it is not ours, and neither is anything else there.
-    return is_cut_by_power_loss(text.view()) ? outputs_by_their_names(directory)
-                                             : std::set<std::string>();
+    return {};
   }
+}
+
+bool has_lost_its_record(const fs::path& directory) {
+  if (!is_present(directory / kSbomName)) return false;
+  const fs::path file = directory / verify::kRecordName;
+  if (!is_file(file)) return is_present(directory / verify::kBundleName / "bundle.json");
+  // What reached the disk is the start of a record, or nothing, and perhaps zeros after that.
+  constexpr std::string_view kStart = "{\n  \"version\": 1,\n  \"pack\": ";
+  const Bytes record = read_file(file);
+  const std::string_view text = record.view().substr(0, record.view().find('\0'));
+  return kStart.starts_with(text.substr(0, kStart.size())) && !text.ends_with("\n}\n");
 }
 
 std::string pack_version() {

@@ -12,6 +12,8 @@ Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
 
 // What the build that is in `directory` wrote there; nothing if there is none.
 std::set<std::string> previous_outputs(const fs::path& directory);
+// A build was there, and a power cut took the list of its outputs.
+bool has_lost_its_record(const fs::path& directory);
 
 std::string pack_version();
 

@@ -117,7 +117,8 @@ class Extractor {
 bool is_same(const Entry& entry, const fs::path& file, const struct stat& status) {
   if (type_of_mode(status.st_mode) != entry.type) return false;
   if (entry.is_symlink()) return fs::read_symlink(file) == entry.target;
-  return !entry.is_file() || (access(file.c_str(), R_OK) == 0 && read_file(file) == entry.data);
+  return !entry.is_file() || (((status.st_mode ^ entry.mode) & 0777) == 0 &&
+                              access(file.c_str(), R_OK) == 0 && read_file(file) == entry.data);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <memory>
 #include <string_view>
-#include <unordered_set>
+#include <unordered_map>
 #include <vector>
 
 #include "formats/elf/elf_file.h"
@@ -13,11 +13,14 @@ namespace pack::inline formats {
 struct DynamicSymbols {
   static std::shared_ptr<const DynamicSymbols> of(const ElfFile& file);
 
-  // False if the file has lost its section table.
+  // A symbol with no version, on either side, goes with any.
+  bool defines(std::string_view name, std::string_view version) const;
+
   bool is_known = false;
-  std::unordered_set<std::string_view> defined;
+  // The version of each name.
+  std::unordered_multimap<std::string_view, std::string> defined;
   // Those that are not weak, and the variables that the loader copies into a program.
-  std::vector<std::string_view> needed;
+  std::vector<std::pair<std::string_view, std::string>> needed;
 };
 
 }  // namespace pack::inline formats

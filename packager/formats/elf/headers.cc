@@ -3,7 +3,6 @@
 #include <gelf.h>
 
 #include <algorithm>
-#include <map>
 #include <optional>
 
 #include "base/error.h"
@@ -45,12 +44,14 @@ void read_dlopen_note(const std::string& text, std::vector<DlopenNeed>& needs) {
 }
 
 void read_version_needs(std::string_view records, uint64_t count, std::string_view strings,
-                        std::vector<Linkage::VersionNeed>& needs) {
+                        Linkage& linkage) {
+  std::vector<Linkage::VersionNeed>& needs = linkage.versions_needed;
   for (uint64_t i = 0; i < std::min(count, kMostVersions) && !records.empty(); ++i) {
     const auto library = load_le<Elf64_Verneed>(records, 0);
     std::string_view aux = part_of(records, library.vn_aux);
     for (unsigned v = 0; v < library.vn_cnt && needs.size() < kMostVersions; ++v) {
       const auto version = load_le<Elf64_Vernaux>(aux, 0);
+      linkage.version_names[version.vna_other] = c_string(strings, version.vna_name);
       if ((version.vna_flags & VER_FLG_WEAK) == 0) {
         needs.push_back({c_string(strings, library.vn_file), c_string(strings, version.vna_name)});
       }
@@ -65,6 +66,8 @@ void read_version_definitions(std::string_view records, uint64_t count, std::str
   for (uint64_t i = 0; i < std::min(count, kMostVersions) && !records.empty(); ++i) {
     const auto aux = load_le<uint32_t>(records, offsetof(Elf64_Verdef, vd_aux));
     linkage.versions_defined.push_back(c_string(strings, load_le<uint32_t>(records, aux)));
+    if (const auto own = load_le<Elf64_Verdef>(records, 0); (own.vd_flags & VER_FLG_BASE) == 0)
+      linkage.version_names[own.vd_ndx] = linkage.versions_defined.back();
     records = part_of(records, load_le<uint32_t>(records, offsetof(Elf64_Verdef, vd_next)));
   }
 }
@@ -121,9 +124,10 @@ void read_dynamic(Elf* elf, uint64_t offset, uint64_t size, ElfHeaders& out) {
   out.linkage.skips_default_dirs = (values[DT_FLAGS_1] & DF_1_NODEFLIB) != 0;
   out.linkage.is_pie = (values[DT_FLAGS_1] & DF_1_PIE) != 0;
   read_version_needs(out.at_address(values[DT_VERNEED]), values[DT_VERNEEDNUM], strings,
-                     out.linkage.versions_needed);
+                     out.linkage);
   read_version_definitions(out.at_address(values[DT_VERDEF]), values[DT_VERDEFNUM], strings,
                            out.linkage);
+  out.dynamic = std::move(values);
 }
 
 void read_sections(Elf* elf, ElfHeaders& out) {

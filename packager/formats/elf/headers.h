@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -56,6 +57,8 @@ struct Linkage {
   };
   std::vector<VersionNeed> versions_needed;
   Strings versions_defined;
+  // By the number that symbols give for it. The file's own name is not among them.
+  std::map<unsigned, std::string> version_names;
   std::vector<DlopenNeed> dlopen;
 };
 
@@ -74,6 +77,8 @@ struct ElfHeaders {
   uint64_t headers_end = 0;
   uint64_t extent = 0;
   bool has_dynamic = false;
+  // By tag.
+  std::map<int64_t, uint64_t> dynamic;
   bool has_eh_frame_header = false;
   std::string build_id;
   Linkage linkage;

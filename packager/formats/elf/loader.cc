@@ -275,11 +275,12 @@ class Loader::Process {
         continue;
       std::set<const ElfFile*> providers;
       Strings undefined;
-      for (const std::string_view name : tables[i]->needed) {
+      for (const auto& needed : tables[i]->needed) {
+        const std::string version = musl_ ? "" : needed.second;
         const auto table = std::ranges::find_if(
-            tables, [&](const auto& one) { return one->defined.contains(name); });
+            tables, [&](const auto& one) { return one->defines(needed.first, version); });
         if (table == tables.end()) {
-          undefined.emplace_back(name);
+          undefined.push_back(std::string(needed.first) + (version.empty() ? "" : "@") + version);
         } else {
           providers.insert(objects_[static_cast<size_t>(table - tables.begin())].elf);
         }

@@ -69,12 +69,14 @@ ModprobeRules ModprobeRules::read(const FileSystem& root) {
   for (const Strings& line : read_config_folder(root, "modprobe.d")) {
     if (line.size() < 2) continue;
     const std::string name = normal_module_name(line[1]);
-    if (line[0] == "blacklist") rules.blacklist.push_back(name);
-    if (line[0] == "softdep") rules.soft[name].read(line);
+    const bool does_nothing = line[0] == "install" && line.size() == 3 &&
+                              has({"true", "false"}, ImagePath(line[2]).name());
+    if (line[0] == "blacklist" || does_nothing) rules.blacklist.push_back(name);
+    if (line[0] == "softdep") rules.soft.emplace_back(name, SoftDependencies()).second.read(line);
     if (line[0] == "alias" && line.size() > 2)
       rules.aliases.emplace_back(name, normal_module_name(line[2]));
     for (size_t i = 2; line[0] == "weakdep" && i < line.size(); ++i) {
-      rules.soft[name].weak.push_back(normal_module_name(line[i]));
+      rules.weak.emplace_back(name, normal_module_name(line[i]));
     }
   }
   return rules;

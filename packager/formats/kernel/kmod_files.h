@@ -32,10 +32,13 @@ struct SoftDependencies {
 struct ModprobeRules {
   static ModprobeRules read(const FileSystem& root);
 
+  // With those that an `install` line makes modprobe pass over.
   Strings blacklist;
   // A pattern, and the module that answers to it.
   std::vector<std::pair<std::string, std::string>> aliases;
-  std::map<std::string, SoftDependencies> soft;
+  // By pattern. Of the `softdep` lines, the first that matches a module counts.
+  std::vector<std::pair<std::string, SoftDependencies>> soft;
+  std::vector<std::pair<std::string, std::string>> weak;
 };
 
 // modules.dep: by name, each module's path below the index, and the modules that it needs.

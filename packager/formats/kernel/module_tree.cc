@@ -14,6 +14,22 @@ bool glob_matches(const std::string& pattern, const std::string& text) {
   return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
 }
 
+// A `softdep` line takes the place of the module's own. Those still ship: kmod would prefer them
+// to a line in a file whose name sorts after modules.softdep.
+SoftDependencies wanted_by(const std::string& name, SoftDependencies own,
+                           const ModprobeRules& rules) {
+  for (const auto& [pattern, other] : rules.weak) {
+    if (glob_matches(pattern, name)) own.weak.push_back(other);
+  }
+  for (const auto& [pattern, configured] : rules.soft) {
+    if (!glob_matches(pattern, name)) continue;
+    for (const Strings& list : {own.before, own.after})
+      own.weak.insert(own.weak.end(), list.begin(), list.end());
+    return {configured.before, configured.after, own.weak};
+  }
+  return own;
+}
+
 }  // namespace
 
 ModuleTree::ModuleTree(const FileSystem& root, const ImagePath& directory, ModprobeRules rules,
@@ -141,12 +157,11 @@ void ModuleTree::add(const Wish& wish, bool is_loaded) {
     if (files_.contains(dependency)) add_once(module.info.depends, dependency);
   }
   const ModuleInfo info = module.info;
-  const auto for_each_wanted = [&](Strings SoftDependencies::*list, const auto& take) {
-    for (const Strings& requests : {rules_.soft[wish.name].*list, info.soft.*list}) {
-      for (const std::string& request : requests) {
-        for (const std::string& found : lookup(request).value_or(Strings())) {
-          take({found, wish.origin, "wanted by module " + wish.name});
-        }
+  const SoftDependencies soft = wanted_by(name, info.soft, rules_);
+  const auto for_each_wanted = [&](const Strings& requests, const auto& take) {
+    for (const std::string& request : requests) {
+      for (const std::string& found : lookup(request).value_or(Strings())) {
+        take({found, wish.origin, "wanted by module " + wish.name});
       }
     }
   };
@@ -164,13 +179,13 @@ void ModuleTree::add(const Wish& wish, bool is_loaded) {
            dependency);
     }
   }
-  for_each_wanted(&SoftDependencies::before, add_too);
+  for_each_wanted(soft.before, add_too);
   module.origin = origin;
   module.reason = reason;
   module.is_loaded = is_loaded;
   chosen_.push_back(std::move(module));
-  for_each_wanted(&SoftDependencies::after, add_too);
-  for_each_wanted(&SoftDependencies::weak, ship);
+  for_each_wanted(soft.after, add_too);
+  for_each_wanted(soft.weak, ship);
 }
 
 std::vector<Module> ModuleTree::closure(const std::vector<Located>& requests,

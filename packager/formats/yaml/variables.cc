@@ -63,7 +63,10 @@ void Variables::remember_secrets_in(const std::string& url) const {
     };
     const bool is_secret = std::ranges::any_of(
         std::array{"TOKEN", "SECRET", "PASS", "KEY", "AUTH", "CRED", "SIGNATURE"}, is_in_name);
-    if (is_secret && contains(url, value) && !contains(value, "://")) remember_secret(value);
+    if (!is_secret || !contains(url, value)) continue;
+    // Of a whole URL, any part but the scheme may be the secret.
+    const std::string plain = without_credentials(value);
+    remember_secret(contains(value, "://") ? plain.substr(plain.find("://") + 3) : value);
   }
 }
 
@@ -84,7 +87,7 @@ std::optional<std::string> Variables::find(const std::string& name, Strings expa
                             "that, pass `-D {0}=...`, or write `{0}: \"${{{0}:-DEFAULT}}\"`",
                             name));
   }
-  return value;
+  return reads_->values[name] = value;
 }
 
 std::string Variables::expand(std::string_view text, const Origin& origin,

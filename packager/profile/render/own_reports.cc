@@ -17,14 +17,15 @@ bool is_folded(std::string_view text) {
 }  // namespace
 
 bool is_report(const Bytes& file) {
-  // Every pprof profile of ours starts with the same type of sample.
-  if (detect_codec(file.view()) == Codec::gzip) {
-    return first_decoded_piece(file).starts_with("\x0a\x04\x08\x01\x10\x02");
-  }
-  const std::string_view text = file.view();
   const auto is_headline = [](std::string_view line) {
     return contains(line, " samples of ") || contains(line, " sample of ");
   };
+  // A pprof profile starts with its types of sample, and ours have the headline as a comment.
+  if (detect_codec(file.view()) == Codec::gzip) {
+    return first_decoded_piece(file).starts_with("\x0a\x04\x08\x01\x10\x02") &&
+           is_headline(decompress_if_needed(file, "the file to replace").view());
+  }
+  const std::string_view text = file.view();
   const bool has_account = contains(text, "%) are fully unwound and named") ||
                            contains(text, "weight) are fully unwound and named");
   if (text.starts_with("<?xml"))

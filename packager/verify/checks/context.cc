@@ -38,11 +38,13 @@ bool fits_pages(const ElfFile& file, uint64_t page) {
 
 }  // namespace
 
+bool Findings::excuses(const ImagePath& path) const {
+  return std::ranges::any_of(allowances_, [&](const Allowance& one) { return one.covers(path); });
+}
+
 void Findings::add(Status gravity, const std::string& cause, const std::string& cure,
                    Verdict verdict) {
-  const ImagePath path = std::exchange(next_path_, {});
-  const bool is_excused =
-      std::ranges::any_of(allowances_, [&](const Allowance& one) { return one.covers(path); });
+  const bool is_excused = excuses(std::exchange(next_path_, {}));
   // Many programs can share one broken library.
   if (!causes_.insert(is_excused ? "excused: " + cause : cause).second) return;
   if (is_excused) ++excused_;

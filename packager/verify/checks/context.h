@@ -35,6 +35,7 @@ class Findings {
   // Something that it could not tell, and that is not worth a warning. The check does not pass.
   void leave_open(const std::string& what) { add_once(left_open_, what); }
   bool empty() const { return findings_.empty(); }
+  bool excuses(const ImagePath& path) const;
 
   // `summary` is the message if nothing was found.
   CheckResult or_pass(const std::string& summary) const;

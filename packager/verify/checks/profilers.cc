@@ -1,6 +1,7 @@
 // Is perf there when it should be, and only then?
 
 #include "base/parallel.h"
+#include "formats/image/hard_links.h"
 #include "tools/catalogue.h"
 #include "tools/perf.h"
 #include "verify/checks/context.h"
@@ -37,6 +38,17 @@ void add_named_shells(const Tree& tree, Strings& shells) {
     const Entry* program = has(kNames, path.name()) ? tree.follow(path.str()) : nullptr;
     if (program != nullptr && program->is_executable()) add_once(shells, path.str());
   }
+}
+
+// A file is excused only if all its names are.
+ImagePath least_excused_name(const Tree& tree, const ImagePath& path, const Findings& findings) {
+  const Entry* entry = tree.find(path);
+  if (entry == nullptr || entry->link_group == 0 || !findings.excuses(path)) return path;
+  std::map<uint64_t, Strings> links = hard_links_of(tree);
+  for (const std::string& name : links[entry->link_group]) {
+    if (!findings.excuses(ImagePath(name))) return ImagePath(name);
+  }
+  return path;
 }
 
 }  // namespace
@@ -85,7 +97,8 @@ CheckResult check_no_profiler(Context& context, Findings& findings) {
     if (has_shell)
       shells.push_back(files[i].name + (has_elf_magic(files[i].data) ? "" : " holds one"));
     if (tool.empty() && obstacle.empty()) continue;
-    const ImagePath path = context.tree.walk(files[i].name, false).path;
+    const ImagePath path =
+        least_excused_name(context.tree, context.tree.walk(files[i].name, false).path, findings);
     const std::string name = i < visible ? context.shown(path) : files[i].name;
     if (tool.empty()) {
       findings.about(path).add(

@@ -3,6 +3,7 @@
 #include "formats/archive/file_kind.h"
 #include "formats/image/hard_links.h"
 #include "verify/checks/context.h"
+#include "verify/checks/env_call.h"
 
 namespace pack::verify {
 namespace {
@@ -36,39 +37,6 @@ std::optional<Fault> why_elf_will_not_run(Context& context, const ImagePath& pat
   }
   if (!loaded.errors.empty()) {
     return Fault{loaded.errors[0], "use the libraries that it was built against"};
-  }
-  return std::nullopt;
-}
-
-// What `#!/usr/bin/env ...` will start. The kernel hands env the rest of the line as one word.
-struct EnvCall {
-  std::string program;
-  bool splits = false;
-};
-
-std::optional<EnvCall> env_call_of(const Entry& script, const std::string& interpreter) {
-  if (!interpreter.ends_with("/env")) return std::nullopt;
-  std::string_view rest = script.data.view().substr(0, 255);
-  rest = rest.substr(0, rest.find('\n')).substr(rest.find(interpreter) + interpreter.size());
-  rest = part_of(rest.substr(0, rest.find_last_not_of(" \t") + 1), rest.find_first_not_of(" \t"));
-  if (!rest.starts_with('-')) return EnvCall{std::string(rest)};
-  const size_t flag = rest.find('S');
-  if (flag == std::string_view::npos) return std::nullopt;
-  bool is_value = false;
-  for (const std::string& word : words(rest.substr(flag + 1))) {
-    if (std::exchange(is_value, has({"-u", "-C"}, word))) continue;
-    if (word.starts_with("PATH=") || word.find_first_of("$\"'\\") != std::string::npos) break;
-    if (!word.starts_with('-') && !contains(word, "=")) return EnvCall{word, true};
-  }
-  return EnvCall{"", true};
-}
-
-// The kernel gives init no PATH, so the C library's own default holds there.
-std::optional<std::string> find_on_path(const Tree& tree, const std::string& name, bool is_init) {
-  if (contains(name, "/")) return name;
-  for (const char* directory : {"/usr/local/bin/", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/"}) {
-    if (is_init && contains(directory, "sbin")) break;
-    if (tree.read(directory + name)) return directory + name;
   }
   return std::nullopt;
 }
@@ -107,13 +75,13 @@ std::optional<Fault> why_will_not_run(Context& context, const std::string& name,
                  "name a program in one of them"};
   }
   std::optional<Fault> obstacle = why_will_not_run(context, *interpreter, depth + 1);
-  const std::optional<EnvCall> call = obstacle ? std::nullopt : env_call_of(entry, *interpreter);
+  const std::optional<EnvCall> call = obstacle ? std::nullopt : EnvCall::of(entry, *interpreter);
   if (call && call->splits && contains(context.tree.read(*interpreter)->view(), "BusyBox v")) {
     obstacle = {"BusyBox's env has no -S", "name the interpreter by its path"};
   } else if (call && call->program.ends_with('\r')) {
     obstacle = carriage_return;
   } else if (call && !call->program.empty()) {
-    const auto program = find_on_path(context.tree, call->program, name == context.subject.init);
+    const auto program = call->find(context.tree, *interpreter, name == context.subject.init);
     obstacle =
         program
             ? why_will_not_run(context, *program, depth + 1)
@@ -130,14 +98,17 @@ std::optional<Fault> why_will_not_run(Context& context, const std::string& name,
 
 // Interpreters import these, and many have a `#!` line that was meant for their author's machine.
 bool is_module_of_an_interpreter(const ImagePath& path) {
-  const auto is_in_path = [&](const char* folder) { return contains(path.parent().str(), folder); };
+  Strings folders;
+  for (ImagePath up = path.parent(); !up.is_root(); up = up.parent())
+    folders.push_back(up.name().substr(0, up.name().find_last_not_of("0123456789.") + 1));
+  const auto is_in_path = [&](const char* folder) { return has(folders, folder); };
   return has({".py", ".pl", ".pm", ".rb", ".js", ".tcl", ".lua"},
              fs::path(path.name()).extension().native()) &&
          path.parent().name() != "bin" &&
-         std::ranges::any_of(
-             std::array{"/python", "/perl", "/ruby", "/node_modules", "/tcl", "/lua"},
-             is_in_path) &&
-         (is_in_path("/lib") || is_in_path("/share"));
+         std::ranges::any_of(std::array{"python", "perl", "perl-base", "ruby", "node_modules",
+                                        "tcl", "tcltk", "lua"},
+                             is_in_path) &&
+         (is_in_path("lib") || is_in_path("share"));
 }
 
 // Another program may go by its name, so it is told by the messages of its own panics.

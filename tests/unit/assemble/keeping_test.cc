@@ -26,10 +26,14 @@ TEST_F(AssembleBuild, ADirectoryThatAPowerCutLeftIsBuiltIntoAgain) {
   const std::string record = text_of("out/build.json");
   for (const std::string& left : {std::string(), record.substr(0, 900), std::string(99, '\0')}) {
     put({{"out/build.json", left}, {"out/symbols/notes", "mine"}, {"m.lock", ""}});
+    put({{"out/kernel", "mine"}, {"out/initrd.cpio.gz.good", "mine"}, {"out/rootfs/a", "mine"}});
     EXPECT_THAT(run(bootable), IsEmpty());
     EXPECT_EQ(text_of("out/build.json"), record);
-    EXPECT_EQ(text_of("out/symbols/notes"), "mine");
+    for (const char* own : {"symbols/notes", "kernel", "initrd.cpio.gz.good", "rootfs/a"})
+      EXPECT_EQ(text_of(fs::path("out") / own), "mine");
   }
+  fs::remove("out/build.json");
+  EXPECT_THAT(run(bootable), IsEmpty());
 }
 
 TEST_F(AssembleBuild, ARootFolderIsExactlyTheManifestsTree) {
@@ -54,6 +58,13 @@ TEST_F(AssembleBuild, VarsWinOverTheEnvironmentUnlessTheyAskForIt) {
             R"({"OPEN":"environment","OUTSIDE":"environment"})");
 }
 
+TEST_F(AssembleBuild, VarsChooseWhatAParentExtends) {
+  put({{"parent.yaml", "vars: {KIND: a}\nextends: ['${KIND}.yaml']\n"},
+       {"b.yaml", "name: second\ncontents: []\n"},
+       {"child.yaml", "version: 1\nvars: {KIND: b}\nextends: [parent.yaml]\n"}});
+  EXPECT_EQ(load_manifest("child.yaml", {}).name, "second");
+}
+
 TEST_F(AssembleBuild, AnotherOwnerDoesNotInheritSetuid) {
   Tree tree;
   Entry helper = Entry::file(Bytes("x"), 06755);
@@ -76,11 +87,12 @@ TEST_F(AssembleBuild, FirmwareIsTheCopyThatTheKernelWouldTake) {
        {"fw/updates/a.bin", "newest"},
        {"fw/x/b_1.bin", "one"},
        {"fw/updates/x/b_2.bin.zst", compress({Codec::zstd, 1}, "two")},
-       {"fw/x/c.bin", "no"}});
-  const Tree tree =
-      resolved(
-          "kernel: {module-tree: mods, modules: [nic], firmware: [fw], module-layout: ordered}")
-          .tree;
+       {"fw/x/c.bin", "no"},
+       {"stock/a.bin", "stock"}});
+  const Tree tree = resolved(
+                        "kernel: {module-tree: mods, modules: [nic], firmware: [stock, fw], "
+                        "module-layout: ordered}")
+                        .tree;
   EXPECT_EQ(text_in(tree, "/lib/firmware/a.bin"), "newest");
   EXPECT_THAT(tree.list("/lib/firmware/x"), testing::ElementsAre("b_1.bin", "b_2.bin"));
   EXPECT_EQ(text_in(tree, "/lib/firmware/x/b_2.bin"), "two");

@@ -143,6 +143,12 @@ TEST_F(FetchPackages, ANamedSuiteKeepsItsUpdates) {
       AptSources(AptSettings{{"trixie", "https://snapshot.invalid/x"}, {"./", "/repo"}}).list,
       AllOf(testing::Not(HasSubstr("security")), HasSubstr("Suites: trixie\n"),
             HasSubstr("URIs: file:/repo\n")));
+  EXPECT_THAT(logged("no-security-updates"), HasSubstr("gets none"));
+  EXPECT_THAT(AptSources(AptSettings{{"trixie", "https://mirror.invalid/debian/"}}).list,
+              HasSubstr("Suites: trixie-security\n"));
+  put({{"debian-security/dists/trixie-security/InRelease", ""}});
+  EXPECT_THAT(AptSources(AptSettings{{"trixie", "debian"}}).list,
+              HasSubstr("/debian-security\nSuites: trixie-security\n"));
 }
 
 TEST_F(FetchPackages, AMirrorsLoginStaysOutOfTheCache) {

@@ -145,6 +145,14 @@ TEST(FetchUrls, CredentialsAndLoopbackAreToldFromTheHostPartAlone) {
   const Variables variables({{"CI_TOKEN", "made-up-secret"}}, nullptr);
   EXPECT_EQ(Source::parse("https://files.invalid/${CI_TOKEN}/x", {}, variables).str(),
             "https://files.invalid/***/x");
+  const Node vars = parse_yaml("{API_KEY: in-the-vars, SECRET_URL: 'https://b.invalid/t0k'}", "m");
+  EXPECT_EQ(Source::parse("https://a.invalid/${API_KEY}", {}, variables.with(&vars)).str(),
+            "https://a.invalid/***");
+  EXPECT_EQ(Source::parse("${SECRET_URL}/x", {}, variables.with(&vars)).str(), "https://***/x");
+  EXPECT_NE(remote_of_url("https://b.invalid/t0k/x", "aa").scope,
+            remote_of_url("https://b.invalid/t0k/x", "bb").scope);
+  EXPECT_EQ(without_secrets(Source::parse("https:/me:mistyped@a.invalid", {}).str()),
+            "https:/me:***a.invalid");
   EXPECT_TRUE(is_loopback_url("http://me@localhost:80/x"));
   EXPECT_TRUE(is_loopback_url("https://[::1]/x"));
   EXPECT_FALSE(is_loopback_url("http://localhost.invalid/x"));

@@ -73,7 +73,9 @@ TEST(ToolSignatures, PackingDoesNotHideATool) {
   for (const std::string& hidden :
        {gzipped(tool), compress({Codec::zstd, 1}, tool), cpio, clean + gzipped(cpio),
         gzipped(tarball_with(gzipped(tarball_with(gzipped(tool))))), clean + "junk" + tool,
-        gzipped(clean + "junk" + tool), tarball_with(tool).substr(0, 512 + tool.size() - 1)}) {
+        gzipped(clean + "junk" + tool), tarball_with(tool).substr(0, 512 + tool.size() - 1),
+        tarball_with("text") + tarball_with(tool), gzipped("text") + tarball_with(tool),
+        "!<arch>\n" + tool, "#!/bin/sh\ntail -n +3 $0 | tar xz\n" + gzipped(tarball_with(tool))}) {
     EXPECT_EQ(recognised(hidden), "strace") << hidden.size();
   }
   EXPECT_EQ(recognised(gzipped(tarball_with(clean))), "");
@@ -101,7 +103,7 @@ TEST(ToolSignatures, WhatCannotBeReadIsNotTakenToBeClean) {
 TEST(ToolSignatures, DataThatOnlyStartsLikeAnArchiveIsClean) {
   for (const std::string& data :
        {std::string("BZ is Belize"), std::string("0707012345 is a number"), std::string("\x89Lx"),
-        "]" + std::string(40, '\0')}) {
+        std::string("#!/bin/sh\nBZh9AAAA\n"), "]" + std::string(40, '\0')}) {
     EXPECT_EQ(recognised(data), "") << data;
   }
 }

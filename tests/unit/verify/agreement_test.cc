@@ -25,6 +25,7 @@ TEST_F(Agreement, EnvMustFindItsProgram) {
   put("/usr/bin/env", program_saying(""));
   put("/bin/sh", program_saying(""));
   put("/sbin/rc", program_saying(""));
+  put("/usr/local/bin/own", program_saying(""));
   for (const auto& [line, status] : {std::pair("sh", "yes pass"),
                                      {"-S sh -e", "yes pass"},
                                      {"-S -u A B=1 sh", "yes pass"},
@@ -32,6 +33,14 @@ TEST_F(Agreement, EnvMustFindItsProgram) {
                                      {"sh -e", "no fail"},
                                      {"sh\r", "no fail"},
                                      {"-S bash -e", "no fail"},
+                                     {"-i sh", "no fail"},
+                                     {"--split-string=sh -e", "yes pass"},
+                                     {"--split-string=bash", "no fail"},
+                                     {"-iS A='b c' \"sh\"", "yes pass"},
+                                     {"-S 'bash'", "no fail"},
+                                     {"-S PATH=/sbin rc", "yes pass"},
+                                     {"-S PATH=/sbin sh", "no fail"},
+                                     {"own", "no fail"},
                                      {"rc", "no fail"}}) {
     put_text("/init", "#!/usr/bin/env "s + line + "\n");
     EXPECT_THAT(check("init"), ends_as(status, "")) << line;
@@ -41,7 +50,7 @@ TEST_F(Agreement, EnvMustFindItsProgram) {
 TEST_F(Agreement, AModuleOfPythonIsNoScript) {
   put_text("/usr/lib/python3.11/cgi.py", "#! /usr/local/bin/python\n");
   EXPECT_THAT(check("scripts"), ends_as("yes pass", ""));
-  put_text("/usr/lib/app/start.py", "#! /usr/local/bin/python\n");
+  put_text("/usr/lib/python-app/start.py", "#! /usr/local/bin/python\n");
   EXPECT_THAT(check("scripts"), ends_as("no fail", "start.py"));
 }
 
@@ -93,6 +102,17 @@ TEST_F(Agreement, ModprobeFindsOnlyWhatTheIndexHas) {
   EXPECT_THAT(check("modules"), ends_as("yes pass", ""));
   put_text("/etc/modules-load.d/b.conf", "b");
   EXPECT_THAT(check("modules"), ends_as("no fail", "b is loaded at boot"));
+  put_text("/etc/modules-load.d/b.conf", "a\ninner\nfs-ext4\nmd5");
+  put_text("/lib/modules/6.1.0/modules.builtin", "kernel/inner.ko\n");
+  put_text("/lib/modules/6.1.0/modules.alias", "alias fs-ext? a\n");
+  EXPECT_THAT(check("modules"), ends_as("no fail", "md5 is loaded at boot, but"));
+  put_text("/lib/modules/6.1.0/modules.builtin.modinfo", "crypto.alias=md5\0"s);
+  EXPECT_THAT(check("modules"), ends_as("yes pass", ""));
+  put_text("/lib/modules/6.1.0/modules.dep.bin", "b.ko:");
+  EXPECT_THAT(check("modules"), ends_as("no fail", "modules.dep.bin"));
+  remove("/etc/modules-load.d/b.conf");
+  put_text("/lib/modules/6.1.0/modules.dep", "a.ko.xz:\n");
+  EXPECT_THAT(check("modules"), ends_as("no fail", "lists it as a.ko.xz"));
 }
 
 }  // namespace

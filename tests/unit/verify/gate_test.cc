@@ -44,6 +44,17 @@ TEST_F(Gate, APathExcusesOnlyWhatIsThere) {
   }
 }
 
+TEST_F(Gate, EachNameOfAFileNeedsItsExcuse) {
+  Entry tool = Entry::file(program_saying(kStraceWords));
+  tool.link_group = new_link_group();
+  for (const char* path : {"/opt/kept", "/usr/bin/strace"}) tree_.set(ImagePath(path), tool);
+  for (const char* path : {"/opt", "/usr", "/usr/bin"}) tree_.set(ImagePath(path), Entry::dir());
+  subject_.allowed_failures = {"no-profiler:/opt"};
+  EXPECT_THAT(check("no-profiler"), ends_as("no fail", "/usr/bin/strace"));
+  subject_.allowed_failures.emplace_back("no-profiler:/usr/bin");
+  EXPECT_THAT(check("no-profiler"), ends_as("no warn", "is strace"));
+}
+
 TEST_F(Gate, OtherChecksAreExcusedByPathToo) {
   put_text("/opt/a/run", "#!/bin/perl");
   subject_.allowed_failures = {"scripts:/opt/a", "links:/opt"};

@@ -241,6 +241,12 @@ TEST_F(KernelModules, WeakAndBlacklistedOnesShipButAreNotLoaded) {
   EXPECT_EQ(plan("pci:1"), "helper vendor (free) (phy)");
   EXPECT_EQ(plan("gpu"), "helper vendor (phy)");
   EXPECT_EQ(plan("free"), "free");
+  add("bus.ko", "softdep=pre: phy");
+  lay(tree, ImagePath("/etc/modprobe.d/b.conf"),
+      Entry::file(
+          Bytes("softdep b* post: helper\nsoftdep bus pre: free\ninstall vendor /bin/false")));
+  EXPECT_EQ(plan("bus"), "bus helper (phy)");
+  EXPECT_EQ(plan("gpu"), "(helper) (vendor) (phy)");
 }
 
 TEST_F(KernelModules, AnswerToGlobsPathsAndAliases) {
