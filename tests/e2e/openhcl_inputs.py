@@ -84,10 +84,10 @@ def make_checkout(top: Path) -> None:
             cwd=top)
 
 
-def make_module(path: Word, release: str, depends: str = "", name: str = "") -> Path:
+def make_module(path: Word, release: str, depends: str = "", name: str = "",
+                features: str = "SMP preempt mod_unload modversions") -> Path:
     """It passes for a module until a kernel loads it. NAME_poll is static, and NAME_start not."""
     name = name or Path(path).stem.replace("-", "_")
-    features = "SMP preempt mod_unload modversions"
     info = f"name={name}\\0vermagic={release} {features} \\0depends={depends}"
     source = write(f"{path}.c", f"""
         static const char info[] __attribute__((section(".modinfo"), used)) = "{info}";
@@ -113,8 +113,11 @@ def make_kernel_package(top: Path, vmlinux: bytes, config: str) -> None:
     write(top / "kernel_config", config)
     write(top / "kernel_build_metadata.json", "{}")
     release = re.findall(rb"Linux version (\d\S+)", vmlinux)[0].decode()
+    features = " ".join(word for option, word in [
+        ("SMP", "SMP"), ("PREEMPT_BUILD", "preempt"), ("MODULE_UNLOAD", "mod_unload"),
+        ("MODVERSIONS", "modversions")] if f"CONFIG_{option}=y" in config)
     for path, _, depends in MODULES:
-        split_debug_file(make_module(top / "modules" / path, release, depends),
+        split_debug_file(make_module(top / "modules" / path, release, depends, features=features),
                          top / "modules/debug-files" / f"{path}.dbg", "--strip-unneeded")
 
 

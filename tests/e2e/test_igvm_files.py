@@ -85,9 +85,9 @@ def test_damaged_files_get_a_clear_message() -> None:
 def test_what_opens_a_guest_to_its_host_is_named(init: bytes) -> None:
     initrd = archive(program("underhill-init", init))
     config = write("config", "CONFIG_INTEL_TDX_GUEST=y\n")
-    for line, flag, memory, status in [(DEBUG, "--without-perf-tools", 64, "warn"),
+    for line, flag, memory, status in [(DEBUG, "--without-perf-tools", 64, "fail"),
                                        (f"{DEBUG} {DEBUG[:-1]}0", "--without-perf-tools", 64,
-                                        "warn"),
+                                        "fail"),
                                        ("UNDERHILL" + DEBUG[7:], "--with-perf-tools", 64, "pass"),
                                        ("", "--without-perf-tools", 64, "pass"),
                                        (DEBUG[:-1] + "0", "--with-perf-tools", 64, "fail")]:
@@ -103,8 +103,9 @@ def test_what_opens_a_guest_to_its_host_is_named(init: bytes) -> None:
             assert f"debug {'on' if debug else 'off'}" in pack("igvm", "show", image).stdout
             [shown] = parse_json(pack("igvm", "show", image, "--json").stdout)["platforms"]
             assert bool((shown[f"{isolation}_policy"] or 0) & bit) == debug
-            said = verify(image, "--without-perf-tools")["igvm"]["message"]
-            assert ("policy allows debugging" in said) == debug
+            said = verify(image, "--without-perf-tools")["igvm"]
+            assert ("policy allows debugging" in said["message"]) == debug
+            assert (said["status"] == "fail") == debug
 
 
 @pytest.mark.parametrize("isolation", ["native", "none", "snp"])

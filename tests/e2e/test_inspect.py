@@ -53,7 +53,8 @@ def test_extract_stays_inside_and_needs_no_root(unprivileged: dict[str, Any]) ->
         file("planted-file"), file("planted-link"), char("null", 1, 3), file("suid", mode=0o4755),
         dirs("closed", mode=0), file("closed/inner")))
     for _ in range(2):
-        assert "/null" in run("./pack", "extract", "image", "target", **unprivileged).stderr
+        assert "/null" in run("./pack", "extract", "image", "target", "--replace",
+                              **unprivileged).stderr
     assert os.listdir(outside) == ["victim"] and (outside / "victim").read_text() == "safe"
     assert Path("target/up").exists() and Path("target/planted/e").exists()
     assert stat.S_IMODE(os.stat("target/suid").st_mode) == 0o755

@@ -195,6 +195,6 @@ def test_the_ready_fragments_are_what_the_rules_give() -> None:
 
 
 def test_a_config_that_is_cut_short_rules_nothing_out(debian: Path) -> None:
-    cut = write("cut", debian.read_text().partition("# Kernel hacking")[0])
+    cut = write("cut", debian.read_text().partition("CONFIG_DEBUG_KERNEL")[0])
     assert "rules nothing out" in pack("kconfig", "check", cut, "--forbid", "tracing",
                                        status=2).stderr

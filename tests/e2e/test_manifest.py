@@ -141,7 +141,7 @@ def test_variables_and_where_paths_start() -> None:
     for folder in (".", "sub"):
         for name in ("var", "env", "flag"):
             write(f"{folder}/{name}", f"{folder}/{name}")
-    file = manifest("vars: {FILE: var}\ncontents:\n  - file: /f\n    from: ${FILE}\n"
+    file = manifest("vars: {FILE: '${FILE:-var}'}\ncontents:\n  - file: /f\n    from: ${FILE}\n"
                     "  - dir: /${UNSET_NAME:-fallback}/$${literal}", "sub/m.yaml")
     for flags, env, expected in [("", {}, b"sub/var"), ("", {"FILE": "env"}, b"./env"),
                                  ("-D FILE=flag", {"FILE": "env"}, b"./flag")]:
@@ -323,7 +323,8 @@ def test_schema_knows_the_keys_that_pack_knows() -> None:
     sections = SCHEMA["properties"]
     assert choices("qqqqqqqq: 1") == set(sections)
     for key in ("apt", "kernel", "symbols", "limits", "igvm", "checks"):
-        assert choices(f"{key}: {{qqqqqqqq: 1}}") == set(SCHEMA["$defs"][key]["properties"])
+        section = SCHEMA["$defs"]["archive" if key == "apt" else key]
+        assert choices(f"{key}: {{qqqqqqqq: 1}}") == set(section["properties"])
     for form in SCHEMA["$defs"]["entry"]["oneOf"]:
         assert choices(f"contents: [{{{form['required'][0]}: a, qqqqqqqq: 1}}]") == \
             set(form["properties"])

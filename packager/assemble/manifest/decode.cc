@@ -341,8 +341,8 @@ class Decoder {
     variables_.remember_secrets_in(settings.mirror);
     if (settings.mirror.starts_with("http") && contains(settings.mirror, ":") &&
         !contains(settings.mirror, "://")) {
-      fail_at(apt.at("mirror").origin, "bad-value", "`{}` is no URL\n  start it with https://",
-              settings.mirror);
+      const Origin& place = apt.at("mirror").origin;
+      fail_at(place, "bad-value", "`{}` is no URL\n  start it with https://", settings.mirror);
     }
     if (const Node* keyring = apt.find("keyring")) settings.keyring = host_path(*keyring);
     for (const Located& component : located(apt, "components")) {
