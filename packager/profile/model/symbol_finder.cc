@@ -140,7 +140,7 @@ const symbols::Binary* SymbolFinder::by_path(const RecordedFile& file, Slot& slo
   const bool only_calls = recording_.has_id_table && !file.was_replaced &&
                           symbols::is_build_id(keys[0]) && binary->code() != nullptr;
   if (!only_calls || is_of_other_build()) return nullptr;
-  slot.trial.emplace();
+  slot.trial = Trial();
   return binary;
 }
 

@@ -2,13 +2,15 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
+
 #include "formats/kernel/modules.h"
 #include "verify/checks/context.h"
 
 namespace pack::verify {
 namespace {
 
-constexpr const char* kCure =
+constexpr const char* kIndexCure =
     "use `kernel.modules`, which writes the index; or run depmod on the tree";
 
 Strings loaded_at_boot(const Tree& tree) {
@@ -27,7 +29,7 @@ void require_file(const Context& context, const ImagePath& folder, const std::st
   if (at.found(EntryType::file)) return;
   findings.about(at.path).fail(fmt::format("{}, but {} lists it as {}, which is not in the image",
                                            subject, (folder / "modules.dep").str(), module.path),
-                               kCure);
+                               kIndexCure);
 }
 
 // Where nothing lists what is built in, any name may be.
@@ -69,7 +71,8 @@ void judge_load_list(const Context& context, const ImagePath& folder,
     require_file(context, folder, subject, module->second, findings);
     if (binary && !contains(binary->view(), module->second.path + ":")) {
       findings.about(folder / module->second.path)
-          .fail(fmt::format("{}, but is not in {}/modules.dep.bin", subject, folder.str()), kCure);
+          .fail(fmt::format("{}, but is not in {}/modules.dep.bin", subject, folder.str()),
+                kIndexCure);
     }
   }
 }
@@ -94,7 +97,7 @@ void judge_module_index(const Context& context, const std::vector<ImagePath>& mo
       }
       findings.about(path).fail(fmt::format("{} is not in {}, so modprobe does not find it",
                                             context.shown(path), (folder / "modules.dep").str()),
-                                kCure);
+                                kIndexCure);
     }
     if (text) judge_load_list(context, folder, index, findings);
   }

@@ -1,5 +1,7 @@
 // Is perf there when it should be, and only then?
 
+#include <algorithm>
+
 #include "base/parallel.h"
 #include "formats/image/hard_links.h"
 #include "tools/catalogue.h"

@@ -1,5 +1,7 @@
 // Will the kernel get to a running init?
 
+#include <algorithm>
+
 #include "formats/archive/file_kind.h"
 #include "formats/image/hard_links.h"
 #include "verify/checks/context.h"

@@ -60,11 +60,12 @@ bool write_fully(int fd, const void* data, size_t size) {
 void* append(struct Buffer* buffer, const void* data, size_t size) {
   if (buffer->size + size >= buffer->room) {
     buffer->room = 2 * (buffer->size + size) + 1;
-    buffer->data = realloc(buffer->data, buffer->room);
-    if (buffer->data == NULL) {
+    char* larger = realloc(buffer->data, buffer->room);
+    if (larger == NULL) {
       say("out of memory");
       _exit(2);
     }
+    buffer->data = larger;
   }
   char* added = buffer->data + buffer->size;
   buffer->size += size;

@@ -4,8 +4,8 @@
 #include <gtest/gtest.h>
 #include <link.h>
 
-#include "../formats/perfdata/recording_writer.h"
 #include "base/hash.h"
+#include "formats/perfdata/recording_writer.h"
 #include "profile/model/report.h"
 #include "profile/render/formats.h"
 

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "../formats/perfdata/recording_writer.h"
 #include "base/parallel.h"
+#include "formats/perfdata/recording_writer.h"
 #include "profile/render/formats.h"
 #include "support/diagnostics.h"
 

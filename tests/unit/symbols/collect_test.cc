@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "../formats/perfdata/recording_writer.h"
+#include "formats/perfdata/recording_writer.h"
 #include "samples.h"
 #include "symbols/find/guest_files.h"
 #include "symbols/find/host_files.h"

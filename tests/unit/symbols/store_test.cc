@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "../formats/perfdata/recording_writer.h"
 #include "base/parallel.h"
 #include "formats/archive/codec.h"
+#include "formats/perfdata/recording_writer.h"
 #include "samples.h"
 #include "symbols/bundle/export.h"
 #include "symbols/bundle/perf_view.h"
