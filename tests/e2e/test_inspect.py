@@ -11,7 +11,8 @@ from typing import Any
 import pytest
 from newc import (COMPRESSORS, TRAILER, archive, bootconfig, char, compressed, dirs, file,
                   filtered, member, pad, symlink)
-from support import PACK, Word, boot, build, listing, pack, parse_json, read, run, write
+from support import (PACK, Word, boot, build, leave_to_plain_build, listing, pack, parse_json, read,
+                     run, write)
 
 
 def test_ls_forms() -> None:
@@ -151,6 +152,7 @@ def peak_mebibytes(*argv: Word) -> int:
 
 
 def test_memory_does_not_grow_with_the_files() -> None:
+    leave_to_plain_build("the sanitizer alone takes more than the limit")
     image = write("image", filtered(["gzip", "-1"], member("big", stat.S_IFREG, bytes(400 << 20)) +
                                     TRAILER))
     commands: list[list[Word]] = [["ls"], ["verify"], ["size"], ["cat", "/big"], ["diff", image],
