@@ -53,10 +53,22 @@ bool is_built_in_or_alias(const Tree& tree, const ImagePath& folder, const std::
   });
 }
 
+// kmod reads only modules.dep.bin. It has each line of the text after a priority of four bytes,
+// high bytes first, of which the last two are all that a tree of modules needs.
+std::set<std::string_view> paths_in(std::string_view binary) {
+  std::set<std::string_view> paths;
+  for (const std::string_view piece : split(binary, '\0')) {
+    const size_t colon = piece.rfind(':');
+    for (size_t start = 0; colon != std::string_view::npos && start <= 2 && start < colon; ++start)
+      paths.insert(piece.substr(start, colon - start));
+  }
+  return paths;
+}
+
 void judge_load_list(const Context& context, const ImagePath& folder,
                      const std::map<std::string, IndexedModule>& index, Findings& findings) {
-  // kmod reads only this, and it has the lines of the text in it.
   const std::optional<Bytes> binary = context.tree.read(folder.str() + "/modules.dep.bin");
+  const std::set<std::string_view> in_binary = paths_in(binary ? binary->view() : "");
   for (const std::string& name : loaded_at_boot(context.tree)) {
     const std::string subject = name + " is loaded at boot";
     const auto module = index.find(name);
@@ -69,7 +81,7 @@ void judge_load_list(const Context& context, const ImagePath& folder,
       continue;
     }
     require_file(context, folder, subject, module->second, findings);
-    if (binary && !contains(binary->view(), module->second.path + ":")) {
+    if (binary && !in_binary.contains(module->second.path)) {
       findings.about(folder / module->second.path)
           .fail(fmt::format("{}, but is not in {}/modules.dep.bin", subject, folder.str()),
                 kIndexCure);
