@@ -96,7 +96,10 @@ void Json::push(const Json& value) {
 
 bool Json::expect(bool matches, std::string_view kind) const {
   if (!matches && !is_null()) {
-    fail("bad-json", "{} should be {}, but is a {}", name_, kind, value_->type_name());
+    const std::string found =
+        fmt::format("{} {}", value_->is_structured() ? "an" : "a", value_->type_name());
+    fail("bad-json", "{} should be {}, but is {}", name_, kind,
+         value_->is_number() ? dump_line() : found);
   }
   return matches;
 }

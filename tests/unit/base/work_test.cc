@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/parallel.h"
+#include "support/diagnostics.h"
 
 namespace pack::inline base {
 namespace {
@@ -77,6 +78,15 @@ TEST(Json, OnlyRealNestingCountsTowardTheLimit) {
   const std::string open(200, '[');
   EXPECT_EQ(Json::parse(R"(["\")" + open + R"("])", "f").texts().at(0), '"' + open);
   EXPECT_THROW(Json::parse(R"(["\\",)" + open + std::string(201, ']'), "f"), Error);
+}
+
+TEST(Json, AValueOfTheWrongKindIsNamed) {
+  const auto said = [](const char* text) {
+    return test::thrown_by([&] { Json::parse(text, "f").number(); }).message();
+  };
+  EXPECT_EQ(said("1.0"), "f should be a whole number, but is 1.0");
+  EXPECT_EQ(said("{}"), "f should be a whole number, but is an object");
+  EXPECT_EQ(said(R"("1")"), "f should be a whole number, but is a string");
 }
 
 }  // namespace
