@@ -5,44 +5,38 @@
 namespace pack::inline formats {
 namespace {
 
-using Imports = std::map<std::string_view, std::optional<uint32_t>>;
-
-std::string_view up_to_zero(std::string_view text) {
-  return text.substr(0, text.find('\0'));
-}
-
 std::string_view data_of(const ElfFile& file, std::string_view name) {
   const ElfSection* section = file.section(name);
   return section != nullptr ? section->data : "";
 }
 
 // The kernel leaves a weak symbol empty, and makes the last itself.
-void add_undefined(const ElfFile& module, Imports& imports) {
+void add_undefined(const ElfFile& module, VersionedSymbols& imports) {
   const auto table = std::ranges::find(module.sections(), uint32_t{SHT_SYMTAB}, &ElfSection::type);
   if (table == module.sections().end()) return;
   const std::string_view names = data_of(module, ".strtab");
   for (size_t at = 0; at < table->data.size(); at += sizeof(Elf64_Sym)) {
     const auto symbol = load_le<Elf64_Sym>(table->data, at);
     if (symbol.st_shndx != SHN_UNDEF || ELF64_ST_BIND(symbol.st_info) != STB_GLOBAL) continue;
-    const std::string_view name = up_to_zero(part_of(names, symbol.st_name));
+    const std::string name = c_string(names, symbol.st_name);
     if (!name.empty() && name != "_GLOBAL_OFFSET_TABLE_") imports.try_emplace(name);
   }
 }
 
-void add_versions(const ElfFile& module, Imports& imports) {
+void add_versions(const ElfFile& module, VersionedSymbols& imports) {
   constexpr size_t kEntrySize = 64;
-  const auto add = [&](std::string_view name, uint32_t checksum) {
+  const auto add = [&](const std::string& name, uint32_t checksum) {
     if (imports.contains(name) || name == "module_layout") imports[name] = checksum;
   };
   const std::string_view table = data_of(module, "__versions");
   for (size_t at = 0; at + kEntrySize <= table.size(); at += kEntrySize) {
-    add(up_to_zero(table.substr(at + 8, kEntrySize - 8)), load_le<uint32_t>(table, at));
+    add(c_string(table.substr(at + 8, kEntrySize - 8)), load_le<uint32_t>(table, at));
   }
   // Linux 6.14 has these for long names.
   const std::string_view checksums = data_of(module, "__version_ext_crcs");
   const std::vector<std::string_view> names = split(data_of(module, "__version_ext_names"), '\0');
   for (size_t i = 0; i < std::min(names.size(), checksums.size() / 4); ++i) {
-    add(names[i], load_le<uint32_t>(checksums, 4 * i));
+    add(std::string(names[i]), load_le<uint32_t>(checksums, 4 * i));
   }
 }
 
@@ -71,18 +65,9 @@ void add_exports(const ElfFile& module, VersionedSymbols& exports) {
 ModuleLinkage ModuleLinkage::of(const ElfFile& module) {
   ModuleLinkage linkage;
   if (!module.arch()) return linkage;
-  Imports imports;
-  add_undefined(module, imports);
-  add_versions(module, imports);
-  linkage.import_names = std::make_shared<std::string>();
-  for (const auto& [name, checksum] : imports) *linkage.import_names += name;
-  std::string_view names = *linkage.import_names;
-  linkage.imports.reserve(imports.size());
-  for (const auto& [name, checksum] : imports) {
-    linkage.imports.emplace_back(names.substr(0, name.size()), checksum);
-    names.remove_prefix(name.size());
-  }
-  if (module.section("__ksymtab_strings") != nullptr) add_exports(module, linkage.exports);
+  add_undefined(module, linkage.imports);
+  add_versions(module, linkage.imports);
+  add_exports(module, linkage.exports);
   return linkage;
 }
 

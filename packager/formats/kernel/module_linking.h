@@ -1,10 +1,8 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "formats/kernel/kernel.h"
 
@@ -18,9 +16,7 @@ using VersionedSymbols = std::map<std::string, std::optional<uint32_t>, std::les
 struct ModuleLinkage {
   static ModuleLinkage of(const ElfFile& module);
 
-  // An image may have a million of these, so their names share one string.
-  std::vector<std::pair<std::string_view, std::optional<uint32_t>>> imports;
-  std::shared_ptr<std::string> import_names;
+  VersionedSymbols imports;
   VersionedSymbols exports;
 };
 

@@ -173,9 +173,9 @@ class ModuleJudge {
     Strings unknown;
     for (const auto& [name, checksum] : module.linkage.imports) {
       const auto offered = exports_.find(name);
-      if (offered == exports_.end()) unknown.emplace_back(name);
+      if (offered == exports_.end()) unknown.push_back(name);
       if (offered != exports_.end() && checksum && offered->second && checksum != offered->second)
-        changed.emplace_back(name);
+        changed.push_back(name);
     }
     if (!changed.empty())
       return Fault{" was built for other versions of the symbols " + join_some(changed, 3),
