@@ -5,7 +5,8 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED GLOBAL)
 find_path(UTF8CPP utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
-foreach(name libarchive libcrypto libcurl libdeflate libdw libelf libisal liblz4 liblzma libzstd yaml-cpp)
+foreach(name blkid com_err ext2fs libarchive libcrypto libcurl libdeflate libdw libelf libisal liblz4
+             liblzma libsquashfs1 libzstd yaml-cpp)
   pkg_check_modules(${name} REQUIRED QUIET IMPORTED_TARGET GLOBAL ${name})
 endforeach()
 
@@ -39,7 +40,8 @@ pack_group(base LIBRARIES PkgConfig::libcrypto PkgConfig::libdeflate)
 pack_group(formats USES base
            LIBRARIES PkgConfig::libarchive PkgConfig::libdeflate PkgConfig::libisal PkgConfig::liblz4
                      PkgConfig::liblzma PkgConfig::libzstd BZip2::BZip2 PkgConfig::libelf
-                     PkgConfig::libdw PkgConfig::yaml-cpp)
+                     PkgConfig::libdw PkgConfig::yaml-cpp PkgConfig::ext2fs PkgConfig::com_err
+                     PkgConfig::libsquashfs1 PkgConfig::blkid)
 pack_group(fetch USES base formats LIBRARIES PkgConfig::libcurl)
 pack_group(kconfig USES base formats fetch)
 pack_group(tools USES base formats fetch)

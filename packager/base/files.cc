@@ -221,7 +221,13 @@ void Spool::append(std::string_view data) {
 }
 
 void Spool::pad_to(uint64_t end) {
-  while (size() < end) append(std::string(std::min(end - size(), kMiB), '\0'));
+  if (end <= size()) return;
+  if (end - size() <= kSpoolBuffer) return append(std::string(end - size(), '\0'));
+  // A hole takes no room.
+  write(std::exchange(pending_, {}));
+  if (ftruncate(file_.get(), static_cast<off_t>(end)) != 0) fail_errno("write", kNamelessFile);
+  lseek(file_.get(), 0, SEEK_END);
+  written_ = end;
 }
 
 void Spool::write(std::string_view data) {

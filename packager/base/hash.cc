@@ -56,6 +56,13 @@ std::string sha256(std::string_view data) {
   return sha256(Bytes::borrow(data));
 }
 
+std::string md5(const Bytes& data) {
+  std::array<char, 16> digest{};
+  EVP_Digest(data.data(), data.size(), reinterpret_cast<unsigned char*>(digest.data()), nullptr,
+             EVP_md5(), nullptr);
+  return to_hex({digest.data(), digest.size()});
+}
+
 uint32_t crc32(const Bytes& data) {
   uint32_t crc = 0;
   data.stream(

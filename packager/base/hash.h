@@ -33,6 +33,9 @@ class Sha256 {
 std::string sha256(const Bytes& data);
 std::string sha256(std::string_view data);
 
+// Only to compare with what dpkg has recorded.
+std::string md5(const Bytes& data);
+
 // The CRC of gzip and of .gnu_debuglink.
 uint32_t crc32(const Bytes& data);
 

@@ -10,7 +10,7 @@ struct Arguments {
   ReadFlags read;
 
   const Parameters parameters =
-      read.after({{"IMAGE", &image, "An initrd, a build directory or an IGVM file"},
+      read.after({{"IMAGE", &image, kImageHelp},
                   {"PATH", &path, "A path in the image; symlinks resolve inside it"}});
 };
 
@@ -26,9 +26,9 @@ int run_cat(const Arguments& arguments) {
          at.found() ? "" : did_you_mean(at.path.name(), listing.tree.list(at.path.parent().str())));
   }
   const auto member = listing.data_members.find(at.path);
-  if (member == listing.data_members.end()) return status;
-  image.read([&](size_t number) { return number == member->second; }, limits)
-      .tree.load(at.path)
+  const auto is_it = [&](size_t number) { return number == member->second; };
+  (member == listing.data_members.end() ? listing.tree.load(at.path)
+                                        : image.read(is_it, limits).tree.load(at.path))
       .data.stream(print_raw);
   return status;
 }

@@ -71,6 +71,8 @@ void apply_jobs(const std::string& text);
 // Nothing if --arch was not given.
 std::optional<Arch> parse_arch_flag(const std::string& text);
 
+constexpr const char* kImageHelp =
+    "An initrd, a root filesystem, a container image, a UKI, an IGVM file or a build directory";
 constexpr const char* kPlatformHelp =
     "Of an IGVM file: vsm, snp or tdx; or outer or inner, where OpenHCL starts a guest";
 

@@ -10,9 +10,7 @@ struct Arguments {
   ReadFlags read;
 
   const Parameters parameters =
-      read.after({{"A", &first, "An initrd, a build directory or an IGVM file"},
-                  {"B", &second, "Another"},
-                  json_flag()});
+      read.after({{"A", &first, kImageHelp}, {"B", &second, "Another"}, json_flag()});
 };
 
 struct Change {

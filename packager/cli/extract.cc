@@ -14,12 +14,18 @@ struct Arguments {
   ReadFlags read;
 
   const Parameters parameters = read.after(
-      {{"IMAGE", &image, "An initrd, a build directory or an IGVM file"},
+      {{"IMAGE", &image, kImageHelp},
        {"DIR", &directory, "Made if need be"},
        {"--replace", &replace, "Replace what has the name of an entry, and other contents"}});
 };
 
 void refuse_to_replace(const fs::path& input, const Tree& tree, const fs::path& directory) {
+  if (is_dir(input) && *fs::weakly_canonical(fs::absolute(directory))
+                               .lexically_relative(fs::canonical(input))
+                               .begin() != "..") {
+    fail("output-is-input", "{} lies in {}, which is never written to\n  name another directory",
+         directory.native(), input.native());
+  }
   if (!is_file(input) || !is_dir(directory)) return;
   const fs::path inside = fs::canonical(input).lexically_relative(fs::canonical(directory));
   if (*inside.begin() == ".." || tree.find(ImagePath(inside.native())) == nullptr) return;
@@ -32,7 +38,12 @@ int run_extract(const Arguments& arguments) {
   const verify::OpenedImage image = arguments.read.open(arguments.image);
   Initrd initrd = image.read(keep_all, arguments.read.limits());
   drop_built_in(initrd.tree);
-  refuse_to_replace(image.record ? image.name : arguments.image, initrd.tree, arguments.directory);
+  refuse_to_replace(image.file.empty() ? image.folder : image.file, initrd.tree,
+                    arguments.directory);
+  // As in a build, it sets every time.
+  for (auto& [path, entry] : initrd.tree) {
+    if (environment("SOURCE_DATE_EPOCH")) entry.modified.reset();
+  }
   const Strings in_the_way =
       arguments.replace ? Strings() : files_in_the_way(initrd.tree, arguments.directory);
   if (!in_the_way.empty()) {

@@ -11,7 +11,7 @@ struct Arguments {
   ReadFlags read;
 
   const Parameters parameters =
-      read.after({{"IMAGE", &image, "An initrd, a build directory or an IGVM file"},
+      read.after({{"IMAGE", &image, kImageHelp},
                   {"-l,--long", &long_form, "With modes, owners, sizes and link targets"},
                   {"--segments", &segments, "List the segments instead"},
                   json_flag("Print entries, segments and problems as JSON")});
@@ -83,6 +83,7 @@ int run_ls(const Arguments& arguments) {
     return status;
   }
   if (arguments.segments) {
+    if (!image.is_initrd()) fail("usage", "only an initrd has segments\n  leave out --segments");
     print_segments(initrd);
   } else {
     print_entries(initrd.tree, arguments.long_form);
@@ -91,8 +92,8 @@ int run_ls(const Arguments& arguments) {
   return console().add_problems(image.name, initrd);
 }
 
-const Registration kLs("ls", "List the tree that the kernel would end up with",
-                       "pack ls -l out/demo", run_ls);
+const Registration kLs("ls", "List the tree that a guest would have", "pack ls -l out/demo",
+                       run_ls);
 
 }  // namespace
 }  // namespace pack::cli

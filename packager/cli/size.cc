@@ -10,11 +10,10 @@ struct Arguments {
   std::string top = "15";
   ReadFlags read;
 
-  const Parameters parameters = read.after(
-      {{"IMAGE", &image,
-        "An initrd, an IGVM file, or a build directory, which adds each file's manifest line"},
-       {"--top", &top, "How many rows to show; default " + top, "N"},
-       json_flag("Print all rows as JSON")});
+  const Parameters parameters =
+      read.after({{"IMAGE", &image, kImageHelp},
+                  {"--top", &top, "How many rows to show; default " + top, "N"},
+                  json_flag("Print all rows as JSON")});
 };
 
 using Items = std::vector<verify::SizeReport::Item>;
@@ -46,18 +45,22 @@ int run_size(const Arguments& arguments) {
   const Initrd initrd = image.read(keep_all, arguments.read.limits());
   const verify::SizeReport report = verify::measure(image, initrd);
   if (console().wants_json) {
+    // A root filesystem stays on its disk.
+    const auto of_initrd = [&](uint64_t size) { return image.is_initrd() ? Json(size) : Json(); };
     console().set_result(Json::object({{"image", report.image},
                                        {"unpacked", report.unpacked},
-                                       {"resident", report.resident},
-                                       {"ram_to_boot", report.ram_to_boot},
+                                       {"resident", of_initrd(report.resident)},
+                                       {"ram_to_boot", of_initrd(report.ram_to_boot)},
                                        {"files", items_to_json(report.files)},
                                        {"directories", items_to_json(report.directories)}}));
   } else {
-    print(
-        "packed       {}\nunpacked     {}, which takes {} of the guest's RAM\n"
-        "RAM to boot  {}, besides the kernel's own\n",
-        human_size(report.image), human_size(report.unpacked), human_size(report.resident),
-        human_size(report.ram_to_boot));
+    print("packed       {}\nunpacked     {}", human_size(report.image),
+          human_size(report.unpacked));
+    if (image.is_initrd()) {
+      print(", which takes {} of the guest's RAM\nRAM to boot  {}, besides the kernel's own",
+            human_size(report.resident), human_size(report.ram_to_boot));
+    }
+    print("\n");
     print_items("file", report.files, most);
     print_items("directory, without those under it", report.directories, most);
   }

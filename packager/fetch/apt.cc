@@ -112,6 +112,7 @@ Command Apt::command(const std::string& program, const Strings& arguments) const
 
 bool Apt::refresh() {
   if (offline_ || std::exchange(refreshed_, true)) return false;
+  offered_.clear();
   const Fd lock = lock_exclusively(state_, "using apt");
   note("updating", "updating the package lists for {}", scope_);
   const Outcome outcome = run_program(command("apt-get", {"update"}));
@@ -119,16 +120,34 @@ bool Apt::refresh() {
     write_file(state_ / "updated", "");
   } else {
     update_errors_ = quote_tail(outcome.errors, 6);
+    write_file(state_ / "failed", "");
     warn("apt-failed", "apt-get update failed, so the lists may be old or missing{}",
          update_errors_);
   }
   return true;
 }
 
-std::optional<ControlFields> Apt::show(const std::string& request) {
+bool Apt::is_fresh(const char* stamp) const {
   std::error_code error;
-  const auto updated = fs::last_write_time(state_ / "updated", error);
-  if (error || is_local_ || fs::file_time_type::clock::now() - updated > kListsStayFresh) refresh();
+  const auto written = fs::last_write_time(state_ / stamp, error);
+  return !error && !is_local_ && fs::file_time_type::clock::now() - written <= kListsStayFresh;
+}
+
+std::vector<ControlFields> Apt::offers(const Strings& names) {
+  if (!is_fresh("updated") && !is_fresh("failed")) refresh();
+  const Fd lock = lock_exclusively(state_, "using apt");
+  Strings arguments{"show"};
+  arguments.insert(arguments.end(), names.begin(), names.end());
+  std::vector<ControlFields> stanzas =
+      parse_stanzas(run_program(command("apt-cache", arguments)).output);
+  for (ControlFields& fields : stanzas)
+    offered_[fields["Package"] + "=" + fields["Version"]] = fields;
+  return stanzas;
+}
+
+std::optional<ControlFields> Apt::show(const std::string& request) {
+  if (offered_.contains(request)) return offered_[request];
+  if (!is_fresh("updated")) refresh();
   const Fd lock = lock_exclusively(state_, "using apt");
   ControlFields fields = parse_control(
       run_program(command("apt-cache", {"show", "--no-all-versions", request})).output);
@@ -166,6 +185,8 @@ Remote Apt::resolve(const std::string& request) {
                 .package = name,
                 .version = fields["Version"],
                 .architecture = fields["Architecture"]};
+  // Its address is only for the records, and there may be hundreds of these.
+  if (offered_.contains(request)) return remote;
   Command locate = command("apt-get", {"download", "--print-uris", name + "=" + remote.version});
   locate.directory = state_;
   const Strings located = words(run_program(locate).output);

@@ -20,6 +20,9 @@ class Apt {
 
   // What PACKAGE[=VERSION] stands for today. `source` and `scope` are left empty.
   Remote resolve(const std::string& request);
+  // Every version that there is of those packages, in one call of apt. It is for what a build can
+  // do without, so lists that could not be fetched are not asked for again for some hours.
+  std::vector<ControlFields> offers(const Strings& names);
   // Nothing if the archive no longer has that version.
   std::optional<Bytes> download(const Remote& package);
 
@@ -28,6 +31,7 @@ class Apt {
   void write_configuration(const AptSources& sources);
   // Fetches the lists again, unless this run has already. Returns whether it did.
   bool refresh();
+  bool is_fresh(const char* stamp) const;
   std::optional<ControlFields> show(const std::string& request);
 
   std::string scope_;
@@ -40,6 +44,8 @@ class Apt {
   // Each is NAME=VALUE.
   Strings options_;
   std::string update_errors_;
+  // By NAME=VERSION.
+  std::map<std::string, ControlFields> offered_;
 };
 
 }  // namespace pack::fetch

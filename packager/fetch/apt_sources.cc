@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/secrets.h"
+#include "fetch/host_root.h"
+#include "formats/packages/package.h"
 
 namespace pack::fetch {
 namespace {
@@ -13,16 +15,6 @@ std::string host_sources() {
   return run_or_fail({.argv = {"apt-get", "indextargets", "--no-release-info", "--format",
                                "$(REPO_URI) $(RELEASE)"},
                       .package = "apt"});
-}
-
-std::string host_codename() {
-  const Bytes release = read_file("/etc/os-release");
-  for (const std::string_view line : split(release.view(), '\n')) {
-    if (line.starts_with("VERSION_CODENAME=")) {
-      return replace_all(line.substr(line.find('=') + 1), "\"", "");
-    }
-  }
-  return "";
 }
 
 std::string host_mirror() {
@@ -119,6 +111,11 @@ void add_archive(AptSources& sources, const AptArchive& archive) {
 }
 
 }  // namespace
+
+std::string host_codename() {
+  Inputs unrecorded(".");
+  return os_release(HostRoot("/", unrecorded), "VERSION_CODENAME");
+}
 
 std::string suites_of(const AptSettings& settings) {
   Strings suites;

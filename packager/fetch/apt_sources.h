@@ -18,6 +18,9 @@ struct AptArchive {
 // With none, apt takes the host's own sources.
 using AptSettings = std::vector<AptArchive>;
 
+// "bookworm". Empty if the host does not say.
+std::string host_codename();
+
 // "sid", or "bookworm+vendor". Empty if no suite is named.
 std::string suites_of(const AptSettings& settings);
 

@@ -1,8 +1,6 @@
 #include "fetch/host_root.h"
 
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,7 +8,8 @@
 
 #include "base/log.h"
 #include "base/parallel.h"
-#include "formats/archive/initrd.h"
+#include "formats/disk/host_directory.h"
+#include "formats/image/bytecode.h"
 
 namespace pack::fetch {
 namespace {
@@ -27,33 +26,7 @@ bool belongs_to_the_file(std::string_view name) {
   constexpr std::array kNotes{
       "user.xdg.",     "user.com.",           "user.baloo.",      "user.DOSATTRIB",
       "user.overlay.", "user.fuseoverlayfs.", "user.containers.", "user.rootlesscontainers"};
-  return name == "security.capability" ||
-         (is_under("user.") && std::ranges::none_of(kNotes, is_under));
-}
-
-// `read` gives the size when it has no room, as both calls for attributes do.
-template <typename Read>
-std::string read_sized(const fs::path& file, Read read) {
-  ssize_t size = read(nullptr, 0);
-  std::string text(static_cast<size_t>(std::max<ssize_t>(size, 0)), '\0');
-  if (size > 0) size = read(text.data(), text.size());
-  if (size < 0 && errno != ENOTSUP && errno != ENOSYS)
-    fail_errno("read the attributes of", file.native());
-  return text.substr(0, static_cast<size_t>(size));
-}
-
-ExtendedAttributes extended_attributes_of(const fs::path& file) {
-  const std::string names =
-      read_sized(file, [&](char* out, size_t room) { return llistxattr(file.c_str(), out, room); });
-  ExtendedAttributes attributes;
-  for (const std::string_view listed : split(names, '\0')) {
-    if (!belongs_to_the_file(listed)) continue;
-    const std::string name(listed);
-    attributes[name] = read_sized(file, [&](char* out, size_t room) {
-      return lgetxattr(file.c_str(), name.c_str(), out, room);
-    });
-  }
-  return attributes;
+  return name == kFileCapabilities || (is_under("user.") && std::ranges::none_of(kNotes, is_under));
 }
 
 // What gives a user's rights must not come to give root's. Whoever builds is nobody in the guest.
@@ -120,17 +93,12 @@ Entry HostRoot::load(const ImagePath& path) const {
   if (path.is_root()) return Entry::dir();
   const fs::path file = host_path(path);
   struct stat status {};
-  if (lstat(file.c_str(), &status) != 0) fail_errno("read", file.native());
-  Entry entry;
-  entry.type = type_of_mode(status.st_mode).value_or(EntryType::file);
-  entry.mode = status.st_mode & 07777;
+  Entry entry = describe_host_file(file, status);
+  entry.uid = entry.gid = 0;
   if ((entry.mode & S_IWOTH) == 0) entry.mode &= ~uint32_t{S_IWGRP};
-  if (entry.is_symlink()) entry.target = link_target(file);
-  if (entry.is_device()) {
-    entry.major = major(status.st_rdev);
-    entry.minor = minor(status.st_rdev);
-  }
-  entry.extended_attributes = extended_attributes_of(file);
+  std::erase_if(*entry.extended_attributes,
+                [](const auto& attribute) { return !belongs_to_the_file(attribute.first); });
+  if (!has_bytecode_of_time(*this, path, *entry.modified)) entry.modified.reset();
   if (!entry.is_file()) return entry;
   keep_from_giving_root(entry, status, file);
   entry.data = inputs_.read(file);

@@ -18,12 +18,14 @@ class HostRoot final : public FileSystem {
   std::optional<Node> node_at(const ImagePath& path) const override;
   Strings names_in(const ImagePath& directory) const override;
   // Owned by root, unless it is setuid or setgid to someone else. The group may write only where
-  // everyone may: that bit mostly tells the umask.
+  // everyone may: that bit mostly tells the umask. It has no time, unless Python's bytecode
+  // depends on that.
   Entry load(const ImagePath& path) const override;
 
   // These canonical paths are not listed, nor a directory that holds nothing else: a build's own
   // outputs must not become its inputs.
   void hide(const std::vector<fs::path>& paths);
+  const fs::path& top() const { return root_; }
   fs::path host_path(const ImagePath& path) const;
 
  private:

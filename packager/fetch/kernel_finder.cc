@@ -10,7 +10,10 @@ namespace {
 
 class Finder {
  public:
-  Finder(const KernelSpec& spec, Sources& sources) : spec_(spec), sources_(sources) {}
+  Finder(const KernelSpec& spec, Sources& sources, const Root& package, std::string name)
+      : spec_(spec), sources_(sources), package_name_(std::move(name)) {
+    kernel_.package = package;
+  }
 
   Kernel find() && {
     std::optional<Source> image = spec_.image;
@@ -186,7 +189,12 @@ class Finder {
 }  // namespace
 
 Kernel load_kernel(const KernelSpec& spec, Sources& sources) {
-  return blame(spec.origin, [&] { return Finder(spec, sources).find(); });
+  return load_kernel(spec, sources, nullptr, "");
+}
+
+Kernel load_kernel(const KernelSpec& spec, Sources& sources, const Root& package,
+                   const std::string& name) {
+  return blame(spec.origin, [&] { return Finder(spec, sources, package, name).find(); });
 }
 
 }  // namespace pack::fetch

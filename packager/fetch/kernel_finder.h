@@ -25,5 +25,8 @@ struct KernelSpec {
 
 // Finds the parts, and fails if they are not of one kernel.
 Kernel load_kernel(const KernelSpec& spec, Sources& sources);
+// The same, with `package` in the place of `from`. `name` is for errors.
+Kernel load_kernel(const KernelSpec& spec, Sources& sources, const Root& package,
+                   const std::string& name);
 
 }  // namespace pack::fetch

@@ -9,6 +9,7 @@
 #include "fetch/git_info.h"
 #include "fetch/host_root.h"
 #include "formats/archive/file_kind.h"
+#include "formats/disk/finished_image.h"
 #include "formats/image/layering.h"
 
 namespace pack::fetch {
@@ -63,6 +64,7 @@ std::optional<FoundFile> file_in(const Root& root, const std::string& path) {
   if (!at.found(EntryType::file)) return std::nullopt;
   FoundFile file{root->load(at.path), path, root, at.path};
   file.entry.link_group = 0;
+  file.entry.modified.reset();
   return file;
 }
 
@@ -74,9 +76,22 @@ Apt& Sources::apt() {
   return apt_.emplace(apt_settings_, arch_, context_.cache, context_.offline);
 }
 
+std::string Sources::apt_scope() const {
+  return std::string(trim(fmt::format("{} {}", names_of(arch_).debian, suites_of(apt_settings_))));
+}
+
+bool Sources::is_pinned(const Source& package) const {
+  return context_.lock.is_locked() && context_.lock.pins(package.str(), apt_scope());
+}
+
+std::optional<Package> Sources::package_of(const Root& root) const {
+  const auto control = controls_.find(root);
+  if (control == controls_.end()) return std::nullopt;
+  return debian_package(control->second, *root, "");
+}
+
 Bytes Sources::fetch_package(const Source& source) {
-  const std::string scope(
-      trim(fmt::format("{} {}", names_of(arch_).debian, suites_of(apt_settings_))));
+  const std::string scope = apt_scope();
   const std::optional<Remote> pin = context_.lock.required(source.str(), scope);
   Remote remote = pin ? *pin : apt().resolve(source.location);
   std::optional<Bytes> deb = context_.cache.find_content(remote.sha256);
@@ -178,29 +193,55 @@ Root Sources::shipped_root(const Source& source) {
   return tree;
 }
 
+std::shared_ptr<Tree> Sources::image_root(const Source& source, const std::string& part) {
+  const std::string name = source.str();
+  std::vector<FinishedImage> images;
+  if (source.kind == Kind::path && is_dir(source.location)) {
+    context_.inputs.depend_on(source.location);
+    images = images_in_directory(source.location, std::bind_front(&Inputs::read, &context_.inputs),
+                                 part);
+  } else {
+    Bytes file = raw(source);
+    const auto unwrap = [&] { return unwrap_archive(file, name); };
+    // What is remote never changes under its hash, and xz is slow to unpack.
+    if (source.kind != Kind::path && is_archive(file)) {
+      const Bytes plain = context_.cache.find_or_make("unwrapped " + sha256(file), unwrap);
+      if (is_tar(plain.view())) file = plain;
+    }
+    images = images_in_file(file, name, part);
+    // That fails, unless it is a tarball with nothing in it.
+    if (images[0].is_initrd() && !starts_like_initrd(images[0].bytes)) {
+      return std::make_shared<Tree>(read_archive(unwrap(), name));
+    }
+  }
+  const FinishedImage image = pick_image(std::move(images), arch_);
+  if (image.kind == ImageKind::archive)
+    return std::make_shared<Tree>(read_archive(image.bytes, name));
+  return std::make_shared<Tree>(whole_tree(image.read(keep_all, {}), name));
+}
+
 Root Sources::whole_root(const Source& source) {
   Root& root = roots_[source.str() + " " + source.sha256];
   if (root) return root;
   if (source.kind == Kind::shipped) return root = shipped_root(source);
-  if (source.kind == Kind::path && is_dir(source.location)) {
-    if (!source.sha256.empty()) {
-      fail("bad-source", "{} is a directory, which has no SHA-256\n  remove `sha256`",
-           source.location);
-    }
+  Source place = source;
+  std::string part;
+  if (source.kind == Kind::path) std::tie(place.location, part) = split_image_name(source.location);
+  const bool is_directory = source.kind == Kind::path && is_dir(place.location);
+  if (is_directory && !source.sha256.empty()) {
+    fail("bad-source", "{} is a directory, which has no SHA-256\n  remove `sha256`",
+         source.location);
+  }
+  if (is_directory && part.empty() && !is_container_directory(source.location)) {
     auto host = std::make_shared<HostRoot>(source.location, context_.inputs);
     host->hide(context_.own_outputs);
     return root = host;
   }
-  const Bytes packed = raw(source);
-  const auto unwrap = [&] { return unwrap_archive(packed, source.str()); };
-  // What is remote never changes under its hash, and xz is slow to unpack.
-  const Bytes plain = source.kind == Kind::path
-                          ? unwrap()
-                          : context_.cache.find_or_make("unwrapped " + sha256(packed), unwrap);
-  auto tree = std::make_shared<Tree>(read_archive(plain, source.str()));
-  if (source.kind != Kind::apt) return root = tree;
-  for (const std::string& part : kernel_parts(read_deb_control(packed, source.str()))) {
-    const Root files = whole_root(Source::parse("apt:" + part, source.origin));
+  const std::shared_ptr<Tree> tree = image_root(place, part);
+  if (is_directory || !is_deb(raw(place).view())) return root = tree;
+  const ControlFields control = controls_[tree] = read_deb_control(raw(place), source.str());
+  for (const std::string& name : source.kind == Kind::apt ? kernel_parts(control) : Strings()) {
+    const Root files = whole_root(Source::parse("apt:" + name, source.origin));
     lay_tree(*tree, ImagePath(), read_all(*files, ImagePath()), {});
   }
   return root = tree;
@@ -210,7 +251,10 @@ Root Sources::root(const Source& source) {
   return blame(source.origin, [&]() -> Root {
     Root whole = whole_root(source);
     if (source.member.empty()) return whole;
-    return std::make_shared<Tree>(read_all(*whole, require_member(*whole, source, EntryType::dir)));
+    Root part =
+        std::make_shared<Tree>(read_all(*whole, require_member(*whole, source, EntryType::dir)));
+    if (controls_.contains(whole)) controls_[part] = controls_[whole];
+    return part;
   });
 }
 
@@ -218,7 +262,11 @@ bool Sources::has_members(const Source& source) {
   if (source.kind == Kind::shipped) {
     return !blame(source.origin, [&] { return shipped_file(source); });
   }
-  return (source.kind == Kind::path && is_dir(source.location)) || is_archive(raw(source));
+  if (source.kind == Kind::path &&
+      (is_dir(source.location) || !split_image_name(source.location).second.empty())) {
+    return true;
+  }
+  return is_archive(raw(source)) || holds_filesystem(raw(source));
 }
 
 FoundFile Sources::plain_file(const Source& source) {

@@ -9,7 +9,7 @@
 #include "fetch/inputs.h"
 #include "fetch/lock_file.h"
 #include "fetch/source.h"
-#include "formats/image/tree.h"
+#include "formats/packages/package.h"
 
 namespace pack::fetch {
 
@@ -44,7 +44,7 @@ class Sources {
   FoundFile file(const Source& requested, const Strings& likely_members = {});
   // Whether `file` would find it. What is remote counts as there.
   bool exists(const Source& requested);
-  // A directory, tarball or package, or the directory in it that `path` picks.
+  // A directory, a package or an image, or the directory in it that `path` picks.
   Root root(const Source& source);
   // Whether `root` suits the source better than `file`.
   bool has_members(const Source& source);
@@ -56,6 +56,12 @@ class Sources {
   // Follows a package that only depends on one whose name starts with `prefix`.
   Source follow_metapackage(const Source& source, const std::string& prefix);
 
+  // The Debian package that a root is, or is a directory of.
+  std::optional<Package> package_of(const Root& root) const;
+  std::vector<ControlFields> offers(const Strings& packages) { return apt().offers(packages); }
+  // Whether the build is locked, and the lock file has this package.
+  bool is_pinned(const Source& package) const;
+
   Arch arch() const { return arch_; }
   SourceContext& context() const { return context_; }
 
@@ -65,6 +71,8 @@ class Sources {
   Bytes fetch_package(const Source& source);
   Bytes fetch_url(const Source& source);
   Root whole_root(const Source& source);
+  std::shared_ptr<Tree> image_root(const Source& source, const std::string& part);
+  std::string apt_scope() const;
   Root shipped_root(const Source& source);
   std::optional<Bytes> shipped_file(const Source& source);
   FoundFile plain_file(const Source& source);
@@ -76,6 +84,7 @@ class Sources {
   std::optional<Apt> apt_;
   std::map<std::string, Bytes> fetched_;
   std::map<std::string, Root> roots_;
+  std::map<Root, ControlFields> controls_;
 };
 
 }  // namespace pack::fetch

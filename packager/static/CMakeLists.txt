@@ -14,4 +14,5 @@ list(TRANSFORM groups REPLACE ".+" "$<TARGET_FILE:\\0>")
 set_property(TARGET pack-static PROPERTY LINK_DEPENDS ${groups})
 target_link_options(pack-static PRIVATE -static -s -Wl,--gc-sections)
 target_link_libraries(pack-static PRIVATE ${groups} -larchive -lyaml-cpp -ldw -lelf -liberty
+                      -lext2fs -lcom_err -lsquashfs -lblkid
                       -lcrypto -lnettle -ldeflate -lzstd -llz4 -llzma -lbz2 -lz)

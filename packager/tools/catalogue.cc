@@ -7,6 +7,7 @@
 #include "formats/archive/initrd.h"
 #include "formats/archive/newc.h"
 #include "formats/archive/tarball.h"
+#include "formats/disk/finished_image.h"
 #include "formats/elf/elf_file.h"
 #include "formats/yaml/yaml.h"
 
@@ -91,12 +92,16 @@ void recognise(const Bytes& data, int depth, Recognition& found) {
   if (!found.tool.empty()) return;
   const std::optional<Codec> codec = is_tar(bytes) ? std::nullopt : detect_codec(bytes);
   if (codec == Codec::lzo && !is_surely_a_stream(bytes)) return;
-  if (const std::optional<std::string> container = closed_container(bytes)) {
+  if (const std::optional<Fault> container = closed_container(bytes)) {
     found.obstacle = fmt::format("{} is {}, which pack cannot open",
-                                 depth == 0 ? "it" : "something in it", *container);
+                                 depth == 0 ? "it" : "something in it", container->cause);
     return;
   }
   try {
+    if (const auto files = files_inside(data, "it")) {
+      for (const ArchivedFile& file : *files) recognise(file.data, depth + 1, found);
+      return;
+    }
     if (bytes.starts_with("07070") || first_decoded_piece(data).starts_with("07070")) {
       const Initrd inner = read_initrd(data, "it");
       for (const ArchivedFile& file : inner.all_files()) recognise(file.data, depth + 1, found);

@@ -35,6 +35,7 @@ ExpectedEntry entry_from_json(const Json& json) {
   entry.major = static_cast<uint32_t>(json["major"].number());
   entry.minor = static_cast<uint32_t>(json["minor"].number());
   entry.target = name_from(json, "target");
+  entry.is_original = json["original"].flag();
   entry.origin = {json["origin"].text()};
   return expected;
 }
@@ -61,7 +62,7 @@ BuildRecord BuildRecord::read(const fs::path& directory) {
   const fs::path file = directory / kRecordName;
   if (!is_file(file)) {
     fail("not-a-build",
-         "{} is a directory with no {}, so it is not a finished build\n  name an initrd, or the "
+         "{} is a directory with no {}, so it is not a finished build\n  name an image, or the "
          "directory that `pack build` wrote",
          directory.native(), kRecordName);
   }

@@ -14,6 +14,8 @@ constexpr const char* kRecordName = "build.json";
 constexpr const char* kKernelName = "kernel";
 constexpr const char* kKernelConfigName = "kernel.config";
 constexpr const char* kBundleName = "symbols";
+constexpr const char* kModulesName = "modules";
+constexpr const char* kCommandLineName = "cmdline";
 
 struct BuildRecord {
   static constexpr unsigned kVersion = 1;

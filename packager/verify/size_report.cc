@@ -38,14 +38,17 @@ SizeReport measure(const OpenedImage& image, const Initrd& initrd) {
     }
   }
   for (const ArchivedFile& file : initrd.hidden) {
-    report.files.push_back({file.name + " (overwritten or dropped)", 0});
+    report.files.push_back(
+        {file.name + (image.is_initrd() ? " (overwritten or dropped)" : " (not in the tree)"), 0});
     contents.push_back(file.data);
   }
   report.resident = resident_size(initrd.tree);
   report.ram_to_boot = ram_to_unpack(report.image, report.resident, initrd.tree.size());
 
   const bool compressed =
-      std::ranges::any_of(initrd.segments, [](const Segment& s) { return s.codec != Codec::none; });
+      image.is_initrd()
+          ? std::ranges::any_of(initrd.segments, [](auto& one) { return one.codec != Codec::none; })
+          : image.kind != ImageKind::ext4 && report.image < report.unpacked;
   parallel_for(contents.size(), [&](size_t i) {
     report.files[i].packed = compressed ? quick_compressed_size(contents[i]) : contents[i].size();
   });

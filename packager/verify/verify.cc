@@ -13,14 +13,17 @@ class Verifier {
       : image_(image), options_(options), initrd_(image.read(keep_all, options.read_limits)) {
     subject_.tree = &initrd_.tree;
     subject_.initrd = &initrd_;
-    subject_.image = image.bytes;
-    subject_.image_size = image.bytes.size();
+    subject_.opened = &image;
+    subject_.image = image.is_initrd() ? image.bytes : image.stored;
+    subject_.image_size = initrd_.size;
+    describe_format(image, subject_);
     for (const Segment& segment : initrd_.segments) subject_.codecs.insert(segment.codec);
-    // OpenHCL's own build makes such an initrd.
-    const auto has_entry = [&](std::string_view path) {
-      return initrd_.tree.walk(path, false).found();
-    };
-    if (!has_entry(subject_.init) && has_entry(kOpenhclInit)) subject_.init = kOpenhclInit;
+    subject_.init = image.init(initrd_.tree);
+    // A container is started by its runtime, and a build has checked the init that it was asked
+    // for.
+    subject_.init_is_optional = image.container || (image.record && !image.is_initrd());
+    subject_.command_line = image.command_line;
+    if (image.unified) kernel_ = kernel_of(KernelImage::read(image.unified->kernel, image.name));
   }
 
   std::vector<CheckResult> verify() {
@@ -36,7 +39,16 @@ class Verifier {
  private:
   void learn_from_record(const BuildRecord& record) {
     subject_.arch = record.arch;
-    subject_.init = record.init;
+    // What a user who is not root writes into a directory is that user's.
+    const Entry top = initrd_.tree.top();
+    for (auto& [path, entry] : initrd_.tree) {
+      const auto recorded = record.contents.entries.find(path);
+      entry.is_original =
+          recorded != record.contents.entries.end() && recorded->second.entry.is_original;
+      if (image_.kind != ImageKind::directory) continue;
+      if (entry.uid == top.uid) entry.uid = 0;
+      if (entry.gid == top.gid) entry.gid = 0;
+    }
     if (has(record.features, "perf-tools")) subject_.perf = PerfExpectation::present;
     subject_.required_capabilities = record.required_capabilities;
     subject_.tool_files = record.tool_files;
@@ -51,7 +63,6 @@ class Verifier {
   void learn_from_igvm(const IgvmFile& file) {
     const LoadedGuest& first = *image_.guests[0];
     subject_.arch = file.arch();
-    subject_.init = first.init();
     subject_.init_is_optional = first.can_do_without_init();
     for (const LoadedGuest* guest : image_.guests) subject_.igvm_guests.push_back(*guest);
     subject_.kernel_entry_offset = first.entry_offset();
@@ -62,13 +73,16 @@ class Verifier {
   void learn_from_manifest() {
     if (options_.arch) subject_.arch = options_.arch;
     std::optional<Kernel> kernel = options_.add_demands(subject_, image_.record);
-    if (kernel_file_.empty() && !image_.igvm) kernel_ = std::move(kernel);
+    if (kernel_file_.empty() && !kernel_) kernel_ = std::move(kernel);
   }
 
   void learn_from_flags() {
     if (options_.perf != PerfExpectation::either) subject_.perf = options_.perf;
     if (options_.arch) subject_.arch = options_.arch;
-    if (!options_.init.empty()) subject_.init = ImagePath(options_.init).str();
+    if (!options_.init.empty()) {
+      subject_.init = ImagePath(options_.init).str();
+      if (!subject_.is_initrd) subject_.init_is_optional = false;
+    }
     for (const std::string& id : options_.allowed_failures) {
       require_waivable(id);
       subject_.allowed_failures.push_back(id);
@@ -152,8 +166,8 @@ std::vector<CheckResult> verify(const std::vector<OpenedImage>& images,
   std::vector<CheckResult> merged;
   for (const OpenedImage& image : images) {
     if (images.size() == 1) return Verifier(image, options).verify();
-    const bool is_beside_openhcl =
-        image.guests[0]->role == IgvmGuest::Role::inner && images[0].guests[0]->is_openhcl();
+    const bool is_beside_openhcl = image.igvm && image.guests[0]->role == IgvmGuest::Role::inner &&
+                                   images[0].guests[0]->is_openhcl();
     const std::vector<CheckResult> checks =
         Verifier(image, is_beside_openhcl ? for_inner_guest(options) : options).verify();
     merged.resize(checks.size());

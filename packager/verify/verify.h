@@ -24,7 +24,7 @@ struct VerifyOptions {
   ReadLimits read_limits;
 };
 
-// With several images, which are the initrds of one IGVM file, each check has its gravest result.
+// With several images, of one IGVM file or container layout, each check has its gravest result.
 std::vector<CheckResult> verify(const std::vector<OpenedImage>& images,
                                 const VerifyOptions& options);
 

@@ -1,19 +1,16 @@
 #include "assemble/output/build.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "assemble/output/demands.h"
 #include "assemble/output/depfile.h"
 #include "assemble/output/sbom.h"
+#include "assemble/output/spare_modules.h"
 #include "base/cache_space.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/output.h"
 #include "base/parallel.h"
-#include "formats/archive/extract.h"
-#include "formats/archive/piece_cache.h"
 #include "formats/archive/writer.h"
 #include "symbols/bundle/replaced.h"
 
@@ -25,21 +22,21 @@ class Builder {
   Builder(const Manifest& manifest, const BuildOptions& options)
       : manifest_(manifest),
         options_(options),
-        compression_(options.format == OutputFormat::dir
-                         ? Compression{Codec::none}
-                         : manifest.compression.with_level(has(manifest.features, "release"))),
+        writer_(options.format, manifest.compression.with_level(has(manifest.features, "release")),
+                options.original),
         session_(manifest, options.fetch),
         inputs_(session_.context().inputs) {}
 
   BuildResult build() && {
+    if (options_.format != OutputFormat::cpio && options_.igvm.run_igvmfilegen) {
+      fail("usage", "--igvm needs an initrd, not --format {}", format_name());
+    }
     hide_own_outputs();
     describe_build();
     open_cache();
-    result_.resolved = resolve(manifest_, session_.sources());
-    if (options_.format == OutputFormat::cpio) {
-      igvm_ = IgvmOutput::prepare(manifest_, options_.igvm, result_.resolved, session_.sources());
-      for (const auto& [path, entry] : tree()) require_fit_for_newc(path, entry);
-    }
+    if (options_.original != nullptr) name_original(options_.original->image);
+    result_.resolved = resolve(manifest_, session_.sources(), options_.original);
+    if (options_.format == OutputFormat::cpio) prepare_initrd();
     if (options_.dry_run) {
       // What does not fit even without the image is known already.
       if (igvm_ && manifest_.igvm.memory == IgvmMemory::fixed) igvm_->fit_memory(0);
@@ -47,7 +44,7 @@ class Builder {
       return std::move(result_);
     }
 
-    Output(options_.output, inputs_.paths())
+    Output(options_.output, input_paths())
         .write({.marker = verify::kRecordName,
                 .own_paths = [&] { return previous_outputs(options_.output); },
                 .fill = std::bind_front(&Builder::write_outputs, this),
@@ -58,6 +55,36 @@ class Builder {
 
  private:
   const Tree& tree() const { return result_.resolved.tree; }
+
+  const std::string& format_name() const {
+    return kFormatNames.at(static_cast<size_t>(options_.format));
+  }
+
+  std::vector<fs::path> input_paths() const {
+    std::vector<fs::path> paths = inputs_.paths();
+    if (options_.original != nullptr)
+      std::ranges::move(options_.original->inputs.paths(), back_inserter(paths));
+    return paths;
+  }
+
+  void name_original(const verify::OpenedImage& image) {
+    if (!image.stored.empty()) inputs_.add_shipped(inputs_.name_of(image.file), image.stored);
+    for (const fs::path& path : options_.original->inputs.paths()) inputs_.depend_on(path);
+    for (const auto& [path, entry] : options_.original->contents.tree) {
+      if (entry.is_dir() && image.kind == ImageKind::directory)
+        inputs_.depend_on(image.folder / path.relative());
+    }
+    if (!image.folder.empty()) inputs_.depend_on(image.folder);
+  }
+
+  void prepare_initrd() {
+    // Whoever has a finished image has a way to make its IGVM file too.
+    const IgvmOptions& igvm = options_.igvm;
+    if (options_.original == nullptr || igvm.run_igvmfilegen || !igvm.override_manifest.empty()) {
+      igvm_ = IgvmOutput::prepare(manifest_, igvm, result_.resolved, session_.sources());
+    }
+    for (const auto& [path, entry] : tree()) require_fit_for_newc(path, entry);
+  }
 
   void hide_own_outputs() {
     fetch::SourceContext& context = session_.context();
@@ -74,15 +101,14 @@ class Builder {
     record_.name = manifest_.name;
     record_.arch = manifest_.arch;
     record_.features = manifest_.features;
-    record_.compression = compression_.str();
-    record_.init = manifest_.init_path();
+    record_.compression = writer_.compression_name();
+    const bool is_root = options_.format != OutputFormat::cpio;
+    record_.init = is_root && !manifest_.init ? verify::kRootInit : manifest_.init_path();
     record_.required_capabilities = required_capabilities(manifest_);
     record_.limits = manifest_.limits;
     record_.allowed_failures = allowed_failures(manifest_);
-    record_.format = kFormatNames.at(static_cast<size_t>(options_.format));
-    record_.image_file =
-        Strings{"initrd.cpio", "rootfs.tar", "rootfs"}.at(static_cast<size_t>(options_.format)) +
-        extension(compression_.codec);
+    record_.format = format_name();
+    record_.image_file = writer_.file_name();
   }
 
   void open_cache() {
@@ -108,6 +134,7 @@ class Builder {
       write_records(draft, std::move(outputs));
     }
     inputs_.require_unchanged();
+    if (options_.original != nullptr) options_.original->inputs.require_unchanged();
     if (pieces_) pieces_->commit();
     if (!result_.ok()) return false;
     if (!options_.depfile.empty()) write_depfile();
@@ -125,38 +152,23 @@ class Builder {
     for (const auto& [name, entry] : tree()) files.push_back(entry.data);
     for (const auto& [name, data] : inputs_.files()) files.push_back(data);
     parallel_for(files.size(), [&](size_t i) { sha256(files[i]); });
-    write_image(path);
+    const auto [size, hash] = writer_.write(
+        tree(), time_, path, options_.output / record_.image_file, pieces_ ? &*pieces_ : nullptr);
+    record_.image_size = size;
+    record_.image_sha256 = hash;
     if (igvm_) igvm_->fit_memory(record_.image_size);
     check(options_.format == OutputFormat::dir ? std::nullopt : std::optional(record_.image_size));
   }
 
-  void write_image(const fs::path& path) {
-    if (options_.format == OutputFormat::dir) {
-      const Strings skipped = extract_tree(tree(), path, time_);
-      if (!skipped.empty()) {
-        warn("left-out",
-             "only root can make these, so they are left out: {}\n  --format tar keeps them",
-             join_some(skipped, 5));
-      }
-      return;
-    }
-    const Fd file = open_file(path, O_WRONLY | O_CREAT | O_EXCL);
-    const std::string shown = options_.output / record_.image_file;
-    Sha256 hash;
-    const Sink sink = [&](std::string_view data) {
-      write_all(file.get(), data, shown);
-      hash.add(data);
-      record_.image_size += data.size();
-    };
-    (options_.format == OutputFormat::cpio ? write_initrd : write_tarball)(
-        tree(), compression_, time_, sink, pieces_ ? &*pieces_ : nullptr);
-    record_.image_sha256 = hash.finish();
-  }
-
   void check(std::optional<uint64_t> image_size) {
-    verify::Subject subject = subject_for(manifest_, result_.resolved, compression_.codec);
+    verify::Subject subject = subject_for(manifest_, result_.resolved, Codec::none);
+    writer_.describe(subject);
     subject.image_size = image_size;
-    subject.is_initrd = options_.format == OutputFormat::cpio;
+    subject.init = record_.init;
+    if (options_.original != nullptr) {
+      subject.is_quiet_about_originals = true;
+      subject.command_line = options_.original->image.command_line;
+    }
     if (options_.without_perf) subject.perf = verify::PerfExpectation::absent;
     if (igvm_) subject.igvm_guests = igvm_->guests();
     result_.checks = verify::run_checks(subject);
@@ -164,10 +176,18 @@ class Builder {
 
   void write_companions(const fs::path& draft) {
     if (const std::optional<Kernel>& known = result_.resolved.kernel) {
-      record_.has_kernel = known->image.has_value();
+      // One that lay in an IGVM file is no file that could be booted by itself.
+      record_.has_kernel = known->image && !known->image->file.empty();
       record_.has_kernel_config = known->config.has_value();
-      if (known->image) write_file(draft / verify::kKernelName, known->image->file);
+      if (record_.has_kernel) write_file(draft / verify::kKernelName, known->image->file);
       if (known->config) write_file(draft / verify::kKernelConfigName, known->config->text());
+      if (options_.format != OutputFormat::cpio) {
+        write_spare_modules(*known, options_.format == OutputFormat::squashfs,
+                            draft / verify::kModulesName);
+      }
+    }
+    if (options_.original != nullptr && !options_.original->image.command_line.empty()) {
+      write_file(draft / verify::kCommandLineName, options_.original->image.command_line + "\n");
     }
 
     if (igvm_) igvm_->write(draft, options_.output, record_.image_file);
@@ -181,7 +201,8 @@ class Builder {
     }
     const Strings listed(outputs.begin(), outputs.end());
     parallel_for(2, [&](size_t i) {
-      if (i == 0) return write_file(draft / kSbomName, make_sbom(record_, inputs_, time_));
+      if (i == 0)
+        return write_file(draft / kSbomName, make_sbom(record_, result_.resolved, inputs_, time_));
       write_file(draft / verify::kRecordName,
                  record_to_json(record_, manifest_, result_.resolved, inputs_, listed).dump());
     });
@@ -192,7 +213,7 @@ class Builder {
                                    ? (options_.output / record_.image_file).native()
                                    : options_.depfile_target;
     const auto is_rule = [](const Bytes& old) { return old.view().ends_with(":\n"); };
-    Output(options_.depfile, inputs_.paths())
+    Output(options_.depfile, input_paths())
         .only_over("depfile", is_rule)
         .write(make_depfile(target, inputs_.dependencies(session_.context().own_outputs)));
   }
@@ -210,7 +231,7 @@ class Builder {
 
   const Manifest& manifest_;
   const BuildOptions& options_;
-  Compression compression_;
+  ImageWriter writer_;
   int64_t time_ = source_date_epoch();
   Session session_;
   fetch::Inputs& inputs_;

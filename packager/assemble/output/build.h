@@ -3,13 +3,11 @@
 #include <vector>
 
 #include "assemble/output/igvm_output.h"
+#include "assemble/output/image_writer.h"
 #include "assemble/output/record_writer.h"
 #include "assemble/output/session.h"
 
 namespace pack::assemble {
-
-enum class OutputFormat { cpio, tar, dir };
-inline const Strings kFormatNames{"cpio", "tar", "dir"};
 
 struct BuildOptions {
   fs::path output;
@@ -22,6 +20,8 @@ struct BuildOptions {
   bool dry_run = false;
   // The production gate is among the checks.
   bool without_perf = false;
+  // The finished image that the manifest adds to, if any.
+  Original* original = nullptr;
 };
 
 struct BuildResult {

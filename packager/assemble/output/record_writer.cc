@@ -19,6 +19,7 @@ Json entries_to_json(const Resolved& resolved, const fetch::Inputs& inputs) {
     Json json = verify::entry_to_json(path, entry);
     if (entry.is_file()) json.set("sha256", sha256(entry.data));
     json.set("origin", place(entry.origin));
+    if (entry.is_original) json.set("original", true);
     if (!entry.reason.empty()) json.set("reason", entry.reason);
     Strings replaced;
     for (const Origin& origin : entry.replaced) replaced.push_back(place(origin));

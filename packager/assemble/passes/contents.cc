@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "fetch/host_root.h"
 #include "formats/archive/file_kind.h"
+#include "formats/disk/container.h"
 #include "formats/image/layering.h"
 
 namespace pack::assemble {
@@ -32,20 +33,6 @@ Entry with_attributes(Entry entry, const Content& content) {
   set_owner(entry, content.path.str(), content, !content.mode);
   entry.origin = content.origin;
   return entry;
-}
-
-void add_tree(Draft& draft, const Content& content) {
-  Tree layer = fetch::read_all(*draft.sources.root(*content.from), ImagePath());
-  for (auto& [path, entry] : layer) {
-    set_owner(entry, path.str(), content, true);
-    entry.replaced.clear();
-  }
-  if (content.mode || content.uid || content.gid) {
-    Entry top = draft.tree.load(ensure_directory(draft.tree, content.path.str(), content.origin));
-    top.reason.clear();
-    lay(draft.tree, content.path, with_attributes(top, content));
-  }
-  lay_tree(draft.tree, content.path, layer, content.origin);
 }
 
 // With no `from`, it is the file that the image has already, or else the sysroot's.
@@ -155,6 +142,25 @@ void add_content(Draft& draft, const Content& content) {
 }
 
 }  // namespace
+
+void add_tree(Draft& draft, const Content& content) {
+  const Root root = draft.sources.root(*content.from);
+  if (const auto package = draft.sources.package_of(root)) {
+    draft.laid_packages.emplace_back(content.origin, *package);
+  }
+  Tree layer = fetch::read_all(*root, ImagePath());
+  apply_whiteouts(draft.tree, content.path, layer);
+  for (auto& [path, entry] : layer) {
+    set_owner(entry, path.str(), content, true);
+    entry.replaced.clear();
+  }
+  if (content.mode || content.uid || content.gid) {
+    Entry top = draft.tree.load(ensure_directory(draft.tree, content.path.str(), content.origin));
+    top.reason.clear();
+    lay(draft.tree, content.path, with_attributes(top, content));
+  }
+  lay_tree(draft.tree, content.path, layer, content.origin);
+}
 
 void add_contents(Draft& draft) {
   for (const Content& content : draft.manifest.contents) {

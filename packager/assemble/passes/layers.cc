@@ -1,27 +1,21 @@
-// An existing initrd as contents, by either of the two merge rules.
+// An existing image as contents, by either of the two merge rules.
 
 #include "assemble/passes/passes.h"
 #include "base/log.h"
-#include "formats/archive/initrd.h"
+#include "formats/disk/finished_image.h"
 #include "formats/image/layering.h"
+#include "formats/kernel/unified_image.h"
 
 namespace pack::assemble {
 namespace {
 
-// pack writes every header anew, so one that only newer kernels refuse does no harm.
 Tree unpack_whole(const FoundFile& file, Underneath underneath, Content::Merge merge) {
   Initrd layer = read_initrd(file.entry.data, file.name, keep_all, {}, underneath);
-  for (const UnpackProblem& problem : layer.problems) {
-    if (problem.kind == UnpackProblem::Kind::stops || problem.kind == UnpackProblem::Kind::drops) {
-      fail("unpack", "{} does not unpack whole: {}\n  {}", file.name, problem.cause, problem.cure);
-    }
-  }
   // The guest is promised the tree that appending the layer gives, so none of it is stripped.
   for (const auto& [path, member] : layer.data_members) {
     layer.tree.find(path)->is_verbatim = merge == Content::Merge::kernel;
   }
-  drop_built_in(layer.tree);
-  return std::move(layer.tree);
+  return whole_tree(std::move(layer), file.name);
 }
 
 // A layer may count on the directories of what comes before it.
@@ -66,10 +60,24 @@ void warn_of_changed_links(const Tree& before, const Tree& after, const Origin& 
           join_some(changed, 3));
 }
 
+// A path that does not exist may still run on into an archive, to an initrd.
+bool is_root_filesystem(fetch::Sources& sources, const Source& source) {
+  return (source.kind != Source::Kind::path ||
+          is_present(split_image_name(source.location).first)) &&
+         sources.has_members(source);
+}
+
 }  // namespace
 
 void add_layer(Draft& draft, const Content& content) {
-  const FoundFile file = draft.sources.file(*content.from);
+  // Only an initrd has the kernel's way of merging.
+  if (content.from->member.empty() && is_root_filesystem(draft.sources, *content.from)) {
+    return add_tree(draft, content);
+  }
+  FoundFile file = draft.sources.file(*content.from);
+  if (const auto unified = UnifiedKernel::read(file.entry.data, file.name)) {
+    file.entry.data = unified->initrd;
+  }
   if (content.merge == Content::Merge::layering) return lay_over(draft.tree, file, content);
   // Appending nothing changes nothing.
   if (file.entry.data.empty()) return;

@@ -29,6 +29,10 @@ struct Draft : Resolved {
 
   // Lays `file.found.entry` into the tree, and remembers the rest.
   void add_file(const ImagePath& path, Provenance file);
+  // Lays an entry that pack itself makes. If it takes the place of an original, that is remembered.
+  void put(const ImagePath& path, const Entry& entry);
+  // Whether that path of the finished image is taken.
+  bool has_original(std::string_view path) const;
   // Null for a file that came with a whole tree or layer.
   const Provenance* provenance_of(const Entry& entry) const;
 
@@ -42,6 +46,11 @@ struct Draft : Resolved {
   std::shared_ptr<fetch::Sysroot> sysroot;
   // The manifest's, and those that a rootfs list names.
   std::map<std::string, ToolSpec> tools = manifest.tools;
+  // The packages that are laid in whole, with the lines that did so.
+  std::vector<std::pair<Origin, Package>> laid_packages;
+  // For `pack inject`.
+  Original* original = nullptr;
+  std::map<ImagePath, Entry> displaced;
 
  private:
   // By the identity of the entry.
@@ -55,7 +64,8 @@ inline Entry with_reason(Entry entry, std::string reason) {
 }
 
 void add_contents(Draft& draft);
-// Two kinds of contents, which `add_contents` hands on.
+// Kinds of contents, which `add_contents` hands on.
+void add_tree(Draft& draft, const Content& content);
 void add_layer(Draft& draft, const Content& content);
 void add_rootfs_list(Draft& draft, const Content& content);
 // perf is among them; with --with-perf-tools this ends in a working perf or in an error.
@@ -70,5 +80,15 @@ void add_firmware(Draft& draft, const Module& module, const std::string& release
 void split_symbols(Draft& draft);
 void add_kernel_symbols(Draft& draft);
 void write_index(Draft& draft);
+void find_packages(Draft& draft);
+
+// The finished image wins over the contents.
+void put_original_underneath(Draft& draft);
+// The one that was named, or else the image's own.
+void find_kernel_of_original(Draft& draft);
+// For the programs whose debug files are neither in the image nor in what is `searched`.
+std::vector<Root> debug_packages_of_original(Draft& draft, const std::vector<Root>& searched);
+// An addition that is no different from what it displaced is none.
+void settle_additions(Draft& draft);
 
 }  // namespace pack::assemble

@@ -43,6 +43,7 @@ FoundFile cached_or_built(Draft& draft, const Source& source, bool is_default) {
   for (const fetch::Remote& remote : perf->remotes) {
     context.lock.record(remote);
     context.inputs.add_remote(remote);
+    draft.ingredients.insert(remote.sha256);
   }
   context.inputs.add_shipped("pack:built/perf", perf->binary);
   draft.perf_source = "built from " + perf->from;
@@ -72,18 +73,19 @@ FoundFile choose_perf(Draft& draft, const ToolSpec& spec) {
         *spec.source, {tools::kPerfPath, kPerfInKernelPackage, "bin/perf", "perf"});
     return take(file, fmt::format("{} ({})", file.name, spec.origin.str()), "given as a tool");
   }
-  if (const Entry* entry = draft.tree.follow(tools::kPerfPath);
-      entry != nullptr && entry->is_file()) {
+  const char* const place = tools::perf_path(draft.tree);
+  if (const Entry* entry = draft.tree.follow(place); entry != nullptr && entry->is_file()) {
     const Provenance* known = draft.provenance_of(*entry);
     FoundFile file = known != nullptr ? known->found : FoundFile{*entry, ""};
-    file.name = fmt::format("{}, which {} puts there,", tools::kPerfPath, entry->origin.str());
+    file.name = fmt::format("{}, which {} puts there,", place, entry->origin.str());
     // One that merely came along with a layer or a package was not chosen by anyone.
     const std::optional<std::string> defect = tools::perf_defect(entry->data, draft.manifest.arch);
+    if (entry->is_original && !defect) return take(file, "the image", "the image");
     if (known != nullptr || !defect) {
       return take(file, "the manifest's contents, " + entry->origin.str(),
                   "the manifest's contents");
     }
-    warn("bad-perf", "{} {}; it is replaced", file.name, *defect);
+    if (!entry->is_original) warn("bad-perf", "{} {}; it is replaced", file.name, *defect);
   }
   if (draft.kernel && draft.kernel->package) {
     const ImagePath path = draft.kernel->package_top / kPerfInKernelPackage;
@@ -100,21 +102,37 @@ void add_tool_file(Draft& draft, const char* path, FoundFile file, const Origin&
   draft.add_file(ImagePath(path), {file, std::nullopt, nullptr, true});
 }
 
+void add_trace(Draft& draft, std::string_view perf, const Origin& origin) {
+  if (draft.has_original(tools::kTracePath)) return;
+  const Entry* trace = draft.tree.follow(tools::kTracePath);
+  if (trace != nullptr && tools::perf_defect(trace->data, std::nullopt)) {
+    warn_if_taken(draft, ImagePath(tools::kTracePath), origin);
+  }
+  const std::string target(perf == tools::kPerfPath ? "perf" : perf);
+  lay(draft.tree, ImagePath(tools::kTracePath),
+      with_reason(Entry::symlink(target, origin), "the perf tools"));
+}
+
 }  // namespace
 
 void add_perf(Draft& draft, const ToolSpec& spec) {
   const FoundFile perf = choose_perf(draft, spec);
-  add_tool_file(draft, tools::kPerfPath, perf, spec.origin);
+  const char* place = draft.original != nullptr ? tools::perf_path(draft.tree) : tools::kPerfPath;
+  if (draft.has_original(place) && draft.tree.read(place) == perf.entry.data) {
+    draft.tool_files.insert(draft.tree.walk(place).path);
+  } else {
+    if (draft.has_original(tools::kPerfPath)) {
+      place = tools::kSparePerfPath;
+      note("tool-kept", "the image keeps its own {}, and pack-record runs {}", tools::kPerfPath,
+           place);
+    }
+    add_tool_file(draft, place, perf, spec.origin);
+  }
   if (!draft.manifest.with_perf_tools() && !draft.tools.contains("trace")) return;
 
   // Run under the name `trace`, perf is `perf trace`.
   if (tools::perf_features(perf.entry.data).trace) {
-    const Entry* trace = draft.tree.follow(tools::kTracePath);
-    if (trace != nullptr && tools::perf_defect(trace->data, std::nullopt)) {
-      warn_if_taken(draft, ImagePath(tools::kTracePath), spec.origin);
-    }
-    lay(draft.tree, ImagePath(tools::kTracePath),
-        with_reason(Entry::symlink("perf", spec.origin), "the perf tools"));
+    add_trace(draft, place, spec.origin);
   } else {
     warn("no-trace", "this perf has no `trace`, so {} is left out; it records all the same\n  {}",
          tools::kTracePath,

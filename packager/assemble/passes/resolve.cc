@@ -1,6 +1,7 @@
 #include "assemble/passes/resolve.h"
 
 #include "assemble/passes/passes.h"
+#include "formats/image/bytecode.h"
 #include "formats/image/layering.h"
 #include "symbols/bundle/index.h"
 
@@ -24,8 +25,21 @@ void Draft::add_file(const ImagePath& path, Provenance file) {
     }
   }
   entry.identity = provenance_.size() + 1;
-  lay(tree, path, entry);
+  put(path, entry);
   provenance_.emplace(entry.identity, file);
+}
+
+void Draft::put(const ImagePath& path, const Entry& entry) {
+  if (has_original(path.str())) {
+    const ImagePath place = tree.walk(path.str(), false).path;
+    displaced.emplace(place, tree.load(place));
+  }
+  lay(tree, path, entry);
+}
+
+bool Draft::has_original(std::string_view path) const {
+  const Walk at = original != nullptr ? tree.walk(path, false) : Walk();
+  return at.found() && tree.load(at.path).is_original;
 }
 
 const Provenance* Draft::provenance_of(const Entry& entry) const {
@@ -33,13 +47,40 @@ const Provenance* Draft::provenance_of(const Entry& entry) const {
   return it == provenance_.end() ? nullptr : &it->second;
 }
 
-Resolved resolve(const Manifest& manifest, fetch::Sources& sources) {
+namespace {
+
+void add_kernel(Draft& draft) {
+  const std::vector<fetch::Remote>& remotes = draft.sources.context().inputs.remotes();
+  const size_t before = remotes.size();
+  if (draft.original != nullptr) {
+    find_kernel_of_original(draft);
+  } else if (draft.manifest.kernel) {
+    draft.kernel = fetch::load_kernel(*draft.manifest.kernel, draft.sources);
+  }
+  for (size_t i = before; i < remotes.size(); ++i) draft.ingredients.insert(remotes[i].sha256);
+}
+
+// Python takes its bytecode for stale if the source has another time.
+void forget_times(Tree& tree) {
+  for (auto& [path, entry] : tree) {
+    if (entry.modified && !has_bytecode_of_time(tree, path, *entry.modified))
+      entry.modified.reset();
+  }
+}
+
+}  // namespace
+
+Resolved resolve(const Manifest& manifest, fetch::Sources& sources, Original* original) {
   Draft draft(manifest, sources);
+  draft.original = original;
   add_contents(draft);
-  if (manifest.kernel) draft.kernel = fetch::load_kernel(*manifest.kernel, sources);
+  if (environment("SOURCE_DATE_EPOCH")) forget_times(draft.tree);
+  if (original != nullptr) put_original_underneath(draft);
+  add_kernel(draft);
   add_tools(draft);
   follow_libraries(draft);
   add_modules(draft);
+  find_packages(draft);
   // An index that came with a layer is about another image.
   const bool has_index = manifest.with_perf_tools() || draft.tree.read(symbols::kIndexPath);
   if (manifest.needs_symbols || has_index) {
@@ -47,6 +88,7 @@ Resolved resolve(const Manifest& manifest, fetch::Sources& sources) {
     add_kernel_symbols(draft);
   }
   if (has_index) write_index(draft);
+  if (original != nullptr) settle_additions(draft);
   return std::move(static_cast<Resolved&>(draft));
 }
 

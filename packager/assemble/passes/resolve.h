@@ -21,9 +21,16 @@ struct Resolved {
   std::string perf_source;
   // The ELF files that came with tools.
   std::set<ImagePath> tool_files;
+  // Those that have files in the image.
+  std::vector<Package> packages;
+  // The hashes of the downloads that the kernel came with, or that perf was built from.
+  std::set<std::string> ingredients;
 };
 
-Resolved resolve(const Manifest& manifest, fetch::Sources& sources);
+struct Original;
+
+// With an `original`, the manifest only adds to that image.
+Resolved resolve(const Manifest& manifest, fetch::Sources& sources, Original* original = nullptr);
 
 // Whether one of the manifest's rootfs lists puts perf into the image.
 bool a_rootfs_list_names_perf(const Manifest& manifest, fetch::Sources& sources);

@@ -8,7 +8,6 @@
 #include "formats/elf/strip.h"
 #include "formats/elf/tree_files.h"
 #include "formats/image/hard_links.h"
-#include "formats/image/layering.h"
 #include "formats/kernel/modules.h"
 #include "symbols/bundle/index.h"
 #include "symbols/find/debug_file.h"
@@ -30,6 +29,7 @@ struct Split {
   BundleItem item;
   bool keeps_names = false;
   bool is_verbatim = false;
+  bool came_with_layer = false;
   std::string key{};
   Bytes for_guest = original.data();
 };
@@ -54,13 +54,26 @@ Bytes guest_copy(const Split& file, GuestSymbols level) {
                                      : strip(file.original, Strip::dwarf_and_names, name))
           .data();
     case GuestSymbols::names:
-      if (has_now == Holds::names) return file.original.data();
+      if (has_now == Holds::names || (has_now == Holds::code && file.came_with_layer))
+        return file.original.data();
       return (whole.has_dwarf() ? strip(whole, Strip::dwarf, name) : whole).data();
     case GuestSymbols::full:
       return whole.data();
     default:
       return file.original.data();
   }
+}
+
+// FIPS modules check themselves against a file beside them, and IMA against an attribute.
+bool is_sealed(const Tree& tree, const ImagePath& path) {
+  const std::string folder = path.parent().str() + "/";
+  const std::string name = path.name();
+  const auto& attributes = tree.find(path)->extended_attributes;
+  return (attributes && attributes->contains("security.ima")) ||
+         tree.walk(folder + "." + name + ".hmac").found() ||
+         tree.walk(path.str() + ".hmac").found() ||
+         (name.ends_with(".so") &&
+          tree.walk(folder + name.substr(0, name.size() - 2) + "chk").found());
 }
 
 // What a server gave is pinned like any other download, so that --locked builds the same image.
@@ -99,6 +112,10 @@ class DebugFiles {
  public:
   explicit DebugFiles(Draft& draft) : draft_(draft), places_(debug_places(draft)) {
     places_.sysroot = draft.sysroot.get();
+    if (draft.original != nullptr) {
+      std::ranges::move(debug_packages_of_original(draft, places_.roots),
+                        back_inserter(places_.roots));
+    }
     places_.alternate = [&draft](const std::string& id) {
       for (const auto& [path, file] : open_elf_files(draft.tree)) {
         if (file.build_id() == id) return file.data();
@@ -114,9 +131,16 @@ class DebugFiles {
 
   BundleItem item_for(const ElfFile& file, const ImagePath& path, const Provenance& from) const {
     if (!symbols::has_code(file)) return symbols::item_of(file, path.str());
-    const std::optional<FoundFile> debug =
-        file.is_loadable() ? of_program(file, from) : of_module(file, path, from);
-    return symbols::item_with_debug_files(file, path.str(), from.found, debug, places_);
+    try {
+      const std::optional<FoundFile> debug =
+          file.is_loadable() ? of_program(file, from) : of_module(file, path, from);
+      return symbols::item_with_debug_files(file, path.str(), from.found, debug, places_);
+    } catch (const Error& error) {
+      // The user cannot mend a finished image, and no name is no wrong name.
+      if (!from.found.entry.is_original || error.diagnostic().id != "wrong-debug-file") throw;
+      warn("wrong-debug-file", "{}\n  so it is not used", error.diagnostic().cause);
+      return symbols::item_of(file, path.str());
+    }
   }
 
  private:
@@ -191,8 +215,13 @@ std::vector<Split> find_elf_files(Draft& draft) {
     BundleItem item = blame(entry.origin, [&] { return debug_files.item_for(file, path, from); });
     for (size_t i = 1; i < names.size() && symbols::has_code(file); ++i)
       item.paths.push_back(names[i].str());
-    files.push_back({names, entry.origin, std::move(file), std::move(item), from.keeps_names,
-                     entry.is_verbatim});
+    const auto is_its_layer = [&](const Content& content) {
+      return content.kind == Content::Kind::layer && content.origin == entry.origin;
+    };
+    files.push_back(
+        {names, entry.origin, std::move(file), std::move(item), from.keeps_names,
+         entry.is_verbatim || is_sealed(draft.tree, path),
+         known == nullptr && std::ranges::any_of(draft.manifest.contents, is_its_layer)});
   }
   return files;
 }
@@ -260,7 +289,7 @@ void write_index(Draft& draft) {
   }
   Entry entry = Entry::file(Bytes(index.text()), 0644, {"--with-perf-tools"});
   entry.reason = "the debuginfo index";
-  blame(entry.origin, [&] { lay(draft.tree, ImagePath(symbols::kIndexPath), entry); });
+  blame(entry.origin, [&] { draft.put(ImagePath(symbols::kIndexPath), entry); });
 }
 
 }  // namespace pack::assemble

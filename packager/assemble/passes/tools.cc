@@ -13,6 +13,10 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
          "there is no tool `{}` in the catalogue{}\n  for a tool of your own, give its source",
          name, suggest(name, tools::catalogue_names()));
   }
+  for (const char* directory : {"/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/"}) {
+    if (spec.source || !draft.has_original(directory + name)) continue;
+    return note("tool-kept", "the image has {}{} already, and keeps it", directory, name);
+  }
   const tools::CatalogueTool tool = known.value_or(tools::CatalogueTool());
   const Source source = spec.source ? *spec.source : Source::parse(tool.source, spec.origin);
   Strings members;

@@ -3,12 +3,15 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
 #include <map>
 #include <ranges>
 #include <set>
+
+#include "base/log.h"
 
 namespace pack::inline formats {
 namespace {
@@ -52,12 +55,28 @@ class Extractor {
     // A setuid bit must not pass to whoever happens to extract the file.
     const mode_t mode = owned || entry.is_dir() ? entry.mode : entry.mode & ~06000U;
     if (!entry.is_symlink()) check(fchmodat(parent.get(), name.c_str(), mode, 0), path);
-    const std::array<timespec, 2> times{{{mtime_, 0}, {mtime_, 0}}};
+    set_extended_attributes(path, entry);
+    const FileTime time = entry.modified.value_or(FileTime{mtime_});
+    const timespec stamp{time.seconds, time.nanoseconds};
+    const std::array times{stamp, stamp};
     utimensat(parent.get(), name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
   }
 
  private:
   std::string shown(const ImagePath& path) const { return directory_ / path.relative(); }
+
+  // Labels and access lists would be taken for the host's own.
+  void set_extended_attributes(const ImagePath& path, const Entry& entry) const {
+    if (!entry.is_file() && !entry.is_dir()) return;
+    for (const auto& [name, value] : entry.extended_attributes.value_or(ExtendedAttributes())) {
+      if (name != kFileCapabilities && !name.starts_with("user.")) continue;
+      if (lsetxattr(shown(path).c_str(), name.c_str(), value.data(), value.size(), 0) == 0)
+        continue;
+      warn("left-out",
+           "{} does not get its attribute {}: {}\n  a tarball or an ext4 image keeps it",
+           shown(path), name, std::strerror(errno));
+    }
+  }
 
   int check(int status, const ImagePath& path) const {
     if (status < 0) fail_errno("create", shown(path));

@@ -324,11 +324,7 @@ class Reader {
     const uint64_t name_span = align_up(kNewcHeaderSize + header.name_size, 4) - kNewcHeaderSize;
     const uint64_t span = align_up(kNewcHeaderSize + name_span + member.size, 4);
     charge(span);
-    if (++members_ > limits_.entries) {
-      fail("past-limit",
-           "{} has more than {} entries\n  if that is right, raise the limit with --max-entries",
-           name_, limits_.entries);
-    }
+    if (++members_ > limits_.entries) fail_too_many_entries(name_, limits_);
 
     bool trailer = false;
     if (header.name_size == 0 || header.name_size > kPathMax) {
@@ -514,12 +510,38 @@ class Reader {
 
 }  // namespace
 
+void fail_too_many_entries(const std::string& name, const ReadLimits& limits) {
+  fail("past-limit",
+       "{} has more than {} entries\n  if that is right, raise the limit with --max-entries", name,
+       limits.entries);
+}
+
+// pack writes every header anew, so one that only newer kernels refuse does no harm.
+Tree whole_tree(Initrd read, const std::string& name) {
+  for (const UnpackProblem& problem : read.problems) {
+    if (problem.kind == Kind::stops || problem.kind == Kind::drops) {
+      fail("unpack", "{} does not unpack whole: {}\n  {}", name, problem.cause, problem.cure);
+    }
+  }
+  drop_built_in(read.tree);
+  return std::move(read.tree);
+}
+
 std::vector<ArchivedFile> files_of(const Tree& tree) {
   std::vector<ArchivedFile> files;
   SeenFiles seen;
   for (const auto& [path, entry] : tree) {
     if (entry.is_file() && seen.is_new(entry)) files.push_back({path.str(), entry.data});
   }
+  return files;
+}
+
+std::vector<ArchivedFile> files_not_in(const Tree& tree, std::vector<ArchivedFile> files) {
+  std::erase_if(files, [&](const ArchivedFile& file) {
+    const Entry* entry = tree.find(ImagePath(file.name));
+    if (entry == nullptr) entry = tree.follow(file.name);
+    return entry != nullptr && entry->data == file.data;
+  });
   return files;
 }
 

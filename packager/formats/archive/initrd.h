@@ -46,13 +46,14 @@ struct ArchivedFile {
   Bytes data;
 };
 
-// An initrd as the kernel unpacks it.
+// The files of an image. Those of an initrd are as the kernel unpacks them, and only an initrd has
+// segments and problems.
 struct Initrd {
   uint64_t size = 0;
   Tree tree;
   std::vector<Segment> segments;
   std::vector<UnpackProblem> problems;
-  // Files that were overwritten or dropped. They still ship, and anyone can extract them.
+  // Files that were overwritten, deleted or dropped. They still ship, and anyone can extract them.
   std::vector<ArchivedFile> hidden;
   // For each file that is not empty, the number of the member that gave it its data.
   std::map<ImagePath, size_t> data_members;
@@ -67,6 +68,8 @@ struct ReadLimits {
   unsigned link_depth = kKernelLinkDepth;
 };
 
+[[noreturn]] void fail_too_many_entries(const std::string& name, const ReadLimits& limits);
+
 // Says, by member number, whose data to keep. It goes to a temporary file, not to memory.
 using KeepData = std::function<bool(size_t member)>;
 inline bool keep_all(size_t /*member*/) {
@@ -80,8 +83,14 @@ inline bool keep_none(size_t /*member*/) {
 Initrd read_initrd(const Bytes& image, const std::string& name, const KeepData& keep = keep_all,
                    const ReadLimits& limits = {}, Underneath underneath = {});
 
+// The image's own tree, without what the kernel brings. Fails if the kernel would lose any of it.
+Tree whole_tree(Initrd read, const std::string& name);
+
 // The regular files, each under its first name.
 std::vector<ArchivedFile> files_of(const Tree& tree);
+
+// Those of `files` that the tree no longer has under their names.
+std::vector<ArchivedFile> files_not_in(const Tree& tree, std::vector<ArchivedFile> files);
 
 bool starts_like_initrd(const Bytes& file);
 

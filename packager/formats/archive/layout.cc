@@ -77,12 +77,14 @@ class Framer {
     const std::unique_ptr<archive_entry, void (*)(archive_entry*)> header(archive_entry_new(),
                                                                           archive_entry_free);
     // A member of that name would end the archive.
-    const std::string name = item.name == kTrailerName ? "./" + item.name : item.name;
+    const std::string name =
+        item.name == kTrailerName || item.name.empty() ? "./" + item.name : item.name;
     archive_entry_set_pathname(header.get(), name.c_str());
     archive_entry_set_mode(header.get(), format_bits(entry.type) | entry.mode);
     archive_entry_set_uid(header.get(), entry.uid);
     archive_entry_set_gid(header.get(), entry.gid);
-    archive_entry_set_mtime(header.get(), mtime_, 0);
+    const FileTime modified = entry.modified.value_or(FileTime{mtime_});
+    archive_entry_set_mtime(header.get(), modified.seconds, modified.nanoseconds);
     archive_entry_set_ino(header.get(), item.inode);
     archive_entry_set_nlink(header.get(), item.links);
     archive_entry_set_rdevmajor(header.get(), entry.major);
@@ -147,16 +149,19 @@ void cut_run(LaidEntries run, uint64_t most, std::vector<LaidEntries>& pieces) {
 std::vector<LaidEntry> lay_out(const NamedEntries& named, ArchiveFormat format, int64_t mtime) {
   const std::vector<Item> items = plan(named, format);
   const bool is_tar = format == ArchiveFormat::tar;
-  // GNU's format stores names as plain bytes, but only pax has room for extended attributes.
+  // GNU's format stores names as plain bytes, but only pax has room for extended attributes
+  // and for any time.
   Framer framer(is_tar ? archive_write_set_format_gnutar : archive_write_set_format_cpio_newc, "",
                 mtime);
-  Framer pax(archive_write_set_format_pax_restricted, "hdrcharset=BINARY,xattrheader=SCHILY",
-             mtime);
+  Framer pax(archive_write_set_format_pax, "hdrcharset=BINARY,xattrheader=SCHILY", mtime);
   std::vector<LaidEntry> entries;
   entries.reserve(items.size());
   for (const Item& item : items) {
     const auto& attributes = item.entry->extended_attributes;
-    entries.push_back((is_tar && attributes && !attributes->empty() ? pax : framer).frame(item));
+    const FileTime time = item.entry->modified.value_or(FileTime());
+    const bool needs_pax = (attributes && !attributes->empty()) || time.nanoseconds != 0 ||
+                           time.seconds < 0 || time.seconds > UINT32_MAX;
+    entries.push_back((is_tar && needs_pax ? pax : framer).frame(item));
   }
   if (entries.empty()) entries.emplace_back();
   entries.back().tail += framer.trailer();

@@ -26,6 +26,7 @@ NewcHeader parse_newc_header(std::string_view text) {
   header.member.uid = field(2);
   header.member.gid = field(3);
   header.member.links = field(4);
+  header.member.modified = field(5);
   header.member.size = field(6);
   header.member.major = field(9);
   header.member.minor = field(10);

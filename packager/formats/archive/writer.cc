@@ -7,6 +7,7 @@
 #include "formats/archive/layout.h"
 #include "formats/archive/newc.h"
 #include "formats/archive/piece_cache.h"
+#include "formats/archive/tarball.h"
 
 namespace pack::inline formats {
 namespace {
@@ -18,6 +19,9 @@ uint64_t largest_piece(Codec codec) {
 
 // Joining parts costs a tenth of making them, which only a large file pays back.
 constexpr uint64_t kLargestSinglePart = 4 * kMiB;
+
+// Makes numbers that look like hashes out of offsets.
+constexpr uint64_t kScatter = 0x9e3779b97f4a7c15;
 
 // What one core compresses at a time. The kernel needs a stream to end between entries, so a piece
 // is one stream. That of one large file has many parts, if the codec can join them.
@@ -72,9 +76,8 @@ void write_plain(LaidEntries entries, const Sink& sink) {
   sink(padding);
 }
 
-void write_archive(const Tree& tree, ArchiveFormat format, const Compression& compression,
-                   int64_t mtime, const Sink& sink, PieceCache* cache) {
-  const std::vector<LaidEntry> entries = lay_out({tree.begin(), tree.end()}, format, mtime);
+void write_laid(LaidEntries entries, ArchiveFormat format, const Compression& compression,
+                const Sink& sink, PieceCache* cache) {
   if (compression.codec == Codec::none) return write_plain(entries, sink);
 
   const std::vector<Part> parts = cut_into_parts(entries, compression.codec);
@@ -97,6 +100,25 @@ void write_archive(const Tree& tree, ArchiveFormat format, const Compression& co
           progress("compressing: {} of {}", human_size(done), human_size(total));
         }
       });
+}
+
+void write_archive(const Tree& tree, ArchiveFormat format, const Compression& compression,
+                   int64_t mtime, const Sink& sink, PieceCache* cache) {
+  NamedEntries named;
+  if (format == ArchiveFormat::tar && tree.top().modified)
+    named.emplace_back(ImagePath(), tree.top());
+  named.insert(named.end(), tree.begin(), tree.end());
+  write_laid(lay_out(named, format, mtime), format, compression, sink, cache);
+}
+
+// The directories that they are in come along, as they were: unpacking would give those a new time.
+NamedEntries additions_of(const Tree& tree) {
+  Tree added;
+  for (const auto& [path, entry] : tree) {
+    if (entry.is_original) continue;
+    for (ImagePath up = path; !up.is_root(); up = up.parent()) added.set(up, tree.load(up));
+  }
+  return {added.begin(), added.end()};
 }
 
 // The kernel reads these before it can decompress anything.
@@ -140,6 +162,46 @@ void write_initrd(const Tree& tree, const Compression& compression, int64_t mtim
   }
   write_plain(lay_out({early.begin(), early.end()}, ArchiveFormat::newc, mtime), sink);
   write_archive(rest, ArchiveFormat::newc, compression, mtime, sink, cache);
+}
+
+void extend_initrd(const Bytes& image, const std::vector<Segment>& segments, const Tree& tree,
+                   const Compression& compression, int64_t mtime, const Sink& sink) {
+  const NamedEntries additions = additions_of(tree);
+  if (additions.empty()) return image.stream(sink);
+  for (const auto& [path, entry] : additions) require_fit_for_newc(path, entry);
+  const bool has_bootconfig = segments.back().is_bootconfig;
+  const Bytes start = image.slice(0, has_bootconfig ? segments.back().offset : image.size());
+  const Codec last = segments[segments.size() - (has_bootconfig ? 2 : 1)].codec;
+  // Programs that list an initrd stop at zeros between two streams, so they come only where the
+  // kernel needs them.
+  uint64_t offset = start.size() + (last == Codec::lz4 ? 4 : 0);
+  if (last == Codec::none || compression.codec == Codec::none) offset = align_up(offset, 4);
+  start.stream(sink);
+  sink(std::string(offset - start.size(), '\0'));
+
+  const std::vector<LaidEntry> entries = lay_out(additions, ArchiveFormat::newc, mtime);
+  if (compression.codec == Codec::none) {
+    write_plain(entries, sink);
+  } else {
+    std::string stream = compressed({entries, 0, size_of(entries)}, compression, nullptr);
+    pad_for_appending(compression.codec, stream, offset + stream.size());
+    sink(stream);
+  }
+  image.slice(start.size()).stream(sink);
+}
+
+void extend_tarball(const Bytes& plain, const Tree& tree, const Compression& compression,
+                    int64_t mtime, const Sink& sink, PieceCache* cache) {
+  const uint64_t end = for_each_member(plain, "", [](const ArchiveMember&) { return true; });
+  // Unlike an initrd, a tarball may be cut anywhere.
+  const uint64_t step = largest_piece(compression.codec);
+  std::vector<LaidEntry> entries;
+  for (uint64_t offset = 0; offset < end; offset += step) {
+    entries.push_back(
+        {offset * kScatter, "", plain.slice(offset, std::min(step, end - offset)), ""});
+  }
+  std::ranges::move(lay_out(additions_of(tree), ArchiveFormat::tar, mtime), back_inserter(entries));
+  write_laid(entries, ArchiveFormat::tar, compression, sink, cache);
 }
 
 void write_tarball(const Tree& tree, const Compression& compression, int64_t mtime,

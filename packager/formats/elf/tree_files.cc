@@ -1,5 +1,7 @@
 #include "formats/elf/tree_files.h"
 
+#include <algorithm>
+
 namespace pack::inline formats {
 
 std::map<ImagePath, ElfFile> open_elf_files(const Tree& tree, bool release) {
@@ -10,6 +12,22 @@ std::map<ImagePath, ElfFile> open_elf_files(const Tree& tree, bool release) {
     if (release && entry.data.size() >= 64 * kKiB) entry.data.release();
   }
   return files;
+}
+
+bool is_firmware_or_debug_data(const ImagePath& path) {
+  return contains(path.str(), "/lib/firmware/") || contains(path.str(), "/lib/debug/") ||
+         contains(path.str(), "/vdso/");
+}
+
+std::optional<Arch> commonest_arch(const std::map<ImagePath, ElfFile>& files) {
+  std::map<Arch, size_t> votes;
+  for (const auto& [path, file] : files) {
+    const std::optional<Arch> arch = file.arch();
+    if (arch && !is_firmware_or_debug_data(path)) ++votes[*arch];
+  }
+  const auto winner =
+      std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
+  return winner == votes.end() ? std::nullopt : std::optional(winner->first);
 }
 
 }  // namespace pack::inline formats

@@ -63,6 +63,15 @@ uint64_t new_link_group() {
   return ++last;
 }
 
+uint32_t device_number(const Entry& entry) {
+  return (entry.minor & 0xFF) | entry.major << 8 | (entry.minor & ~0xFFU) << 12;
+}
+
+void set_device_number(Entry& entry, uint32_t number) {
+  entry.major = number >> 8 & 0xFFF;
+  entry.minor = (number & 0xFF) | (number >> 12 & ~0xFFU);
+}
+
 std::vector<std::string> differences(const Entry& a, const Entry& b) {
   if (a.type != b.type) return {fmt::format("{} -> {}", to_string(a.type), to_string(b.type))};
   std::vector<std::string> found;

@@ -22,6 +22,16 @@ std::optional<EntryType> type_of_mode(uint32_t mode);
 
 // By name, such as "security.capability".
 using ExtendedAttributes = std::map<std::string, std::string>;
+constexpr const char* kFileCapabilities = "security.capability";
+constexpr const char* kAccessList = "system.posix_acl_access";
+constexpr const char* kDefaultAccessList = "system.posix_acl_default";
+
+struct FileTime {
+  int64_t seconds = 0;
+  uint32_t nanoseconds = 0;
+
+  bool operator==(const FileTime&) const = default;
+};
 
 // What a path of an image holds.
 struct Entry {
@@ -38,6 +48,8 @@ struct Entry {
   uint32_t minor = 0;
   // Nothing, rather than none, where its source cannot hold them, as an initrd cannot.
   std::optional<ExtendedAttributes> extended_attributes{};
+  // With none, it gets the time of the build.
+  std::optional<FileTime> modified{};
   // Entries that share a number other than 0 are hard links to one file.
   uint64_t link_group = 0;
   // Follows the file wherever layering moves or links it, so that a pass can remember more about
@@ -45,6 +57,8 @@ struct Entry {
   uint64_t identity = 0;
   // The guest must get it byte for byte.
   bool is_verbatim = false;
+  // It is as it was in the finished image that `pack inject` adds to.
+  bool is_original = false;
   Origin origin{};
   // The origins of the entries that had this path before, oldest first.
   std::vector<Origin> replaced{};
@@ -71,6 +85,10 @@ constexpr std::string_view kImpliedParent = "parent directory";
 
 // A number for `link_group` that nothing has yet.
 uint64_t new_link_group();
+
+// The major and minor numbers packed into 32 bits, as Linux filesystems store a device.
+uint32_t device_number(const Entry& entry);
+void set_device_number(Entry& entry, uint32_t number);
 
 // How `b` differs from `a` in the guest, in words: "mode 0644 -> 0755". Empty if it does not.
 std::vector<std::string> differences(const Entry& a, const Entry& b);

@@ -98,7 +98,7 @@ void Replay::clear_unless(const std::string& name, std::optional<EntryType> type
 
 void Replay::create(const ImagePath& path, Entry entry) {
   entry.link_group = inodes_.size();
-  inodes_.push_back({entry.mode, entry.uid, entry.gid});
+  inodes_.push_back({entry.mode, entry.uid, entry.gid, entry.modified});
   tree_.set(path, std::move(entry));
 }
 
@@ -107,6 +107,7 @@ void Replay::set_attributes(const Walk& at, const Member& member) {
   if (entry == nullptr) return;
   entry->origin = {};
   Inode& inode = inodes_[entry->link_group];
+  inode.modified = {member.modified};
   // chown takes -1 for "leave it".
   if (member.uid != UINT32_MAX) inode.uid = member.uid;
   if (member.gid != UINT32_MAX) inode.gid = member.gid;
@@ -242,6 +243,7 @@ Replay::Result Replay::finish() && {
     entry.mode = inode.mode;
     entry.uid = inode.uid;
     entry.gid = inode.gid;
+    entry.modified = inode.modified;
     if (inode.is_written) {
       entry.data = {};
       entry.identity = 0;

@@ -24,6 +24,7 @@ struct Member {
   uint32_t minor = 0;
   uint64_t size = 0;
   std::string target{};
+  uint32_t modified = 0;
 };
 
 // A tree that an archive is unpacked over.
@@ -70,6 +71,7 @@ class Replay {
     uint32_t mode = 0;
     uint32_t uid = 0;
     uint32_t gid = 0;
+    std::optional<FileTime> modified{};
     uint32_t names = 1;
     std::optional<size_t> data_member{};
     // A member has written to it, so what it held underneath is gone.

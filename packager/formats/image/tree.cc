@@ -35,8 +35,8 @@ bool Tree::has_children(const ImagePath& path) const {
   return first != last;
 }
 
-void Tree::set(const ImagePath& path, Entry entry) {
-  entries_.insert_or_assign(path, std::move(entry));
+const ImagePath& Tree::set(const ImagePath& path, Entry entry) {
+  return entries_.insert_or_assign(path, std::move(entry)).first->first;
 }
 
 void Tree::erase(const ImagePath& path) {
@@ -82,7 +82,7 @@ Strings Tree::names_in(const ImagePath& directory) const {
 }
 
 Entry Tree::load(const ImagePath& path) const {
-  return path.is_root() ? Entry::dir() : entries_.at(path);
+  return path.is_root() ? top_ : entries_.at(path);
 }
 
 }  // namespace pack::inline formats

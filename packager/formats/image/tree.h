@@ -18,6 +18,10 @@ class Tree final : public FileSystem {
   Entries::iterator end() { return entries_.end(); }
   size_t size() const { return entries_.size(); }
 
+  // The root directory, which only the readers of finished images describe.
+  const Entry& top() const { return top_; }
+  void set_top(Entry directory) { top_ = std::move(directory); }
+
   // The entry with exactly this path.
   const Entry* find(const ImagePath& path) const;
   Entry* find(const ImagePath& path);
@@ -27,8 +31,8 @@ class Tree final : public FileSystem {
   // All that is under it.
   std::pair<Entries::const_iterator, Entries::const_iterator> below(const ImagePath& path) const;
 
-  // The parent must be a directory already.
-  void set(const ImagePath& path, Entry entry);
+  // The parent must be a directory already. Returns the tree's own copy of the path.
+  const ImagePath& set(const ImagePath& path, Entry entry);
   // Removes what is under the path too.
   void erase(const ImagePath& path);
   // What is under `directory`, as a tree of its own.
@@ -42,6 +46,7 @@ class Tree final : public FileSystem {
   Entry load(const ImagePath& path) const override;
 
  private:
+  Entry top_ = Entry::dir();
   Entries entries_;
 };
 

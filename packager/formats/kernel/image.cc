@@ -6,6 +6,7 @@
 #include "formats/archive/decoder.h"
 #include "formats/archive/file_kind.h"
 #include "formats/elf/elf_file.h"
+#include "formats/kernel/unified_image.h"
 
 namespace pack::inline formats {
 namespace {
@@ -125,6 +126,10 @@ Bytes find_built_in_config(const Bytes& contents) {
 }
 
 KernelImage KernelImage::read(const Bytes& file, const std::string& name) {
+  if (const auto unified = UnifiedKernel::read(file, name);
+      unified && unified->kernel.size() < file.size()) {
+    return read(unified->kernel, name);
+  }
   KernelImage image;
   image.file = file;
   const Bytes payload = payload_of(file);

@@ -87,8 +87,9 @@ CheckResult check_unpack(Context& context, Findings& findings) {
     findings.about(problem.path)
         .add(gravity_of(problem, context.subject.kernel), problem.cause, problem.cure);
   }
-  return findings.or_pass(fmt::format("{} in {}", count_of(context.tree.size(), "entry", "entries"),
-                                      count_of(initrd->segments.size(), "segment")));
+  return findings.or_pass(
+      count_of(context.tree.size(), "entry", "entries") +
+      (context.subject.is_initrd ? " in " + count_of(initrd->segments.size(), "segment") : ""));
 }
 
 CheckResult check_decompressors(Context& context, Findings& findings) {

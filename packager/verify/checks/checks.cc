@@ -12,29 +12,32 @@ struct Check {
   const char* id;
   CheckResult (*run)(Context&, Findings&);
   bool waivable;
+  bool forgives_originals = false;
 };
 
 // Scripts rely on the ids. docs/checks.md explains each.
 constexpr auto kChecks = std::to_array<Check>({
     {"unpack", check_unpack, true},
     {"decompressors", check_decompressors, true},
+    {"root", check_root, true},
     {"init", check_init, true},
-    {"scripts", check_scripts, true},
-    {"console", check_console, true},
-    {"programs", check_programs, true},
-    {"libraries", check_libraries, true},
-    {"links", check_links, true},
+    {"scripts", check_scripts, true, true},
+    {"console", check_console, true, true},
+    {"programs", check_programs, true, true},
+    {"libraries", check_libraries, true, true},
+    {"links", check_links, true, true},
     {"modules", check_modules, true},
     {"kernel-config", check_kernel_config, false},
     {"perf", check_perf, false},
     {"no-profiler", check_no_profiler, false},
-    {"unwind", check_unwind, true},
+    {"unwind", check_unwind, true, true},
     {"index", check_index, true},
     {"bundle", check_bundle, true},
     {"kernel-symbols", check_kernel_symbols, true},
     {"contents", check_contents, true},
     {"limits", check_limits, true},
-    {"permissions", check_permissions, true},
+    {"permissions", check_permissions, true, true},
+    {"attributes", check_attributes, true},
     {"igvm", check_igvm, false},
     {"boot", check_boot, false},
     {"boot-stacks", check_boot_stacks, false},
@@ -83,6 +86,7 @@ std::vector<CheckResult> run_checks(const Subject& subject) {
       }
     }
     Findings findings(check.id, std::move(allowances));
+    if (check.forgives_originals) findings.forgive_originals(subject);
     results.push_back(check.run(context, findings));
     results.back().id = check.id;
   }

@@ -37,16 +37,30 @@ struct BootOptions {
   bool must_record = true;
 };
 
+struct OpenedImage;
+
+// What the kernel starts from a root filesystem.
+constexpr const char* kRootInit = "/sbin/init";
+
 // All that is known of an image. A check whose part is missing cannot tell.
 struct Subject {
   const Tree* tree = nullptr;
   // Null in a build, which checks the tree that it means.
   const Initrd* initrd = nullptr;
+  const OpenedImage* opened = nullptr;
   Bytes image;
   std::optional<uint64_t> image_size;
   std::set<Codec> codecs;
   // False for a root filesystem, which the kernel does not unpack.
   bool is_initrd = true;
+  // "ext4" or "squashfs", once the files are in one; and "GPT" or "DOS", if that is in a partition.
+  std::string filesystem;
+  bool is_plain_ext2 = false;
+  std::string partition_table;
+  // That of a UKI.
+  std::string command_line;
+  // Leaves out the mere warnings about the files that `pack inject` found in the image.
+  bool is_quiet_about_originals = false;
 
   std::optional<Arch> arch;
   std::string init = "/init";

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "formats/elf/tree_files.h"
 #include "formats/image/hard_links.h"
 #include "formats/kernel/command_line.h"
 #include "kconfig/capabilities.h"
@@ -10,17 +9,6 @@
 
 namespace pack::verify {
 namespace {
-
-std::optional<Arch> commonest_arch(const std::map<ImagePath, ElfFile>& files) {
-  std::map<Arch, size_t> votes;
-  for (const auto& [path, file] : files) {
-    const std::optional<Arch> arch = file.arch();
-    if (arch && !is_firmware_or_debug_data(path)) ++votes[*arch];
-  }
-  const auto winner =
-      std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
-  return winner == votes.end() ? std::nullopt : std::optional(winner->first);
-}
 
 // Each segment is mapped in whole pages, from the same place in a page of the file.
 bool fits_pages(const ElfFile& file, uint64_t page) {
@@ -44,7 +32,15 @@ bool Findings::excuses(const ImagePath& path) const {
 
 void Findings::add(Status gravity, const std::string& cause, const std::string& cure,
                    Verdict verdict) {
-  const bool is_excused = excuses(std::exchange(next_path_, {}));
+  const ImagePath path = std::exchange(next_path_, {});
+  const Entry* entry = forgiving_ != nullptr ? forgiving_->tree->find(path) : nullptr;
+  if (entry != nullptr && entry->is_original) {
+    if (gravity == Status::warn && forgiving_->is_quiet_about_originals) {
+      return leave_open("`pack verify` has warnings about the image's own files");
+    }
+    gravity = Status::warn;
+  }
+  const bool is_excused = excuses(path);
   // Many programs can share one broken library.
   if (!causes_.insert(is_excused ? "excused: " + cause : cause).second) return;
   if (is_excused) ++excused_;
@@ -77,7 +73,7 @@ Context::Context(const Subject& checked)
       arch(checked.arch),
       loader_(tree),
       hard_links_(hard_links_of(tree)) {
-  elf_files = open_elf_files(tree, subject.initrd != nullptr);
+  elf_files = open_elf_files(tree, subject.initrd != nullptr || subject.is_quiet_about_originals);
   SeenFiles seen;
   for (const auto& [path, file] : elf_files) {
     if (!file.is_truncated() && seen.is_new(*tree.find(path))) whole_elf_files.emplace(path, file);
@@ -139,7 +135,7 @@ uint64_t Context::page_size() const {
 }
 
 bool Context::boots_with(const std::string& parameter) const {
-  Strings lines{kernel_config ? kernel_config->value("CMDLINE") : ""};
+  Strings lines{kernel_config ? kernel_config->value("CMDLINE") : "", subject.command_line};
   for (const IgvmGuest& one : subject.igvm_guests) lines.push_back(one.command_line);
   return std::ranges::any_of(lines, [&](const std::string& line) {
     return has(command_line_words(line), parameter) ||
@@ -174,11 +170,6 @@ std::string Context::shown(const ImagePath& path) const {
     if (!others.empty()) notes.push_back("also named " + join_some(others, 2));
   }
   return notes.empty() ? path.str() : fmt::format("{} ({})", path.str(), join(notes, "; "));
-}
-
-bool is_firmware_or_debug_data(const ImagePath& path) {
-  return contains(path.str(), "/lib/firmware/") || contains(path.str(), "/lib/debug/") ||
-         contains(path.str(), "/vdso/");
 }
 
 std::optional<std::string> script_interpreter(const Entry& entry) {

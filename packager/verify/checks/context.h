@@ -5,6 +5,7 @@
 #include <string>
 
 #include "formats/elf/loader.h"
+#include "formats/elf/tree_files.h"
 #include "symbols/bundle/index.h"
 #include "verify/checks/allowance.h"
 #include "verify/checks/checks.h"
@@ -20,6 +21,10 @@ class Findings {
   // A failure that is allowed counts as a warning.
   Findings(const std::string& check, std::vector<Allowance> allowances)
       : id_("check-" + check), allowances_(std::move(allowances)) {}
+
+  // What is wrong with a file that `pack inject` only copied was wrong before, and so is no
+  // failure.
+  void forgive_originals(const Subject& subject) { forgiving_ = &subject; }
 
   // The next finding is about this entry, and can be excused by its path.
   Findings& about(const ImagePath& path) {
@@ -43,6 +48,7 @@ class Findings {
  private:
   std::string id_;
   std::vector<Allowance> allowances_;
+  const Subject* forgiving_ = nullptr;
   ImagePath next_path_;
   size_t excused_ = 0;
   Verdict verdict_ = Verdict::yes;
@@ -98,8 +104,6 @@ class Context {
   std::map<ImagePath, LoadResult> loads_;
 };
 
-// ELF files there are data for something else.
-bool is_firmware_or_debug_data(const ImagePath& path);
 // The program that a `#!` file names; nothing for other files.
 std::optional<std::string> script_interpreter(const Entry& entry);
 
@@ -108,6 +112,9 @@ CheckResult check_decompressors(Context& context, Findings& findings);
 CheckResult check_contents(Context& context, Findings& findings);
 CheckResult check_limits(Context& context, Findings& findings);
 CheckResult check_permissions(Context& context, Findings& findings);
+
+CheckResult check_root(Context& context, Findings& findings);
+CheckResult check_attributes(Context& context, Findings& findings);
 
 CheckResult check_init(Context& context, Findings& findings);
 CheckResult check_scripts(Context& context, Findings& findings);

@@ -93,7 +93,12 @@ class ModuleJudge {
     const std::set<ImagePath> taken(loaded_by_init.begin(), loaded_by_init.end());
     std::vector<ImagePath> others;
     for (const auto& [path, entry] : context_.tree) {
-      if (entry.is_file() && module_name(path) && !taken.contains(path)) others.push_back(path);
+      if (!entry.is_file() || !module_name(path) || taken.contains(path)) continue;
+      // A root filesystem often has those of other kernels, which nothing will load.
+      const std::string folder = release_of_folder(path);
+      if (context_.subject.is_initrd || running_.empty() || folder.empty() || folder == running_) {
+        others.push_back(path);
+      }
     }
     if (!is_openhcl) judge_module_index(context_, others, findings_);
     if (loaded_by_init.empty() && others.empty() && findings_.empty())

@@ -17,6 +17,8 @@ void check_trace(const Context& context, const Bytes& perf, Findings& findings) 
   if (!context.tree.walk(tools::kTracePath, false).found()) return;
   const ImagePath path(tools::kTracePath);
   const Entry* trace = context.tree.follow(tools::kTracePath);
+  // `pack inject` leaves the image's own program of that name alone.
+  if (context.tree.load(context.tree.walk(tools::kTracePath, false).path).is_original) return;
   if (trace == nullptr || !trace->is_executable()) {
     findings.about(path).fail(fmt::format("{} is not an executable file", tools::kTracePath),
                               "make it a link to perf");
@@ -59,26 +61,26 @@ CheckResult check_perf(Context& context, Findings& findings) {
   if (context.subject.perf != PerfExpectation::present) {
     return not_applicable("not asked for: --with-perf-tools");
   }
-  const Entry* perf = context.tree.follow(tools::kPerfPath);
+  const char* const place = tools::perf_path(context.tree);
+  const Entry* perf = context.tree.follow(place);
   if (perf == nullptr || !perf->is_file()) {
-    findings.fail(fmt::format("there is no perf in the image: {}",
-                              context.tree.walk(tools::kPerfPath).obstacle()),
-                  kRebuild);
+    findings.fail(
+        fmt::format("there is no perf in the image: {}", context.tree.walk(place).obstacle()),
+        kRebuild);
     return findings.or_pass("");
   }
-  const ImagePath path(tools::kPerfPath);
+  const ImagePath path(place);
   if (const auto defect = tools::perf_defect(perf->data, context.arch)) {
-    findings.about(path).fail(fmt::format("{} {}", tools::kPerfPath, *defect), kRebuild);
+    findings.about(path).fail(fmt::format("{} {}", place, *defect), kRebuild);
   }
   if (!perf->is_executable()) {
-    findings.about(path).fail(fmt::format("{} is not executable", tools::kPerfPath),
-                              "give it mode 0755");
+    findings.about(path).fail(fmt::format("{} is not executable", place), "give it mode 0755");
   }
   check_trace(context, perf->data, findings);
   const std::optional<ElfFile> elf = ElfFile::open(perf->data);
-  return findings.or_pass(fmt::format("{} is a static perf for {}{}", tools::kPerfPath,
-                                      elf ? elf->machine_name() : "",
-                                      context.tree.read(tools::kTracePath) ? ", with trace" : ""));
+  return findings.or_pass(
+      fmt::format("{} is a static perf for {}{}", place, elf ? elf->machine_name() : "",
+                  context.tree.read(tools::kTracePath) == perf->data ? ", with trace" : ""));
 }
 
 CheckResult check_no_profiler(Context& context, Findings& findings) {
@@ -110,10 +112,13 @@ CheckResult check_no_profiler(Context& context, Findings& findings) {
           Verdict::unknown);
       continue;
     }
+    const char* const hidden =
+        context.subject.is_initrd
+            ? "; it is overwritten or dropped at boot, but it ships in the image"
+            : "; it is not in the final tree, but it ships in the image";
     findings.about(path).fail(
-        fmt::format(
-            "{} {} {}{}", name, has_elf_magic(files[i].data) ? "is" : "holds", tool,
-            i < visible ? "" : "; it is overwritten or dropped at boot, but it ships in the image"),
+        fmt::format("{} {} {}{}", name, has_elf_magic(files[i].data) ? "is" : "holds", tool,
+                    i < visible ? "" : hidden),
         "build the image without it");
   }
   const auto stops = [](const UnpackProblem& one) {

@@ -156,7 +156,16 @@ CheckResult check_init(Context& context, Findings& findings) {
   const ImagePath path = context.tree.walk(subject.init, false).path;
   if (!context.tree.walk(subject.init, false).found()) {
     if (subject.init_is_optional && !subject.is_initrd) {
-      return not_applicable("a root filesystem needs no /init");
+      return not_applicable(fmt::format("there is no {}, and none was asked for", subject.init));
+    }
+    // The kernel tries these next, unless it was told which to start.
+    for (const char* next : {"/etc/init", "/bin/init", "/bin/sh"}) {
+      if (subject.is_initrd || subject.init != kRootInit || why_will_not_run(context, next))
+        continue;
+      findings.about(path).warn(
+          fmt::format("there is no {}, so the kernel starts {}", kRootInit, next),
+          "add an init, or name the real one with --init and boot with init=");
+      return findings.or_pass("");
     }
     Strings others;
     for (const char* other : {"/init", "/underhill-init", "/sbin/init", "/linuxrc"}) {
@@ -167,8 +176,8 @@ CheckResult check_init(Context& context, Findings& findings) {
         fmt::format("there is no {}, so the image cannot boot by itself", subject.init),
         others.empty()
             ? "add it, or name the real init with `init:` or --init"
-            : fmt::format("if {} is the init, say so with `init:` or --init, and boot with rdinit=",
-                          others[0]));
+            : fmt::format("if {} is the init, say so with `init:` or --init, and boot with {}=",
+                          others[0], subject.is_initrd ? "rdinit" : "init"));
     return findings.or_pass("");
   }
   if (const auto obstacle = why_will_not_run(context, subject.init)) {

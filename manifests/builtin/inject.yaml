@@ -1,0 +1,3 @@
+# What `pack inject` starts from. The image and the flags supply the rest.
+version: 1
+contents: []
