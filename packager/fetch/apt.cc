@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <set>
+
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/secrets.h"
@@ -46,7 +48,7 @@ uint64_t bytes_in(const fs::path& directory) {
 }  // namespace
 
 Apt::Apt(const AptSettings& settings, Arch arch, const Cache& cache, bool offline)
-    : offline_(offline) {
+    : cache_(cache), offline_(offline) {
   const std::string architecture(names_of(arch).debian);
   const AptSources sources(settings);
   const std::string suites = suites_of(settings);
@@ -136,8 +138,14 @@ bool Apt::is_fresh(const char* stamp) const {
 std::vector<ControlFields> Apt::offers(const Strings& names) {
   if (!is_fresh("updated") && !is_fresh("failed")) refresh();
   const Fd lock = lock_exclusively(state_, "using apt");
+  // apt tries a name that it does not know as a pattern, which takes long.
+  const std::string listed = run_program(command("apt-cache", {"pkgnames"})).output;
+  const std::set<std::string_view> wanted(names.begin(), names.end());
   Strings arguments{"show"};
-  arguments.insert(arguments.end(), names.begin(), names.end());
+  for (const std::string_view name : split(listed, '\n')) {
+    if (wanted.contains(name)) arguments.emplace_back(name);
+  }
+  if (arguments.size() == 1) return {};
   std::vector<ControlFields> stanzas =
       parse_stanzas(run_program(command("apt-cache", arguments)).output);
   for (ControlFields& fields : stanzas)
@@ -187,10 +195,15 @@ Remote Apt::resolve(const std::string& request) {
                 .architecture = fields["Architecture"]};
   // Its address is only for the records, and there may be hundreds of these.
   if (offered_.contains(request)) return remote;
-  Command locate = command("apt-get", {"download", "--print-uris", name + "=" + remote.version});
-  locate.directory = state_;
-  const Strings located = words(run_program(locate).output);
-  if (!located.empty()) remote.url = without_credentials(replace_all(located[0], "'", ""));
+  const auto locate = [&] {
+    Command ask = command("apt-get", {"download", "--print-uris", name + "=" + remote.version});
+    ask.directory = state_;
+    const Strings located = words(run_program(ask).output);
+    return Bytes(located.empty() ? "" : without_credentials(replace_all(located[0], "'", "")));
+  };
+  // apt takes half a second to say. With a secret in the sources, the address may have it too.
+  const std::string key = fmt::format("address of {} in {}", fields["Filename"] + remote.sha256, state_.filename().native());
+  remote.url = (private_ ? locate() : cache_.find_or_make(key, locate)).view();
   return remote;
 }
 

@@ -34,6 +34,7 @@ class Apt {
   bool is_fresh(const char* stamp) const;
   std::optional<ControlFields> show(const std::string& request);
 
+  Cache cache_;
   std::string scope_;
   bool offline_;
   bool is_local_ = false;

@@ -8,7 +8,7 @@ from typing import Any, Iterator
 
 import pytest
 
-from support import PACK, pack, static_program
+from support import PACK, pack, run, static_program
 
 # One test lets pack try KVM. The others need not wait where it does not work.
 os.environ["PACK_ACCEL"] = "tcg"
@@ -74,3 +74,15 @@ def unprivileged(monkeypatch: pytest.MonkeyPatch) -> Iterator[dict[str, Any]]:
         monkeypatch.chdir(folder)
         user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
         yield {**user, "env": {"PACK_CACHE_DIR": f"{folder}/cache", "HOME": ""}}
+
+
+@pytest.fixture
+def signer(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    """Makes two keys to sign apt archives with, and exports them as ours.gpg and theirs.gpg."""
+    os.mkdir("g", 0o700)
+    monkeypatch.setenv("GNUPGHOME", os.path.abspath("g"))
+    for name in ("ours", "theirs"):
+        run("gpg", "--batch", "--passphrase", "", "--quick-generate-key", name, "ed25519")
+        run("gpg", "--output", f"{name}.gpg", "--export", name)
+    yield
+    run("gpgconf", "--kill", "gpg-agent")

@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from images import initramfs_of
 from newc import archive, char, compressed, dirs, file, filtered, pad, program, symlink
 from support import (BUILT_IN, ROOT, Word, build, cc, listing, manifest, pack, read, record, run,
                      static_program, verify, write)
@@ -296,21 +297,7 @@ def test_reports_keep_names_as_text(init: bytes) -> None:
 
 @pytest.mark.parametrize("tool", ["mkinitramfs", "dracut"])
 def test_other_tools_images_have_no_false_failure(tool: str, plain: Path) -> None:
-    release = record(plain)["kernel"]["release"]
-    if tool == "dracut":
-        pack("extract", plain, "package")
-        run("dracut", "--no-hostonly", "--tmpdir", ".", "--conf", "/dev/null", "--kmoddir",
-            Path(f"package/usr/lib/modules/{release}").resolve(), "--add-drivers", "virtio_blk",
-            Path("image").resolve(), release)
-    else:
-        shutil.copytree("/etc/initramfs-tools", "conf")
-        write("conf/conf.d/test", "MODULES=list\nRESUME=none\n")
-        # It insists on the kernel's config under /boot, and this kernel is not installed.
-        script = Path("/usr/sbin/mkinitramfs").read_text().replace("/boot/config-", "boot-config-")
-        shutil.copy(plain / "kernel.config", f"boot-config-{release}")
-        run("sh", write("mkinitramfs", script), "-d", Path("conf").resolve(), "-o", "image",
-            release)
-    checks = verify("image", "--kernel", plain / "kernel", "--kernel-config",
+    checks = verify(initramfs_of(tool, plain), "--kernel", plain / "kernel", "--kernel-config",
                     plain / "kernel.config", "--boot", "--without-perf-tools", status=0)
     assert checks["boot"]["status"] == checks["init"]["status"] == "pass"
     theirs = {"/" + name for name in run("lsinitramfs", "image").stdout.splitlines() if name != "."}

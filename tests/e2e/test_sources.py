@@ -109,17 +109,6 @@ def test_passwords_are_not_recorded(site: str) -> None:
         Path(name).read_text() for name in ("m.lock", "out/build.json", "out/sbom.spdx.json"))
 
 
-@pytest.fixture
-def signer(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
-    os.mkdir("g", 0o700)
-    monkeypatch.setenv("GNUPGHOME", os.path.abspath("g"))
-    for name in ("ours", "theirs"):
-        run("gpg", "--batch", "--passphrase", "", "--quick-generate-key", name, "ed25519")
-        run("gpg", "--output", f"{name}.gpg", "--export", name)
-    yield
-    run("gpgconf", "--kill", "gpg-agent")
-
-
 def publish(version: str) -> None:
     """Makes a signed repository that has only this version of the package `hello`."""
     shutil.rmtree("repo", ignore_errors=True)
