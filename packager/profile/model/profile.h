@@ -10,6 +10,13 @@ namespace pack::profile {
 
 enum class FrameKind : uint8_t { thread, user, kernel, guest_user, guest_kernel, hypervisor };
 
+// What a thread was doing. One that is `preempted` could have run, but was pushed off its
+// processor.
+enum class ThreadState : uint8_t { running, blocked, preempted };
+
+// Time on a processor, off it, or both.
+enum class View : uint8_t { cpu, wait, wall };
+
 // Some samples. Every share is one of weight.
 struct Amount {
   uint64_t samples = 0;
@@ -43,6 +50,8 @@ struct Quality {
   Amount idle{};
   // With the number of their samples.
   std::map<std::string, uint64_t> other_events{};
+  // Whole sentences on what else the reader must know, such as which waits were only sampled.
+  std::vector<std::string> remarks{};
 };
 
 inline std::string name_of_unnamed(const std::string& object) {
@@ -79,12 +88,15 @@ struct Profile {
     auto operator<=>(const Thread&) const = default;
   };
   struct Sample {
-    // In nanoseconds if `has_times`, else only an order.
+    // In nanoseconds if `has_times`, else only an order. For a wait, when it began.
     uint64_t time = 0;
     uint32_t thread = 0;
     uint32_t stack = 0;
-    // Its period: nanoseconds if `counts_time`, else events. Never 0.
+    // Its period: nanoseconds if `counts_time`, else events. For a wait, its length. Never 0.
     uint64_t weight = 0;
+    ThreadState state = ThreadState::running;
+    // It stands for many short waits around `time`, so it is no stretch of a timeline.
+    bool is_pooled = false;
     auto operator<=>(const Sample&) const = default;
   };
   // What was at hand to name the code of an object.
@@ -100,10 +112,18 @@ struct Profile {
   std::vector<Stack> stacks{};
   // In the order of their names.
   std::vector<Thread> threads{};
-  // In the order of time. Never empty.
+  // Those of `view`, in the order of time. Never empty, unless `wall` has some.
   std::vector<Sample> samples{};
   Quality quality{};
   std::map<std::string, Knowledge> objects{};
+  View view = View::cpu;
+  // All the time of each thread, running or waiting, in nanoseconds and in the order of time. Empty
+  // if the recording has no waits. `in_view` makes `samples` of these.
+  std::vector<Sample> wall{};
+  Quality wait_quality{};
+  Quality wall_quality{};
+
+  bool has_waits() const { return !wall.empty(); }
 
   Amount total() const {
     Amount all{samples.size()};
@@ -113,7 +133,18 @@ struct Profile {
   bool all_weigh(uint64_t weight) const {
     return std::ranges::all_of(samples, [&](const Sample& one) { return one.weight == weight; });
   }
-  uint64_t duration_ns() const { return has_times ? samples.back().time - samples[0].time : 0; }
+  uint64_t duration_ns() const {
+    uint64_t end = 0;
+    for (const Sample& one : samples) {
+      const bool is_stretch = one.state != ThreadState::running && !one.is_pooled;
+      end = std::max(end, one.time + (is_stretch ? one.weight : 0));
+    }
+    return has_times && !samples.empty() ? end - samples[0].time : 0;
+  }
 };
+
+// Takes what `make_profile` gave, and puts the samples and the quality of `view` in their place. It
+// fails if that view has no samples.
+Profile in_view(Profile profile, View view);
 
 }  // namespace pack::profile

@@ -171,8 +171,9 @@ RawSamples gather_samples(const Recording& recording, const Filter& filter, Symb
     }
     const uint32_t first_stack = append(all.stacks, seen.stacks);
     const uint32_t first_thread = append(all.threads, seen.threads);
-    for (const auto& [time, thread, stack, weight] : seen.samples) {
-      all.samples.push_back({time, first_thread + thread, first_stack + stack, weight});
+    for (const Profile::Sample& one : seen.samples) {
+      all.samples.push_back(
+          {one.time, first_thread + one.thread, first_stack + one.stack, one.weight});
     }
   }
 
