@@ -10,9 +10,9 @@ constexpr uint64_t kPageMultiple = 512;
 constexpr uint64_t kMostPages = 4 * kGiB / kPageSize - kPageMultiple;
 // The table of page hashes of an OpenHCL image on SNP or TDX has room for no more.
 constexpr uint64_t kMostHashedPages = 21845;
-// Forty seconds of one busy core at pack-record's defaults. It lies in the root tmpfs, so it counts
-// twice; the other half is room for perf and its buffers.
-constexpr uint64_t kRecording = 64 * kMiB;
+// perf and pack-record, with --wall and their least buffers for eight processors. A recording that
+// is streamed takes nothing more.
+constexpr uint64_t kRoomToRecord = 16 * kMiB;
 // A tmpfs inode and its directory entry.
 constexpr uint64_t kPerEntry = 1024;
 
@@ -87,7 +87,7 @@ MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest) {
   const uint64_t loaded = loaded_pages(load, guest);
   const uint64_t unpacking = std::max(ram_to_unpack(load.image, load.resident, load.entries),
                                       load.image + load.resident + working_memory(load.kernel));
-  const uint64_t profiling = load.with_perf_tools ? ram_to_unpack(0, kRecording, 0) : 0;
+  const uint64_t profiling = load.with_perf_tools ? kRoomToRecord : 0;
   const uint64_t bounce = bounce_buffers(guest, loaded * kPageSize + unpacking + profiling);
 
   // A Linux-direct guest's memory starts at 0, and its kernel stays where it was linked.
@@ -102,7 +102,7 @@ MemoryBudget memory_budget(const GuestLoad& load, const IgvmGuest& guest) {
                                human_size(loaded * kPageSize), human_size(unpacking));
   if (bounce > 0) budget.reasons += fmt::format(", {} of bounce buffers", human_size(bounce));
   if (profiling > 0) {
-    budget.reasons += fmt::format(", {} for perf and a recording", human_size(profiling));
+    budget.reasons += fmt::format(", {} for perf and its buffers", human_size(profiling));
   }
   if (budget.pages == budget.loader_pages && !guest.is_openhcl()) {
     budget.reasons = fmt::format("the kernel is linked to end at {}, and the image follows it",

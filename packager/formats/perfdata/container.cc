@@ -49,7 +49,8 @@ void require_perf_data(const Bytes& file, const std::string& name) {
          name, at, at + 1);
   }
   fail("not-a-recording",
-       "{} is not a perf recording: it looks like {}\n  give the file that `perf record` wrote",
+       "{} is not a perf recording: it looks like {}\n  give the file that `perf record` wrote, "
+       "or a log with the lines of `pack-record --text`",
        name, describe_contents(data));
 }
 
@@ -118,7 +119,7 @@ std::optional<RecordStream::Batch> RecordStream::next() {
   const size_t run = run_;
   const size_t start = offset_;
   size_t end = start;
-  while (run_ == run && end - start + batch.unpacked.size() * kUnpackStep < kBatchSize) {
+  while (run_ == run && end - start + batch.unpacked_size < kBatchSize) {
     if (!packed_.empty() || zstd_has_more_) {
       unpack_some(batch);
     } else if (read_stored(batch)) {
@@ -149,10 +150,27 @@ bool RecordStream::read_stored(Batch& batch) {
   } else if (record.type == kPaddedCompressedRecord) {
     FieldReader fields(record.body);
     packed_ = fields.bytes(fields.u64());
+  } else if (const auto data = data_of_note(record.body, "packed");
+             data && record.type == NOTE_RECORD) {
+    unpack_note(*data, batch);
   } else {
     batch.records.push_back(record);
   }
   return true;
+}
+
+void RecordStream::unpack_note(std::string_view data, Batch& batch) {
+  const std::optional<Bytes> records = notes_.unpack(data);
+  if (!records) {
+    ++unreadable_;
+    return;
+  }
+  std::string_view rest = batch.unpacked.emplace_back(*records).view();
+  batch.unpacked_size += rest.size();
+  while (const auto found = first_record(rest)) {
+    batch.records.push_back(found->first);
+    rest.remove_prefix(found->second);
+  }
 }
 
 // All the compressed records of a run are parts of one zstd stream.
@@ -169,6 +187,7 @@ void RecordStream::unpack_some(Batch& batch) {
   packed_.remove_prefix(in.pos);
   zstd_has_more_ = out.pos == out.size;
   buffer.resize(out.pos);
+  batch.unpacked_size += kUnpackStep;
 
   std::string_view rest = batch.unpacked.emplace_back(std::move(buffer)).view();
   while (const auto found = first_record(rest)) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "formats/perfdata/packed_notes.h"
 
 // The framing of perf.data: tools/perf/Documentation/perf.data-file-format.txt in the kernel.
 
@@ -76,7 +77,8 @@ struct Container {
   static Container parse(const Bytes& file, const std::string& name);
 };
 
-// Hands out the records a few megabytes at a time, with those of `perf record -z` unpacked.
+// Hands out the records a few megabytes at a time, with those of `perf record -z` and of
+// pack-record unpacked.
 class RecordStream {
  public:
   struct Batch {
@@ -84,6 +86,7 @@ class RecordStream {
     // What the records point into.
     Bytes stored;
     std::vector<Bytes> unpacked;
+    size_t unpacked_size = 0;
   };
 
   explicit RecordStream(const std::vector<Bytes>& runs) : runs_(runs) {}
@@ -91,10 +94,13 @@ class RecordStream {
   std::optional<Batch> next();
   // What ended a run early; empty if nothing did.
   const std::string& damage() const { return damage_; }
+  // How many packed notes could not be unpacked.
+  uint64_t unreadable() const { return unreadable_; }
 
  private:
   bool read_stored(Batch& batch);
   void unpack_some(Batch& batch);
+  void unpack_note(std::string_view data, Batch& batch);
   void end_run(const std::string& damage);
 
   const std::vector<Bytes>& runs_;
@@ -107,6 +113,8 @@ class RecordStream {
   // A record can start in one compressed record and end in the next.
   std::string partial_;
   std::string damage_;
+  NoteUnpacker notes_;
+  uint64_t unreadable_ = 0;
 };
 
 }  // namespace pack::inline formats

@@ -154,7 +154,9 @@ void Events::add(std::string_view stored, std::string_view ids) {
        .has_call_branches = (if_sampled(PERF_SAMPLE_BRANCH_STACK, attr.branch_sample_type) &
                              PERF_SAMPLE_BRANCH_CALL_STACK) != 0,
        .is_inherited = attr.inherit != 0,
-       .has_monotonic_times = attr.use_clockid != 0 && attr.clockid == CLOCK_MONOTONIC});
+       .has_monotonic_times = attr.use_clockid != 0 && attr.clockid == CLOCK_MONOTONIC,
+       .is_of_switches =
+           attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES});
   have_times_ = have_times_ && attr.sample_id_all != 0 && if_sampled(PERF_SAMPLE_TIME, 1) != 0;
 }
 
@@ -184,14 +186,17 @@ std::optional<size_t> Events::event_of_sample(const Record& record) const {
 
 std::optional<Sample> Events::sample_of(const Record& record) const {
   const std::optional<size_t> index = event_of_sample(record);
-  if (!index) return std::nullopt;
-  const Event& event = events_[*index];
+  return index ? sample_of(record, *index) : std::nullopt;
+}
+
+std::optional<Sample> Events::sample_of(const Record& record, size_t index) const {
+  const Event& event = events_[index];
   FieldReader fields(record.body);
   const auto has = [&](uint64_t flag) { return (event.sample_type & flag) != 0; };
   const auto field = [&](uint64_t flag) { return has(flag) ? fields.u64() : 0; };
 
   Sample sample;
-  sample.event = sample.taken_by = *index;
+  sample.event = sample.taken_by = index;
   sample.domain = domain_of(record);
   field(PERF_SAMPLE_IDENTIFIER);
   sample.address = field(PERF_SAMPLE_IP);
@@ -253,6 +258,10 @@ uint64_t Events::time_of(const Record& record) const {
 
 uint32_t Events::thread_of(const Record& record) const {
   return static_cast<uint32_t>(stamped_field(record, PERF_SAMPLE_TID) >> 32);
+}
+
+uint32_t Events::process_of(const Record& record) const {
+  return static_cast<uint32_t>(stamped_field(record, PERF_SAMPLE_TID));
 }
 
 }  // namespace pack::inline formats

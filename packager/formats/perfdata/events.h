@@ -36,6 +36,8 @@ struct Event {
   // Each thread that inherits it counts from zero.
   bool is_inherited = false;
   bool has_monotonic_times = false;
+  // Its samples are the stacks of waits.
+  bool is_of_switches = false;
 
   // On a processor with several kinds of core, perf makes one event for each kind out of the one
   // that was typed. This is that one: "cycles:P" for "cpu_atom/cycles/P". Else it is `name`.
@@ -116,12 +118,15 @@ class Events {
 
   // Nothing if the record is not what its event says.
   std::optional<Sample> sample_of(const Record& record) const;
+  // The same, for a `record` that does not say which event it is of.
+  std::optional<Sample> sample_of(const Record& record, size_t index) const;
   // Of a sample of `{a,b}:S`: the counters of its group. Else empty.
   std::vector<CounterValue> counters_of(const Sample& sample) const;
   // Of a record that is no sample. What perf made up to describe the start has time 0.
   uint64_t time_of(const Record& record) const;
   // Of a record that is no sample; 0 if it does not say.
   uint32_t thread_of(const Record& record) const;
+  uint32_t process_of(const Record& record) const;
 
  private:
   uint64_t stamped_field(const Record& record, uint64_t field) const;

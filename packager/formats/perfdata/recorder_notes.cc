@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "formats/perfdata/recorder_protocol.h"
+#include "formats/perfdata/packed_notes.h"
 
 namespace pack::inline formats {
 namespace {
@@ -39,6 +39,13 @@ void RecorderNotes::add(std::string_view body) {
     (kind == "kernel" ? kernel_ : vdso_) = id_in(rest);
   } else if (kind == "modules") {
     has_all_modules_ = true;
+  } else if (kind == "stream" || kind == "end") {
+    (kind == "stream" ? is_stream_ : has_end_) = true;
+  } else if (const auto part = data_of_note(body, "kallsyms")) {
+    kallsyms_ += part->substr(0, part->find('\0'));
+  } else if (const auto attr = data_of_note(body, kind); attr && kind.ends_with("-event")) {
+    if (kind == "stack-event") stack_event_ = *attr;
+    if (kind == "snapshot-event") snapshot_event_ = *attr;
   } else if (kind == "file") {
     const uint64_t inode = take_number(rest);
     const uint64_t generation = take_number(rest);
@@ -97,7 +104,18 @@ void RecorderNotes::apply_to(Recording& recording) const {
     const auto noted = std::ranges::find(modules_, part.name, &ModuleLoad::name);
     if (noted != modules_.end() && !noted->build_id.empty()) part.build_id = noted->build_id;
   }
-  if (has_all_modules_ && recording.events.have_times() &&
+  // Stock perf does not know of these events, so they come after all of its own.
+  for (const auto& [attr, event] : {std::pair(&stack_event_, &recording.stack_event),
+                                    std::pair(&snapshot_event_, &recording.snapshot_event)}) {
+    if (attr->empty() || recording.events.all().empty()) continue;
+    *event = recording.events.all().size();
+    recording.events.add(*attr, "");
+  }
+  // A part of the list would give its last name to all that follows.
+  if (has_end_) recording.kallsyms = Bytes(kallsyms_);
+  const bool has_addresses = std::ranges::count(modules_, 0U, &ModuleLoad::start) == 0;
+  if (has_all_modules_ && has_addresses && recording.text_losses.vital_packets == 0 &&
+      recording.events.have_times() &&
       std::ranges::all_of(recording.events.all(), &Event::has_monotonic_times)) {
     kernel.module_history = modules_;
   }

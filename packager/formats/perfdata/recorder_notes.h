@@ -14,6 +14,8 @@ class RecorderNotes {
   void add(std::string_view body);
   // What they say goes before perf's own table of build ids, which knows only paths.
   void apply_to(Recording& recording) const;
+  // Of a stream that pack-record did not get to finish.
+  bool lack_their_end() const { return is_stream_ && !has_end_; }
 
  private:
   void add_about_module(std::string_view kind, std::string_view rest);
@@ -26,6 +28,11 @@ class RecorderNotes {
   std::vector<ModuleLoad> modules_;
   std::map<std::string, size_t, std::less<>> latest_module_;
   bool has_all_modules_ = false;
+  bool is_stream_ = false;
+  bool has_end_ = false;
+  std::string kallsyms_;
+  std::string stack_event_;
+  std::string snapshot_event_;
 };
 
 }  // namespace pack::inline formats

@@ -8,9 +8,11 @@
 #include <set>
 
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "formats/archive/decoder.h"
+#include "formats/perfdata/mangling.h"
 #include "formats/perfdata/recorder_notes.h"
 #include "formats/perfdata/recorder_protocol.h"
 
@@ -69,8 +71,15 @@ class Scanner {
     for (const auto& [feature, data] : out_.container.features) take_feature(feature, data);
     out_.damage = stream.damage();
     if (out_.container.is_unfinished) out_.damage = "perf did not get to write its end";
+    if (out_.damage.empty() && notes_.lack_their_end())
+      out_.damage = "pack-record did not get to write its end";
+    out_.unreadable_samples += stream.unreadable();
     // Since 6.1 perf counts the same losses in both ways.
     out_.lost_samples = std::max(lost_records_, lost_samples_);
+    out_.thread_times = thread_times_.finish(out_.last_time, out_.lost_samples);
+    for (const Stretch& stretch : out_.thread_times.stretches) {
+      out_.first_time = std::min(out_.first_time, stretch.start);
+    }
     for (const Event& event : out_.events.all()) {
       if (!out_.arch) out_.arch = arch_of_registers(event.user_registers);
     }
@@ -96,6 +105,7 @@ class Scanner {
 
   void take(const Record& record) {
     FieldReader fields(record.body);
+    thread_times_.add_record(record, out_.events);
     switch (record.type) {
       case PERF_RECORD_SAMPLE:
         return take_sample(record);
@@ -117,6 +127,7 @@ class Scanner {
         if ((record.misc & kDroppedByFilter) == 0) lost_samples_ += fields.u64();
         return;
       case NOTE_RECORD:
+        thread_times_.add_note(record.body);
         return notes_.add(record.body);
       case kAttrRecord: {
         const std::string_view attr = fields.bytes(load_le<uint32_t>(record.body, 4));
@@ -347,6 +358,7 @@ class Scanner {
   std::unordered_map<std::string, size_t> files_;
   std::map<std::string, std::set<std::pair<uint64_t, uint64_t>>> inodes_;
   RecorderNotes notes_;
+  ThreadTimesReader thread_times_;
   uint64_t lost_records_ = 0;
   uint64_t lost_samples_ = 0;
 };
@@ -360,6 +372,54 @@ void join_deferred_chain(const Recording& recording, Sample& sample) {
                               recording.timeline.address_space(sample.pid, sample.time)) {
     sample.deferred_chain = chain->addresses;
   }
+}
+
+std::optional<Sample> sample_in(const Recording& recording, const Record& record) {
+  if (record.type == PERF_RECORD_SAMPLE) return recording.events.sample_of(record);
+  for (const auto& [kind, event] : {std::pair("stack", recording.stack_event),
+                                    std::pair("snapshot", recording.snapshot_event)}) {
+    const auto data =
+        record.type == NOTE_RECORD && event ? data_of_note(record.body, kind) : std::nullopt;
+    if (!data) continue;
+    const uint16_t mode =
+        event == recording.stack_event ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+    return recording.events.sample_of({PERF_RECORD_SAMPLE, mode, *data, record.ordinal}, *event);
+  }
+  return std::nullopt;
+}
+
+Recording read_binary(const Bytes& file, const std::string& name,
+                      const std::vector<Bytes>& more_runs, const TextLosses& losses) {
+  Recording recording;
+  recording.name = name;
+  recording.text_losses = losses;
+  recording.container = Container::parse(file, name);
+  for (const Bytes& run : more_runs) recording.container.runs.push_back(run);
+  Scanner(recording).scan();
+  if (recording.events.all().empty()) {
+    fail("damaged-recording", "{} is cut short or damaged: it describes no event\n  {}", name,
+         losses.lines > 0 ? "keep the log from the line that starts with " LINE_MARK "1: on"
+                          : "copy or record it again");
+  }
+  return recording;
+}
+
+std::optional<Recording> read_text(const Bytes& log, const std::string& name) {
+  const std::optional<TextRecording> text = find_text_recording(log.view());
+  if (!text && has_line_marks(log.view())) {
+    fail("damaged-recording",
+         "{} has lines of `pack-record --text`, but every one is changed or cut off\n  save the "
+         "console's output as it came, with lines of at least 80 columns",
+         name);
+  }
+  if (!text) return std::nullopt;
+  if (text->earlier > 0) {
+    warn("several-recordings",
+         "{} has {} recordings, and the last is used\n  for another, cut the log before the next "
+         "one's first line, which starts with " LINE_MARK "1:",
+         name, text->earlier + 1);
+  }
+  return read_binary(text->stream, name, {}, text->losses);
 }
 
 }  // namespace
@@ -380,15 +440,18 @@ Recording Recording::open(const fs::path& path) {
 
 Recording Recording::read(const Bytes& file, const std::string& name,
                           const std::vector<Bytes>& more_runs) {
-  Recording recording;
-  recording.name = name;
-  recording.container = Container::parse(file, name);
-  for (const Bytes& run : more_runs) recording.container.runs.push_back(run);
-  Scanner(recording).scan();
-  if (recording.events.all().empty()) {
-    fail("damaged-recording",
-         "{} is cut short or damaged: it describes no event\n  copy or record it again", name);
+  if (!is_perf_data(file.view())) {
+    if (std::optional<Recording> recording = read_text(file, name)) return std::move(*recording);
   }
+  Recording recording;
+  try {
+    recording = read_binary(file, name, more_runs, {});
+  } catch (const Error&) {
+    refuse_if_mangled(file.view(), name);
+    throw;
+  }
+  if (!recording.damage.empty() || recording.unreadable_samples > 0)
+    refuse_if_mangled(file.view(), name);
   return recording;
 }
 
@@ -403,8 +466,7 @@ void Recording::for_each_sample(size_t workers,
   parallel_for(workers, [&](size_t worker) {
     while (const auto batch = next()) {
       for (const Record& record : batch->records) {
-        if (record.type != PERF_RECORD_SAMPLE) continue;
-        std::optional<Sample> sample = events.sample_of(record);
+        std::optional<Sample> sample = sample_in(*this, record);
         if (!sample) continue;
         join_deferred_chain(*this, *sample);
         if (sample->counters.empty()) visit(worker, *sample);

@@ -8,9 +8,11 @@
 
 #include "base/arch.h"
 #include "base/files.h"
+#include "formats/perfdata/console_log.h"
 #include "formats/perfdata/deferred_chains.h"
 #include "formats/perfdata/events.h"
 #include "formats/perfdata/group_counts.h"
+#include "formats/perfdata/thread_times.h"
 #include "formats/perfdata/timeline.h"
 
 namespace pack::inline formats {
@@ -84,7 +86,8 @@ struct RecordedKernel {
 
 // A perf.data, of which everything but the samples has been read.
 struct Recording {
-  // A file, which may be compressed; the directory of `perf record --threads`; or `-`.
+  // A file or a console's log, which may be compressed; the directory of `perf record --threads`;
+  // or `-`.
   static Recording open(const fs::path& path);
   static Recording read(const Bytes& file, const std::string& name,
                         const std::vector<Bytes>& more_runs = {});
@@ -102,6 +105,12 @@ struct Recording {
   Timeline timeline;
   DeferredChains deferred_chains;
   GroupCounts group_counts;
+  ThreadTimes thread_times;
+  // The events of the stacks that pack-record takes of waits. Their samples are not counted.
+  std::optional<size_t> stack_event;
+  std::optional<size_t> snapshot_event;
+  // The /proc/kallsyms that a stream carries, or nothing.
+  Bytes kallsyms;
   // It has perf's table of build ids, which as a rule lists only the files that a sample fell in.
   bool has_id_table = false;
   RecordedKernel kernel;
@@ -110,6 +119,7 @@ struct Recording {
   uint64_t last_time = 0;
   uint64_t lost_samples = 0;
   uint64_t unreadable_samples = 0;
+  TextLosses text_losses;
   // Why it is not whole; empty if it is.
   std::string damage;
 };

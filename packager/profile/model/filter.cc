@@ -18,6 +18,8 @@ std::string choose_event(const FilterOptions& options, const Recording& recordin
     names.push_back(event.name);
     add_once(typed, event.typed_name());
   }
+  const bool has_waits = !recording.thread_times.stretches.empty();
+  if (names.empty() && has_waits) return recording.events.all()[0].typed_name();
   if (names.empty()) {
     fail("no-samples", "{} has no samples\n  record for longer, or at a higher frequency{}",
          recording.name, recording.damage.empty() ? "" : "; it is cut short: " + recording.damage);
@@ -126,6 +128,15 @@ bool Filter::takes(const Sample& sample, std::string_view thread_name) const {
          lets_through(tids_, sample.tid) && lets_through(cpus_, sample.cpu) &&
          lets_through(times_, sample.time) &&
          (thread_names_.empty() || has(thread_names_, thread_name));
+}
+
+bool Filter::takes_thread(uint32_t pid, uint32_t tid, std::string_view name) const {
+  return cpus_.empty() && lets_through(pids_, pid) && lets_through(tids_, tid) &&
+         (thread_names_.empty() || has(thread_names_, name));
+}
+
+std::pair<uint64_t, uint64_t> Filter::times() const {
+  return times_.empty() ? Ranges::value_type(0, UINT64_MAX) : times_[0];
 }
 
 // Seen from a PID namespace, the processes outside of it have the number 0 too.

@@ -40,6 +40,9 @@ class Filter {
   const std::map<std::string, uint64_t>& other_events() const { return other_events_; }
 
   bool takes(const Sample& sample, std::string_view thread_name) const;
+  // For time that a thread spent waiting, and so on no CPU.
+  bool takes_thread(uint32_t pid, uint32_t tid, std::string_view name) const;
+  std::pair<uint64_t, uint64_t> times() const;
   // Whether it is of the idle task, and nobody asked for that.
   bool skips_as_idle(const Sample& sample) const;
 

@@ -4,16 +4,10 @@
 
 #include "base/parallel.h"
 #include "profile/model/interner.h"
+#include "profile/model/wall_time.h"
 
 namespace pack::profile {
 namespace {
-
-std::string_view thread_name(const Timeline& timeline, const Sample& sample) {
-  for (const uint32_t id : {sample.tid, sample.pid}) {
-    if (const std::string* name = timeline.thread_name(id, sample.time)) return *name;
-  }
-  return sample.pid == 0 ? "swapper" : "[unknown]";
-}
 
 uint64_t weight_of(const Sample& sample) {
   return std::max<uint64_t>(sample.period, 1);
@@ -41,7 +35,7 @@ class Tally {
         unwinder_(recording, [&finder](size_t file) { return finder.guide_of(file); }),
         generated_(generated) {}
 
-  void add(const Sample& sample, std::string_view thread) {
+  void add(const Sample& sample, std::string_view thread, ThreadState state) {
     stack_.points.clear();
     stack_.gap = Gap::none;
     stack_.gap_after = stack_.inferred = 0;
@@ -56,11 +50,13 @@ class Tally {
       add_unmapped(sample.domain, sample.address, false, sample.time);
     }
     if (is_own) add_user_part(unwinder_.unwind(sample), sample.pid);
+    stack_.is_snapshot = sample.event == recording_.snapshot_event;
+    if (stack_.is_snapshot && stack_.gap == Gap::no_way_out) stack_.gap = Gap::few_registers;
     seen.samples.push_back({sample.time,
                             threads_.index_of({std::string(thread), sample.pid, sample.tid},
                                               hash_of_items(thread) + sample.tid),
                             stacks_.index_of(stack_, hash_of_items(stack_.points)),
-                            weight_of(sample)});
+                            weight_of(sample), state});
   }
 
   const std::deque<Site>& sites() const { return unwinder_.sites(); }
@@ -146,17 +142,31 @@ std::vector<uint32_t> sort_table(std::vector<Value>& table) {
 
 }  // namespace
 
+std::string_view thread_name(const Timeline& timeline, uint32_t pid, uint32_t tid, uint64_t time) {
+  for (const uint32_t id : {tid, pid}) {
+    if (const std::string* name = timeline.thread_name(id, time)) return *name;
+  }
+  return pid == 0 ? "swapper" : "[unknown]";
+}
+
 RawSamples gather_samples(const Recording& recording, const Filter& filter, SymbolFinder& finder) {
   std::deque<Tally> tallies;
   const AddressSpace generated = generated_kernel_code(recording.kernel);
   for (unsigned i = 0; i < jobs(); ++i) tallies.emplace_back(recording, finder, generated);
+  const bool has_waits = !recording.thread_times.stretches.empty();
   recording.for_each_sample(tallies.size(), [&](size_t worker, const Sample& sample) {
-    const std::string_view thread = thread_name(recording.timeline, sample);
+    const std::string_view thread =
+        thread_name(recording.timeline, sample.pid, sample.tid, sample.time);
+    // A wait that --time lets through may have begun, and left its stack, before that time.
+    if (has_waits && recording.events.all()[sample.event].is_of_switches && sample.tid != 0 &&
+        filter.takes_thread(sample.pid, sample.tid, thread)) {
+      tallies[worker].add(sample, thread, ThreadState::blocked);
+    }
     if (!filter.takes(sample, thread)) return;
     if (filter.skips_as_idle(sample)) {
       tallies[worker].seen.idle += {1, weight_of(sample)};
     } else {
-      tallies[worker].add(sample, thread);
+      tallies[worker].add(sample, thread, ThreadState::running);
     }
   });
 
@@ -171,11 +181,14 @@ RawSamples gather_samples(const Recording& recording, const Filter& filter, Symb
     }
     const uint32_t first_stack = append(all.stacks, seen.stacks);
     const uint32_t first_thread = append(all.threads, seen.threads);
-    for (const Profile::Sample& one : seen.samples) {
-      all.samples.push_back(
-          {one.time, first_thread + one.thread, first_stack + one.stack, one.weight});
+    for (Profile::Sample sample : seen.samples) {
+      sample.thread += first_thread;
+      sample.stack += first_stack;
+      all.samples.push_back(sample);
     }
   }
+  std::vector<Profile::Thread> with_times = threads_with_times(recording, filter);
+  append(all.threads, with_times);
 
   // Sorting leaves no trace of how the threads shared the work.
   const std::vector<uint32_t> points = sort_table(all.points);
@@ -185,7 +198,8 @@ RawSamples gather_samples(const Recording& recording, const Filter& filter, Symb
   const std::vector<uint32_t> stacks = sort_table(all.stacks);
   const std::vector<uint32_t> threads = sort_table(all.threads);
   for (Profile::Sample& sample : all.samples) {
-    sample = {sample.time, threads[sample.thread], stacks[sample.stack], sample.weight};
+    sample.thread = threads[sample.thread];
+    sample.stack = stacks[sample.stack];
   }
   std::ranges::sort(all.samples);
   return all;

@@ -35,6 +35,8 @@ struct RawStack {
   // The index in `points` of the frame that the gap comes after.
   uint32_t gap_after = 0;
   uint32_t inferred = 0;
+  // It was read from /proc while its thread waited.
+  bool is_snapshot = false;
 
   auto operator<=>(const RawStack&) const = default;
 };
@@ -44,10 +46,13 @@ struct RawSamples {
   std::vector<CodePoint> points;
   std::vector<RawStack> stacks;
   std::vector<Profile::Thread> threads;
+  // Among them are the stacks of waits, as `blocked`.
   std::vector<Profile::Sample> samples;
   // What was left out as the idle task's.
   Amount idle;
 };
+
+std::string_view thread_name(const Timeline& timeline, uint32_t pid, uint32_t tid, uint64_t time);
 
 // Unwinds on every core.
 RawSamples gather_samples(const Recording& recording, const Filter& filter, SymbolFinder& finder);

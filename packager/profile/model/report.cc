@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "profile/model/interner.h"
 #include "profile/model/point_names.h"
+#include "profile/model/wall_time.h"
 #include "symbols/find/running_kernel.h"
 
 namespace pack::profile {
@@ -48,6 +49,9 @@ Fault lack_of_callers(const RawStack& stack, const std::vector<CodePoint>& point
               event.user_stack_size > 0
                   ? "record with `--call-graph fp`; before Go 1.21 that still misses one"
                   : ""};
+    case Gap::few_registers:
+      return {"a stack that is read from /proc comes with too few registers to find every caller",
+              "start the program under the recorder, so that the kernel takes the stack"};
     default:
       break;
   }
@@ -109,42 +113,140 @@ NamedStack name_stack(const RawStack& stack, const std::vector<CodePoint>& point
   return named;
 }
 
-// Gives the samples stacks of frames for their raw ones, and keeps the account of what they lack.
-void add_stacks(const RawSamples& raw, const std::vector<PointName>& names,
-                const Recording& recording, const Event& event, Profile& profile) {
-  std::vector<Amount> amounts(raw.stacks.size());
-  for (const Profile::Sample& sample : profile.samples) amounts[sample.stack] += {1, sample.weight};
-  Interner stacks(profile.stacks);
-  std::vector<uint32_t> indexes(raw.stacks.size());
-  Quality& quality = profile.quality;
-  std::map<Fault, Amount> lacks;
-  for (size_t i = 0; i < raw.stacks.size(); ++i) {
-    const RawStack& stack = raw.stacks[i];
-    const Amount& amount = amounts[i];
-    if (amount.samples == 0) continue;
-    const auto [frames, unnamed, has_user_stack] = name_stack(stack, raw.points, names);
-    indexes[i] = stacks.index_of(frames);
+// Gives rows stacks of frames for their raw ones, and keeps the account of what they lack.
+class StackJoiner {
+ public:
+  StackJoiner(const RawSamples& raw, const std::vector<PointName>& names,
+              const Recording& recording, Profile& profile)
+      : raw_(raw),
+        names_(names),
+        recording_(recording),
+        profile_(profile),
+        stacks_(profile.stacks),
+        indexes_(raw.stacks.size()) {}
+
+  // Adds those of `rows` to `quality` that are waits, or else those that are not. `event` took
+  // their stacks.
+  void account_for(const std::vector<Profile::Sample>& rows, bool of_waits, const Event& event,
+                   Quality& quality) {
+    std::vector<Amount> amounts(raw_.stacks.size());
+    Amount stackless;
+    for (const Profile::Sample& row : rows) {
+      if ((row.state != ThreadState::running) != of_waits) continue;
+      (row.stack == kNoStack ? stackless : amounts[row.stack]) += {1, row.weight};
+    }
+    std::map<Fault, Amount> lacks;
+    for (const auto& [amount, cause, cure] : std::exchange(quality.shortfalls, {})) {
+      lacks[{cause, cure}] = amount;
+    }
+    for (size_t i = 0; i < amounts.size(); ++i) {
+      if (amounts[i].samples == 0) continue;
+      for (const Fault& fault : join(i, amounts[i], event, quality)) lacks[fault] += amounts[i];
+    }
+    if (stackless.samples > 0) {
+      lacks[{of_waits ? "no stack was taken of these waits, nor of any like them"
+                      : "no sample of time fell into what these threads ran",
+             of_waits && !recording_.stack_event ? "record with `pack-record --wall`" : ""}] +=
+          stackless;
+    }
+    for (const auto& [lack, amount] : lacks) {
+      quality.shortfalls.push_back({amount, lack.cause, lack.cure});
+    }
+    std::ranges::stable_sort(quality.shortfalls, std::greater(),
+                             [](const Quality::Shortfall& one) { return one.amount.weight; });
+  }
+
+  // For rows that have been accounted for.
+  void replace_stacks(std::vector<Profile::Sample>& rows) {
+    for (Profile::Sample& row : rows) {
+      row.stack = row.stack == kNoStack ? stand_in() : indexes_[row.stack];
+    }
+  }
+
+ private:
+  std::set<Fault> join(size_t index, const Amount& amount, const Event& event, Quality& quality) {
+    const RawStack& stack = raw_.stacks[index];
+    const auto [frames, unnamed, has_user_stack] = name_stack(stack, raw_.points, names_);
+    indexes_[index] = stacks_.index_of(frames);
     std::set<Fault> faults;
     if (stack.gap != Gap::none && has_user_stack) {
-      const PointName& last = names[stack.points[stack.gap_after]];
-      faults.insert(lack_of_callers(stack, raw.points, last, recording, event));
+      const PointName& last = names_[stack.points[stack.gap_after]];
+      faults.insert(lack_of_callers(stack, raw_.points, last, recording_, event));
     } else {
       quality.unwound += amount;
     }
     if (unnamed != nullptr) faults.insert(*unnamed);
     if (faults.empty()) quality.unwound_and_named += amount;
-    for (const Fault& fault : faults) lacks[fault] += amount;
     if (stack.inferred > 0 && has_user_stack) {
       quality.inferred += amount;
       quality.inferred_frames += amount.samples * stack.inferred;
     }
+    return faults;
   }
-  for (Profile::Sample& sample : profile.samples) sample.stack = indexes[sample.stack];
-  for (const auto& [lack, amount] : lacks) {
-    quality.shortfalls.push_back({amount, lack.cause, lack.cure});
+
+  uint32_t stand_in() {
+    if (stand_in_) return *stand_in_;
+    const auto last_of = [](const auto& table) { return static_cast<uint32_t>(table.size() - 1); };
+    add_once(profile_.files, "");
+    const auto no_file = std::ranges::find(profile_.files, "") - profile_.files.begin();
+    profile_.functions.push_back({"[stack not sampled]", "[unknown]"});
+    profile_.objects.try_emplace("[unknown]");
+    profile_.frames.push_back({last_of(profile_.functions), static_cast<uint32_t>(no_file)});
+    return stand_in_.emplace(stacks_.index_of({last_of(profile_.frames)}));
   }
-  std::ranges::stable_sort(quality.shortfalls, std::greater(),
-                           [](const Quality::Shortfall& one) { return one.amount.weight; });
+
+  const RawSamples& raw_;
+  const std::vector<PointName>& names_;
+  const Recording& recording_;
+  Profile& profile_;
+  Interner<Profile::Stack> stacks_;
+  // Of the stack of frames for each raw one.
+  std::vector<uint32_t> indexes_;
+  std::optional<uint32_t> stand_in_;
+};
+
+void add_wall_time(WallTime wall, const Recording& recording, const Event& event,
+                   StackJoiner& joiner, Profile& profile) {
+  const std::vector<Event>& events = recording.events.all();
+  const auto of_waits = std::ranges::find_if(events, &Event::is_of_switches);
+  profile.wait_quality.remarks = profile.quality.remarks;
+  std::ranges::move(wall.remarks, std::back_inserter(profile.wait_quality.remarks));
+  joiner.account_for(wall.rows, true, of_waits != events.end() ? *of_waits : event,
+                     profile.wait_quality);
+  profile.wall_quality = profile.wait_quality;
+  profile.wall_quality.lost = recording.lost_samples;
+  joiner.account_for(wall.rows, false, event, profile.wall_quality);
+  joiner.replace_stacks(wall.rows);
+  profile.wall = std::move(wall.rows);
+}
+
+// Warns of each, and returns them as sentences for the report itself.
+Strings tell_of_damage(const Recording& recording) {
+  Strings remarks;
+  if (!recording.damage.empty()) {
+    warn("damaged-recording", "{} is cut short: {}\n  its whole records are used", recording.name,
+         recording.damage);
+    remarks.emplace_back("The recording is cut short, so this is only the time up to there.");
+  }
+  const TextLosses& losses = recording.text_losses;
+  if (losses.lines > 0) {
+    const std::string loss = fmt::format(
+        "{} damaged or missing, which cost {}", count_of(losses.lines, "line is", "lines are"),
+        count_of(losses.samples + recording.unreadable_samples, "sample"));
+    warn("damaged-recording",
+         "in {}, {}\n  `dmesg -n 1` keeps the kernel's messages off the console", recording.name,
+         loss);
+    remarks.push_back(fmt::format("In the log, {}.", loss));
+  } else if (recording.unreadable_samples > 0) {
+    warn("damaged-recording", "{} has {} that cannot be read", recording.name,
+         count_of(recording.unreadable_samples, "damaged sample"));
+  }
+  if (losses.vital_packets > 0) {
+    remarks.emplace_back(
+        "Both copies of some lines that describe the programs are lost, so names, callers and "
+        "waits may be missing.");
+  }
+  return remarks;
 }
 
 void warn_if_no_guest_ran(const RawSamples& raw, const NameSources& sources,
@@ -168,6 +270,10 @@ void warn_if_no_guest_ran(const RawSamples& raw, const NameSources& sources,
 void NameSources::add_files_beside(const fs::path& path, const Recording& recording) {
   const std::string kallsyms = path.native() + kKallsymsEnding;
   const std::string modules = path.native() + kModulesEnding;
+  if (boot.kallsyms.empty() && !recording.kallsyms.empty()) {
+    boot.kallsyms_name = "the kallsyms in " + recording.name;
+    boot.kallsyms = recording.kallsyms;
+  }
   if (boot.kallsyms.empty() && is_file(kallsyms)) {
     boot.kallsyms_name = kallsyms;
     boot.kallsyms = Bytes(read_boot_file(kallsyms));
@@ -189,17 +295,14 @@ void NameSources::add_files_beside(const fs::path& path, const Recording& record
 Profile make_profile(const Recording& recording, const NameSources& sources,
                      const FilterOptions& filter_options) {
   const Filter filter(filter_options, recording);
-  if (!recording.damage.empty()) {
-    warn("damaged-recording", "{} is cut short: {}\n  its whole records are used", recording.name,
-         recording.damage);
-  }
-  if (recording.unreadable_samples > 0) {
-    warn("damaged-recording", "{} has {} that cannot be read", recording.name,
-         count_of(recording.unreadable_samples, "damaged sample"));
+  const Strings remarks = tell_of_damage(recording);
+  const bool has_waits = !recording.thread_times.stretches.empty();
+  if (has_waits && !filter_options.cpus.empty()) {
+    note("not-recorded", "a thread that waits is on no CPU, so --cpu leaves out all waits");
   }
   SymbolFinder finder(recording, {sources.bundles, sources.use_host, sources.by_path});
   RawSamples raw = gather_samples(recording, filter, finder);
-  if (raw.samples.empty() && raw.idle.samples > 0) {
+  if (raw.threads.empty() && raw.idle.samples > 0) {
     note("only-idle", "every sample of {} is of the idle task, so that is shown", recording.name);
     FilterOptions with_idle = filter_options;
     with_idle.with_idle = true;
@@ -207,7 +310,7 @@ Profile make_profile(const Recording& recording, const NameSources& sources,
   }
   while (finder.end_trials()) raw = gather_samples(recording, filter, finder);
   const Event& event = filter.event();
-  if (raw.samples.empty()) {
+  if (raw.threads.empty()) {
     fail("no-samples", "none of the {} in {} passes the filters\n  leave one out, or widen it",
          count_of(event.samples, "sample"), recording.name);
   }
@@ -216,12 +319,23 @@ Profile make_profile(const Recording& recording, const NameSources& sources,
   Profile profile{recording.name, filter.event_name(), event.counts_time,
                   recording.events.have_times()};
   const std::vector<PointName> names = name_points(raw, recording, sources, finder, profile);
+  WallTime wall = has_waits ? wall_time(recording, filter, raw) : WallTime();
   profile.threads = std::move(raw.threads);
   profile.samples = std::move(raw.samples);
+  std::erase_if(profile.samples,
+                [](const Profile::Sample& sample) { return sample.state != ThreadState::running; });
+  profile.quality.remarks = remarks;
   profile.quality.lost = recording.lost_samples;
   profile.quality.idle = raw.idle;
   profile.quality.other_events = filter.other_events();
-  add_stacks(raw, names, recording, event, profile);
+  StackJoiner joiner(raw, names, recording, profile);
+  joiner.account_for(profile.samples, false, event, profile.quality);
+  joiner.replace_stacks(profile.samples);
+  if (has_waits) add_wall_time(std::move(wall), recording, event, joiner, profile);
+  if (profile.samples.empty() && !profile.has_waits()) {
+    fail("no-samples", "nothing in {} passes the filters\n  leave one out, or widen it",
+         recording.name);
+  }
   return profile;
 }
 

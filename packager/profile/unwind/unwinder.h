@@ -45,6 +45,7 @@ enum class Gap : uint8_t {
   is_32_bit,
   too_few_branches,
   stack_switch,
+  few_registers,
 };
 
 struct UserStack {

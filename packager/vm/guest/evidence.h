@@ -19,8 +19,9 @@ bool find_build_id(const char* notes, size_t size, struct BuildId* id);
 void add_note(const char* format, ...) __attribute__((format(printf, 1, 2)));
 // For perf's own table, which goes by path.
 void list_build_id(const char* path, bool is_kernel, const struct BuildId* id);
-// `fd` is a pipe that perf has finished writing to.
-void add_notes_to_pipe(int fd);
+// Sends those that are new. perf needs the table only if its mappings have no build ids.
+void add_notes_to_stream(bool with_table);
+void add_kallsyms_to_stream(void);
 // It also gives the file a table of build ids if it has none, as a compressed one does not.
 void add_notes_to_file(const char* path);
 uint64_t monotonic_time(void);
@@ -29,9 +30,12 @@ uint64_t monotonic_time(void);
 // Without `whole_machine` it watches this process's descendants. `pids` may be null.
 void start_watching_files(bool whole_machine, const char* pids);
 void look_at_files(void);
+// Notes what is known by now, for a stream that may be cut short. It may take a while.
+void note_some_files(void);
 void finish_watching_files(void);
 
 // watch_modules.c
 // Returns how many nanoseconds it took.
 uint64_t look_at_modules(void);
-void finish_watching_modules(void);
+// Once, after the first look.
+void note_kernel(void);

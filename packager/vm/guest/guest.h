@@ -6,8 +6,8 @@
 
 // `pack-record [OPTIONS] [--] COMMAND...`
 int record_main(int argc, char** argv);
-// `pack-record --report-start FD [COMMAND...]`: writes a byte to FD, then runs COMMAND or idles.
-int report_start_main(const char* descriptor, char** command);
+// `pack-record --report-start DESCRIPTORS [COMMAND...]`: see start.h. With no COMMAND it idles.
+int report_start_main(const char* descriptors, char** command);
 // `pack-record --probe`: spends a second in a known chain of calls.
 int probe_main(void);
 // What the tools watch in a test boot: one call of getpriority.

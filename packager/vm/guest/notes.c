@@ -1,4 +1,5 @@
-// Collects the notes, and adds them to the recording once perf has finished it.
+// Collects the notes, and adds them to a stream as they come, or to a file once perf has finished
+// it.
 
 #include <elf.h>
 #include <errno.h>
@@ -14,10 +15,12 @@
 
 #include "evidence.h"
 #include "guest.h"
+#include "stream.h"
 
 enum {
   // perf expects a record of this type to be no shorter.
   kShortestNote = 80,
+  kIdRecord = 67,
   kIdTableFeature = 2,
   kIdHasSize = 1 << 15,
   kRoomForId = 20,
@@ -89,7 +92,7 @@ void list_build_id(const char* path, bool is_kernel, const struct BuildId* id) {
     int32_t machine;
     unsigned char bytes[kRoomForId];
     unsigned char size[4];
-  } entry = {.machine = -1};
+  } entry = {.header.type = kIdRecord, .machine = -1};
   const size_t room = round_up(strlen(path) + 1, 64);
   entry.header.misc = (is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) | kIdHasSize;
   entry.header.size = (uint16_t)(sizeof entry + room);
@@ -104,8 +107,21 @@ static void say_they_are_lost(void) {
       strerror(errno));
 }
 
-void add_notes_to_pipe(int fd) {
-  if (!write_fully(fd, notes.data, notes.size)) say_they_are_lost();
+void add_notes_to_stream(bool with_table) {
+  send_records(notes.data, notes.size);
+  if (with_table) send_records(ids.data, ids.size);
+  notes.size = ids.size = 0;
+}
+
+void add_kallsyms_to_stream(void) {
+  FILE* list = fopen("/proc/kallsyms", "re");
+  if (list == NULL) return;
+  char part[32768];
+  for (size_t size = sizeof part; size == sizeof part && !stream_has_failed();) {
+    size = fread(part, 1, sizeof part, list);
+    send_data("kallsyms", part, size);
+  }
+  fclose(list);
 }
 
 // After the records comes a list of where each feature lies, and then the features. The notes go

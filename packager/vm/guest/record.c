@@ -4,28 +4,29 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <limits.h>
-#include <linux/perf_event.h>
-#include <sched.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/sysinfo.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "alarm.h"
 #include "evidence.h"
 #include "guest.h"
+#include "perf_command.h"
+#include "start.h"
+#include "stream.h"
+#include "waits.h"
 
 static const char kUsage[] =
     "usage: pack-record [OPTIONS] [--] COMMAND...\n"
     "       pack-record [OPTIONS] -a|-p PID [-d SECONDS]\n"
     "Records user and kernel stacks with perf.\n"
-    "  -o, --output FILE      default perf.data; - is standard output\n"
+    "  -o, --output FILE      default perf.data; - is standard output, /dev/fd/N a descriptor\n"
+    "      --text             write lines that survive a console; by default to standard output\n"
+    "      --wall             also record where each thread waits, and for how long\n"
     "  -e, --event EVENT      repeatable; default cycles where counters work, else cpu-clock\n"
     "  -F, --frequency HZ     default 199; a tracepoint is recorded at every hit\n"
     "  -g, --call-graph MODE  dwarf (default), dwarf,BYTES or fp\n"
@@ -33,93 +34,17 @@ static const char kUsage[] =
     "  -p, --pid PID          record a running process\n"
     "  -d, --duration SECONDS stop after this long; there is no need for `sleep`\n"
     "  -X, --perf-arg ARG     pass ARG on to perf record\n"
-    "FILE.kallsyms and FILE.modules are saved beside the recording.\n"
+    "      --ready-fd N       write a line end to this descriptor once perf samples\n"
+    "      --no-kallsyms      leave the kernel's names out of a stream\n"
+    "A pipe, --text and --wall get a stream, which is complete in itself. Beside any other\n"
+    "recording, FILE.kallsyms and FILE.modules are saved.\n"
     "example: pack-record -o /tmp/perf.data -- /usr/bin/app --flag\n";
 
-static const char kPerf[] = "/usr/bin/perf";
 static const char kPointerSetting[] = "/proc/sys/kernel/kptr_restrict";
 
-struct Options {
-  const char* output;
-  const char* event;
-  const char* frequency;
-  const char* call_graph;
-  const char* pids;
-  bool has_target;
-  bool has_tracepoint;
-  unsigned duration;
-};
-
-// perf's command line, with room for all of ours and the defaults.
-static const char** perf_argv;
-static int perf_argc;
 static volatile sig_atomic_t perf_pid;
 static volatile sig_atomic_t was_stopped;
 static bool has_revealed;
-
-static void add(const char* argument) {
-  perf_argv[perf_argc++] = argument;
-}
-
-// Whether one of perf's arguments so far starts like one of `starts`, which ends with a null.
-static bool was_given(const char* const* starts) {
-  for (; *starts != NULL; ++starts) {
-    for (int i = 0; i < perf_argc; ++i) {
-      if (strncmp(perf_argv[i], *starts, strlen(*starts)) == 0) return true;
-    }
-  }
-  return false;
-}
-#define WAS_GIVEN(...) was_given((const char* const[]){__VA_ARGS__, NULL})
-
-static int open_event(struct perf_event_attr* attr) {
-  attr->size = sizeof *attr;
-  attr->exclude_hv = 1;
-  attr->exclude_kernel = geteuid() != 0;
-  return (int)syscall(SYS_perf_event_open, attr, 0, -1, -1, 0);
-}
-
-// Some hypervisors offer a counter that opens but never counts, or counts but never interrupts.
-// So this asks for real samples.
-static bool hardware_sampling_works(void) {
-  struct perf_event_attr attr = {.type = PERF_TYPE_HARDWARE,
-                                 .config = PERF_COUNT_HW_CPU_CYCLES,
-                                 .sample_period = 200000,
-                                 .sample_type = PERF_SAMPLE_IP};
-  const int fd = open_event(&attr);
-  if (fd < 0) return false;
-  const size_t size = 2 * (size_t)sysconf(_SC_PAGESIZE);
-  volatile struct perf_event_mmap_page* ring = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
-  bool sampled = false;
-  if (ring != MAP_FAILED) {
-    for (long spins = 0; spins < 20000000 && !sampled; ++spins) sampled = ring->data_head != 0;
-    munmap((void*)ring, size);
-  }
-  close(fd);
-  return sampled;
-}
-
-// Linux 5.12 and later can put a build id into each mapping event.
-static bool kernel_has_mmap_build_ids(void) {
-  struct perf_event_attr attr = {
-      .type = PERF_TYPE_SOFTWARE, .disabled = 1, .mmap2 = 1, .build_id = 1};
-  const int fd = open_event(&attr);
-  if (fd >= 0) close(fd);
-  return fd >= 0;
-}
-
-static bool perf_mentions(const char* text) {
-  const int fd = open(kPerf, O_RDONLY | O_CLOEXEC);
-  struct stat status;
-  if (fd < 0 || fstat(fd, &status) != 0) return false;
-  const size_t size = (size_t)status.st_size;
-  void* data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
-  close(fd);
-  if (data == MAP_FAILED) return false;
-  const bool found = memmem(data, size, text, strlen(text)) != NULL;
-  munmap(data, size);
-  return found;
-}
 
 static bool set_pointer_restriction(const char* value) {
   const int fd = open(kPointerSetting, O_WRONLY | O_CLOEXEC);
@@ -168,12 +93,13 @@ static _Noreturn void leave(FILE* stream, int status) {
 }
 
 static struct Options parse_options(int argc, char** argv) {
-  static const struct option kLong[] = {{"output", 1, NULL, 'o'},    {"event", 1, NULL, 'e'},
-                                        {"frequency", 1, NULL, 'F'}, {"call-graph", 1, NULL, 'g'},
-                                        {"all", 0, NULL, 'a'},       {"pid", 1, NULL, 'p'},
-                                        {"duration", 1, NULL, 'd'},  {"perf-arg", 1, NULL, 'X'},
-                                        {"help", 0, NULL, 'h'},      {NULL, 0, NULL, 0}};
-  struct Options options = {.output = "perf.data", .frequency = "199", .call_graph = "dwarf"};
+  static const struct option kLong[] = {
+      {"output", 1, NULL, 'o'},     {"event", 1, NULL, 'e'},    {"frequency", 1, NULL, 'F'},
+      {"call-graph", 1, NULL, 'g'}, {"all", 0, NULL, 'a'},      {"pid", 1, NULL, 'p'},
+      {"duration", 1, NULL, 'd'},   {"perf-arg", 1, NULL, 'X'}, {"text", 0, NULL, 'T'},
+      {"wall", 0, NULL, 'W'},       {"ready-fd", 1, NULL, 'R'}, {"no-kallsyms", 0, NULL, 'K'},
+      {"help", 0, NULL, 'h'},       {NULL, 0, NULL, 0}};
+  struct Options options = {.frequency = "199", .call_graph = "dwarf", .ready_fd = -1};
   for (int flag = 0; (flag = getopt_long(argc, argv, "+o:e:F:g:ap:d:X:h", kLong, NULL)) != -1;) {
     char* end = NULL;
     switch (flag) {
@@ -195,16 +121,28 @@ static struct Options parse_options(int argc, char** argv) {
         break;
       case 'a':
         add("-a");
-        options.has_target = true;
+        options.is_whole_machine = true;
         break;
       case 'p':
         add("-p");
         add(options.pids = optarg);
-        options.has_target = true;
         break;
       case 'd':
         options.duration = (unsigned)strtoul(optarg, &end, 10);
         if (*end != '\0' || options.duration == 0) leave(stderr, 2);
+        break;
+      case 'T':
+        options.is_text = true;
+        break;
+      case 'W':
+        options.has_waits = true;
+        break;
+      case 'K':
+        options.leaves_out_kallsyms = true;
+        break;
+      case 'R':
+        options.ready_fd = (int)strtol(optarg, &end, 10);
+        if (*end != '\0' || options.ready_fd <= STDERR_FILENO) leave(stderr, 2);
         break;
       case 'h':
         leave(stdout, 0);
@@ -212,143 +150,9 @@ static struct Options parse_options(int argc, char** argv) {
         leave(stderr, 2);
     }
   }
-  if (optind == argc && !options.has_target) leave(stderr, 2);
+  if (optind == argc && !options.is_whole_machine && options.pids == NULL) leave(stderr, 2);
+  if (options.output == NULL) options.output = options.is_text ? "-" : "perf.data";
   return options;
-}
-
-static void add_events(struct Options* options) {
-  for (int i = 1; i < perf_argc; ++i) {
-    if (strcmp(perf_argv[i - 1], "-e") != 0) continue;
-    options->event = perf_argv[i];
-    options->has_tracepoint = options->has_tracepoint || has_tracepoint(perf_argv[i]);
-  }
-  if (options->event == NULL) {
-    const bool hardware = hardware_sampling_works();
-    say(hardware ? "sampling with the hardware counter `cycles`"
-                 : "no hardware counters here, so sampling with the `cpu-clock` timer");
-    add("-e");
-    add(hardware ? "cycles" : "cpu-clock");
-  }
-  if (WAS_GIVEN("-c", "--count")) return;
-  if (!options->has_tracepoint) {
-    add("-F");
-    add(options->frequency);
-    return;
-  }
-  for (int i = 1; i < perf_argc; ++i) {
-    if (strcmp(perf_argv[i - 1], "-e") != 0) continue;
-    perf_argv[i] = with_frequency(perf_argv[i], options->frequency);
-  }
-}
-
-// Whether -m gives perf a buffer that holds fewer than eight whole stacks, if it holds one at all.
-static bool has_small_buffer(void) {
-  for (int i = 0; i < perf_argc; ++i) {
-    const char* flag = perf_argv[i];
-    if (strncmp(flag, "-m", 2) != 0 && strncmp(flag, "--mmap-pages", 12) != 0) continue;
-    const char* size = strpbrk(flag, "0123456789");
-    if (size == NULL && i + 1 < perf_argc) size = perf_argv[i + 1];
-    if (size == NULL) return false;
-    char* unit = NULL;
-    const unsigned long long number = strtoull(size, &unit, 10);
-    if (*unit == 'M' || *unit == 'G') return false;
-    return number * (*unit == 'B' ? 1 : *unit == 'K' ? 1024 : (unsigned)getpagesize()) < 512 << 10;
-  }
-  return false;
-}
-
-// Returns whether the recording is compressed. A copy of the stack is mostly unused room and frames
-// that were in the last one, so the largest that the kernel makes then takes next to no space.
-static bool add_stacks(const struct Options* options) {
-  const bool copies = strncmp(options->call_graph, "dwarf", 5) == 0;
-  if (copies && !WAS_GIVEN("-z", "--compression", "--no-compression") &&
-      perf_mentions("compression-level")) {
-    add("-z");
-  }
-  const bool is_compressed = WAS_GIVEN("-z", "--compression");
-  const bool is_usual = strcmp(options->call_graph, "dwarf") == 0;
-  const bool has_room = is_compressed && !has_small_buffer();
-  if (is_usual && !has_room) {
-    say("%s a sample gets 8 KiB of the stack; -g dwarf,65528 takes all",
-        is_compressed ? "with so small a buffer" : "without compression");
-  }
-  add("--call-graph");
-  add(is_usual && has_room ? "dwarf,65528" : options->call_graph);
-  return is_compressed;
-}
-
-// perf's usual 512 KiB for each processor hold only eight whole stacks.
-static void add_buffers(const struct Options* options) {
-  struct sysinfo machine;
-  const bool needs_more = strcmp(options->call_graph, "fp") != 0 || options->has_tracepoint;
-  if (!needs_more || geteuid() != 0 || WAS_GIVEN("-m", "--mmap-pages") || sysinfo(&machine) != 0) {
-    return;
-  }
-  const uint64_t share =
-      (uint64_t)machine.freeram * machine.mem_unit / 32 / (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
-  if (share < 1 << 20) return;
-  add("-m");
-  add(share >= 4 << 20 ? "4M" : share >= 2 << 20 ? "2M" : "1M");
-}
-
-// Where the clock moves only with the timer's tick, perf's own is finer.
-static bool has_fine_clock(void) {
-  for (int tries = 0; tries < 8; ++tries) {
-    const uint64_t first = monotonic_time();
-    if (monotonic_time() == first) continue;
-    if (monotonic_time() - first < 500000) return true;
-  }
-  return false;
-}
-
-// At this priority a process runs as soon as it has work, whatever the workload does.
-static bool set_urgent(bool is_urgent) {
-  const struct sched_param priority = {is_urgent ? 2 : 0};
-  return sched_setscheduler(0, is_urgent ? SCHED_FIFO : SCHED_OTHER, &priority) == 0;
-}
-
-static void add_defaults(struct Options* options, bool to_pipe) {
-  add_events(options);
-  const bool is_compressed = add_stacks(options);
-  add_buffers(options);
-  // A burst of hits must not outrun perf. With -a it would be chasing its own.
-  if (options->has_tracepoint && !WAS_GIVEN("-a", "--all-cpus", "-C", "--cpu") &&
-      set_urgent(true)) {
-    set_urgent(false);
-    add("--realtime=1");
-  }
-  // The times of modules are by this clock.
-  if (!WAS_GIVEN("-k", "--clockid") && has_fine_clock()) add("--clockid=monotonic");
-  add("-o");
-  add(options->output);
-  // Otherwise perf copies every binary that it saw into $HOME/.debug, which is RAM.
-  add("--no-buildid-cache");
-  if (!WAS_GIVEN("--no-buildid-mmap") && perf_mentions("buildid-mmap") &&
-      kernel_has_mmap_build_ids()) {
-    // Unlike the notes at its end, these are still there in a recording that is cut short.
-    add("--buildid-mmap");
-  } else if (!is_compressed && !to_pipe) {
-    // By default a library gets its id only if a sample lands in it, not if a stack crosses it.
-    add("--buildid-all");
-  }
-}
-
-// Returns perf's status. Looking takes at most a fiftieth of a processor.
-static int keep_watch(void) {
-  set_urgent(true);
-  int result = 0;
-  while ((result = status_if_ended(perf_pid)) < 0) {
-    look_at_files();
-    const uint64_t pause = 50 * look_at_modules();
-    const struct timespec time = {0, pause < 10000000    ? 10000000
-                                     : pause > 100000000 ? 100000000
-                                                         : (long)pause};
-    nanosleep(&time, NULL);
-  }
-  set_urgent(false);
-  finish_watching_modules();
-  finish_watching_files();
-  return result;
 }
 
 static void stop_perf(int signal_number) {
@@ -356,71 +160,227 @@ static void stop_perf(int signal_number) {
   if (perf_pid > 0) kill(perf_pid, SIGINT);
 }
 
-// In a slow guest perf takes seconds to get ready, and those must not count toward --duration.
-// It starts its command once it samples. So the command is this program, which reports that.
-static bool add_start_reporter(int started[2]) {
-  static char self[PATH_MAX];
-  static char descriptor[16];
-  if (readlink("/proc/self/exe", self, sizeof self - 1) <= 0 || pipe(started) != 0) {
-    say("cannot time the recording: %s", strerror(errno));
+// What the recorder has of a running perf.
+struct Session {
+  struct Options options;
+  struct Start start;
+  // The ends of perf's output and of its control pipe. Each is -1 if there is none.
+  int from_perf[2];
+  int to_perf[2];
+  // 0 until it has reported its start.
+  int command_pid;
+  bool has_command;
+  bool has_failed;
+};
+
+// perf empties a buffer only when it is half full, which takes minutes if little runs. A ping wakes
+// it. Those came with the same release as build ids in mappings.
+static bool prepare_pipes(struct Session* session) {
+  const bool takes_pings = perf_mentions("buildid-mmap") && !WAS_GIVEN("--control");
+  if (pipe2(session->from_perf, O_CLOEXEC) != 0 ||
+      (takes_pings && pipe2(session->to_perf, O_NONBLOCK) != 0)) {
+    say("cannot make a pipe: %s", strerror(errno));
     return false;
   }
-  fcntl(started[0], F_SETFD, FD_CLOEXEC);
-  snprintf(descriptor, sizeof descriptor, "%d", started[1]);
-  add(self);
-  add("--report-start");
-  add(descriptor);
+  fcntl(session->from_perf[0], F_SETFL, O_NONBLOCK);
+  fcntl(session->from_perf[0], F_SETPIPE_SZ, 256 << 10);
+  if (!takes_pings) return true;
+  fcntl(session->to_perf[1], F_SETFD, FD_CLOEXEC);
+  static char control[32];
+  snprintf(control, sizeof control, "--control=fd:%d", session->to_perf[0]);
+  add(control);
   return true;
 }
 
-static void wait_for_start(const int started[2]) {
-  close(started[1]);
-  char byte = 0;
-  while (read(started[0], &byte, 1) < 0 && errno == EINTR) {
+static bool add_command(struct Session* session, char** command) {
+  const struct Options* options = &session->options;
+  session->has_command = command[0] != NULL;
+  const bool reports_start = options->duration > 0 || options->has_waits ||
+                             options->ready_fd >= 0 || (options->is_stream && session->has_command);
+  if (reports_start || session->has_command) add("--");
+  if (reports_start) {
+    const bool shares_output = strcmp(options->output, "-") == 0 ||
+                               strcmp(options->output, "/dev/fd/1") == 0 ||
+                               strcmp(options->output, "/dev/stdout") == 0;
+    if (!prepare_start(&session->start, options->is_stream && !shares_output,
+                       session->to_perf[0])) {
+      return false;
+    }
+    add(session->start.program);
+    add("--report-start");
+    add(session->start.descriptors);
   }
+  for (; *command != NULL; ++command) add(*command);
+  return true;
 }
 
-static void end_quietly(int signal_number) {
-  (void)signal_number;
-  _exit(0);
+static void start_perf(const struct Session* session) {
+  setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", 0);
+  perf_pid = fork();
+  if (perf_pid == 0) {
+    if (session->options.is_stream) dup2(session->from_perf[1], STDOUT_FILENO);
+    execv(perf_path(), perf_command());
+    say("cannot run %s: %s", perf_path(), strerror(errno));
+    _exit(127);
+  }
+  if (was_stopped) stop_perf(was_stopped);
+  close(session->from_perf[1]);
+  if (session->start.channel >= 0) close_far_end(&session->start);
 }
 
-int report_start_main(const char* descriptor, char** command) {
-  const int started = (int)strtol(descriptor, NULL, 10);
-  signal(SIGTERM, end_quietly);
-  write_fully(started, "", 1);
-  close(started);
-  while (command[0] == NULL) pause();
-  execvp(command[0], command);
-  say("cannot run %s: %s", command[0], strerror(errno));
-  return 127;
+static bool start_waits(const struct Session* session) {
+  const struct Options* options = &session->options;
+  while (!stream_has_begun() && relay_from(session->from_perf[0])) {
+  }
+  const uint32_t stack_size = stack_size_of(options->call_graph);
+  const struct WaitTarget target = {
+      .pids = options->pids,
+      .is_whole_machine = options->is_whole_machine,
+      .command = session->command_pid,
+      .left_out = {perf_pid, session->has_command ? perf_pid : session->command_pid},
+      .stack_size = stack_size,
+      .buffer_size = stack_size > 0 ? affordable_buffer() : 64 << 10};
+  return start_watching_waits(&target);
+}
+
+static void take_start(struct Session* session) {
+  const struct Options* options = &session->options;
+  session->command_pid = read_start(&session->start);
+  const bool has_started = session->command_pid > 0;
+  session->has_failed = has_started && options->has_waits && !start_waits(session);
+  const bool may_run = has_started && !session->has_failed;
+  if (may_run && options->ready_fd >= 0) write_fully(options->ready_fd, "\n", 1);
+  close(options->ready_fd);
+  answer_start(&session->start, may_run);
+  if (may_run) set_alarm(options->duration);
+}
+
+static bool command_is_gone(const struct Session* session) {
+  return session->command_pid > 0 && kill(session->command_pid, 0) != 0 && errno == ESRCH;
+}
+
+static void send_notes(void) {
+  add_notes_to_stream(!WAS_GIVEN("--buildid-mmap"));
+}
+
+// Whatever has been sent must be a recording that can be named, since the guest may die.
+static void bring_stream_up_to_date(const struct Session* session) {
+  if (session->to_perf[1] >= 0) write_fully(session->to_perf[1], "ping\n", 5);
+  set_urgent(false);
+  note_some_files();
+  set_urgent(true);
+  send_waits();
+  send_notes();
+  flush_stream();
+}
+
+static void wait_for_work(struct Session* session, uint64_t until) {
+  static struct Buffer polled;
+  polled.size = 0;
+  const struct pollfd own[] = {{session->from_perf[0], POLLIN, 0},
+                               {session->start.channel, POLLIN, 0}};
+  append(&polled, own, sizeof own);
+  add_wait_buffers(&polled);
+  struct pollfd* all = (void*)polled.data;
+  const uint64_t now = monotonic_time();
+  poll(all, polled.size / sizeof *all, until > now ? (int)((until - now) / 1000000) + 1 : 0);
+  take_switches();
+  if (all[0].revents != 0 && !relay_from(all[0].fd) && (all[0].revents & POLLHUP) != 0) {
+    close(session->from_perf[0]);
+    session->from_perf[0] = -1;
+  }
+  if (all[1].revents != 0) take_start(session);
+}
+
+// Returns perf's status. Looking at the modules takes at most a fiftieth of a processor.
+static int keep_watch(struct Session* session) {
+  const uint64_t millisecond = 1000000;
+  set_urgent(true);
+  int result = 0;
+  for (uint64_t next_look = 0, next_update = 0; (result = status_if_ended(perf_pid)) < 0;) {
+    wait_for_work(session, next_look);
+    if (stream_has_failed() && !was_stopped) stop_perf(SIGPIPE);
+    if (was_stopped) finish_watching_waits();
+    if (monotonic_time() < next_look) continue;
+    if (session->options.has_waits && command_is_gone(session)) finish_watching_waits();
+    look_at_files();
+    look_at_waiting_threads();
+    const uint64_t pause = 50 * look_at_modules();
+    if (stream_has_begun()) send_notes();
+    if (stream_has_begun() && monotonic_time() >= next_update) {
+      bring_stream_up_to_date(session);
+      next_update = monotonic_time() + 250 * millisecond;
+    }
+    next_look = monotonic_time() + (pause < 10 * millisecond    ? 10 * millisecond
+                                    : pause > 100 * millisecond ? 100 * millisecond
+                                                                : pause);
+  }
+  finish_watching_waits();
+  set_urgent(false);
+  look_at_modules();
+  finish_watching_files();
+  return result;
+}
+
+static void finish_stream(const struct Session* session, int result) {
+  while (relay_from(session->from_perf[0])) {
+  }
+  if (!stream_has_begun()) return;
+  send_notes();
+  // As text it would take minutes on a console.
+  if (!session->options.is_text && !session->options.leaves_out_kallsyms) add_kallsyms_to_stream();
+  // perf also ends by the signal that ended its command.
+  const bool has_crashed = result == 128 + SIGKILL || result == 128 + SIGSEGV ||
+                           result == 128 + SIGABRT || result == 128 + SIGBUS;
+  if (!has_crashed || command_is_gone(session)) add_note("end");
+  send_notes();
+  flush_stream();
 }
 
 // `before` is what lay at that path. A perf that refuses its arguments leaves it there.
-static void save_evidence(const char* output, bool to_pipe, const struct stat* before, int result) {
-  // A perf that was killed may have left half a record.
-  const bool may_be_broken = result == 128 + SIGKILL || result == 128 + SIGPIPE;
-  if (strcmp(output, "-") == 0 && !may_be_broken) add_notes_to_pipe(STDOUT_FILENO);
+static void finish_file(const struct Options* options, const struct stat* before) {
   struct stat now;
-  if (to_pipe || stat(output, &now) != 0) return;
+  if (stat(options->output, &now) != 0) return;
   if (now.st_ino == before->st_ino && !memcmp(&now.st_mtim, &before->st_mtim, sizeof now.st_mtim))
     return;
-  add_notes_to_file(output);
-  save_beside(output, "kallsyms");
-  save_beside(output, "modules");
+  add_notes_to_file(options->output);
+  save_beside(options->output, "kallsyms");
+  save_beside(options->output, "modules");
+}
+
+static bool can_record(const struct Options* options) {
+  const char* clash = NULL;
+  if (options->is_text && WAS_GIVEN("-z", "--compression")) {
+    clash = "--text compresses in its own way; leave out perf's -z";
+  } else if (options->has_waits && WAS_GIVEN("-k", "--clockid")) {
+    clash = "--wall needs the monotonic clock; leave out perf's --clockid";
+  } else if (options->has_waits &&
+             (WAS_GIVEN("-C", "--cpu", "-t", "--tid", "-u", "--uid", "-G", "--cgroup", "--pid",
+                        "--all-cpus", "-D", "--delay", "-i", "--no-inherit") ||
+              (WAS_GIVEN("-a") && !options->is_whole_machine) ||
+              (WAS_GIVEN("-p") && options->pids == NULL))) {
+    clash = "--wall follows a command, -a or -p; do not choose what to record with -X";
+  } else if (access(perf_path(), X_OK) != 0) {
+    clash = "there is no /usr/bin/perf; build the image with --with-perf-tools";
+  } else if (options->ready_fd >= 0 && fcntl(options->ready_fd, F_SETFD, FD_CLOEXEC) != 0) {
+    clash = "--ready-fd: that descriptor is not open";
+  }
+  if (clash != NULL) say("%s", clash);
+  return clash == NULL && (!options->has_waits || can_watch_waits());
 }
 
 int record_main(int argc, char** argv) {
-  perf_argv = calloc(2 * (size_t)argc + 48, sizeof *perf_argv);
-  if (perf_argv == NULL) return 2;
-  add(kPerf);
-  add("record");
-  struct Options options = parse_options(argc, argv);
-  if (access(kPerf, X_OK) != 0) {
-    say("there is no %s; build the image with --with-perf-tools", kPerf);
-    return 2;
-  }
+  // When it changes the root, systemd spares a process whose name starts like this.
+  begin_perf_command(argv[0][0] == '@' ? "@perf" : perf_path(), argc);
+  struct Session session = {.options = parse_options(argc, argv),
+                            .start.channel = -1,
+                            .from_perf = {-1, -1},
+                            .to_perf = {-1, -1}};
+  struct Options* options = &session.options;
+  if (!can_record(options)) return 2;
   mount_kernel_filesystems();
+  options->is_stream = options->is_text || options->has_waits || needs_stream(options->output);
+  if (options->is_stream && !open_stream(options->output, options->is_text)) return 2;
   // perf must finish its file, and we must outlive it to save the kernel's names.
   for (const int* number = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGPIPE, 0};
        *number != 0; ++number) {
@@ -429,34 +389,29 @@ int record_main(int argc, char** argv) {
   reveal_kernel_addresses();
   atexit(hide_kernel_addresses);
   struct stat before = {0};
-  const bool to_pipe = strcmp(options.output, "-") == 0 ||
-                       (stat(options.output, &before) == 0 && !S_ISREG(before.st_mode));
+  stat(options->output, &before);
+  if (options->is_stream) add_note("stream %s", argv[0]);
   start_watching_files(
       WAS_GIVEN("-a", "--all-cpus", "-C", "--cpu", "-p", "--pid", "-t", "--tid", "-u", "--uid"),
-      options.pids);
+      options->pids);
   look_at_modules();
-  add_defaults(&options, to_pipe);
-  if (optind < argc || options.duration > 0) add("--");
-  int started[2] = {-1, -1};
-  if (options.duration > 0 && !add_start_reporter(started)) return 2;
-  for (int i = optind; i < argc; ++i) add(argv[i]);
+  note_kernel();
+  add_defaults(options);
+  if (options->is_stream && !prepare_pipes(&session)) return 2;
+  if (!add_command(&session, argv + optind)) return 2;
 
-  setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", 0);
-  perf_pid = fork();
-  if (perf_pid == 0) {
-    execv(kPerf, (char**)perf_argv);
-    say("cannot run %s: %s", kPerf, strerror(errno));
-    _exit(127);
-  }
-  if (was_stopped) stop_perf(was_stopped);
-  if (options.duration > 0) wait_for_start(started);
-  set_alarm(options.duration);
-  const int result = keep_watch();
+  start_perf(&session);
+  const int result = keep_watch(&session);
   // Another recorder may have ended meanwhile.
   reveal_kernel_addresses();
-  save_evidence(options.output, to_pipe, &before, result);
+  if (options->is_stream) {
+    finish_stream(&session, result);
+  } else {
+    finish_file(options, &before);
+  }
+  if (session.has_failed || stream_has_failed()) return 2;
   // perf ends by the signal that stopped it, or that it sent to the command.
   const bool is_our_signal =
-      result == 128 + SIGINT || (options.duration > 0 && result == 128 + SIGTERM);
+      result == 128 + SIGINT || (session.command_pid > 0 && result == 128 + SIGTERM);
   return was_stopped && is_our_signal ? 0 : result;
 }

@@ -20,7 +20,7 @@
 #include "evidence.h"
 #include "guest.h"
 
-// Summing the code of a file takes a while, so this many wait for the end of the recording.
+// Summing the code of a file takes a while, so this many may wait for a better moment.
 enum { kMostWaiting = 200 };
 
 struct File {
@@ -31,6 +31,7 @@ struct File {
   struct BuildId id;
   bool has_changed;
   bool has_checksum;
+  bool is_noted;
   uint64_t checksum;
   // Open while it waits; else -1.
   int fd;
@@ -279,6 +280,9 @@ static bool stands_for_its_path(const struct File* file) {
 }
 
 static void note_vdso(void) {
+  static bool is_noted;
+  if (is_noted) return;
+  is_noted = true;
   const int memory = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
   if (memory < 0) return;
   const struct Image image = image_in(memory, getauxval(AT_SYSINFO_EHDR));
@@ -290,19 +294,34 @@ static void note_vdso(void) {
   close(memory);
 }
 
+static void note_file(struct File* file) {
+  file->is_noted = true;
+  if (file->fd >= 0) sum_code(file);
+  char code[32];
+  snprintf(code, sizeof code, NOTE_CODE "%" PRIx64, file->checksum);
+  if (!file->has_changed && !file->has_checksum && file->id.size == 0) return;
+  add_note("file %" PRIx64 " %" PRIx64 " %s %s", file->inode, file->generation,
+           file->has_changed    ? NOTE_CHANGED
+           : file->has_checksum ? code
+                                : file->id.text,
+           file->path);
+  if (file->id.size > 0 && stands_for_its_path(file)) list_build_id(file->path, false, &file->id);
+}
+
+void note_some_files(void) {
+  note_vdso();
+  bool has_summed = false;
+  FOR_EACH(struct File, file, files) {
+    if (file->is_noted || (has_summed && file->fd >= 0)) continue;
+    has_summed = has_summed || file->fd >= 0;
+    note_file(file);
+  }
+}
+
 void finish_watching_files(void) {
   look_at_files();
   note_vdso();
   FOR_EACH(struct File, file, files) {
-    if (file->fd >= 0) sum_code(file);
-    char code[32];
-    snprintf(code, sizeof code, NOTE_CODE "%" PRIx64, file->checksum);
-    if (!file->has_changed && !file->has_checksum && file->id.size == 0) continue;
-    add_note("file %" PRIx64 " %" PRIx64 " %s %s", file->inode, file->generation,
-             file->has_changed    ? NOTE_CHANGED
-             : file->has_checksum ? code
-                                  : file->id.text,
-             file->path);
-    if (file->id.size > 0 && stands_for_its_path(file)) list_build_id(file->path, false, &file->id);
+    if (!file->is_noted) note_file(file);
   }
 }

@@ -132,8 +132,7 @@ uint64_t look_at_modules(void) {
   return ended - began;
 }
 
-void finish_watching_modules(void) {
-  look_at_modules();
+void note_kernel(void) {
   if (after != 0 && !has_hidden_addresses) add_note("modules");
   struct BuildId id;
   if (!read_id_from("/sys/kernel/notes", &id)) return;

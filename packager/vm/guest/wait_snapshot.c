@@ -1,0 +1,90 @@
+// What the stack of a wait holds, and how to read it from a thread that waits already. /proc gives
+// only two registers, but unlike ptrace it does not wake the thread.
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "guest.h"
+#include "waits.h"
+
+// perf's numbers for the registers.
+#if defined(__x86_64__)
+static const uint64_t kAllRegisters = 0xff0fff, kLinkRegister = 0;
+enum { kStackPointer = 7, kProgramCounter = 8 };
+#elif defined(__aarch64__)
+static const uint64_t kAllRegisters = 0x1ffffffff, kLinkRegister = 1 << 30;
+enum { kStackPointer = 31, kProgramCounter = 32 };
+#else
+static const uint64_t kAllRegisters = 0xffffffff, kLinkRegister = 0;
+enum { kStackPointer = 2, kProgramCounter = 0 };
+#endif
+
+// With the other fields, this still fits into a note.
+enum { kLargestCopy = 60 << 10 };
+
+struct perf_event_attr stack_event(uint32_t stack_size) {
+  struct perf_event_attr attr = {
+      .type = PERF_TYPE_SOFTWARE,
+      .size = sizeof attr,
+      .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+      .sample_period = 1,
+      .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN,
+      .sample_id_all = 1,
+      .use_clockid = 1,
+      .clockid = CLOCK_MONOTONIC,
+      .exclude_callchain_user = stack_size > 0,
+      .sample_regs_user = stack_size > 0 ? kAllRegisters : kLinkRegister,
+      .sample_stack_user = (stack_size < kLargestCopy ? stack_size + 7 : kLargestCopy) / 8 * 8};
+  if (attr.sample_regs_user != 0) attr.sample_type |= PERF_SAMPLE_REGS_USER;
+  if (stack_size > 0) attr.sample_type |= PERF_SAMPLE_STACK_USER;
+  return attr;
+}
+
+struct perf_event_attr snapshot_event(void) {
+  struct perf_event_attr attr = stack_event(kLargestCopy);
+  attr.sample_regs_user = 1ULL << kStackPointer | 1ULL << kProgramCounter;
+  return attr;
+}
+
+static uint64_t take_last_number(char* text) {
+  char* blank = strrchr(text, ' ');
+  if (blank == NULL) return 0;
+  *blank = '\0';
+  return strtoull(blank + 1, NULL, 16);
+}
+
+void take_snapshot(struct ThreadId id, uint64_t time, struct Buffer* sample) {
+  sample->size = 0;
+  char path[64];
+  char text[256];
+  // "202 0x4c62f0 0x80 0x2 0x0 0x0 0x0 0x7ffd1c0e8a08 0x41d2c3", or "running"
+  snprintf(path, sizeof path, "/proc/%u/task/%u/syscall", id.pid, id.tid);
+  if (read_small_file(path, text, sizeof text) <= 0) return;
+  const uint64_t pc = take_last_number(text);
+  const uint64_t sp = take_last_number(text);
+  if (pc == 0 || sp == 0) return;
+  snprintf(path, sizeof path, "/proc/%u/task/%u/mem", id.pid, id.tid);
+  const int memory = open(path, O_RDONLY | O_CLOEXEC);
+  if (memory < 0) return;
+  static char stack[kLargestCopy];
+  const ssize_t count = pread(memory, stack, sizeof stack, (off_t)sp);
+  close(memory);
+  if (count <= 0) return;
+
+  const uint64_t used = (uint64_t)count / 8 * 8;
+  const uint64_t room = used < sizeof stack ? used + 8 : used;
+  const uint64_t fields[] = {(uint64_t)id.tid << 32 | id.pid,
+                             time,
+                             0,
+                             sp >> 32 != 0 ? PERF_SAMPLE_REGS_ABI_64 : PERF_SAMPLE_REGS_ABI_32,
+                             kStackPointer < kProgramCounter ? sp : pc,
+                             kStackPointer < kProgramCounter ? pc : sp,
+                             room};
+  append(sample, fields, sizeof fields);
+  memcpy(append(sample, NULL, room), stack, used);
+  append(sample, &used, sizeof used);
+}
