@@ -195,8 +195,8 @@ void IgvmOutput::advise() const {
   }
   if (plan_.has_openhcl()) {
     note("how-to-record",
-         "to record in OpenHCL: ohcldiag-dev VM run -- /usr/bin/pack-record -o - -a -d 10 > "
-         "perf.data");
+         "to record in OpenHCL: ohcldiag-dev VM run -- /usr/bin/pack-record --text -a -d 10 > "
+         "perf.log");
   }
   if (hardware.empty()) return;
   note("no-counters",
