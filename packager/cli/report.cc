@@ -31,6 +31,9 @@ struct Arguments {
   bool no_host = false;
   bool by_path = false;
   bool no_inline = false;
+  std::string view;
+  std::string source;
+  Strings source_folders;
   std::string format;
   std::string output;
   std::string top;
@@ -41,9 +44,13 @@ struct Arguments {
   const Parameters parameters{
       {"PERF_DATA", &recording, "A recording; - is standard input"},
       {"--symbols", &bundles, "A bundle or build directory; repeatable", "BUNDLE"},
-      {"--format", &format, "text (default), folded, svg, html or pprof", "FORMAT"},
+      {"--view", &view, "Time on a processor (cpu, the default), off it (wait), or both (wall)",
+       "VIEW"},
+      {"--format", &format, "text (default), folded, svg, html, pprof, firefox or json", "FORMAT"},
       {"-o,--output", &output, "Write there; its ending picks the format", "FILE"},
       {"--top", &top, fmt::format("How many functions `text` lists; default {}", kUsualTop), "N"},
+      {"--source", &source, "List the lines of this function", "FUNCTION"},
+      {"--source-dir", &source_folders, "Where their text is; repeatable", "DIR"},
       {"--diff", &before, "Compare with this earlier recording", "BEFORE"},
       {"--no-inline", &no_inline, "Leave inlined functions out"},
       {"--no-host", &no_host, "Use none of this host's files, even with the right build id"},
@@ -66,17 +73,52 @@ struct Arguments {
       {"-j,--jobs", &jobs, "Threads to use; default all cores", "N"}};
 };
 
-struct Format {
-  const char* name;
-  const char* extension;
-  std::string (*write)(const profile::Summary&);
+// All that a format may show.
+struct Findings {
+  // As they were made, with all their views.
+  const profile::Profile& later;
+  const profile::Profile* earlier;
+  const profile::Summary& summary;
+  std::string quality;
+  size_t top = 0;
+  std::vector<profile::FunctionLines> lines{};
 };
 
-constexpr auto kFormats = std::to_array<Format>({{"text", ".txt", nullptr},
-                                                 {"folded", ".folded", profile::folded_stacks},
-                                                 {"svg", ".svg", profile::svg_flame_graph},
-                                                 {"html", ".html", profile::html_flame_graph},
-                                                 {"pprof", ".pb.gz", profile::pprof_profile}});
+std::string write_text(const Findings& found) {
+  return (found.lines.empty() ? profile::text_report(found.summary, found.top)
+                              : profile::source_report(found.summary, found.lines)) +
+         "\n" + found.quality;
+}
+
+std::string write_json(const Findings& found) {
+  Json json = profile::json_report(found.summary);
+  if (!found.lines.empty()) json.set("source", profile::json_of(found.lines));
+  return std::string(trim(json.dump())) + "\n";
+}
+
+std::string write_html(const Findings& found) {
+  return profile::html_page(found.later, found.earlier, found.summary.profile.view);
+}
+
+template <auto format>
+std::string write_summary(const Findings& found) {
+  return format(found.summary);
+}
+
+struct Format {
+  std::string_view name;
+  std::string_view extension;
+  std::string (*write)(const Findings&);
+};
+
+constexpr auto kFormats =
+    std::to_array<Format>({{"text", ".txt", write_text},
+                           {"folded", ".folded", write_summary<profile::folded_stacks>},
+                           {"svg", ".svg", write_summary<profile::svg_flame_graph>},
+                           {"html", ".html", write_html},
+                           {"pprof", ".pb.gz", write_summary<profile::pprof_profile>},
+                           {"firefox", ".json.gz", write_summary<profile::firefox_profile>},
+                           {"json", ".json", write_json}});
 
 const Format& format_of(const Arguments& arguments) {
   Strings names;
@@ -86,6 +128,42 @@ const Format& format_of(const Arguments& arguments) {
   }
   return kFormats.at(arguments.format.empty() ? 0
                                               : index_among(names, arguments.format, "--format"));
+}
+
+profile::View view_of(const Arguments& arguments) {
+  if (arguments.view.empty()) return profile::View::cpu;
+  return static_cast<profile::View>(index_among({"cpu", "wait", "wall"}, arguments.view, "--view"));
+}
+
+void check_usage(const Arguments& arguments, const Format& format, bool to_file) {
+  const bool compares = !arguments.before.empty();
+  if (!to_file && format.extension.ends_with(".gz") && isatty(STDOUT_FILENO) != 0) {
+    fail("usage", "a {} profile is not for a terminal\n  name a file with -o", format.name);
+  }
+  if (compares && format.name == "firefox") {
+    fail("usage",
+         "--diff: a timeline holds one recording\n  write one for each, or use --format html");
+  }
+  if (!arguments.jit_folder.empty() && !is_dir(arguments.jit_folder)) {
+    fail("usage", "--jit-maps: {} is not a directory\n  name the one that holds perf-PID.map",
+         arguments.jit_folder);
+  }
+  for (const std::string& folder : arguments.source_folders) {
+    if (arguments.source.empty()) fail("usage", "--source-dir is for --source\n  name a function");
+    if (!is_dir(folder)) {
+      fail("usage", "--source-dir: {} is not a directory\n  name the top of the sources", folder);
+    }
+  }
+  if (arguments.source.empty()) return;
+  if (compares) {
+    fail("usage", "--source: the lines of two builds cannot be compared\n  leave --diff out");
+  }
+  if (arguments.no_inline) {
+    fail("usage", "--source needs DWARF, which --no-inline does not read\n  leave that out");
+  }
+  if (format.name != "text" && format.name != "json") {
+    fail("usage", "--source cannot be written as {}\n  use --format text or json", format.name);
+  }
 }
 
 symbols::BootFiles read_boot(const BootFlags& flags) {
@@ -119,20 +197,44 @@ std::vector<fs::path> inputs_of(const Arguments& arguments) {
   return inputs;
 }
 
+std::vector<profile::FunctionLines> source_lines(const Arguments& arguments,
+                                                 const profile::Profile& profile) {
+  std::vector<profile::FunctionLines> functions = profile::lines_of(profile, arguments.source);
+  const profile::SourcePlaces places{
+      {arguments.source_folders.begin(), arguments.source_folders.end()}, !arguments.no_host};
+  std::set<fs::path> files;
+  for (profile::FunctionLines& function : functions) {
+    profile::add_source_text(function, places);
+    for (const auto& [recorded, path] : function.texts_from) files.insert(path);
+  }
+  std::error_code unknown;
+  const auto recorded_at = fs::last_write_time(arguments.recording, unknown);
+  for (const fs::path& file : files) {
+    if (unknown || fs::last_write_time(file, unknown) <= recorded_at) continue;
+    warn("newer-source",
+         "{} is newer than {}, so its lines may have moved\n  if it was edited, give --source-dir "
+         "the sources of that build",
+         file.native(), arguments.recording);
+  }
+  return functions;
+}
+
+// The view of processor time is the profile itself, so only the others need a copy, in `room`.
+const profile::Profile& seen_in(profile::View view, profile::Profile& whole,
+                                std::optional<profile::Profile>& room) {
+  if (view == profile::View::cpu) return whole = profile::in_view(std::move(whole), view);
+  return room.emplace(profile::in_view(whole, view));
+}
+
 int run_report(const Arguments& arguments) {
   apply_jobs(arguments.jobs);
   const Format& format = format_of(arguments);
+  const profile::View view = view_of(arguments);
   const size_t top = arguments.top.empty() ? kUsualTop : parse_count(arguments.top, "--top");
   const bool to_file = !arguments.output.empty() && arguments.output != "-";
   const Output output(to_file ? arguments.output : "", inputs_of(arguments));
   output.only_over("report", profile::is_report);
-  if (!to_file && format.write == profile::pprof_profile && isatty(STDOUT_FILENO) != 0) {
-    fail("usage", "a pprof profile is not for a terminal\n  name a file with -o");
-  }
-  if (!arguments.jit_folder.empty() && !is_dir(arguments.jit_folder)) {
-    fail("usage", "--jit-maps: {} is not a directory\n  name the one that holds perf-PID.map",
-         arguments.jit_folder);
-  }
+  check_usage(arguments, format, to_file);
 
   std::deque<symbols::Bundle> bundles;
   profile::NameSources sources{.use_host = !arguments.no_host,
@@ -149,7 +251,6 @@ int run_report(const Arguments& arguments) {
   if (!arguments.jit_folder.empty()) with_boot.jit_folders = {arguments.jit_folder};
   with_boot.boot = read_boot(arguments.boot);
   profile::Profile profile = profile_of(arguments.recording, with_boot, arguments.filter);
-  std::string quality = profile::quality_report(profile);
   std::optional<profile::Profile> before;
   if (!arguments.before.empty()) {
     // The earlier one may be of another boot, so it takes only the lists that lie beside it.
@@ -158,23 +259,30 @@ int run_report(const Arguments& arguments) {
     filter.preferred_event = profile.event;
     before = profile_of(arguments.before, sources, filter);
     profile::match_builds(profile, *before);
-    if (before->event != profile.event) {
+  }
+
+  std::array<std::optional<profile::Profile>, 2> room;
+  const profile::Summary summary(seen_in(view, profile, room[0]),
+                                 before ? &seen_in(view, *before, room[1]) : nullptr);
+  Findings found{profile, before ? &*before : nullptr, summary,
+                 profile::quality_report(summary.profile), top};
+  if (before) {
+    if (summary.before->event != summary.profile.event) {
       warn("different-events", "this compares samples of {} with samples of {}", profile.event,
            before->event);
     }
-    quality += fmt::format("In {}, {}", printable(before->name), profile::quality_report(*before));
+    found.quality +=
+        fmt::format("In {}, {}", printable(before->name), profile::quality_report(*summary.before));
   }
+  if (!arguments.source.empty()) found.lines = source_lines(arguments, summary.profile);
 
-  const profile::Summary summary(profile, before ? &*before : nullptr);
-  const std::string result = format.write != nullptr
-                                 ? format.write(summary)
-                                 : profile::text_report(summary, top) + "\n" + quality;
+  const std::string result = format.write(found);
   if (to_file) {
     output.write(result);
   } else {
     print_raw(result);
   }
-  if (to_file || format.write != nullptr) note("profile", "{}", trim(quality));
+  if (to_file || format.name != "text") note("profile", "{}", trim(found.quality));
   return kExitOk;
 }
 

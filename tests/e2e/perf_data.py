@@ -84,10 +84,10 @@ class Recording:
 def with_stacks(stacks: dict[tuple[str, ...], int], pid: int = 7) -> tuple[Recording, str]:
     """A recording of generated code, and its perf-PID.map. Stacks start with their root."""
     names = sorted({name for stack in stacks for name in stack})
+    inside = {name: 0x10008 + 16 * i for i, name in enumerate(names)}
     recording = Recording()
     recording.exec(pid, "app")
     recording.map(pid, 0x10000, 0x10000, 0, "//anon")
     for stack, samples in stacks.items():
-        recording.sample(pid, (USER, [0x10008 + 16 * names.index(name) for name in stack[::-1]]),
-                         times=samples)
+        recording.sample(pid, (USER, [inside[name] for name in stack[::-1]]), times=samples)
     return recording, "".join(f"{0x10000 + 16 * i:x} 10 {name}\n" for i, name in enumerate(names))

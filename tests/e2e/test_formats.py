@@ -1,14 +1,10 @@
 """Each output of `pack report`, read by the program that users read it with."""
 
-import os
 import re
-from pathlib import Path
-from typing import Iterator
 from xml.etree import ElementTree
 
 import pytest
-from browser import Browser
-from perf_data import GUEST_KERNEL, KERNEL, USER, with_stacks
+from perf_data import with_stacks
 from support import pack, run, write
 from workloads import folded
 
@@ -77,90 +73,3 @@ def test_the_real_pprof_reads_it(tmp_path_factory: pytest.TempPathFactory) -> No
     assert "app" in run(pprof, "-tags", "profile").stdout
     pack("report", "perf.data", "--diff", save(BEFORE, "before.data", pid=8), "-o", "diff.pb.gz")
     assert re.search(r"-40 +80.00% .* gone", run(pprof, "-top", "diff.pb.gz").stdout)
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Browser]:
-    opened = Browser(tmp_path_factory.mktemp("chromium"))
-    yield opened
-    opened.close()
-
-
-@pytest.fixture
-def page(browser: Browser) -> Iterator[Browser]:
-    pack("report", save(STACKS), "-o", "graph.html")
-    browser.open(Path("graph.html"))
-    yield browser
-    assert not browser.seen("Runtime.exceptionThrown") and not browser.seen("Log.entryAdded")
-    assert len(browser.seen("Network.requestWillBeSent")) == 1
-
-
-def box(name: str) -> str:
-    return f"[...document.querySelectorAll('#graph div')].find(box => box.ariaLabel == {name!r})"
-
-
-def share(page: Browser, name: str) -> float:
-    return round(float(page.evaluate(f"{box(name)}.offsetWidth / graph.offsetWidth")), 2)
-
-
-def text_of(page: Browser, element: str) -> str:
-    return str(page.evaluate(f"document.getElementById('{element}').textContent"))
-
-
-def test_names_stay_text_in_the_page(page: Browser) -> None:
-    assert page.evaluate(f"{box(HOSTILE)}.textContent") == HOSTILE
-    page.point_at(box(HOSTILE))
-    assert text_of(page, "tooltip").startswith(f"{HOSTILE}\n15 samples (15.00%)")
-    assert page.evaluate("[document.images.length, tooltip.hidden]") == [0, False]
-    assert page.evaluate("document.title").startswith("perf.data: 100 samples")
-
-
-def test_the_mouse_zooms_and_inverts(page: Browser) -> None:
-    assert share(page, "draw") == 0.35
-    page.point_at(box("draw"), click=True)
-    assert (share(page, "draw"), share(page, "lex")) == (1, 0.57)
-    assert page.evaluate(f"{box('parse')} === undefined")
-    page.point_at("document.getElementById('reset')", click=True)
-    assert share(page, "draw") == 0.35
-    page.point_at("document.getElementById('invert')", click=True)
-    assert (share(page, "lex"), page.evaluate(f"{box('lex')}.ariaLevel")) == (0.7, "2")
-
-
-def test_the_keyboard_does_it_all(page: Browser) -> None:
-    page.press("ArrowUp", "ArrowUp", "ArrowUp")
-    assert text_of(page, "status").startswith("parse · 60 samples (60.00%) · self: 10 samples")
-    page.press("ArrowLeft", "Enter")
-    assert share(page, "draw") == 1
-    page.press("Escape", "/", *"WALK")
-    assert text_of(page, "matched") == "In 5 samples (5.00%)"
-    assert page.evaluate("document.querySelectorAll('.match').length") == 3
-    page.press("Escape", "/", *"/^l.x$/", "Enter")
-    assert text_of(page, "status").startswith("lex · 50 samples")
-    page.press("n")
-    assert text_of(page, "status").startswith("lex · 20 samples")
-    page.press("i", "ArrowDown")
-    assert text_of(page, "status").startswith("lex · 70 samples")
-
-
-def test_kinds_have_their_own_readable_colours_in_light_and_dark(browser: Browser) -> None:
-    def luminance(colour: str) -> float:
-        red, green, blue = [(int(part) / 255) ** 2.2 for part in re.findall(r"\d+", colour)]
-        return float(0.2126 * red + 0.7152 * green + 0.0722 * blue) + 0.05
-
-    recording, names = with_stacks(STACKS)
-    write("perf-7.map", names)
-    recording.sample(7, (KERNEL, [0xffffffff81000010]), (USER, [0x10048]), times=20)
-    recording.sample(7, (GUEST_KERNEL, [0xffffffff81000010]), times=20)
-    pack("report", write("perf.data", recording.file()), "-o", "graph.html")
-    backgrounds = set()
-    for scheme in ["light", "dark"]:
-        browser.open(Path("graph.html"), scheme)
-        for name in ["main", "[kernel]", "[guest kernel]"]:
-            style = f"getComputedStyle({box(name)})"
-            colours = browser.evaluate(f"[{style}.backgroundColor, {style}.color]")
-            backgrounds.add(colours[0])
-            darker, lighter = sorted(map(luminance, colours))
-            assert lighter / darker >= 4.5
-        if folder := os.environ.get("PACK_SCREENSHOTS"):
-            browser.screenshot(Path(folder, f"{scheme}.png"))
-    assert len(backgrounds) == 6

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "profile/model/filter.h"
+#include "profile/model/names.h"
 
 namespace pack::profile {
 namespace {
@@ -29,14 +30,7 @@ std::string without_version(const std::string& object) {
 // Which copies of a function the compiler makes, and the line of a lambda, change with any edit. A
 // stripped Go program does not know the types of a generic function.
 std::string lasting_name(std::string name) {
-  for (const std::string_view mark :
-       {".constprop.", ".isra.", ".part.", ".specialized.", ".cold."}) {
-    const size_t at = name.find(mark);
-    if (at != std::string::npos &&
-        std::isdigit(static_cast<unsigned char>(name[at + mark.size()])) != 0)
-      name.resize(at);
-  }
-  if (name.ends_with(".cold")) name.resize(name.size() - 5);
+  name = without_clone_marks(name);
   for (size_t at = 0; (at = name.find("{lambda at ", at)) != std::string::npos; ++at) {
     name.erase(at + 7, name.find('}', at) - at - 7);
   }

@@ -4,20 +4,79 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
+#include <utility>
 
+#include "base/bytes.h"
 #include "base/text.h"
-#include "profile/model/interner.h"
+#include "profile/model/names.h"
 
 namespace pack::profile {
 
-std::string to_string(FrameKind kind) {
-  constexpr std::array kNames{"thread",     "user",         "kernel",
-                              "guest user", "guest kernel", "hypervisor"};
-  return kNames.at(static_cast<size_t>(kind));
+namespace {
+
+constexpr size_t kLongestChain = 4;
+
+bool is_runtime(const std::string& object) {
+  return std::ranges::any_of(
+      std::array{"libc.so", "libc-", "libpthread", "libstdc++", "libc++", "ld-", "[vdso"},
+      [&](const char* start) { return object.starts_with(start); });
 }
+
+std::string amount_in(const Profile& profile) {
+  const Amount all = profile.total();
+  return profile.view == View::cpu ? count_of(all.samples, "sample")
+                                   : human_time(static_cast<double>(all.weight));
+}
+
+}  // namespace
 
 double percent(uint64_t part, uint64_t whole) {
   return whole == 0 ? 0 : 100.0 * static_cast<double>(part) / static_cast<double>(whole);
+}
+
+std::string human_time(double nanoseconds) {
+  if (nanoseconds == 0 || nanoseconds >= 999.5e6) return fmt::format("{:.2f} s", nanoseconds / 1e9);
+  const bool is_long = nanoseconds >= 999.5e3;
+  const double value = nanoseconds / (is_long ? 1e6 : 1e3);
+  return fmt::format("{:.{}f} {}", value,
+                     value < 9.995   ? 2
+                     : value < 99.95 ? 1
+                                     : 0,
+                     is_long ? "ms" : "us");
+}
+
+std::string unit_of(const Profile& later, const Profile* earlier) {
+  const uint64_t first = later.samples.empty() ? 0 : later.samples[0].weight;
+  const bool all_weigh_the_same =
+      later.all_weigh(first) && (earlier == nullptr || earlier->all_weigh(first));
+  if (later.view == View::cpu && all_weigh_the_same) return "sample";
+  return later.counts_time ? "nanosecond" : "event";
+}
+
+std::string headline_of(const Profile& later, const Profile* earlier) {
+  const std::array subjects{later.event, std::string("waiting"), std::string("wall time")};
+  std::string text = fmt::format("{}: {} of {}", later.name, amount_in(later),
+                                 subjects.at(static_cast<size_t>(later.view)));
+  if (later.view != View::cpu) {
+    std::set<uint32_t> threads;
+    for (const Profile::Sample& sample : later.samples)
+      threads.insert(later.threads[sample.thread].tid);
+    text += " in " + count_of(threads.size(), "thread");
+  }
+  if (later.duration_ns() > 0) {
+    text += fmt::format(" over {:.2f} s", static_cast<double>(later.duration_ns()) / 1e9);
+  }
+  if (later.view == View::cpu && unit_of(later, nullptr) != "sample") {
+    text += ", which stand for " + count_of(later.total().weight, unit_of(later, nullptr));
+  }
+  if (earlier != nullptr) {
+    text += fmt::format(
+        ", against {} in {}",
+        later.view == View::cpu ? std::to_string(earlier->samples.size()) : amount_in(*earlier),
+        earlier->name);
+  }
+  return printable(text);
 }
 
 Counts& Counts::operator+=(const Counts& other) {
@@ -29,39 +88,14 @@ Counts& Counts::operator+=(const Counts& other) {
 }
 
 Summary::Summary(const Profile& later, const Profile* earlier)
-    : profile(later),
-      before(earlier),
-      is_weighted(!later.all_weigh(later.samples[0].weight) ||
-                  (earlier != nullptr && !earlier->all_weigh(later.samples[0].weight))) {
-  Interner interner(functions);
-  const auto index_of = [&](const Profile::Function& function, bool is_inlined = false) {
-    const uint32_t index = interner.index_of(
-        {function}, hash_of_items(function.name) + hash_of_items(function.object) * 3);
-    if (!is_inlined) functions[index].is_inlined = false;
-    return index;
-  };
+    : profile(later), before(earlier), is_weighted(unit_of(later, earlier) != "sample") {
+  ShownStacks shown(functions);
   const auto add = [&](const Profile& source, uint64_t Counts::*samples, uint64_t Counts::*weight) {
-    std::vector<uint32_t> of_frame(source.frames.size());
-    std::ranges::transform(source.frames, of_frame.begin(), [&](const Profile::Frame& frame) {
-      return index_of(source.functions[frame.function], frame.is_inlined);
-    });
-    std::vector<uint32_t> of_thread(source.threads.size());
-    std::ranges::transform(source.threads, of_thread.begin(), [&](const Profile::Thread& thread) {
-      return index_of({thread.name, "", FrameKind::thread});
-    });
-    // By a thread's name and a stack of frames, so that each such pair is translated once.
+    shown.turn_to(source);
     std::unordered_map<uint64_t, Counts*> known;
     for (const Profile::Sample& sample : source.samples) {
-      Counts*& counts = known[uint64_t{of_thread[sample.thread]} << 32 | sample.stack];
-      if (counts == nullptr) {
-        const Profile::Stack& frames = source.stacks[sample.stack];
-        Stack stack{of_thread[sample.thread]};
-        if (functions[of_frame[frames.back()]].kind == FrameKind::guest_kernel) {
-          stack.push_back(index_of({"[guest kernel]", "[guest kernel]", FrameKind::guest_kernel}));
-        }
-        for (const uint32_t frame : frames) stack.push_back(of_frame[frame]);
-        counts = &stacks[stack];
-      }
+      Counts*& counts = known[shown.key_of(sample)];
+      if (counts == nullptr) counts = &stacks[shown.functions_of(sample)];
       ++(counts->*samples);
       counts->*weight += sample.weight;
     }
@@ -71,22 +105,48 @@ Summary::Summary(const Profile& later, const Profile* earlier)
   for (const auto& [stack, counts] : stacks) total += counts;
 }
 
-const char* Summary::unit() const {
-  return !is_weighted ? "sample" : profile.counts_time ? "nanosecond" : "event";
+std::string Summary::describe(const Counts& part) const {
+  if (is_weighted && profile.counts_time) return human_time(static_cast<double>(part.weight));
+  return count_of(count(part), is_weighted ? "event" : "sample");
 }
 
-std::string Summary::headline() const {
-  std::string text =
-      fmt::format("{}: {} of {}", profile.name, count_of(total.samples, "sample"), profile.event);
-  if (profile.duration_ns() > 0) {
-    text += fmt::format(" over {:.2f} s", static_cast<double>(profile.duration_ns()) / 1e9);
+std::vector<FunctionCounts> Summary::by_function() const {
+  std::vector<FunctionCounts> rows(functions.size());
+  std::vector<const Stack*> counted_for(rows.size());
+  for (const auto& [stack, counts] : stacks) {
+    rows[stack.back()].self += counts;
+    for (size_t i = 1; i < stack.size(); ++i) {
+      rows[stack[i]].function = &functions[stack[i]];
+      if (std::exchange(counted_for[stack[i]], &stack) != &stack) rows[stack[i]].total += counts;
+    }
   }
-  if (!profile.all_weigh(profile.samples[0].weight)) {
-    text += fmt::format(", which stand for {}", count_of(total.weight, unit()));
+  std::erase_if(rows, [](const FunctionCounts& row) { return row.function == nullptr; });
+  return rows;
+}
+
+std::string Summary::place_of(const Stack& stack) const {
+  const Function& last = functions[stack.back()];
+  if (last.state == ThreadState::running) return printable(last.name);
+  // A kernel thread has no user code, so its own functions must do.
+  const bool has_user_code = functions[stack[1]].kind == FrameKind::user;
+  std::vector<const Function*> calls;
+  for (size_t i = 1; i + 1 < stack.size(); ++i) {
+    const Function& function = functions[stack[i]];
+    const bool is_telling =
+        has_user_code ? function.kind == FrameKind::user : !contains(function.name, "schedule");
+    if (is_telling && !(function.is_inlined && is_runtime(function.object)))
+      calls.push_back(&function);
   }
-  if (is_comparison())
-    text += fmt::format(", against {} in {}", total.samples_before, before->name);
-  return printable(text);
+  // Of the C library's functions, only the one that the program called says anything.
+  const auto own = std::find_if(calls.rbegin(), calls.rend(),
+                                [](const Function* one) { return !is_runtime(one->object); });
+  if (own != calls.rbegin() && own != calls.rend()) calls.erase(own.base() + 1, calls.end());
+  Strings names;
+  for (auto call = calls.rbegin(); call != calls.rend() && names.size() < kLongestChain; ++call) {
+    if (!names.empty() && is_runtime((*call)->object)) break;
+    names.insert(names.begin(), without_arguments((*call)->name));
+  }
+  return printable(trim(join(names, " > ") + " " + last.name));
 }
 
 std::vector<CallNode> Summary::call_tree() const {
@@ -95,9 +155,7 @@ std::vector<CallNode> Summary::call_tree() const {
   sorted.reserve(stacks.size());
   for (const Entry& entry : stacks) sorted.push_back(&entry);
   std::ranges::sort(sorted, [&](const Entry* a, const Entry* b) {
-    const auto [left, right] = std::ranges::mismatch(a->first, b->first);
-    if (left == a->first.end() || right == b->first.end()) return right != b->first.end();
-    return std::tie(functions[*left].name, *left) < std::tie(functions[*right].name, *right);
+    return ShownStacks::is_before(functions, a->first, b->first);
   });
 
   std::vector<CallNode> nodes;

@@ -2,13 +2,19 @@
 
 #include <map>
 
-#include "profile/model/profile.h"
+#include "profile/model/shown_stacks.h"
 
 namespace pack::profile {
 
-std::string to_string(FrameKind kind);
 // From 0 to 100; 0 of nothing is 0.
 double percent(uint64_t part, uint64_t whole);
+// "2.47 s", "31.0 ms".
+std::string human_time(double nanoseconds);
+// What formats count, in the singular: "sample" where all weigh the same, and else what the sums
+// of their weights are in.
+std::string unit_of(const Profile& later, const Profile* earlier);
+// "perf.data: 581 samples of cpu-clock over 2.9 s"
+std::string headline_of(const Profile& later, const Profile* earlier);
 
 struct Counts {
   uint64_t samples = 0;
@@ -28,12 +34,15 @@ struct CallNode {
   Counts total{};
 };
 
+struct FunctionCounts {
+  const ShownFunction* function = nullptr;
+  Counts self{};
+  Counts total{};
+};
+
 // A profile's samples, added up by the thread's name and the functions of the stack.
 struct Summary {
-  struct Function : Profile::Function {
-    // Wherever it appears. Two functions are equal whatever this says.
-    bool is_inlined = true;
-  };
+  using Function = ShownFunction;
   // Functions, from the thread's name to the innermost.
   using Stack = std::vector<uint32_t>;
 
@@ -41,8 +50,7 @@ struct Summary {
   explicit Summary(const Profile& later, const Profile* earlier = nullptr);
 
   bool is_comparison() const { return before != nullptr; }
-  // "perf.data: 581 samples of cpu-clock over 2.9 s"
-  std::string headline() const;
+  std::string headline() const { return headline_of(profile, before); }
   double share(const Counts& part) const { return percent(part.weight, total.weight); }
   double share_before(const Counts& part) const {
     return percent(part.weight_before, total.weight_before);
@@ -53,8 +61,13 @@ struct Summary {
   uint64_t count_before(const Counts& part) const {
     return is_weighted ? part.weight_before : part.samples_before;
   }
-  // Of those counts, in the singular.
-  const char* unit() const;
+  // That count with its unit: "12 samples", "2.47 s".
+  std::string describe(const Counts& part) const;
+  // In no order. A recursive function counts once for each stack.
+  std::vector<FunctionCounts> by_function() const;
+  // What a user would call the place where this stack ends: "parse", or for a wait, whose stack
+  // always ends in the scheduler, "consume > read [blocked]".
+  std::string place_of(const Stack& stack) const;
   // Each node comes before its callees, which are in the order of their names.
   std::vector<CallNode> call_tree() const;
 

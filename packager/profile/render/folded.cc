@@ -33,12 +33,17 @@ std::string folded_stacks(const Summary& summary) {
     line.back() = ' ';
     lines[line] += counts;
   }
+  // Waits count in microseconds.
+  const auto number = [&](uint64_t count) {
+    return summary.profile.view == View::cpu ? count : (count + 500) / 1000;
+  };
   std::string text;
   while (!lines.empty()) {
     const auto entry = lines.extract(lines.begin());
     text += entry.key();
-    if (summary.is_comparison()) text += fmt::format("{} ", summary.count_before(entry.mapped()));
-    text += fmt::format("{}\n", summary.count(entry.mapped()));
+    if (summary.is_comparison())
+      text += fmt::format("{} ", number(summary.count_before(entry.mapped())));
+    text += fmt::format("{}\n", number(summary.count(entry.mapped())));
   }
   return text;
 }

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "base/text.h"
 #include "formats/archive/decoder.h"
 #include "profile/render/formats.h"
@@ -18,16 +20,21 @@ bool is_folded(std::string_view text) {
 
 bool is_report(const Bytes& file) {
   const auto is_headline = [](std::string_view line) {
-    return contains(line, " samples of ") || contains(line, " sample of ");
+    return contains(line, " samples of ") || contains(line, " sample of ") ||
+           contains(line, "s of waiting in ") || contains(line, "s of wall time in ");
   };
   // A pprof profile starts with its types of sample, and ours have the headline as a comment.
   if (detect_codec(file.view()) == Codec::gzip) {
-    return first_decoded_piece(file).starts_with("\x0a\x04\x08\x01\x10\x02") &&
+    const std::string start = first_decoded_piece(file);
+    if (start.starts_with(fmt::format(R"({{"meta":{{"importedFrom":"{}")", kGenerator)))
+      return true;
+    return start.starts_with("\x0a\x04\x08\x01\x10\x02") &&
            is_headline(decompress_if_needed(file, "the file to replace").view());
   }
   const std::string_view text = file.view();
   const bool has_account = contains(text, "%) are fully unwound and named") ||
                            contains(text, "weight) are fully unwound and named");
+  if (text.starts_with(fmt::format("{{\n  \"generator\": \"{}\"", kGenerator))) return true;
   if (text.starts_with("<?xml"))
     return contains(text.substr(0, kKiB), "<svg") && is_headline(text.substr(0, 8 * kKiB));
   if (text.starts_with("<!DOCTYPE html>")) return has_account;

@@ -23,12 +23,18 @@ struct Box {
   double width;
 };
 
-// By FrameKind. page/page.css has the same.
-constexpr std::array kColours{"#c9ced6", "#f6b35e", "#7dbdf0", "#d5b0f2", "#86d6a2", "#e3dd7a"};
+// No smaller change in share gets the full colour, or noise would look like a regression.
+constexpr double kLargeChange = 10;
+
+// page/page.css has the same.
+const char* colour_of(const ShownFunction& function) {
+  constexpr std::array kByKind{"#c9ced6", "#f6b35e", "#7dbdf0", "#d5b0f2", "#86d6a2", "#e3dd7a"};
+  if (function.state == ThreadState::running) return kByKind.at(static_cast<size_t>(function.kind));
+  return function.state == ThreadState::blocked ? "#9fd8d3" : "#f2a0a8";
+}
 
 std::string colour_of_change(double change, double largest) {
-  const auto pale =
-      std::lround(235 - 130 * std::sqrt(largest > 0 ? std::abs(change) / largest : 0));
+  const auto pale = std::lround(235 - 130 * std::sqrt(std::abs(change) / largest));
   return change > 0 ? fmt::format("rgb(245,{0},{0})", pale) : fmt::format("rgb({0},{0},245)", pale);
 }
 
@@ -78,8 +84,8 @@ class Drawing {
   std::string legend() const {
     std::map<std::string, std::string> keys;
     for (const Box& box : boxes_) {
-      const FrameKind kind = summary_.functions[box.node->function].kind;
-      keys[to_string(kind)] = kColours.at(static_cast<size_t>(kind));
+      const ShownFunction& function = summary_.functions[box.node->function];
+      keys[function.category()] = colour_of(function);
     }
     if (summary_.is_comparison()) {
       keys = {{"more", colour_of_change(1, 1)}, {"less", colour_of_change(-1, 1)}};
@@ -100,8 +106,7 @@ class Drawing {
     const CallNode& node = *box.node;
     const Summary::Function& function = summary_.functions[node.function];
     const double y = height_ - kMargin - kRow * (node.depth + 1);
-    std::string tip = fmt::format("{} ({}, {:.2f}%", function.name,
-                                  count_of(summary_.count(node.total), summary_.unit()),
+    std::string tip = fmt::format("{} ({}, {:.2f}%", function.name, summary_.describe(node.total),
                                   summary_.share(node.total));
     if (summary_.is_comparison())
       tip += fmt::format("; was {:.2f}%", summary_.share_before(node.total));
@@ -112,7 +117,7 @@ class Drawing {
         xml_text(tip + ") " + function.object), box.x, y, box.width - (box.width > 2 ? 1 : 0),
         kRow - 1,
         summary_.is_comparison() ? colour_of_change(summary_.change(node.total), largest_change_)
-                                 : kColours.at(static_cast<size_t>(function.kind)),
+                                 : colour_of(function),
         label.empty() ? ""
                       : fmt::format(R"(<text x="{:.1f}" y="{}">{}</text>)", box.x + 3, y + 13,
                                     xml_text(label)));
@@ -122,7 +127,7 @@ class Drawing {
   std::vector<CallNode> nodes_;
   std::vector<Box> boxes_;
   double height_ = kHeader + kMargin;
-  double largest_change_ = 0;
+  double largest_change_ = kLargeChange;
 };
 
 }  // namespace

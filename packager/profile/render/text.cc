@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
-#include <utility>
 
 #include "base/text.h"
 #include "profile/render/formats.h"
@@ -13,34 +12,16 @@ namespace {
 
 constexpr size_t kWidestName = 60;
 constexpr size_t kMostShortfalls = 6;
+constexpr size_t kMostWaits = 10;
 
-struct Row {
-  const Summary::Function* function = nullptr;
-  Counts self{};
-  Counts total{};
-};
-
-std::vector<Row> rows_of(const Summary& summary) {
-  std::vector<Row> rows(summary.functions.size());
-  std::vector<const Summary::Stack*> counted_for(rows.size());
-  for (const auto& [stack, counts] : summary.stacks) {
-    rows[stack.back()].self += counts;
-    for (size_t i = 1; i < stack.size(); ++i) {
-      rows[stack[i]].function = &summary.functions[stack[i]];
-      // A recursive function counts once.
-      if (std::exchange(counted_for[stack[i]], &stack) != &stack) rows[stack[i]].total += counts;
-    }
-  }
-  std::erase_if(rows, [](const Row& row) { return row.function == nullptr; });
-  return rows;
-}
+using Row = FunctionCounts;
 
 std::string label_of(const Summary::Function& function) {
   return printable(function.name) + (function.is_inlined ? " (inlined)" : "");
 }
 
 std::string table_of(const Summary& summary, size_t top) {
-  std::vector<Row> rows = rows_of(summary);
+  std::vector<Row> rows = summary.by_function();
   const auto heat = [&](const Counts& counts) {
     return summary.is_comparison() ? std::abs(summary.change(counts)) : summary.share(counts);
   };
@@ -55,13 +36,17 @@ std::string table_of(const Summary& summary, size_t top) {
     width = std::clamp(label_of(*row.function).size(), width, kWidestName);
   }
 
-  std::string text = fmt::format("{:>7} {:>8} {:>7} {:>8}  {:<{}}  in\n", "self",
-                                 summary.is_comparison() ? "change" : "samples", "total",
-                                 summary.is_comparison() ? "change" : "samples", "function", width);
+  const bool counts_samples = summary.profile.view == View::cpu;
+  const char* const title = summary.is_comparison() ? "change"
+                            : counts_samples        ? "samples"
+                                                    : "time";
+  std::string text = fmt::format("{:>7} {:>8} {:>7} {:>8}  {:<{}}  in\n", "self", title, "total",
+                                 title, "function", width);
   const auto columns = [&](const Counts& counts) {
     return fmt::format("{:6.1f}% {:>8}", summary.share(counts),
                        summary.is_comparison() ? fmt::format("{:+.1f}", summary.change(counts))
-                                               : std::to_string(counts.samples));
+                       : counts_samples        ? std::to_string(counts.samples)
+                                               : summary.describe(counts));
   };
   for (const Row& row : rows) {
     text += fmt::format("{} {}  {:<{}}  {}\n", columns(row.self), columns(row.total),
@@ -73,8 +58,11 @@ std::string table_of(const Summary& summary, size_t top) {
 
 std::string shares_by_kind(const Summary& summary) {
   std::map<FrameKind, Counts> by_kind;
+  std::map<ThreadState, Counts> waits;
   for (const auto& [stack, counts] : summary.stacks) {
-    if (counts.samples > 0) by_kind[summary.functions[stack.back()].kind] += counts;
+    const Summary::Function& last = summary.functions[stack.back()];
+    if (counts.samples == 0) continue;
+    (last.state == ThreadState::running ? by_kind[last.kind] : waits[last.state]) += counts;
   }
   const bool has_guest =
       by_kind.contains(FrameKind::guest_kernel) || by_kind.contains(FrameKind::guest_user);
@@ -84,15 +72,40 @@ std::string shares_by_kind(const Summary& summary) {
                                  has_guest && kind <= FrameKind::kernel ? "host " : "",
                                  to_string(kind)));
   }
+  for (const auto& [state, counts] : waits) {
+    shares.push_back(fmt::format("{:.1f}% {}", summary.share(counts), to_string(state)));
+  }
   return join(shares, ", ");
 }
 
+// The table of functions says little of waits, since all their stacks end in the scheduler.
+std::string longest_waits(const Summary& summary) {
+  using Place = std::pair<std::string, std::string>;
+  std::map<Place, Counts> by_place;
+  for (const auto& [stack, counts] : summary.stacks) {
+    if (counts.samples == 0 || summary.functions[stack.back()].state == ThreadState::running)
+      continue;
+    by_place[{printable(summary.functions[stack[0]].name), summary.place_of(stack)}] += counts;
+  }
+  if (by_place.empty()) return "";
+  std::vector<std::pair<Place, Counts>> rows(by_place.begin(), by_place.end());
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.weight; });
+  std::string text = "Where threads waited longest:\n";
+  for (const auto& [place, counts] : std::span(rows).first(std::min(rows.size(), kMostWaits))) {
+    text += fmt::format("{:6.1f}% {:>8}  {:<15}  {}\n", summary.share(counts),
+                        summary.describe(counts), place.first, place.second);
+  }
+  return text + "\n";
+}
+
 std::string hottest_stack(const Summary& summary) {
+  if (summary.stacks.empty()) return "";
   const auto& [stack, counts] = *std::ranges::max_element(
       summary.stacks, {}, [](const auto& entry) { return entry.second.weight; });
-  std::string text =
-      fmt::format("The hottest stack, in {}, has {}:\n",
-                  printable(summary.functions[stack[0]].name), count_of(counts.samples, "sample"));
+  std::string text = fmt::format(
+      "The hottest stack, in {}, has {}:\n", printable(summary.functions[stack[0]].name),
+      summary.profile.view == View::cpu ? count_of(counts.samples, "sample")
+                                        : summary.describe(counts));
   for (size_t i = 1; i < stack.size(); ++i) {
     const Summary::Function& function = summary.functions[stack[i]];
     text += fmt::format("  {:<44}  {}\n", label_of(function), printable(function.object));
@@ -127,8 +140,8 @@ std::string what_is_left_out(const Quality& quality, Amount all) {
 }  // namespace
 
 std::string text_report(const Summary& summary, size_t top) {
-  return fmt::format("{}\n{}\n\n{}\n{}", summary.headline(), shares_by_kind(summary),
-                     table_of(summary, top), hottest_stack(summary));
+  return fmt::format("{}\n{}\n\n{}{}\n{}", summary.headline(), shares_by_kind(summary),
+                     longest_waits(summary), table_of(summary, top), hottest_stack(summary));
 }
 
 std::string quality_report(const Profile& profile) {
@@ -137,7 +150,7 @@ std::string quality_report(const Profile& profile) {
   std::string text =
       fmt::format("{} of {} ({}{}) are fully unwound and named", quality.unwound_and_named.samples,
                   count_of(all.samples, "sample"), share(quality.unwound_and_named, all),
-                  profile.all_weigh(profile.samples[0].weight) ? "" : " by weight");
+                  unit_of(profile, nullptr) == "sample" ? "" : " by weight");
   if (quality.unwound != quality.unwound_and_named) {
     text += fmt::format("; {} are fully unwound", share(quality.unwound, all));
   }
@@ -163,6 +176,7 @@ std::string quality_report(const Profile& profile) {
         "a larger buffer (perf record -m).\n",
         count_of(quality.lost, "sample"));
   }
+  for (const std::string& remark : quality.remarks) text += printable(remark) + "\n";
   return text + what_is_left_out(quality, all);
 }
 

@@ -94,6 +94,15 @@ Strings read_pprof(const std::string& file) {
     }
     return uint64_t{0};
   };
+  // "NAME:LINE" for each line of a location.
+  const auto lines_at = [&](uint64_t id) {
+    Strings found;
+    for (protozero::pbf_reader location(fields[4].at(id - 1)); location.next(4);) {
+      const auto line = numbers_in(location.get_message());
+      found.push_back(fmt::format("{}:{}", fields[6].at(by_id(5, line.at(1), 2)), line.at(2)));
+    }
+    return join(found, "+");
+  };
   const auto pair_in = [&](protozero::pbf_reader message) {
     const auto numbers = numbers_in(message);
     return fields[6].at(numbers.at(1)) + "=" + fields[6].at(numbers.at(2));
@@ -105,7 +114,7 @@ Strings read_pprof(const std::string& file) {
     for (protozero::pbf_reader sample(message); sample.next();) {
       if (sample.tag() == 1) {
         for (const uint64_t location : sample.get_packed_uint64()) {
-          parts.push_back(fields[6].at(by_id(5, by_id(4, location, 4), 2)));
+          parts.push_back(lines_at(location));
         }
       } else if (sample.tag() == 2) {
         for (const int64_t value : sample.get_packed_int64())
@@ -187,31 +196,35 @@ TEST_F(Formats, SvgShowsWhatIsGoneInBlueAndWhatGrewInRed) {
   EXPECT_EQ(boxes.at(3), "parse 305.0 736.5 rgb(245,143,143)");
 }
 
-TEST_F(Formats, HtmlHoldsTheCallTree) {
+TEST_F(Formats, HtmlHoldsEachStackWithWhatItSharesWithTheLast) {
   const std::string page = html_flame_graph(Summary(new_, &old_));
-  const Json data = Json::parse("{\"headline\"" + between(page, "{\"headline\"", "</script>"), "");
+  const Json data = Json::parse(between(page, "application/json\">", "</script>"), "");
   EXPECT_TRUE(data["isComparison"].flag());
   const std::vector<Json> frames = data["frames"].items();
-  const std::vector<Json> nodes = data["nodes"].items();
+  const std::vector<Json> numbers = data["stacks"].items();
   Strings seen;
-  for (size_t i = 0; i < nodes.size(); i += 4) {
-    seen.push_back(fmt::format("{} {} {} {}", nodes[i + 1].number(),
-                               join(frames.at(nodes[i].number()).texts(), "|"),
-                               nodes[i + 2].number(), nodes[i + 3].number()));
+  for (size_t i = 0; i < numbers.size(); i += 2 + numbers[i + 1].number()) {
+    seen.push_back(std::to_string(numbers[i].number()));
+    for (size_t own = 0; own < numbers[i + 1].number(); ++own) {
+      seen.back() += " " + join(frames.at(numbers[i + 2 + own].number()).texts(), "|");
+    }
   }
-  EXPECT_EQ(seen, (Strings{"0 app||thread| 0 0", "1 main|app|user| 0 0", "2 gone|app|user| 0 1",
-                           "2 parse|app|user| 2 1", "3 parse|app|user| 0 0",
-                           "4 peek|app|user|inlined 1 0", "0 io||thread| 0 0",
-                           "1 main|app|user| 0 0", "2 read|[kernel]|kernel| 1 0"}));
+  EXPECT_EQ(seen, (Strings{"0 app||thread| main|app|user| gone|app|user|", "2 parse|app|user|",
+                           "3 parse|app|user| peek|app|user|inlined",
+                           "0 io||thread| main|app|user| read|[kernel]|kernel|"}));
+  EXPECT_EQ(
+      data["parts"].dump_line(),
+      "[1,0,0,0,1,100,1,0,0,1,1,100,1,1,0,0,1,100,2,0,0,0,1,100,3,2,0,0,1,100,0,0,0,1,1,100]");
 }
 
-TEST_F(Formats, PprofHasSamplesAndWeightsAndTheEarlierOnesBelowZero) {
-  EXPECT_EQ(
-      read_pprof(pprof_profile(Summary(new_, &old_))),
-      (Strings{"duration=750000000", "samples=count", "cpu-clock=nanoseconds",
-               "parse main 2 200 thread=app", "parse main -1 -100 thread=app pprof::base=true",
-               "peek parse parse main 1 100 thread=app",
-               "gone main -1 -100 thread=app pprof::base=true", "read main 1 100 thread=io"}));
+TEST_F(Formats, PprofHasLinesAndWeightsAndTheEarlierSamplesBelowZero) {
+  EXPECT_EQ(read_pprof(pprof_profile(Summary(new_, &old_))),
+            (Strings{"duration=750000000", "samples=count", "cpu-clock=nanoseconds",
+                     "parse:20 main:10 1 100 thread=app", "parse:21 main:10 1 100 thread=app",
+                     "peek:30+parse:21 parse:20 main:10 1 100 thread=app",
+                     "read:0 main:10 1 100 thread=io",
+                     "parse:0 main:0 -1 -100 thread=app pprof::base=true",
+                     "gone:0 main:0 -1 -100 thread=app pprof::base=true"}));
 }
 
 // The one sample in the kernel stands for 700 of 1000 events.
@@ -245,8 +258,8 @@ TEST_F(Weights, TheOtherFormatsCountEvents) {
   EXPECT_EQ(folded_stacks(summary),
             "app;main;parse 200\napp;main;parse;parse;peek 100\nio;main;read 700\n");
   EXPECT_EQ(boxes_in(svg_flame_graph(summary)).back(), "read 364.0 825.0 #7dbdf0");
-  EXPECT_TRUE(contains(html_flame_graph(summary), ",2,700,0]"));
-  EXPECT_EQ(read_pprof(pprof_profile(summary)).back(), "read main 1 700 thread=io");
+  EXPECT_TRUE(contains(html_flame_graph(summary), ",1,700]"));
+  EXPECT_EQ(read_pprof(pprof_profile(summary)).back(), "read:0 main:10 1 700 thread=io");
 }
 
 TEST_F(Weights, BothSidesOfAComparisonHaveOneUnit) {

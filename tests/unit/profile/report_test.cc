@@ -55,7 +55,7 @@ class Report : public testing::Test {
 
 Strings rows_in(const Profile& profile) {
   Strings rows;
-  for (const auto& [time, thread, stack, weight] : profile.samples) {
+  for (const auto& [time, thread, stack, weight, state, is_pooled] : profile.samples) {
     const auto& [name, pid, tid] = profile.threads[thread];
     std::string& row =
         rows.emplace_back(fmt::format("{} {} {}/{} x{}", time, name, pid, tid, weight));

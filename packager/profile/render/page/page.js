@@ -1,343 +1,321 @@
 // @ts-check
+/* global data, ALL, Stacks, Weights, Tree, Graph, FunctionTables */
+/* global element, findFrames, amountOf, describe */
 "use strict";
 
-/**
- * What ../html.cc writes. A frame is its name, its file, its kind, and "inlined" or "". Each
- * node is four numbers: frame, depth, own count, and own count before. It precedes its callees.
- * @typedef {{headline: string, quality: string, isComparison: boolean, unit: string,
- *            frames: string[][], nodes: number[]}} Data
- */
+// All that the user chose is in the address, after the #. Each control changes that, and `show`
+// then draws what it says. So Back, reloading and a pasted link need no code of their own.
 
-const ROW = 18;
-const NARROWEST_PIXELS = 0.7;
+const DEFAULTS = {
+  show: "graph",
+  view: data.firstView,
+  /** "PID.TID:NAME", or ":NAME" for all of that name. */
+  thread: "",
+  invert: "",
+  /** The frames that lead to the zoomed call, between dots. */
+  zoom: "",
+  search: "",
+  sort: data.isComparison ? "-self-change" : "-self",
+  /** The frame whose callers and callees are listed. */
+  function: "",
+};
+/** @typedef {typeof DEFAULTS} Choices */
 
-class Call {
-  /** @param {number} frame @param {Call | null} parent */
-  constructor(frame, parent) {
-    this.frame = frame;
-    this.parent = parent;
-    /** @type {number} */
-    this.depth = parent ? parent.depth + 1 : 0;
-    /** @type {Call[]} */
-    this.children = [];
-    this.self = 0;
-    this.selfBefore = 0;
-    this.total = 0;
-    this.before = 0;
-    if (parent) parent.children.push(this);
-  }
-
-  /**
-   * Ends a stack here.
-   * @param {number} samples @param {number} before
-   */
-  count(samples, before) {
-    this.self += samples;
-    this.selfBefore += before;
-    for (let call = /** @type {Call | null} */ (this); call; call = call.parent) {
-      call.total += samples;
-      call.before += before;
-    }
-  }
-
-  /**
-   * Depth first. `visit` says whether to go deeper.
-   * @param {(call: Call) => boolean} visit
-   */
-  walk(visit) {
-    /** @type {Call[]} */
-    const pending = [this];
-    for (let call = pending.pop(); call; call = pending.pop()) {
-      if (!visit(call)) continue;
-      for (let i = call.children.length - 1; i >= 0; --i) pending.push(call.children[i]);
-    }
-  }
-}
-
-/** @param {string} id */
-const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-const graph = element("graph");
-const tooltip = element("tooltip");
 const search = /** @type {HTMLInputElement} */ (element("search"));
-
-/** @type {Data} */
-const data = JSON.parse(element("data").textContent || "");
-const ALL = data.frames.push(["all", "", "thread", ""]) - 1;
-
-function readTree() {
-  const path = [new Call(ALL, null)];
-  for (let i = 0; i < data.nodes.length; i += 4) {
-    const [frame, depth, samples, before] = data.nodes.slice(i, i + 4);
-    path[depth + 1] = new Call(frame, path[depth]);
-    if (samples + before > 0) path[depth + 1].count(samples, before);
-  }
-  return path[0];
-}
+const threadMenu = /** @type {HTMLSelectElement} */ (element("thread"));
+const tooltip = element("tooltip");
+const stacks = new Stacks(data.stacks);
 
 /**
- * The tree whose first row is where the samples fell, with callers below.
- * @param {Call} tree
+ * Makes `make` run only when its arguments differ from the last ones.
+ * @template {any[]} Arguments, Result
+ * @param {(...given: Arguments) => Result} make @returns {(...given: Arguments) => Result}
  */
-function invertTree(tree) {
-  const top = new Call(ALL, null);
-  tree.walk((leaf) => {
-    if (leaf.self + leaf.selfBefore === 0) return true;
-    let copy = top;
-    for (let call = leaf; call.parent; call = call.parent) {
-      const frame = call.frame;
-      copy = copy.children.find((child) => child.frame === frame) || new Call(frame, copy);
+function remembered(make) {
+  /** @type {{given: Arguments, result: Result} | null} */
+  let last = null;
+  return (...given) => {
+    if (!last || last.given.some((value, i) => value !== given[i])) {
+      last = { given, result: make(...given) };
     }
-    copy.count(leaf.self, leaf.selfBefore);
-    return true;
-  });
-  top.walk((call) => Boolean(call.children.sort(widestFirst)));
-  return top;
+    return last.result;
+  };
 }
 
-const upright = readTree();
-/** @type {Call | null} */
-let inverted = null;
-let root = upright;
-let zoomed = root;
-let selected = root;
-/** @type {boolean[]} By frame. */
-let matches = [];
-/** @type {Map<Call, HTMLElement>} */
-const boxes = new Map();
-/** @type {WeakMap<EventTarget, Call>} */
-const calls = new WeakMap();
+/** @param {string} choice @returns {(thread: Thread) => boolean} */
+const isThread = (choice) => (thread) =>
+  ["", `:${thread.name}`, `${thread.pid}.${thread.tid}:${thread.name}`].includes(choice);
 
-/** @param {number} part @param {number} whole */
-const percent = (part, whole) => (whole > 0 ? (100 * part) / whole : 0);
-/** @param {Call} call */
-const change = (call) => percent(call.total, upright.total) - percent(call.before, upright.before);
-/**
- * In a comparison both recordings get room, so what is gone still shows.
- * @param {Call} call
- */
-const weight = (call) => percent(call.total, upright.total) + percent(call.before, upright.before);
-/** @param {Call} a @param {Call} b */
-const widestFirst = (a, b) => weight(b) - weight(a);
-
-/** @param {number} count @param {number} whole */
-function samples(count, whole) {
-  const share = percent(count, whole).toFixed(2);
-  return `${count.toLocaleString("en")} ${data.unit}${count === 1 ? "" : "s"} (${share}%)`;
-}
-
-/** @param {Call} call */
-function describe(call) {
-  const [name, object, kind, inlined] = data.frames[call.frame];
-  const lines = [name, samples(call.total, upright.total)];
-  if (root === upright) lines.push(`self: ${samples(call.self, upright.total)}`);
-  if (data.isComparison) lines.push(`before: ${samples(call.before, upright.before)}`);
-  const place = object === `[${kind}]` ? "" : object;
-  if (call.parent) lines.push([kind, place, inlined].filter(Boolean).join(", "));
-  return lines;
-}
-
-/** @param {string} kind */
-const colourOfKind = (kind) => `var(--${kind.replace(" ", "-")})`;
-
-/** @param {Call} call @param {number} largestChange */
-function colourOf(call, largestChange) {
-  if (!data.isComparison) return colourOfKind(data.frames[call.frame][2]);
-  const strength = Math.sqrt(Math.abs(change(call)) / largestChange) * 100;
-  const colour = colourOfKind(change(call) > 0 ? "more" : "less");
-  return `color-mix(in srgb, ${colour} ${strength}%, var(--same))`;
-}
-
-/** Where each visible call goes, as fractions of the width. */
-function layOut() {
-  /** @type {Map<Call, {left: number, width: number}>} */
-  const places = new Map();
-  for (let call = /** @type {Call | null} */ (zoomed); call; call = call.parent) {
-    places.set(call, { left: 0, width: 1 });
-  }
-  const narrowest = NARROWEST_PIXELS / graph.clientWidth;
-  zoomed.walk((call) => {
-    const place = places.get(call);
-    if (!place) return false;
-    let left = place.left;
-    for (const child of call.children) {
-      const width = weight(child) / weight(zoomed);
-      if (width >= narrowest) places.set(child, { left, width });
-      left += width;
-    }
-    return true;
-  });
-  return places;
-}
-
-function draw() {
-  const places = layOut();
-  let deepest = 0;
-  let largestChange = Number.MIN_VALUE;
-  for (const call of places.keys()) {
-    deepest = Math.max(deepest, call.depth);
-    largestChange = Math.max(largestChange, Math.abs(change(call)));
-  }
-  const pixels = graph.clientWidth;
-  const drawn = document.createDocumentFragment();
-  boxes.clear();
-  for (const [call, { left, width }] of places) {
-    const box = drawn.appendChild(document.createElement("div"));
-    const [name, , , inlined] = data.frames[call.frame];
-    box.id = `call-${boxes.size}`;
-    box.textContent = width * pixels > 20 ? name : "";
-    box.className = inlined;
-    box.classList.toggle("caller", call.depth < zoomed.depth);
-    box.classList.toggle("match", Boolean(matches[call.frame]));
-    box.setAttribute("role", "treeitem");
-    box.setAttribute("aria-label", name);
-    box.setAttribute("aria-level", String(call.depth + 1));
-    box.style.left = `${100 * left}%`;
-    box.style.width = `${100 * width}%`;
-    box.style[root === upright ? "bottom" : "top"] = `${call.depth * ROW}px`;
-    box.style.setProperty("--fill", colourOf(call, largestChange));
-    boxes.set(call, box);
-    calls.set(box, call);
-  }
-  graph.replaceChildren(drawn);
-  graph.style.height = `${(deepest + 1) * ROW}px`;
-  graph.classList.toggle("inverted", root !== upright);
-  element("reset").toggleAttribute("disabled", zoomed === root);
-  tooltip.hidden = true;
-  select(boxes.has(selected) ? selected : zoomed);
-}
-
-/** @param {Call | null | undefined} call */
-function select(call) {
-  const box = call && boxes.get(call);
-  if (!call || !box) return;
-  const previous = boxes.get(selected);
-  if (previous) previous.removeAttribute("aria-selected");
-  selected = call;
-  box.setAttribute("aria-selected", "true");
-  box.scrollIntoView({ block: "nearest" });
-  graph.setAttribute("aria-activedescendant", box.id);
-  element("status").textContent = describe(call).join(" · ");
-}
-
-/** @param {Call} call */
-function zoom(call) {
-  zoomed = selected = call;
-  draw();
-}
-
-function toggleInversion() {
-  inverted = inverted || invertTree(upright);
-  root = root === upright ? inverted : upright;
-  element("invert").setAttribute("aria-pressed", String(root !== upright));
-  zoom(root);
-}
-
-/**
- * Names are full of brackets, so a pattern needs slashes around it.
- * @param {string} typed
- */
-function matcherFor(typed) {
-  const pattern = /^\/(.+)\/$/.exec(typed);
-  const regex = pattern && new RegExp(pattern[1]);
-  return (/** @type {string} */ name) =>
-    regex ? regex.test(name) : typed !== "" && name.toLowerCase().includes(typed.toLowerCase());
-}
-
-function applySearch() {
-  let problem = "";
+const uprightTree = remembered(() => new Tree(stacks, false));
+const invertedTree = remembered(() => new Tree(stacks, true));
+const weightsOf = remembered(
+  (/** @type {View} */ view, /** @type {string} */ thread) =>
+    new Weights(stacks, view, data.threads.map(isThread(thread)))
+);
+const tablesOf = remembered(
+  (/** @type {Weights} */ weights) =>
+    new FunctionTables(weights, (frame) => choose({ function: String(frame) }))
+);
+const matchesOf = remembered((/** @type {string} */ typed) => {
   try {
-    const matcher = matcherFor(search.value);
-    matches = data.frames.map(([name], frame) => frame !== ALL && matcher(name));
+    return findFrames(typed);
   } catch {
-    matches = [];
-    problem = "That is not a valid pattern";
+    return null;
   }
-  let matched = 0;
-  upright.walk((call) => {
-    if (matches[call.frame]) matched += call.total;
-    return !matches[call.frame];
-  });
-  const result = problem || `In ${samples(matched, upright.total)}`;
-  element("matched").textContent = search.value && result;
-  draw();
+});
+/** The calls that match. They are sorted only once somebody steps through them. */
+const foundIn = remembered(
+  (/** @type {Tree} */ tree, /** @type {Weights} */ weights, /** @type {boolean[]} */ matches) => ({
+    calls: graph.callsOf((frame) => matches[frame]),
+    isSorted: false,
+  })
+);
+
+let choices = DEFAULTS;
+/** @type {Weights} */
+let weights;
+/** @type {Graph} */
+let graph;
+/** The frame that the footer names. */
+let named = ALL;
+/** Whether the last change was one of the search text, which the next one then replaces. */
+let isTyping = false;
+
+function readAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const pairs = Object.entries(DEFAULTS).map(([key, usual]) => [key, given.get(key) || usual]);
+  isTyping = false;
+  show(/** @type {Choices} */ (Object.fromEntries(pairs)));
 }
 
-function selectNextMatch() {
-  /** @type {Call[]} */
-  const found = [];
-  root.walk((call) => {
-    if (matches[call.frame]) found.push(call);
-    return true;
-  });
-  found.sort(widestFirst);
-  const next = found[(found.indexOf(selected) + 1) % found.length];
-  if (next && !boxes.has(next)) zoom(root);
-  if (next && !boxes.has(next)) zoom(next);
-  select(next);
-}
-
-function selectWidestChild() {
-  const visible = selected.children.filter((child) => boxes.has(child));
-  select(visible.sort(widestFirst)[0]);
-}
-
-/** @param {number} step */
-function selectNeighbour(step) {
-  const row = [...boxes.keys()].filter((call) => call.depth === selected.depth);
-  select(row[row.indexOf(selected) + step]);
-}
-
-/** @param {boolean} isDark */
-function setTheme(isDark) {
-  document.documentElement.classList.toggle("dark", isDark);
-  element("theme").setAttribute("aria-pressed", String(isDark));
-}
-
-function drawLegend() {
-  const kinds = new Set(data.frames.map((frame) => frame[2]));
-  for (const kind of data.isComparison ? ["more", "less"] : kinds) {
-    const key = element("legend").appendChild(document.createElement("span"));
-    key.style.setProperty("--fill", colourOfKind(kind));
-    key.append(document.createElement("i"), kind);
+/** @param {Partial<Choices>} changes */
+function choose(changes) {
+  const next = { ...choices, ...changes };
+  const isUnusual = (/** @type {string[]} */ [key, value]) =>
+    value !== DEFAULTS[/** @type {keyof Choices} */ (key)];
+  const address = `#${new URLSearchParams(Object.entries(next).filter(isUnusual))}`;
+  const isSame = address === (location.hash || "#");
+  try {
+    const replaces = isSame || (isTyping && "search" in changes);
+    history[replaces ? "replaceState" : "pushState"](null, "", address);
+  } catch {
+    // A page inside a sandboxed frame may have no history.
   }
+  isTyping = "search" in changes;
+  show(next);
+}
+
+/** @param {string} id @param {boolean} isPressed */
+const press = (id, isPressed) => element(id).setAttribute("aria-pressed", String(isPressed));
+
+/** @param {Choices} next */
+function show(next) {
+  const keepsScroll = next !== choices && next.show === choices.show;
+  const view = data.views.find(({ name }) => name === next.view) || data.views[0];
+  const isKnown = [...threadMenu.options].some(({ value }) => value === next.thread);
+  choices = { ...next, view: view.name, thread: isKnown ? next.thread : "" };
+  weights = weightsOf(view, choices.thread);
+  const isTable = choices.show === "table";
+  document.body.classList.toggle("table", isTable);
+  press("show-graph", !isTable);
+  press("show-table", isTable);
+  press("invert", choices.invert !== "");
+  for (const name of ["cpu", "wait", "wall"]) press(`view-${name}`, name === view.name);
+  threadMenu.value = choices.thread;
+  if (search.value !== choices.search) search.value = choices.search;
+  showHeading(view);
+  element("empty").hidden = weights.whole + weights.wholeBefore > 0;
+  element("empty").textContent =
+    `${choices.thread ? "This thread has" : "There are"} no ` +
+    (view.name === "wait" ? "waits." : "samples on a processor.");
+  tooltip.hidden = true;
+  if (isTable) showTables();
+  if (!isTable) showGraph(keepsScroll);
+}
+
+const showHeading = remembered((/** @type {View} */ view) => {
+  document.title = element("headline").textContent = view.headline;
+  element("accounts").replaceChildren();
+  for (const { label, text, alarm, remarks } of view.accounts) {
+    const [first, ...rest] = text.trimEnd().split("\n");
+    const details = element("accounts").appendChild(document.createElement("details"));
+    const summary = details.appendChild(document.createElement("summary"));
+    summary.append(`${label}${first} ${remarks > 0 ? `${amountOf(remarks, "remark")}. ` : ""}`);
+    summary.appendChild(document.createElement("strong")).textContent = alarm;
+    details.appendChild(document.createElement("pre")).textContent =
+      rest.join("\n") || "Nothing is missing.";
+  }
+});
+
+/** @param {number} frame @param {string[]} phrases */
+function showInFooter(frame, phrases) {
+  named = frame;
+  element("name").textContent = data.frames[frame][0];
+  element("figures").textContent = phrases.join(" · ");
+  element("copy").textContent = "Copy name";
+  for (const id of ["copy", "to-table", "to-graph"]) {
+    element(id).toggleAttribute("disabled", frame === ALL);
+  }
+}
+
+/** @param {string} count How many things match. */
+function showMatched(count) {
+  const matches = matchesOf(choices.search);
+  const share = matches && choices.search && describe(weights, weights.ofMatches(matches), 0);
+  const result = share ? `${count}, in ${share.join(" · ")}` : "That is not a valid pattern";
+  element("matched").textContent = choices.search && result;
+}
+
+/** @param {number} count */
+const countOfMatches = (count) => `${amountOf(count, "")} match${count === 1 ? "" : "es"}`;
+
+function showTables() {
+  const tables = tablesOf(weights);
+  const matches = matchesOf(choices.search) || [];
+  tables.drawFunctions(choices.sort, choices.search, matches, (sort) => choose({ sort }));
+  showMatched(amountOf(tables.listed.length, "function"));
+  const chosen = /^\d+$/.test(choices.function) ? Number(choices.function) : ALL;
+  const [frame = ALL] = chosen < ALL ? [chosen] : tables.listed;
+  const { self, total } = tables.sums;
+  const phrases = describe(weights, total, frame, { frame, self: self.now[frame] });
+  showInFooter(frame, frame === ALL ? [] : phrases);
+  tables.drawNeighbours(frame);
+}
+
+function found() {
+  const matches = choices.search && matchesOf(choices.search);
+  return matches ? foundIn(graph.tree, weights, matches) : { calls: [], isSorted: true };
+}
+
+/** @param {boolean} keepsScroll Unless the graph has changed. */
+function showGraph(keepsScroll) {
+  const tree = choices.invert ? invertedTree() : uprightTree();
+  tree.weigh(weights);
+  const zoomed = tree.follow(choices.zoom.split(".").filter(Boolean).map(Number));
+  const last = graph;
+  graph = new Graph(tree, weights, zoomed, matchesOf(choices.search) || []);
+  graph.drawLegend();
+  const { length } = found().calls;
+  showMatched(countOfMatches(length));
+  for (const id of ["previous", "next"]) element(id).toggleAttribute("disabled", length === 0);
+  element("reset").toggleAttribute("disabled", zoomed === 0);
+  const staysPut = last && last.tree === tree && last.weights === weights && last.zoomed === zoomed;
+  graph.select(staysPut && graph.places.has(last.selected) ? last.selected : zoomed);
+  showInFooter(tree.frame[graph.selected], describeCall(graph.selected));
+  if (!staysPut || !keepsScroll) graph.scrollToZoomed();
+}
+
+/** @param {number} call */
+function describeCall(call) {
+  const { tree } = graph;
+  const self = tree.isInverted ? undefined : tree.self(call).now[0];
+  return describe(weights, tree.total, call, { frame: tree.frame[call], self });
+}
+
+/** @param {number} call */
+function select(call) {
+  const box = graph.select(call);
+  if (!box) return;
+  showInFooter(graph.tree.frame[call], describeCall(call));
+  box.scrollIntoView({ block: "nearest" });
+}
+
+/** @param {number} call */
+function zoom(call) {
+  const { tree } = graph;
+  if (call >= 0) choose({ zoom: tree.pathTo(call).map((step) => tree.frame[step]).join(".") });
+  select(call);
+}
+
+/** @param {number} call */
+function reveal(call) {
+  if (graph.zoomToShow(call) !== graph.zoomed) zoom(graph.zoomToShow(call));
+  select(call);
+}
+
+/**
+ * Goes through the matches from the widest to the narrowest.
+ * @param {number} step
+ */
+function stepThroughMatches(step) {
+  const matching = found();
+  const { calls } = matching;
+  if (calls.length === 0) return;
+  if (!matching.isSorted) calls.sort((a, b) => graph.size(b) - graph.size(a));
+  matching.isSorted = true;
+  const at = calls.indexOf(graph.selected);
+  const next = at < 0 && step < 0 ? calls.length - 1 : (at + step + calls.length) % calls.length;
+  reveal(calls[next]);
+  showMatched(`${amountOf(next + 1, "")} of ${countOfMatches(calls.length)}`);
+}
+
+function showNamedInGraph() {
+  const wanted = named;
+  choose({ show: "graph" });
+  const calls = graph.callsOf((frame) => frame === wanted);
+  if (calls.length > 0) reveal(calls.reduce((a, b) => (graph.size(b) > graph.size(a) ? b : a)));
+}
+
+const showNamedInTable = () => choose({ show: "table", function: named < ALL ? `${named}` : "" });
+const toggleInversion = () => choose({ invert: choices.invert ? "" : "1", zoom: "" });
+
+function copyName() {
+  // The newer clipboard is not there for a page that came over plain HTTP.
+  /** @param {ClipboardEvent} event */
+  const fill = (event) => {
+    if (event.clipboardData) event.clipboardData.setData("text/plain", data.frames[named][0]);
+    event.preventDefault();
+  };
+  /** @type {Selection} */ (getSelection()).selectAllChildren(element("name"));
+  document.addEventListener("copy", fill);
+  element("copy").textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+  document.removeEventListener("copy", fill);
 }
 
 /** @type {Record<string, (() => void) | undefined>} */
-const KEYS = {
-  ArrowUp: () => (root === upright ? selectWidestChild() : select(selected.parent)),
-  ArrowDown: () => (root === upright ? select(selected.parent) : selectWidestChild()),
-  ArrowLeft: () => selectNeighbour(-1),
-  ArrowRight: () => selectNeighbour(1),
-  Enter: () => zoom(selected),
-  Escape: () => zoom(root),
-  "/": () => search.focus(),
-  n: selectNextMatch,
+const GRAPH_KEYS = {
+  ArrowUp: () => select(graph.overOrUnderSelected(true)),
+  ArrowDown: () => select(graph.overOrUnderSelected(false)),
+  ArrowLeft: () => select(graph.besideSelected(-1)),
+  ArrowRight: () => select(graph.besideSelected(1)),
+  Enter: () => zoom(graph.selected),
+  Escape: () => zoom(0),
+  n: () => stepThroughMatches(1),
+  N: () => stepThroughMatches(-1),
   i: toggleInversion,
+  f: showNamedInTable,
+  c: copyName,
+  "/": () => search.select(),
 };
+/** @type {typeof GRAPH_KEYS} */
+const TABLE_KEYS = { f: showNamedInGraph, c: copyName, "/": () => search.select() };
 
 /** @param {KeyboardEvent} event */
 function handleKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target === threadMenu) return;
+  const isGraph = choices.show !== "table";
   if (event.target === search) {
-    if (event.key === "Enter") selectNextMatch();
-    if (event.key === "Escape") search.value = "";
-    if (event.key === "Escape") applySearch();
-    if (event.key === "Enter" || event.key === "Escape") graph.focus({ preventScroll: true });
+    if (event.key === "Enter" && isGraph) stepThroughMatches(event.shiftKey ? -1 : 1);
+    if (event.key !== "Escape" && event.key !== "Enter") return;
+    if (event.key === "Escape") choose({ search: "" });
+    search.blur();
+    element("graph").focus({ preventScroll: true });
     return;
   }
-  const action = KEYS[event.key];
-  if (!action || (event.key === "Enter" && event.target !== graph)) return;
+  const action = (isGraph ? GRAPH_KEYS : TABLE_KEYS)[event.key];
+  if (!action || (event.key === "Enter" && event.target !== element("graph"))) return;
   event.preventDefault();
-  graph.focus({ preventScroll: true });
+  (event.key === "/" ? search : element("graph")).focus({ preventScroll: true });
   action();
 }
 
 /** @param {MouseEvent} event */
 function showTooltip(event) {
-  const call = event.target && calls.get(event.target);
-  tooltip.hidden = !call;
-  if (!call) return;
-  tooltip.textContent = describe(call).join("\n");
+  const call = graph.callUnder(event);
+  tooltip.hidden = call < 0;
+  element("graph").classList.toggle("pointing", call >= 0);
+  if (call < 0) return;
+  tooltip.textContent = [data.frames[graph.tree.frame[call]][0], ...describeCall(call)].join("\n");
   tooltip.style.left = "0";
   const left = Math.min(event.clientX + 12, innerWidth - tooltip.offsetWidth - 8);
   const above = event.clientY - tooltip.offsetHeight - 12;
@@ -345,26 +323,58 @@ function showTooltip(event) {
   tooltip.style.top = `${above > 0 ? above : event.clientY + 16}px`;
 }
 
+/** Two recordings have only the names of their threads in common. */
+function listThreads() {
+  /** @type {Map<string, Thread[]>} */
+  const byName = new Map(data.threads.map(({ name }) => [name, []]));
+  for (const thread of data.threads) (byName.get(thread.name) || []).push(thread);
+  threadMenu.add(new Option("All threads", ""));
+  for (const [name, threads] of byName) {
+    const note = threads.length > 1 ? `all ${threads.length}` : threads[0].tid;
+    threadMenu.add(new Option(data.isComparison ? name : `${name} (${note})`, `:${name}`));
+    for (const { pid, tid } of data.isComparison || threads.length === 1 ? [] : threads) {
+      threadMenu.add(new Option(`\u2003${name} (${tid})`, `${pid}.${tid}:${name}`));
+    }
+  }
+}
+
+/** @param {boolean} isDark */
+function setTheme(isDark) {
+  document.documentElement.classList.toggle("dark", isDark);
+  press("theme", isDark);
+}
+
 function start() {
-  const [summary, ...shortfalls] = data.quality.trimEnd().split("\n");
-  document.title = element("headline").textContent = data.headline;
-  element("quality").textContent = summary;
-  element("shortfalls").textContent = shortfalls.join("\n") || "Nothing is missing.";
   const prefersDark = matchMedia("(prefers-color-scheme: dark)");
   setTheme(prefersDark.matches);
   prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
+  listThreads();
+  for (const button of element("views").querySelectorAll("button")) {
+    button.disabled = !data.views.some(({ name }) => name === button.value);
+    if (button.disabled) button.title = "Not in this profile. Waits are recorded with --wall.";
+    button.onclick = () => choose({ view: button.value });
+  }
   element("theme").onclick = () => setTheme(!document.documentElement.classList.contains("dark"));
+  element("show-graph").onclick = () => choose({ show: "graph" });
+  element("show-table").onclick = () => choose({ show: "table" });
   element("invert").onclick = toggleInversion;
-  element("reset").onclick = () => zoom(root);
-  search.oninput = applySearch;
-  graph.onclick = (event) => zoom((event.target && calls.get(event.target)) || zoomed);
-  graph.onmousemove = showTooltip;
-  graph.onmouseleave = () => (tooltip.hidden = true);
+  element("reset").onclick = () => zoom(0);
+  element("previous").onclick = () => stepThroughMatches(-1);
+  element("next").onclick = () => stepThroughMatches(1);
+  element("copy").onclick = copyName;
+  element("to-table").onclick = showNamedInTable;
+  element("to-graph").onclick = showNamedInGraph;
+  element("graph").onclick = (event) => zoom(graph.callUnder(event));
+  element("graph").onmousemove = showTooltip;
+  element("graph").onmouseleave = () => (tooltip.hidden = true);
+  threadMenu.onchange = () => choose({ thread: threadMenu.value });
+  search.oninput = () => choose({ search: search.value });
   addEventListener("keydown", handleKey);
-  addEventListener("resize", draw);
-  drawLegend();
-  draw();
-  graph.focus({ preventScroll: true });
+  addEventListener("resize", () => show(choices));
+  addEventListener("popstate", readAddress);
+  history.scrollRestoration = "manual";
+  readAddress();
+  element("graph").focus({ preventScroll: true });
 }
 
 start();
