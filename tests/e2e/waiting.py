@@ -35,13 +35,13 @@ int slow[2], there[2], back[2], never[2];
 long trips;
 char byte;
 DEFINE(compute, for (double end = NOW + 40000; NOW < end;) for (int i = 0; i < 20000; ++i) ++sink)
-DEFINE(doze, usleep(30000))
-DEFINE(nap, usleep(7000))
+DEFINE(doze, usleep(70000))
+DEFINE(nap, usleep(35000))
 DEFINE(hold, usleep(50000))
 DEFINE(take_lock, pthread_mutex_lock(&lock))
 DEFINE(read_pipe, sink += read(slow[0], &byte, 1))
-DEFINE(rest, usleep(100000))
-DEFINE(ping, for (int i = 0; i < 3000; ++i, ++trips)
+DEFINE(rest, usleep(200000))
+DEFINE(ping, for (int i = 0; i < 1500; ++i, ++trips)
     sink += write(there[1], "", 1) + read(back[0], &byte, 1))
 DEFINE(stuck, sink += read(never[0], &byte, 1))
 FRAME void* computer(void* p) { while (!is_over) TIMED(compute); return p; }
@@ -95,12 +95,14 @@ def errors_of(output: str, recording: Word, *flags: Word) -> dict[tuple[str, str
     """By function and view, how far the report is from what the program printed, in percent."""
     truths = [line.split()[1:] for line in output.splitlines() if line.startswith("truth ")]
     errors = {}
-    for column, view in enumerate(["wall", "wait"], 1):
+    for view in ["wall", "wait"]:
         stacks = folded(recording, "--view", view, *flags)
-        for truth in truths:
-            found = count(stacks, lambda stack: truth[0] in stack)
-            # What hardly waits is judged by a part of its whole time.
-            scale = max(float(truth[column]), float(truth[1]) / 2)
-            errors[truth[0], view] = round(100 * (found - float(truth[column])) / scale, 2)
+        for name, whole, off in truths:
+            found = count(stacks, lambda stack: name in stack)
+            # A thread's own clock runs from when it is woken, which on a busy host is long before
+            # it gets a processor. So a function that blocks has waited for at least `off`.
+            least = float(whole if view == "wall" else off)
+            most = float(off if (view, name) == ("wait", "compute") else whole)
+            errors[name, view] = round(100 * (found - min(max(found, least), most)) / float(whole), 2)
     print(recording, errors)
     return errors

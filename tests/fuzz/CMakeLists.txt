@@ -1,4 +1,5 @@
 # One libFuzzer program for each file. An ordinary build only compiles them, so that they keep up.
+include_directories(../unit)
 file(GLOB targets CONFIGURE_DEPENDS *.cc)
 add_library(fuzz_sources OBJECT ${targets})
 target_compile_options(fuzz_sources PRIVATE -O0)

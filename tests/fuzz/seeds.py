@@ -95,10 +95,54 @@ def perf_data() -> Iterator[bytes]:
         yield subprocess.check_output([*record, *flags.split(), "-o", "-", *work])
 
 
+def record(kind: int, body: bytes) -> bytes:
+    return struct.pack("<IHH", kind, 2, 8 + len(body)) + body
+
+
+def recorder_blocks() -> list[bytes]:
+    """What `pack-record --wall` packs, each as a header and an LZ4 block of literals."""
+    def note(kind: str, data: bytes = b"") -> bytes:
+        return record(65, f"pack-record {kind}".encode().ljust(32, b"\0") + data)
+
+    def event(config: int) -> bytes:
+        return struct.pack("<IIQQQQQ", 1, 72, config, 1, 38, 0, 1 << 18) + bytes(24)
+
+    def sample(time: int) -> bytes:
+        return struct.pack("<IIQQqQqQ", 7, 7, time, 4, -128, 2**64 - 4096, -512, 4096)
+
+    stretches = [(10, 40, 90, 3, 0, 2), (100, 50, 99, 1, 1, 1), (100, 70, 99, 1, 1, 0),
+                 (200, 30, 400, 5, 1, 2), (500, 9, 0, 1, 2, 1)]
+    times = b"".join(struct.pack("<3Q3I2H", *one[:3], 7, 7, *one[3:]) for one in stretches)
+    parts = [(0, record(64, event(0)) + note("stream x") + note("stack-event", event(3))),
+             (1, record(9, sample(20))), (2, note("stack", sample(99))),
+             (0, note("stretches", struct.pack("<Q", 900) + times) + note("switches-lost 3")),
+             (0, note("kallsyms", b"fffffffffffff000 T _stext\n") + note("end"))]
+    return [struct.pack("<BHB", kind, 1, 240) + b"\xff" * ((len(part) - 15) // 255) +
+            bytes([(len(part) - 15) % 255]) + part for kind, part in parts]
+
+
+def console_log() -> Iterator[bytes]:
+    yield b"".join(struct.pack("<BH", 4 if block[0] else 8, len(block)) + block
+                   for block in recorder_blocks())
+    line = ("\x1b[0m[ 1.5] pk~1:OVMJAAAAAAEAAAAAIEAAAQBwmAABAAAAgAsAAwQAE8cIACJvsQkAEhQHAGMAAzcpm"
+            "JXO~\r\n")
+    yield from (line.encode(), line.encode("utf-16"))
+
+
+def waits() -> Iterator[bytes]:
+    yield b"PERFILE2" + struct.pack("<Q", 16) + b"".join(
+        record(65, b"pack-record packed".ljust(32, b"\0") + struct.pack("<H", len(block)) + block)
+        for block in recorder_blocks())
+    yield subprocess.check_output(
+        ["perf", "record", "-q", "-N", "--no-bpf-event", "-g", "-e", "cpu-clock/freq=400/", "-e",
+         "context-switches/period=1/", "--switch-events", "-o", "-", "sh", "-c", "sleep 0.01; :"])
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "initrd": initrd, "rootfs_config": rootfs_config, "kernel_config": kernel_config,
     "kallsyms": kallsyms, "igvm": igvm_files, "debuginfo_index": debuginfo_index,
-    "perf_data": perf_data, "bundle_index": bundle_index,
+    "perf_data": perf_data, "bundle_index": bundle_index, "console_log": console_log,
+    "waits": waits,
 }
 
 if __name__ == "__main__":

@@ -8,6 +8,9 @@
 
 #include "profile/model/wall_time.h"
 
+#include <fmt/core.h>
+
+#include <climits>
 #include <set>
 #include <span>
 
@@ -88,8 +91,13 @@ class Weaver {
   }
 
  private:
-  // Rows with the start and the stack of waits, by their state and class.
-  using Lenders = std::map<std::pair<StretchState, unsigned>, std::vector<Row>>;
+  // The stacks of some waits, in the order of their start, and again with their length for a time.
+  struct Lent {
+    std::vector<Row> by_start;
+    std::vector<Row> by_length;
+  };
+  // By state and class.
+  using Lenders = std::map<std::pair<StretchState, unsigned>, Lent>;
 
   uint32_t index_of(const Profile::Thread& thread) const {
     return static_cast<uint32_t>(std::ranges::lower_bound(threads_, thread) - threads_.begin());
@@ -139,21 +147,36 @@ class Weaver {
     return found.empty() ? nullptr : &found.back();
   }
 
-  // Taking its stack makes a wait longer, so the next class may have what this one lacks.
-  static Rows lenders_for(const Stretch& wait, Lenders& lenders) {
+  // Taking its stack makes a wait longer, so the next class may have what this one lacks. How long
+  // a thread stays preempted is mostly the doing of others, so there any class is better than none.
+  static Rows lenders_for(const Stretch& wait, const Lenders& lenders) {
     const unsigned own = class_of_wait(wait.length / wait.count);
-    const Rows alike = lenders[{wait.state, own}];
-    const bool tries_next = alike.empty() && own + 1 < kPooledClasses;
-    return in_or_near(tries_next ? lenders[{wait.state, own + 1}] : alike, wait.start, wait.end);
+    const Lent* best = nullptr;
+    unsigned nearest = UINT_MAX;
+    for (const auto& [kind, lent] : lenders) {
+      const auto [state, other] = kind;
+      const unsigned distance = std::max(own, other) - std::min(own, other);
+      const bool is_alike = distance == 0 || (other == own + 1 && other < kPooledClasses) ||
+                            state == kStretchPreempted;
+      if (state != wait.state || !is_alike || distance >= nearest) continue;
+      nearest = distance;
+      best = &lent;
+    }
+    if (best == nullptr) return {};
+    return wait.is_pooled ? in_or_near(best->by_start, wait.start, wait.end)
+                          : in_or_near(best->by_length, wait.length, wait.length).first(1);
   }
 
   void add_waits(std::span<const Stretch> stretches) {
     Lenders lenders;
     for (const Stretch& wait : stretches) {
       if (const Row* own = own_stack(wait)) {
-        lenders[{wait.state, class_of_wait(wait.length)}].push_back({wait.start, 0, own->stack, 1});
+        Lent& lent = lenders[{wait.state, class_of_wait(wait.length)}];
+        lent.by_start.push_back({wait.start, 0, own->stack, 1});
+        lent.by_length.push_back({wait.length, 0, own->stack, 1});
       }
     }
+    for (auto& [kind, lent] : lenders) std::ranges::sort(lent.by_length);
     for (const Stretch& whole : stretches) {
       if (whole.state == kStretchRunning) continue;
       const auto shown = shown_part(whole, recording_, filter_);

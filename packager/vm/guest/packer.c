@@ -19,7 +19,10 @@ enum {
 struct Window {
   uint32_t last_seen[1 << kHashBits];
   size_t key_size;
-  size_t bytes_to_live;
+  // What the key took when packed, and what its followers have taken since.
+  size_t key_cost;
+  size_t later_cost;
+  size_t largest_follower;
   uint16_t generation;
   char data[2 * kLargestRecord + 8];
 };
@@ -98,13 +101,19 @@ struct Packed pack_alone(const void* records, size_t size) {
   return pack((struct PackedHeader){kPackedAlone, 0}, records, 0, size, last_seen);
 }
 
+// A deep stack has the callers of a shallow one, but not the other way round.
+static bool is_next_key(const struct Window* window, size_t size) {
+  const bool is_deep = size >= window->largest_follower / 4 * 3;
+  return window->later_cost >= window->key_cost * (is_deep ? kKeyLife : 2 * kKeyLife);
+}
+
 struct Packed pack_like_others(uint32_t family, const void* record, size_t size) {
   static struct Window windows[kKeyPlaces];
   const unsigned place = family % kKeyPlaces;
   struct Window* window = &windows[place];
-  const bool is_key = window->bytes_to_live == 0;
+  const bool is_key = is_next_key(window, size);
   if (is_key) {
-    window->key_size = 0;
+    window->key_size = window->later_cost = window->largest_follower = 0;
     ++window->generation;
     memset(window->last_seen, 0, sizeof window->last_seen);
   }
@@ -116,13 +125,13 @@ struct Packed pack_like_others(uint32_t family, const void* record, size_t size)
     const struct Packed key = pack(header, window->data, 0, size, window->last_seen);
     window->key_size = size;
     // One that is too large to be sent can have no followers.
-    window->bytes_to_live = key.size <= kLargestPacked ? kKeyLife * key.size : 0;
+    window->key_cost = key.size <= kLargestPacked ? key.size : 0;
     return key;
   }
   uint32_t last_seen[1 << kHashBits];
   memcpy(last_seen, window->last_seen, sizeof last_seen);
   const struct Packed packed = pack(header, window->data, window->key_size, size, last_seen);
-  window->bytes_to_live -=
-      packed.size < window->bytes_to_live ? packed.size : window->bytes_to_live;
+  window->later_cost += packed.size;
+  if (size > window->largest_follower) window->largest_follower = size;
   return packed;
 }

@@ -40,6 +40,9 @@ static const char kUsage[] =
     "recording, FILE.kallsyms and FILE.modules are saved.\n"
     "example: pack-record -o /tmp/perf.data -- /usr/bin/app --flag\n";
 
+// In nanoseconds.
+enum { kShortestPause = 10000000, kLongestPause = 100000000, kUpdatePause = 250000000 };
+
 static const char kPointerSetting[] = "/proc/sys/kernel/kptr_restrict";
 
 static volatile sig_atomic_t perf_pid;
@@ -292,28 +295,35 @@ static void wait_for_work(struct Session* session, uint64_t until) {
   if (all[1].revents != 0) take_start(session);
 }
 
-// Returns perf's status. Looking at the modules takes at most a fiftieth of a processor.
+// Returns how long to pause, so that looking takes at most a fiftieth of a processor.
+static uint64_t look_around(void) {
+  look_at_files();
+  const uint64_t pause = 50 * look_at_modules();
+  if (stream_has_begun()) send_notes();
+  return pause < kShortestPause ? kShortestPause : pause > kLongestPause ? kLongestPause : pause;
+}
+
+// Returns perf's status.
 static int keep_watch(struct Session* session) {
-  const uint64_t millisecond = 1000000;
+  const bool has_waits = session->options.has_waits;
   set_urgent(true);
   int result = 0;
-  for (uint64_t next_look = 0, next_update = 0; (result = status_if_ended(perf_pid)) < 0;) {
-    wait_for_work(session, next_look);
+  uint64_t next_look = 0;
+  uint64_t next_update = 0;
+  for (uint64_t next_tick = 0; (result = status_if_ended(perf_pid)) < 0;) {
+    wait_for_work(session, next_tick);
     if (stream_has_failed() && !was_stopped) stop_perf(SIGPIPE);
     if (was_stopped) finish_watching_waits();
-    if (monotonic_time() < next_look) continue;
-    if (session->options.has_waits && command_is_gone(session)) finish_watching_waits();
-    look_at_files();
+    const uint64_t now = monotonic_time();
+    if (now < next_tick) continue;
+    if (has_waits && command_is_gone(session)) finish_watching_waits();
     look_at_waiting_threads();
-    const uint64_t pause = 50 * look_at_modules();
-    if (stream_has_begun()) send_notes();
-    if (stream_has_begun() && monotonic_time() >= next_update) {
+    if (now >= next_look) next_look = now + look_around();
+    if (now >= next_update && stream_has_begun()) {
       bring_stream_up_to_date(session);
-      next_update = monotonic_time() + 250 * millisecond;
+      next_update = now + kUpdatePause;
     }
-    next_look = monotonic_time() + (pause < 10 * millisecond    ? 10 * millisecond
-                                    : pause > 100 * millisecond ? 100 * millisecond
-                                                                : pause);
+    next_tick = has_waits ? now + kShortestPause : next_look;
   }
   finish_watching_waits();
   set_urgent(false);

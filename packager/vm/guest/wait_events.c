@@ -137,9 +137,8 @@ static bool is_wanted(struct ThreadId id) {
 }
 
 // Kernel threads that sleep all along would bury everything else.
-static void take_present_state(struct ThreadId id, const char* stat_path) {
+static void take_present_state(struct ThreadId id, const char* stat_path, uint64_t now) {
   char text[512];
-  const uint64_t now = monotonic_time();
   if (!is_wanted(id) || read_small_file(stat_path, text, sizeof text) <= 0) return;
   // "PID (NAME) STATE PARENT GROUP SESSION TERMINAL FOREGROUND FLAGS ..."
   char* rest = strrchr(text, ')');
@@ -150,6 +149,13 @@ static void take_present_state(struct ThreadId id, const char* stat_path) {
   if (state != 'Z' && state != 'X') thread_was_there(id, now, state != 'R');
 }
 
+// "/proc/PID/task/TID/stat"
+static struct ThreadId thread_at(const char* path) {
+  char* rest = NULL;
+  const uint32_t pid = (uint32_t)strtoul(path + strlen("/proc/"), &rest, 10);
+  return (struct ThreadId){pid, (uint32_t)strtoul(rest + strlen("/task/"), NULL, 10)};
+}
+
 static bool watch_present_threads(void) {
   char pattern[4096];
   snprintf(pattern, sizeof pattern, "/proc/{%s,}/task/*/stat",
@@ -158,12 +164,13 @@ static bool watch_present_threads(void) {
   glob_t found = {0};
   glob(pattern, GLOB_BRACE | GLOB_NOSORT, NULL, &found);
   bool is_fine = true;
+  for (size_t i = 0; i < found.gl_pathc && is_fine && target.pids != NULL; ++i) {
+    is_fine = watch((int)thread_at(found.gl_pathv[i]).tid, false);
+  }
+  // All threads count from one time.
+  const uint64_t now = monotonic_time();
   for (size_t i = 0; i < found.gl_pathc && is_fine; ++i) {
-    char* rest = NULL;
-    struct ThreadId id = {(uint32_t)strtoul(found.gl_pathv[i] + strlen("/proc/"), &rest, 10), 0};
-    id.tid = (uint32_t)strtoul(rest + strlen("/task/"), NULL, 10);
-    is_fine = target.pids == NULL || watch((int)id.tid, false);
-    if (is_fine) take_present_state(id, found.gl_pathv[i]);
+    take_present_state(thread_at(found.gl_pathv[i]), found.gl_pathv[i], now);
   }
   globfree(&found);
   return is_fine;
@@ -308,7 +315,7 @@ void look_at_waiting_threads(void) {
   struct ThreadId id;
   uint64_t since = 0;
   while (is_watching && credit_left(&for_snapshots) > 0) {
-    const uint64_t age = for_snapshots.left > kLargestCredit / 2 ? kMillisecond : 16 * kMillisecond;
+    const uint64_t age = (for_snapshots.left > kLargestCredit / 2 ? 2U : 6U) * kMillisecond;
     if (!pick_wait_without_stack(horizon - age, &id, &since)) return;
     const uint64_t began = monotonic_time();
     take_snapshot(id, since, &sample);

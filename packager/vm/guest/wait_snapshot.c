@@ -2,6 +2,7 @@
 // only two registers, but unlike ptrace it does not wake the thread.
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,22 +58,74 @@ static uint64_t take_last_number(char* text) {
   return strtoull(blank + 1, NULL, 16);
 }
 
-void take_snapshot(struct ThreadId id, uint64_t time, struct Buffer* sample) {
-  sample->size = 0;
+// Opening a file of /proc takes longer than reading it, so this is kept for the next wait.
+struct OpenThread {
+  uint32_t tid;
+  int syscall;
+  int memory;
+  // The mapping that held its stack the last time.
+  uint64_t start;
+  uint64_t end;
+};
+
+static int open_file_of(struct ThreadId id, const char* name) {
   char path[64];
-  char text[256];
+  snprintf(path, sizeof path, "/proc/%u/task/%u/%s", id.pid, id.tid, name);
+  return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static void reopen(struct OpenThread* thread, struct ThreadId id) {
+  if (thread->tid != 0) {
+    close(thread->syscall);
+    close(thread->memory);
+  }
+  *thread = (struct OpenThread){
+      .tid = id.tid, .syscall = open_file_of(id, "syscall"), .memory = open_file_of(id, "mem")};
+}
+
+static void find_mapping(struct OpenThread* thread, struct ThreadId id, uint64_t sp) {
+  thread->start = thread->end = 0;
+  FILE* maps = fdopen(open_file_of(id, "maps"), "r");
+  if (maps == NULL) return;
+  char line[PATH_MAX + 128];
+  while (thread->end <= sp && fgets(line, sizeof line, maps) != NULL) {
+    char* rest = NULL;
+    thread->start = strtoull(line, &rest, 16);
+    thread->end = strtoull(rest + 1, NULL, 16);
+  }
+  fclose(maps);
+}
+
+// Returns how much it has read of the stack: 0 if the thread shows none, and -1 if its files are
+// stale, as after an exec.
+static ssize_t read_stack(struct OpenThread* thread, struct ThreadId id, uint64_t* pc, uint64_t* sp,
+                          char stack[kLargestCopy]) {
   // "202 0x4c62f0 0x80 0x2 0x0 0x0 0x0 0x7ffd1c0e8a08 0x41d2c3", or "running"
-  snprintf(path, sizeof path, "/proc/%u/task/%u/syscall", id.pid, id.tid);
-  if (read_small_file(path, text, sizeof text) <= 0) return;
-  const uint64_t pc = take_last_number(text);
-  const uint64_t sp = take_last_number(text);
-  if (pc == 0 || sp == 0) return;
-  snprintf(path, sizeof path, "/proc/%u/task/%u/mem", id.pid, id.tid);
-  const int memory = open(path, O_RDONLY | O_CLOEXEC);
-  if (memory < 0) return;
+  char text[256] = {0};
+  if (thread->tid != id.tid || pread(thread->syscall, text, sizeof text - 1, 0) <= 0) return -1;
+  *pc = take_last_number(text);
+  *sp = take_last_number(text);
+  if (*pc == 0) return 0;
+  // /proc would read on through a guard page, into whatever comes next.
+  if (*sp < thread->start || *sp >= thread->end) find_mapping(thread, id, *sp);
+  if (*sp < thread->start || *sp >= thread->end) return 0;
+  const size_t size = thread->end - *sp < kLargestCopy ? thread->end - *sp : kLargestCopy;
+  const ssize_t count = pread(thread->memory, stack, size, (off_t)*sp);
+  return count > 0 ? count : -1;
+}
+
+void take_snapshot(struct ThreadId id, uint64_t time, struct Buffer* sample) {
+  static struct OpenThread threads[64];
   static char stack[kLargestCopy];
-  const ssize_t count = pread(memory, stack, sizeof stack, (off_t)sp);
-  close(memory);
+  struct OpenThread* thread = &threads[id.tid % 64];
+  uint64_t pc = 0;
+  uint64_t sp = 0;
+  ssize_t count = read_stack(thread, id, &pc, &sp, stack);
+  if (count < 0) {
+    reopen(thread, id);
+    count = read_stack(thread, id, &pc, &sp, stack);
+  }
+  sample->size = 0;
   if (count <= 0) return;
 
   const uint64_t used = (uint64_t)count / 8 * 8;

@@ -129,6 +129,13 @@ TEST_F(WallTime, PooledWaitsTakeTheStacksOfTheirLike) {
               Contains(Field(&Quality::Shortfall::amount, Amount{2, 70 * kMs})));
 }
 
+TEST_F(WallTime, ALongWaitTakesTheStackOfTheNearestLength) {
+  wait(10, 50 * kMs, kSleep);
+  wait(100, 20 * kMs, kPoll);
+  wait(130, 48 * kMs, 0);
+  EXPECT_EQ(times(View::wait), (Times{{"blocked sleep", 98}, {"blocked poll", 20}}));
+}
+
 TEST_F(WallTime, AnOpenWaitLastsUntilItsEndOrThatOfTheRecording) {
   wait(10, 20 * kMs, kSleep, kStretchIsOpen);
   wait(10, 90 * kMs, kSleep);
