@@ -1,7 +1,5 @@
-#include <unistd.h>
-
 #include "base/output.h"
-#include "cli/command.h"
+#include "cli/boot_flags.h"
 #include "cli/console.h"
 #include "formats/elf/tree_files.h"
 #include "profile/model/report.h"
@@ -17,42 +15,37 @@ namespace {
 using symbols::Bundle;
 
 constexpr size_t kListedFunctions = 10;
-constexpr uint64_t kLeastMemory = 32 * kMiB;
 
 struct Arguments {
   std::string image;
   std::string platform;
   std::string bundle;
   std::string output;
-  std::string timeout;
-  std::string memory;
-  std::string cpus;
+  std::string duration;
+  BootFlags boot;
   verify::GuestRecordingOptions options;
 
-  const Parameters parameters{
-      {"IMAGE", &image,
-       "With perf inside: a build directory, an IGVM file, a firmware DLL, or an initrd"},
-      {"[COMMAND]", &options.command, "After `--`: a program in the image, and its arguments"},
-      {"-o,--output", &output, "Where the three files go; default IMAGE-profile", "DIR"},
-      {"--timeout", &timeout,
-       fmt::format("Stop the command after this long; default {}", options.timeout_seconds),
-       "SECONDS"},
-      {"--memory", &memory, "Default: what the image needs, and 1.5 GiB", "SIZE"},
-      {"--cpus", &cpus, "Default: what a Linux-direct IGVM file says, else 1", "N"},
-      {"--kernel", &options.kernel, "Boot this in place of the image's", "FILE"},
-      {"--symbols", &bundle, "Take names from here; default the build's bundle", "BUNDLE"},
-      {"--platform", &platform, kPlatformHelp, "NAME"},
-      {"-e,--event", &options.events,
-       "Repeatable; default cycles where counters work, else cpu-clock", "EVENT"},
-      {"-F,--frequency", &options.frequency, "Default 199", "HZ"},
-      {"-g,--call-graph", &options.call_graph, "dwarf (default), dwarf,BYTES or fp", "MODE"}};
+  const Parameters parameters = boot.after(
+      {{"IMAGE", &image,
+        "With perf inside: a build directory, an IGVM file, or with --kernel any image"},
+       {"[COMMAND]", &options.command, "After `--`: a program in the image, and its arguments"},
+       {"-o,--output", &output, "Where the files go; default IMAGE-profile", "DIR"},
+       {"-a,--all", &options.whole_guest, "Record the whole guest, with -d or while COMMAND runs"},
+       {"--attach", &options.attach, "The same for the running processes of this name", "NAME"},
+       {"-d,--duration", &duration, "Record for so long", "SECONDS"},
+       {"--from-boot", &options.from_boot, "Record from before init until the guest is up"},
+       {"--wall", &options.with_waits, "Also record where each thread waits, and for how long"},
+       {"-e,--event", &options.events,
+        "Repeatable; default cycles where counters work, else cpu-clock", "EVENT"},
+       {"-F,--frequency", &options.frequency, "Default 199", "HZ"},
+       {"-g,--call-graph", &options.call_graph, "dwarf (default), dwarf,BYTES or fp", "MODE"},
+       {"--symbols", &bundle, "Take names from here; default the build's bundle", "BUNDLE"},
+       {"--platform", &platform, kPlatformHelp, "NAME"},
+       {"--timeout", &boot.timeout,
+        fmt::format("Stop the command after this long; default {}", verify::kUsualTimeoutSeconds),
+        "SECONDS"},
+       {"--kernel", &boot.kernel, "Boot this in place of the image's", "FILE"}});
 };
-
-unsigned parse_at_most(const std::string& text, const std::string& flag, unsigned most) {
-  const uint64_t count = parse_count(text, flag);
-  if (count > most) fail("bad-value", "{}: {} is too much\n  the most is {}", flag, count, most);
-  return static_cast<unsigned>(count);
-}
 
 void check_call_graph(const std::string& mode) {
   const std::optional<uint64_t> bytes =
@@ -64,37 +57,48 @@ void check_call_graph(const std::string& mode) {
   }
 }
 
-verify::GuestRecordingOptions options_from(const Arguments& arguments) {
-  verify::GuestRecordingOptions options = arguments.options;
-  if (options.command.empty()) {
-    fail("usage", "there is no command to record\n  put it after `--`: pack profile {} -- workload",
+void check_target(const Arguments& arguments) {
+  const verify::GuestRecordingOptions& options = arguments.options;
+  const bool attaches = !options.attach.empty();
+  const bool has_command = !options.command.empty();
+  if (attaches && (options.whole_guest || options.from_boot)) {
+    fail("usage", "--attach picks some processes, and {} takes them all\n  pass one of them",
+         options.from_boot ? "--from-boot" : "-a");
+  }
+  if (options.from_boot && has_command) {
+    fail("usage",
+         "--from-boot records the boot, and runs no command\n  leave out what follows `--`");
+  }
+  if (!has_command && !attaches && !options.whole_guest && !options.from_boot) {
+    fail("usage",
+         "there is no command to record\n  put it after `--`: pack profile {} -- workload\n"
+         "  or pass -a, --attach NAME or --from-boot",
          arguments.image);
   }
-  check_call_graph(options.call_graph);
-  if (!options.frequency.empty()) parse_at_most(options.frequency, "--frequency", 100'000);
-  if (!arguments.cpus.empty()) options.cpus = parse_at_most(arguments.cpus, "--cpus", 255);
-  if (!arguments.timeout.empty()) {
-    options.timeout_seconds = parse_at_most(arguments.timeout, "--timeout", 1'000'000);
+  if (!has_command && !options.from_boot && arguments.duration.empty()) {
+    fail("usage",
+         "nothing says when the recording ends\n  pass -d SECONDS, or a command after `--`");
   }
-  if (!arguments.memory.empty()) {
-    // As with QEMU, a bare number is in MiB.
-    const std::string unit = parse_number(arguments.memory) ? "MiB" : "";
-    options.memory = blame({"--memory"}, [&] { return parse_size(arguments.memory + unit); });
-    if (options.memory < kLeastMemory) {
-      fail("bad-value", "--memory: no kernel boots in {}\n  write it like 512MiB",
-           human_size(*options.memory));
-    }
+  if (arguments.boot.no_own_init && (attaches || !has_command)) {
+    fail("usage",
+         "without the image's init, nothing runs but a command\n  leave out --no-own-init");
   }
-  options.on_output = [](bool is_error, std::string_view text) {
-    write_all(is_error ? STDERR_FILENO : STDOUT_FILENO, text, "the command's output");
-  };
-  return options;
 }
 
-fs::path output_folder(const Arguments& arguments) {
-  if (!arguments.output.empty()) return arguments.output;
-  const fs::path build = (fs::path(arguments.image) / "").lexically_normal().parent_path();
-  return has({"", ".", ".."}, build.filename().native()) ? "profile" : build.native() + "-profile";
+verify::GuestRecordingOptions options_from(const Arguments& arguments) {
+  verify::GuestRecordingOptions options = arguments.options;
+  check_target(arguments);
+  check_call_graph(options.call_graph);
+  if (!options.frequency.empty()) {
+    blame({"--frequency"}, [&] { verify::parse_at_most(options.frequency, 100'000); });
+  }
+  if (!arguments.duration.empty()) {
+    options.duration_seconds = blame({"--duration"}, [&] {
+      return verify::parse_at_most(arguments.duration, verify::kMostSeconds);
+    });
+  }
+  options.on_output = print_guest_output;
+  return options;
 }
 
 // An IGVM file that pack made lies in the igvm/ of its build, whose bundle then has the names.
@@ -113,6 +117,25 @@ Bundle names_for(const Arguments& arguments, const verify::OpenedImage& image, c
   return bundle;
 }
 
+void add_own_program(const Kernel& kernel, Bundle& bundle) {
+  const ElfFile program = ElfFile::open(verify::program_in_guest(kernel)).value();
+  const std::string key = symbols::bundle_key(program);
+  if (bundle.find(key) == nullptr) bundle.add(key, symbols::item_of(program, GUEST_INIT));
+}
+
+// A recording has the running kernel's names only at its end.
+void add_kernel_names(const Kernel& kernel, Bundle& bundle) {
+  if (kernel.build_id.empty() || kernel.symbols.empty() ||
+      bundle.find(kernel.build_id) != nullptr) {
+    return;
+  }
+  bundle.add(kernel.build_id, {symbols::BundleItem::Kind::kernel,
+                               kernel.release,
+                               symbols::Holds::names,
+                               {},
+                               Bytes(kernel.symbols.text())});
+}
+
 // Whatever is left of an earlier run would give wrong names, or pass for this one's.
 std::set<std::string> earlier_profile(const fs::path& folder) {
   const std::string recording = "perf.data";
@@ -127,8 +150,11 @@ std::set<std::string> earlier_profile(const fs::path& folder) {
   return paths;
 }
 
-// perf keeps its command line in the recording, and that names the file in the guest.
-void refuse_foreign_files(const fs::path& folder) {
+void refuse_foreign_files(const fs::path& folder, const Strings& files_to_get) {
+  for (const std::string& path : files_to_get) {
+    if (!earlier_profile(folder).contains(fs::path(path).filename())) continue;
+    fail("usage", "--get {} would replace a file of the profile\n  rename it in the guest", path);
+  }
   Output(folder / "perf.data", {})
       .only_over("recording of `pack profile`", verify::was_recorded_in_guest);
   for (const char* name : {"stacks.folded", "flamegraph.html"}) {
@@ -149,44 +175,78 @@ void write_reports(const Bundle& bundle, const fs::path& folder) {
   profile::NameSources sources{.bundles = {&bundle}};
   sources.add_files_beside(folder / "perf.data", recording);
   keep_symbols(recording, bundle, folder);
-  const profile::Profile profile = profile::make_profile(recording, sources, {});
+  const profile::Profile all = profile::make_profile(recording, sources, {});
+  const profile::View view = all.has_waits() ? profile::View::wall : profile::View::cpu;
+  Output(folder / "flamegraph.html", {}).write(profile::html_page(all, nullptr, view));
+  const profile::Profile profile = profile::in_view(all, view);
   const profile::Summary summary(profile);
   Output(folder / "stacks.folded", {}).write(profile::folded_stacks(summary));
-  Output(folder / "flamegraph.html", {}).write(profile::html_flame_graph(summary));
   note("profile", "\n{}\n{}\nThe flame graph is {}",
        profile::text_report(summary, kListedFunctions), profile::quality_report(profile),
        (folder / "flamegraph.html").native());
 }
 
+// Says how it ended, and returns whether that was as it should.
+bool tell_outcome(const verify::GuestRecordingOptions& options,
+                  const verify::BootSettings& settings, const verify::RecordingEnd& end) {
+  if (end.cut_short) {
+    Diagnostic warning = *end.cut_short;
+    warning.severity = Severity::warning;
+    warning.cause = "the profile has what was recorded until then, but " + warning.cause;
+    log_diagnostic(warning);
+    return false;
+  }
+  const auto& [status, was_stopped, files] = end.command;
+  if (options.command.empty()) {
+    if (status != 0) warn("command-ended", "the recorder ended early, with status {}", status);
+    if (status == 0 && !was_stopped && !options.attach.empty()) {
+      note("command-ended", "{} ended before the time was over", options.attach);
+    }
+    return status == 0;
+  }
+  if (!was_stopped) {
+    note("command-ended", "{} exited with status {}", options.command[0], status);
+    return status == 0;
+  }
+  const std::optional<unsigned> duration = options.duration_seconds;
+  note("command-ended", "{} was stopped after {} s{}", options.command[0],
+       duration.value_or(settings.timeout_seconds().value_or(verify::kUsualTimeoutSeconds)),
+       duration ? "" : "; --timeout gives it longer");
+  return duration.has_value();
+}
+
 int run_profile(const Arguments& arguments) {
   const verify::GuestRecordingOptions options = options_from(arguments);
-  const fs::path folder = output_folder(arguments);
-  refuse_foreign_files(folder);
+  const verify::BootSettings given = arguments.boot.settings();
   const verify::OpenedImage image = verify::OpenedImage::open(arguments.image, arguments.platform);
+  const verify::BootSettings settings = with_defaults(given, image);
+  const fs::path folder = output_folder(arguments.output, arguments.image, "profile");
+  refuse_foreign_files(folder, settings.files_to_get());
+  const GuestFiles files(folder, arguments.image, settings);
+  const Kernel kernel = verify::kernel_to_boot(image, settings);
   const Tree tree = image.read(keep_all, {}).tree;
-  const Bundle bundle = names_for(arguments, image, tree);
-  verify::CommandEnd end;
+  Bundle bundle = names_for(arguments, image, tree);
+  verify::RecordingEnd end;
   const auto record = [&](const fs::path& draft, const Output::AddFolder& /*add_folder*/) {
-    end = verify::record_in_guest(image, tree, options, draft / "perf.data");
+    end = verify::record_in_guest(verify::Bootable::of(image, tree, kernel), settings, options,
+                                  draft / "perf.data");
     return true;
   };
   // The recording is published first, so that it outlives a report that fails.
-  Output(folder, {arguments.image, arguments.bundle, options.kernel})
+  Output(folder, {arguments.image, arguments.bundle, settings.kernel()})
       .write({.marker = "perf.data",
               .own_paths = [&] { return earlier_profile(folder); },
               .fill = record});
-  const std::string outcome =
-      end.timed_out ? fmt::format("{} was stopped after {} s; --timeout gives it longer",
-                                  options.command[0], options.timeout_seconds)
-                    : fmt::format("{} exited with status {}", options.command[0], end.status);
+  const bool has_all_files = files.save(end.command.files);
+  add_own_program(kernel, bundle);
+  if (end.cut_short) add_kernel_names(kernel, bundle);
   try {
     write_reports(bundle, folder);
   } catch (const Error&) {
-    note("command-ended", "{}", outcome);
+    tell_outcome(options, settings, end);
     throw;
   }
-  note("command-ended", "{}", outcome);
-  return end.status == 0 && !end.timed_out ? kExitOk : kExitCheckFailed;
+  return tell_outcome(options, settings, end) && has_all_files ? kExitOk : kExitCheckFailed;
 }
 
 const Registration kProfile("profile",

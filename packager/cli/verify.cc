@@ -6,7 +6,7 @@
 
 #include "assemble/output/demands.h"
 #include "base/output.h"
-#include "cli/command.h"
+#include "cli/boot_flags.h"
 #include "cli/console.h"
 
 namespace pack::cli {
@@ -24,12 +24,13 @@ struct Arguments {
   std::string arch;
   bool strict = false;
   bool boot = false;
-  std::string timeout;
+  BootFlags guest;
+  std::string output;
   std::string junit;
   ReadFlags read;
   verify::VerifyOptions options;
 
-  const Parameters parameters = read.after(
+  const Parameters parameters = read.after(guest.after(
       {{"IMAGE", &image,
         "An initrd made by any tool, a build directory, an IGVM file or a firmware DLL"},
        {"--with-perf-tools", &with_perf, "A working perf must be inside"},
@@ -47,11 +48,12 @@ struct Arguments {
         "Count this check's failure as a warning, or only for those paths; repeatable",
         "ID[:GLOB]"},
        {"--boot", &boot, "Boot it in QEMU, and record a probe with its own perf"},
-       {"--timeout", &timeout,
+       {"--timeout", &guest.timeout,
         fmt::format("The time limit of --boot; default {}", verify::BootOptions().timeout_seconds),
         "SECONDS"},
        {"--junit", &junit, "Also write a JUnit report", "FILE"},
-       json_flag()});
+       {"-o,--output", &output, "Where the files of --get go; default IMAGE-verify", "DIR"},
+       json_flag()}));
 };
 
 bool counts_as_failure(const CheckResult& check, bool strict) {
@@ -120,19 +122,33 @@ verify::VerifyOptions options_from(const Arguments& arguments) {
     };
   }
   options.arch = parse_arch_flag(arguments.arch);
-  verify::BootOptions boot;
-  if (!arguments.timeout.empty()) {
-    boot.timeout_seconds = static_cast<double>(parse_count(arguments.timeout, "--timeout"));
+  Strings about_boot = arguments.guest.settings().names();
+  std::erase(about_boot, "timeout");
+  if (!arguments.boot && !about_boot.empty()) {
+    fail("usage", "--{} says how to boot the image\n  add --boot", about_boot[0]);
   }
-  if (arguments.boot) options.boot = boot;
   options.read_limits = arguments.read.limits();
   return options;
 }
 
+void add_boot(const Arguments& arguments, const verify::OpenedImage& image,
+              verify::VerifyOptions& options) {
+  BootFlags flags = arguments.guest;
+  flags.kernel = options.kernel;
+  verify::BootOptions& boot = options.boot.emplace();
+  boot.settings = with_defaults(flags.settings(), image);
+  options.kernel = boot.settings.kernel();
+  if (const auto seconds = boot.settings.timeout_seconds()) boot.timeout_seconds = *seconds;
+  const GuestFiles files(output_folder(arguments.output, arguments.image, "verify"),
+                         arguments.image, boot.settings);
+  boot.on_files = [files](const std::map<std::string, Bytes>& received) { files.save(received); };
+}
+
 int run_verify(const Arguments& arguments) {
-  const verify::VerifyOptions options = options_from(arguments);
+  verify::VerifyOptions options = options_from(arguments);
   const std::vector<verify::OpenedImage> images =
       verify::OpenedImage::open_all(arguments.image, arguments.read.platform);
+  if (arguments.boot) add_boot(arguments, images.at(0), options);
   const fs::path image = arguments.image;
   const Output junit(arguments.junit,
                      {image, images.at(0).name, image / verify::kRecordName,

@@ -1,17 +1,19 @@
 #include "verify/guest_recording.h"
 
+#include <fcntl.h>
+
 #include "base/log.h"
 #include "base/process.h"
+#include "formats/perfdata/stream_to_file.h"
 #include "profile/model/report.h"
 #include "tools/perf.h"
-#include "vm/igvm_boot.h"
 
 namespace pack::verify {
 namespace {
 
-// For the boot, and for perf to finish its file.
-constexpr unsigned kGraceSeconds = 120;
-constexpr uint64_t kRoomToRecord = kGiB;
+// For the workload. The recording takes none of it.
+constexpr uint64_t kRoomToWork = kGiB;
+constexpr const char* kModuleList = "/proc/modules";
 
 // A boot takes seconds, and perf's own word for this is "Workload failed".
 void require_in_image(const Tree& tree, const std::string& program) {
@@ -27,121 +29,157 @@ void require_in_image(const Tree& tree, const std::string& program) {
        program, did_you_mean(program, known));
 }
 
+void require_perf(const Bootable& bootable) {
+  const std::optional<Bytes> perf = bootable.tree.read(tools::perf_path(bootable.tree));
+  if (!perf) {
+    fail("no-perf",
+         "{} has no perf to record with\n  build it with --with-perf-tools, or add them with `pack "
+         "inject`",
+         bootable.shown_name());
+  }
+  const Arch arch = bootable.kernel.image->arch.value_or(host_arch());
+  if (const auto elf = ElfFile::open(*perf); elf && elf->arch() != arch) {
+    fail("wrong-arch",
+         "the kernel is for {}, but the perf of {} is for {}\n  pass a kernel for that with "
+         "--kernel",
+         to_string(arch), bootable.shown_name(), elf->machine_name());
+  }
+}
+
 Strings recorder_command(const GuestRecordingOptions& options) {
   // Only this recorder is sure to know every flag.
-  Strings command{std::string(GUEST_RECORDER), "-o", std::string(GUEST_RECORDING), "-X",
-                  "--sample-cpu"};
+  Strings command = words(fmt::format("{} -o /dev/fd/{} --ready-fd {} -X --sample-cpu",
+                                      GUEST_RECORDER, int{kStreamFd}, int{kReadyFd}));
   for (const std::string& event : options.events) command.insert(command.end(), {"-e", event});
-  for (const auto& [flag, value] :
-       {std::pair("-F", options.frequency), {"-g", options.call_graph}}) {
+  for (const auto& [flag, value] : {std::pair("-F", options.frequency),
+                                    {"-g", options.call_graph},
+                                    {"-p", options.attach.empty() ? "" : GUEST_PIDS}}) {
     if (!value.empty()) command.insert(command.end(), {flag, value});
   }
-  command.emplace_back("--");
+  if (options.with_waits) command.emplace_back("--wall");
+  if (options.whole_guest || options.from_boot) command.emplace_back("-a");
+  if (!options.command.empty()) command.emplace_back("--");
   command.insert(command.end(), options.command.begin(), options.command.end());
   return command;
 }
 
-std::string shown_name(const OpenedImage& image) {
-  return image.record ? image.directory.native() : image.name;
-}
-
-vm::BootKernel kernel_to_boot(const OpenedImage& image, const std::string& named) {
-  if (!named.empty()) return vm::BootKernel::of(KernelImage::read(read_file(named), named));
-  if (image.igvm) {
-    const LoadedGuest& guest = *image.guests[0];
-    return vm::BootKernel::of(guest.read_kernel(image.igvm->arch()), guest.entry_offset());
-  }
-  if (!image.record) {
-    fail("no-kernel",
-         "{} is not a build directory or an IGVM file, so it has no kernel to boot\n"
-         "  pass --kernel FILE, or the folder that `pack build --with-perf-tools` wrote",
-         image.name);
-  }
-  if (image.record->has_kernel) return kernel_to_boot(image, image.directory / kKernelName);
-  fail("no-kernel",
-       "{} has no kernel to boot\n  pass --kernel FILE, or name one under `kernel` in the manifest",
-       shown_name(image));
-}
-
-vm::GuestRun plan_run(const OpenedImage& image, const Tree& tree,
+vm::GuestRun plan_run(const Bootable& bootable, const BootSettings& settings,
                       const GuestRecordingOptions& options) {
-  vm::GuestRun run;
-  run.kernel = kernel_to_boot(image, options.kernel);
-  const std::optional<Bytes> perf = tree.read(tools::kPerfPath);
-  if (!perf) {
-    fail("no-perf", "{} has no perf to record with\n  build it with --with-perf-tools",
-         shown_name(image));
-  }
-  if (const auto elf = ElfFile::open(*perf); elf && elf->arch() != run.kernel.arch) {
-    fail("wrong-arch",
-         "the kernel is for {}, but the perf of {} is for {}\n  pass a kernel for that with "
-         "--kernel",
-         to_string(run.kernel.arch), shown_name(image), elf->machine_name());
-  }
-  require_in_image(tree, options.command[0]);
-
-  if (image.igvm) vm::boot_like(*image.guests[0], run);
-  run.initrd = image.bytes;
-  run.memory = options.memory.value_or(vm::memory_to_boot(image.bytes, tree) + kRoomToRecord);
-  run.cpus = options.cpus.value_or(run.cpus);
+  require_perf(bootable);
+  // With no command, only the image's init can give the guest something to do.
+  const bool with_own_init =
+      settings.own_init() || options.command.empty() || !options.attach.empty();
+  // An init may make programs, or move to another root.
+  if (!with_own_init) require_in_image(bootable.tree, options.command[0]);
+  vm::GuestRun run = plan_boot(bootable, settings, with_own_init, kRoomToWork);
+  const unsigned limit = settings.timeout_seconds().value_or(kUsualTimeoutSeconds);
   run.command = recorder_command(options);
-  run.command_seconds = options.timeout_seconds;
-  run.timeout_seconds = options.timeout_seconds + kGraceSeconds;
-  run.wanted = {std::string(GUEST_RECORDING) + "*", "/tmp/perf-*.map"};
+  run.command_seconds = options.duration_seconds.value_or(options.from_boot ? 0 : limit);
+  run.timeout_seconds = run.command_seconds + kGraceSeconds + (with_own_init ? limit : 0);
+  if (with_own_init) {
+    run.own_init->attach = options.attach;
+    run.own_init->from_boot = options.from_boot;
+  }
+  run.wanted = {"/tmp/perf-*.map", kModuleList};
   run.on_output = options.on_output;
+  // Whoever drives the guest from outside waits for this line.
+  if (options.command.empty()) {
+    run.on_command_start = [duration = options.duration_seconds] {
+      note("recording", "recording {}",
+           duration ? fmt::format("for {} s", *duration) : "until the guest is up");
+    };
+  }
   return run;
 }
 
-void save(const vm::GuestResult& guest, const fs::path& recording) {
+// A recording on its way from the guest.
+class ArrivingRecording {
+ public:
+  explicit ArrivingRecording(fs::path path) : path_(std::move(path)) {}
+
+  // Returns false if the host has no room for it.
+  bool add(std::string_view part) {
+    try {
+      if (file_.get() < 0) file_ = open_file(path_, O_WRONLY | O_CREAT | O_TRUNC);
+      write_all(file_.get(), part, "the recording");
+    } catch (const Error& error) {
+      write_error_ = error.diagnostic();
+    }
+    return !write_error_;
+  }
+
+  const std::optional<Diagnostic>& write_error() const { return write_error_; }
+
+  // Nothing if too little has come.
+  std::optional<Recording> read() const {
+    try {
+      return Recording::open(path_);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+ private:
+  fs::path path_;
+  Fd file_;
+  std::optional<Diagnostic> write_error_;
+};
+
+void save_guest_files(const vm::GuestResult& guest, const std::string& recording) {
   for (const auto& [path, data] : guest.files) {
-    const fs::path folder = path.starts_with(GUEST_RECORDING)
-                                ? recording.parent_path()
-                                : fs::path(recording.native() + profile::kJitFolderEnding);
-    write_file(folder / fs::path(path).filename(), data);
+    write_file(path == kModuleList
+                   ? fs::path(recording + profile::kModulesEnding)
+                   : fs::path(recording + profile::kJitFolderEnding) / fs::path(path).filename(),
+               data);
+  }
+}
+
+// pack reads the stream just as well, so a full disk must not cost the recording here.
+void suit_stock_perf(const Recording& stream, const std::string& recording) {
+  if (!stream.container.attrs.empty()) return;
+  try {
+    replace_file(recording, [&](const Sink& sink) { write_stream_as_file(stream, sink); });
+    if (!stream.kallsyms.empty()) {
+      replace_file(recording + profile::kKallsymsEnding, stream.kallsyms.view());
+    }
+  } catch (const Error& error) {
+    warn("write-failed", "{}\n  the recording is kept, but stock perf may not read it",
+         error.what());
   }
 }
 
 }  // namespace
 
-bool was_recorded_in_guest(const Bytes& recording) {
-  return is_perf_data(recording.view()) && contains(recording.view(), GUEST_RECORDING);
+Bytes program_in_guest(const Kernel& kernel) {
+  return vm::guest_program(kernel.image->arch.value_or(host_arch()));
 }
 
-CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
-                           const GuestRecordingOptions& options, const fs::path& recording) {
-  const vm::GuestRun run = plan_run(image, tree, options);
-  std::vector<IgvmGuest> guests = image.planned_guests();
-  for (const LoadedGuest* guest : image.guests) guests.push_back(*guest);
-  note("booting", "booting {} in QEMU\n{}", shown_name(image), vm::what_was_not_run(guests, run));
-  const vm::GuestResult guest = vm::run_guest(run);
-  std::ranges::for_each(guest.shortfalls, log_diagnostic);
-  const std::string more_memory = fmt::format(
-      "it had {} for itself and the recording; --memory gives it more", human_size(run.memory));
-  if (const std::optional<std::string> error = guest.unpacking_error()) {
-    fail("guest-memory", "the guest got only part of the image: {}\n  {}", *error, more_memory);
-  }
-  if (!guest.finished) {
-    fail("guest-failed", "the guest {}{}\n  {}",
-         guest.timed_out ? "hangs" : "stopped before it was done", guest.last_words(), more_memory);
-  }
+bool was_recorded_in_guest(const Bytes& recording) {
+  return is_perf_data(recording.view()) && contains(recording.view(), GUEST_HOME "/");
+}
+
+RecordingEnd record_in_guest(const Bootable& bootable, const BootSettings& settings,
+                             const GuestRecordingOptions& options, const fs::path& recording) {
+  vm::GuestRun run = plan_run(bootable, settings, options);
+  ArrivingRecording arriving(recording);
+  run.on_stream = [&](std::string_view part) { return arriving.add(part); };
+  const vm::GuestResult guest = boot(bootable, run);
+
+  const std::optional<Diagnostic> failure =
+      arriving.write_error() ? arriving.write_error() : failure_of(run, guest);
+  const std::optional<Recording> stream = arriving.read();
+  const bool has_samples = stream && stream->first_time <= stream->last_time;
+  if (failure && (guest.unpacking_error() || !has_samples)) throw Error(*failure);
   // The command's own words are in there too, but only perf ends with this status when it fails.
-  const auto perf_says = [&](const char* words) {
-    return guest.status == 255 && contains(guest.output, words);
-  };
-  if (perf_says("failed to write perf data")) {
-    fail("guest-memory",
-         "the recording filled the guest's memory\n"
-         "  {}, and --frequency or `--call-graph fp` needs less",
-         more_memory);
-  }
-  const auto recorded = guest.files.find(GUEST_RECORDING);
-  if (recorded == guest.files.end() || recorded->second.empty() || perf_says("Workload failed: ")) {
+  if (!failure && (!guest.command_started ||
+                   (guest.status == 255 && contains(guest.output, "Workload failed: ")))) {
     fail("guest-failed",
          "perf made no recording in the guest{}\n  `pack verify --boot` checks the image",
          quote_tail(guest.output, 4));
   }
-  save(guest, recording);
-  return {guest.status, guest.command_timed_out};
+  if (stream && !arriving.write_error()) suit_stock_perf(*stream, recording);
+  save_guest_files(guest, recording);
+  return {{guest.status, guest.command_timed_out, {guest.received, guest.not_received}}, failure};
 }
 
 }  // namespace pack::verify

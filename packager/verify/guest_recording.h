@@ -1,42 +1,40 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <string>
-
-#include "base/files.h"
-#include "base/text.h"
-#include "verify/opened_image.h"
+#include "verify/guest_command.h"
 
 namespace pack::verify {
 
 struct GuestRecordingOptions {
+  // What is recorded, unless one of the next three is set. Then it only says for how long.
   Strings command;
+  bool whole_guest = false;
+  std::string attach;
+  bool from_boot = false;
+  std::optional<unsigned> duration_seconds;
   // For pack-record, which has its own defaults.
   Strings events;
   std::string frequency;
   std::string call_graph;
-  // In place of the image's own.
-  std::string kernel;
-  std::optional<uint64_t> memory;
-  std::optional<unsigned> cpus;
-  unsigned timeout_seconds = 300;
+  bool with_waits = false;
   // Gets what the command prints, as it does.
-  std::function<void(bool is_error, std::string_view)> on_output;
+  OutputSink on_output;
 };
 
-struct CommandEnd {
-  // Its exit status, or 128 plus the signal.
-  int status = 0;
-  bool timed_out = false;
+struct RecordingEnd {
+  CommandEnd command;
+  // Why the recording has no end, if it has none.
+  std::optional<Diagnostic> cut_short{};
 };
 
-// Boots an image, which unpacks to `tree`, and records a command in it. The recording goes to
-// `recording`, a perf.data in an empty folder, and beside it what `pack report` needs of that boot.
-CommandEnd record_in_guest(const OpenedImage& image, const Tree& tree,
-                           const GuestRecordingOptions& options, const fs::path& recording);
+// Boots an image and records in it. The recording goes to `recording`, a perf.data in an empty
+// folder, as it comes. Fails if there is nothing to keep.
+RecordingEnd record_in_guest(const Bootable& bootable, const BootSettings& settings,
+                             const GuestRecordingOptions& options, const fs::path& recording);
 
-// Whether that function wrote this file.
+// pack's own program in the guest, which starts the command and so has a few of its samples.
+Bytes program_in_guest(const Kernel& kernel);
+
+// Whether `record_in_guest` wrote this file.
 bool was_recorded_in_guest(const Bytes& recording);
 
 }  // namespace pack::verify

@@ -80,6 +80,9 @@ BuildRecord BuildRecord::read(const fs::path& directory) {
     record.required_capabilities = json["kernel"]["require"].texts();
     record.limits = {size_from(json["limits"]["image"]), size_from(json["limits"]["unpacked"])};
     record.allowed_failures = json["allowed_failures"].texts();
+    record.boot = BootSettings::from_json(json["boot"]).with_paths([&](const fs::path& path) {
+      return fs::weakly_canonical(directory / path);
+    });
     record.contents = {kRecordName, {}, json["image"]["sha256"].text()};
     for (const Json& item : json["entries"].items()) {
       const ImagePath path(name_from(item, "path"));

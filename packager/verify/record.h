@@ -34,6 +34,8 @@ struct BuildRecord {
   Strings required_capabilities;
   SizeLimits limits;
   Strings allowed_failures;
+  // In the file, its paths start at the build directory.
+  BootSettings boot;
   std::set<ImagePath> tool_files;
   // Each entry's origin is relative to the manifest's directory.
   Expectation contents;

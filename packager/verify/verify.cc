@@ -139,8 +139,7 @@ VerifyOptions for_inner_guest(const VerifyOptions& outer) {
   VerifyOptions options;
   if (outer.perf == PerfExpectation::absent) options.perf = outer.perf;
   options.allowed_failures = outer.allowed_failures;
-  options.boot = outer.boot;
-  if (options.boot) options.boot->must_record = false;
+  if (outer.boot) options.boot = {outer.boot->timeout_seconds, false};
   options.read_limits = outer.read_limits;
   return options;
 }

@@ -10,11 +10,11 @@
 
 namespace pack::vm {
 
-// Gives the boot the guest's command line and processors.
+// Gives the boot the guest's command line, processors and memory.
 void boot_like(const IgvmGuest& guest, GuestRun& run);
 
-// How this boot differs from the real one, on lines that are indented for a diagnostic. `guests`
-// are those that the image is for; there may be none.
+// How this boot differs from the real one, each way on a new line that is indented for a
+// diagnostic. `guests` are those that the image is for; there may be none.
 std::string what_was_not_run(const std::vector<IgvmGuest>& guests, const GuestRun& run);
 
 }  // namespace pack::vm

@@ -1,10 +1,16 @@
 #include "vm/qemu.h"
 
+#include <netinet/in.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+#include <chrono>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/process.h"
+#include "vm/child.h"
+#include "vm/guest/protocol.h"
 #include "vm/host_clock.h"
 
 namespace pack::vm {
@@ -13,6 +19,9 @@ namespace {
 // Under nested virtualisation /dev/kvm can open and then run a hundred times slower than TCG.
 // With a KVM that works, a kernel prints its first line well within this time.
 constexpr double kKvmSignOfLifeSeconds = 2;
+constexpr int kLookIntervalMs = 10;
+// With its NUL.
+constexpr size_t kCommandLineSize = 2048;
 
 struct Board {
   const char* machine;
@@ -21,7 +30,12 @@ struct Board {
   const char* package;
 };
 
-Board board_for(Arch arch) {
+Board board_for(Arch arch, Bus bus) {
+  // Without ACPI, QEMU lists this board's devices on the command line.
+  if (arch == Arch::x86_64 && bus != Bus::pci) {
+    return {bus == Bus::mmio_by_firmware ? "microvm,rtc=on" : "microvm,rtc=on,acpi=off", "max",
+            "console=ttyS0 earlyprintk=ttyS0 reboot=t", "qemu-system-x86"};
+  }
   if (arch == Arch::x86_64) {
     return {"pc", "max", "console=ttyS0 earlyprintk=ttyS0", "qemu-system-x86"};
   }
@@ -40,74 +54,127 @@ std::string clock_parameters(Arch arch) {
   return khz ? fmt::format(" tsc_early_khz={} tsc=reliable no_timer_check", *khz) : "";
 }
 
-// Nothing if KVM was asked for and does not work.
-std::optional<MachineOutcome> attempt(const Machine& machine, bool kvm) {
-  const Board board = board_for(machine.arch);
+void add_option(Strings& argv, const char* flag, std::string value) {
+  argv.emplace_back(flag);
+  argv.push_back(std::move(value));
+}
+
+void add_devices(const Devices& devices, Strings& argv) {
+  const bool is_pci = devices.bus == Bus::pci;
+  for (size_t i = 0; i < devices.disks.size(); ++i) {
+    const VirtioDisk& disk = devices.disks[i];
+    // A relative name could pass for a protocol, such as `nbd:`.
+    add_option(argv, "-drive",
+               fmt::format("if=none,id=disk{},format={},snapshot={},file={}", i,
+                           disk.is_qcow2 ? "qcow2" : "raw", disk.keeps_writes ? "off" : "on",
+                           replace_all(fs::absolute(disk.file).native(), ",", ",,")));
+    add_option(argv, "-device",
+               fmt::format("virtio-blk-{},drive=disk{}{}", is_pci ? "pci" : "device", i,
+                           disk.serial.empty() ? "" : ",serial=" + disk.serial));
+  }
+  if (devices.forwards.empty()) return;
+  std::string network = "user,id=network,restrict=on,ipv6=off";
+  for (const auto& [host_port, guest_port] : devices.forwards) {
+    network += fmt::format(",hostfwd=tcp:127.0.0.1:{}-{}:{}", host_port, GUEST_ADDRESS, guest_port);
+  }
+  add_option(argv, "-netdev", network);
+  add_option(argv, "-device",
+             fmt::format("virtio-net-{},netdev=network,mac={}", is_pci ? "pci,romfile=" : "device",
+                         GUEST_CARD));
+}
+
+// QEMU's own message would not say why.
+void require_free_port(uint16_t port) {
+  const Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int yes = 1;
+  setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    fail("port-taken", "cannot listen on 127.0.0.1:{}: {}\n  forward another port of the host",
+         port, std::strerror(errno));
+  }
+}
+
+// Returns false if KVM was asked for and the guest never ran. The watcher has then heard nothing.
+bool attempt(const Machine& machine, bool kvm, MachineWatcher& watcher) {
+  using State = MachineWatcher::State;
   const GuestMemory memory(machine.memory);
-  // A kernel without ACPI finds its processors in the MP table, which lists one for each socket.
-  const std::string processors = machine.arch == Arch::x86_64
-                                     ? fmt::format("{0},sockets={0}", machine.cpus)
-                                     : std::to_string(machine.cpus);
-  bool stalled = false;
-  const Outcome outcome = run_program(
-      {.argv = {"qemu-system-" + to_string(machine.arch),
-                "-nodefaults",
-                "-no-user-config",
-                "-no-reboot",
-                "-display",
-                "none",
-                "-nic",
-                "none",
-                "-serial",
-                "stdio",
-                "-accel",
-                kvm ? "kvm" : "tcg",
-                "-cpu",
-                kvm ? "host" : board.emulated_cpu,
-                "-machine",
-                fmt::format("{},memory-backend=ram", board.machine),
-                "-smp",
-                processors,
-                "-m",
-                fmt::format("{}M", memory.size() / kMiB),
-                "-object",
-                fmt::format("memory-backend-file,id=ram,share=on,size={},mem-path=/proc/self/fd/{}",
-                            memory.size(), memory.fd()),
-                "-kernel",
-                machine.kernel,
-                "-initrd",
-                machine.initrd,
-                "-append",
-                fmt::format("{} panic=-1{} {}", board.console, clock_parameters(machine.arch),
-                            machine.command_line)},
-       .package = board.package,
-       .inherited_fds = {memory.fd()},
-       .watch = [&](std::string_view console, double seconds) {
-         stalled = kvm && seconds > kKvmSignOfLifeSeconds && !contains(console, "Linux version");
-         machine.watch(memory, seconds);
-         return !stalled && seconds < machine.timeout_seconds;
-       }});
-  const bool refused = outcome.status != 0 && !outcome.killed_by_watch;
-  if (kvm && (stalled || refused)) return std::nullopt;
-  if (refused)
-    fail("guest-failed", "QEMU could not start the kernel{}", quote_tail(outcome.errors, 4));
-  machine.watch(memory, 0);
-  return MachineOutcome{kvm ? "KVM" : "TCG", outcome.killed_by_watch, outcome.output};
+  Child qemu(qemu_command(machine, kvm, memory),
+             board_for(machine.arch, machine.devices.bus).package,
+             {memory.fd(), machine.kernel, machine.initrd});
+  const auto start = std::chrono::steady_clock::now();
+  std::string console;
+  bool is_alive = false;
+  State state = State::unheard;
+  while (state != State::over && !qemu.has_ended()) {
+    console += qemu.exchange(is_alive || !kvm ? watcher.input() : -1,
+                             state == State::busy ? 1 : kLookIntervalMs);
+    is_alive = is_alive || state != State::unheard || contains(console, "Linux version");
+    if (is_alive || !kvm) watcher.on_console(std::exchange(console, {}));
+    const double seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    state = watcher.look(memory, seconds);
+    if (kvm && !is_alive && state == State::unheard && seconds > kKvmSignOfLifeSeconds) {
+      return false;
+    }
+  }
+  const bool has_failed = qemu.has_ended() && qemu.finish() != 0;
+  if (has_failed && !is_alive && state == State::unheard) {
+    if (kvm) return false;
+    fail("guest-failed", "QEMU could not start the kernel{}", quote_tail(qemu.error_text(), 4));
+  }
+  if (has_failed) watcher.on_console("\nQEMU failed.\n" + qemu.error_text());
+  watcher.look_at_remains(memory);
+  return true;
 }
 
 }  // namespace
 
-MachineOutcome run_machine(const Machine& machine) {
+Strings qemu_command(const Machine& machine, bool kvm, const GuestMemory& memory) {
+  const Board board = board_for(machine.arch, machine.devices.bus);
+  const std::string line = fmt::format("{} panic=-1{} {}", board.console,
+                                       clock_parameters(machine.arch), machine.command_line);
+  if (line.size() >= kCommandLineSize) {
+    fail("bad-value", "the kernel's command line would have {} bytes\n  it takes {} at most",
+         line.size(), kCommandLineSize - 1);
+  }
+  Strings argv{"qemu-system-" + to_string(machine.arch), "-nodefaults", "-no-user-config",
+               "-no-reboot"};
+  add_option(argv, "-display", "none");
+  add_option(argv, "-nic", "none");
+  add_option(argv, "-serial", machine.has_escape_key ? "mon:stdio" : "stdio");
+  add_option(argv, "-accel", kvm ? "kvm" : "tcg");
+  add_option(argv, "-cpu", kvm ? "host" : board.emulated_cpu);
+  add_option(argv, "-machine", fmt::format("{},memory-backend=ram", board.machine));
+  // A kernel without ACPI finds its processors in the MP table, which lists one for each socket.
+  add_option(argv, "-smp",
+             machine.arch == Arch::x86_64 ? fmt::format("{0},sockets={0}", machine.cpus)
+                                          : std::to_string(machine.cpus));
+  add_option(argv, "-m", fmt::format("{}M", memory.size() / kMiB));
+  add_option(argv, "-object",
+             fmt::format("memory-backend-file,id=ram,share=on,size={},mem-path=/proc/self/fd/{}",
+                         memory.size(), memory.fd()));
+  add_option(argv, "-kernel", fmt::format("/proc/self/fd/{}", machine.kernel));
+  add_option(argv, "-initrd", fmt::format("/proc/self/fd/{}", machine.initrd));
+  add_option(argv, "-append", line);
+  add_devices(machine.devices, argv);
+  argv.insert(argv.end(), machine.devices.qemu_arguments.begin(),
+              machine.devices.qemu_arguments.end());
+  return argv;
+}
+
+std::string run_machine(const Machine& machine, MachineWatcher& watcher) {
+  for (const Forward& forward : machine.devices.forwards) require_free_port(forward.host_port);
   const std::string choice = environment("PACK_ACCEL").value_or("auto");
   const bool may_use_kvm = index_among({"auto", "tcg"}, choice, "PACK_ACCEL") == 0;
-  std::optional<MachineOutcome> outcome;
   if (may_use_kvm && machine.arch == host_arch() && access("/dev/kvm", R_OK | W_OK) == 0) {
-    outcome = attempt(machine, true);
-    if (!outcome) {
-      note("no-kvm", "KVM does not work here, so QEMU emulates; PACK_ACCEL=tcg skips this attempt");
-    }
+    if (attempt(machine, true, watcher)) return "KVM";
+    note("no-kvm",
+         "the guest does not start under KVM, so QEMU emulates; PACK_ACCEL=tcg skips "
+         "this attempt");
   }
-  return outcome ? *outcome : attempt(machine, false).value_or(MachineOutcome());
+  attempt(machine, false, watcher);
+  return "TCG";
 }
 
 }  // namespace pack::vm

@@ -27,7 +27,7 @@ def leave_to_plain_build(reason: str) -> None:
 
 
 def boots(argv: Sequence[Word]) -> bool:
-    return ("--boot" in argv or argv[:2] == (PACK, "profile") or
+    return ("--boot" in argv or argv[:2] in [(PACK, "profile"), (PACK, "run")] or
             any(str(word).startswith("qemu-system-") for word in argv))
 
 

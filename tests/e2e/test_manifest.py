@@ -322,7 +322,7 @@ def test_schema_knows_the_keys_that_pack_knows() -> None:
         return set(build(body, status=2).stderr.split("choices are: ")[1].strip().split(", "))
     sections = SCHEMA["properties"]
     assert choices("qqqqqqqq: 1") == set(sections)
-    for key in ("apt", "kernel", "symbols", "limits", "igvm", "checks"):
+    for key in ("apt", "kernel", "symbols", "limits", "igvm", "checks", "boot"):
         section = SCHEMA["$defs"]["archive" if key == "apt" else key]
         assert choices(f"{key}: {{qqqqqqqq: 1}}") == set(section["properties"])
     for form in SCHEMA["$defs"]["entry"]["oneOf"]:

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import PACK, leave_to_plain_build, pack, perf_stacks, run
+from support import PACK, leave_to_plain_build, pack, perf_stacks, record, run
 from workloads import count, parse_folded
 
 
@@ -37,6 +37,8 @@ def test_one_command_gives_the_three_files(demo: Path) -> None:
     assert count(stacks, lambda stack: "read_block" in stack and "vfs_read" in stack) > handling / 2
     assert len(perf_stacks(demo / "symbols", "result/perf.data")) == sum(stacks.values())
     assert "handle_request" in Path("result/flamegraph.html").read_text()
+    ids = run("perf", "buildid-list", "--force", "-i", "result/perf.data").stdout
+    assert record(demo)["kernel"]["build_id"] in ids and "[vdso]" in ids and "workload" in ids
     assert result.stderr.endswith("workload exited with status 0\n")
 
 
@@ -78,9 +80,20 @@ def test_output_streams_and_ctrl_c_leaves_no_qemu(demo: Path) -> None:
 def test_what_goes_wrong_in_the_guest_is_named(demo: Path) -> None:
     assert "no-such-event" in pack("profile", demo, "-o", "result", "-e", "no-such-event", "--",
                                    "workload", status=2).stderr
-    assert "stopped before it was done" in pack("profile", demo, "-o", "result", "--", "sh", "-c",
-                                                "echo c > /proc/sysrq-trigger", status=2).stderr
     assert not Path("result").exists()
+
+
+def test_a_guest_that_dies_leaves_what_was_recorded(demo: Path) -> None:
+    """It also has its modules and its loopback interface."""
+    result = pack("profile", demo / "initrd.cpio.gz", "--kernel", demo / "kernel", "-o", "result",
+                  "--", "sh", "-c", "grep ^virtio_blk /proc/modules; ip address show lo; "
+                  "workload 2; echo c > /proc/sysrq-trigger", status=1)
+    assert "virtio_blk" in result.stdout and "127.0.0.1" in result.stdout
+    assert "recorded until then, but the guest stopped" in result.stderr
+    assert "sysrq triggered crash" in result.stderr
+    stacks = parse_folded(Path("result/stacks.folded").read_text())
+    assert count(stacks, lambda stack: {"main", "read_block", "vfs_read"} < {*stack}) > 20
+    assert "cut short" in pack("report", "result/perf.data").stderr
 
 
 @pytest.mark.parametrize("words, message", [

@@ -31,6 +31,8 @@ symbols: {guest: text, kernel: text, search: [source]}
 limits: {image: text, unpacked: text}
 igvm: {memory: text, igvmfilegen: text, manifest: source, resources: {NAME: text}}
 checks: {allow: [text]}
+boot: {own-init: text, ready: text, append: text, disk: [text], forward: [text], get: [text],
+       qemu-arg: [text], memory: text, cpus: text, timeout: text, kernel: text}
 features: {NAME: feature}
 )";
 
@@ -163,6 +165,7 @@ class Decoder {
     set(manifest_.limits.image, section(document, "limits"), "image", parse_size);
     set(manifest_.limits.unpacked, section(document, "limits"), "unpacked", parse_size);
     manifest_.allowed_failures = located(section(document, "checks"), "allow");
+    for (const Node& setting : section(document, "boot").children) decode_boot(setting);
 
     const Node& igvm = section(document, "igvm");
     manifest_.igvm.manifest = optional_source(igvm, "manifest");
@@ -329,6 +332,14 @@ class Decoder {
     if (choice == "none") return;
     manifest_.tools[tool.key] = {choice == "auto" ? std::nullopt : std::optional(source(tool)),
                                  tool.origin};
+  }
+
+  void decode_boot(const Node& setting) {
+    const bool is_path = setting.key == "disk" || setting.key == "kernel";
+    for (const Node& item : setting.one_or_many()) {
+      blame(item.origin,
+            [&] { manifest_.boot.add(setting.key, is_path ? host_path(item) : text(item)); });
+    }
   }
 
   void decode_apt(const Node& apt) {

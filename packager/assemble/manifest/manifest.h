@@ -12,6 +12,7 @@
 #include "formats/image/entry.h"
 #include "formats/image/image_path.h"
 #include "formats/yaml/variables.h"
+#include "verify/boot_settings.h"
 #include "verify/checks/size_limits.h"
 
 namespace pack::assemble {
@@ -90,6 +91,7 @@ struct Manifest {
   Compression compression;
   verify::SizeLimits limits;
   IgvmSpec igvm;
+  verify::BootSettings boot;
   // Checks whose failures are only warnings.
   std::vector<Located> allowed_failures;
   // For update-rootfs: relative paths in rootfs lists start at the current directory, and a perf

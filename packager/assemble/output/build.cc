@@ -107,6 +107,9 @@ class Builder {
     record_.required_capabilities = required_capabilities(manifest_);
     record_.limits = manifest_.limits;
     record_.allowed_failures = allowed_failures(manifest_);
+    record_.boot = manifest_.boot.with_paths([&](const fs::path& path) {
+      return fs::relative(fs::absolute(path), fs::absolute(options_.output));
+    });
     record_.format = format_name();
     record_.image_file = writer_.file_name();
   }

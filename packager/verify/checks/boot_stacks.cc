@@ -16,7 +16,8 @@ namespace {
 constexpr size_t kFewestSamples = 20;
 
 bool should_record(const Context& context) {
-  return context.subject.perf != PerfExpectation::absent && context.tree.read(tools::kPerfPath);
+  return context.subject.perf != PerfExpectation::absent &&
+         context.tree.read(tools::perf_path(context.tree));
 }
 
 // An image that another tool made has neither our probe nor, as a rule, a bundle.

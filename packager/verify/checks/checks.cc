@@ -42,6 +42,7 @@ constexpr auto kChecks = std::to_array<Check>({
     {"boot", check_boot, false},
     {"boot-stacks", check_boot_stacks, false},
     {"boot-tools", check_boot_tools, true},
+    {"boot-init", check_boot_init, false},
 });
 
 }  // namespace

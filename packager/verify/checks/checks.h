@@ -11,6 +11,7 @@
 #include "formats/igvm/guest.h"
 #include "formats/kernel/kernel.h"
 #include "symbols/bundle/bundle.h"
+#include "verify/boot_settings.h"
 #include "verify/checks/size_limits.h"
 
 namespace pack::verify {
@@ -35,6 +36,9 @@ struct BootOptions {
   double timeout_seconds = 120;
   // Whether an image with no perf fails, unless it is meant to have none.
   bool must_record = true;
+  BootSettings settings{};
+  // Gets the files that those ask for, by their paths in the guest.
+  std::function<void(const std::map<std::string, Bytes>&)> on_files{};
 };
 
 struct OpenedImage;

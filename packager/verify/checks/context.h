@@ -142,6 +142,12 @@ CheckResult check_kernel_symbols(Context& context, Findings& findings);
 
 CheckResult check_igvm(Context& context, Findings& findings);
 
+// Nothing, and a finding, if the image lacks a driver or the init for it.
+std::optional<vm::GuestRun> plan_test_boot(const Context& context, bool with_own_init,
+                                           Findings& findings);
+// Those of --get.
+void deliver_files(const Context& context, const vm::GuestResult& guest, Findings& findings);
+CheckResult check_boot_init(Context& context, Findings& findings);
 CheckResult check_boot(Context& context, Findings& findings);
 void add_probe_recording(const Context& context, vm::GuestRun& run);
 CheckResult check_boot_stacks(Context& context, Findings& findings);

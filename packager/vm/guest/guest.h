@@ -12,8 +12,6 @@ int report_start_main(const char* descriptors, char** command);
 int probe_main(void);
 // What the tools watch in a test boot: one call of getpriority.
 int caller_main(void);
-// The init of a test boot. protocol.h says how it talks to the host.
-_Noreturn void init_main(void);
 
 // `list` is an argument of perf's -e.
 bool has_tracepoint(const char* list);

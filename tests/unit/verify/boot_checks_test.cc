@@ -81,9 +81,13 @@ class BootChecks : public CheckedImage {
 
   CapturedLog log_;
   vm::GuestResult guest_;
+  vm::GuestResult with_init_;
+  std::string stream_;
   std::vector<vm::GuestRun> runs_;
   Replaced<decltype(vm::run_guest)> qemu_{vm::run_guest, [this](const vm::GuestRun& run) {
                                             runs_.push_back(run);
+                                            if (run.on_stream) run.on_stream(stream_);
+                                            if (run.own_init) return with_init_;
                                             return guest_;
                                           }};
 };
@@ -197,40 +201,74 @@ TEST_F(BootChecks, EachToolMustShowItsWork) {
   EXPECT_THAT(check("boot-tools"), ends_as("no fail", "strace did not finish in time"));
 }
 
+TEST_F(BootChecks, TheImagesInitMustComeUpAndStayUp) {
+  EXPECT_THAT(check("boot-init"), ends_as("none skip", "--own-init"));
+  subject_.boot->settings.add("own-init", "true");
+  EXPECT_THAT(check("boot-init"), ends_as("no fail", "has no /init"));
+  put_text("/init", "#!/bin/sh");
+  with_init_.init_started = true;
+  with_init_.console = "last words\n";
+  EXPECT_THAT(check("boot-init"), ends_as("no fail", "down before it was up\n  | last words"));
+  with_init_.came_up = with_init_.finished = true;
+  EXPECT_THAT(check("boot-init"), ends_as("yes pass", "/init still ran"));
+
+  subject_.boot->settings.add("ready", "words");
+  with_init_.finished = false;
+  EXPECT_THAT(check("boot-init"), ends_as("yes pass", "and then shut the guest down"));
+  with_init_.came_up = false;
+  with_init_.timed_out = true;
+  EXPECT_THAT(check("boot-init"), ends_as("no fail", "did not print `words` within 30 s"));
+  with_init_.came_up = true;
+  with_init_.timed_out = false;
+  with_init_.console += "Kernel panic - not syncing: oops\n";
+  EXPECT_THAT(check("boot-init"), ends_as("no fail", "the kernel panicked: oops"));
+}
+
+TEST_F(BootChecks, AMissingDriverFailsWithoutABoot) {
+  configure("VIRTIO_PCI");
+  subject_.boot->settings.add("forward", "8080:80");
+  EXPECT_THAT(check("boot"), ends_as("no fail", "needs the driver virtio_net"));
+  EXPECT_TRUE(runs_.empty());
+}
+
 class RecordingInGuest : public BootChecks {
  protected:
   RecordingInGuest() {
     put(tools::kPerfPath, program_saying(kPerfWords));
     put("/bin/work", program_saying(""));
-    options_.kernel = folder_ / "kernel";
     options_.command = {"work", "-n"};
-    write_file(options_.kernel, program_saying(""));
-    guest_.files[GUEST_RECORDING] = "samples";
+    write_file(folder_ / "kernel", program_saying(""));
+    settings_.add("kernel", folder_ / "kernel");
+    guest_.command_started = true;
+    stream_ = "samples";
   }
 
-  verify::CommandEnd record() const {
-    return verify::record_in_guest(image_, tree_, options_, folder_ / "out/perf.data");
+  verify::RecordingEnd record() const {
+    const Kernel kernel = verify::kernel_to_boot(image_, settings_);
+    return verify::record_in_guest(verify::Bootable::of(image_, tree_, kernel), settings_, options_,
+                                   folder_ / "perf.data");
   }
   Diagnostic refusal() const {
     return thrown_by([&] { record(); });
   }
 
   TempDir folder_;
-  verify::OpenedImage image_{"initrd", Bytes()};
+  verify::OpenedImage image_{{"initrd", Bytes()}};
+  verify::BootSettings settings_;
   verify::GuestRecordingOptions options_;
 };
 
 TEST_F(RecordingInGuest, BringsBackTheRecordingAndTheCommandsStatus) {
   options_.frequency = "99";
-  options_.cpus = 3;
+  settings_.add("cpus", "3");
   guest_.status = 7;
   guest_.files["/tmp/perf-9.map"] = "names";
-  EXPECT_EQ(record().status, 7);
+  EXPECT_EQ(record().command.status, 7);
   EXPECT_EQ(join(runs_.at(0).command, " "),
-            GUEST_RECORDER " -o " GUEST_RECORDING " -X --sample-cpu -F 99 -- work -n");
+            GUEST_RECORDER " -o /dev/fd/3 --ready-fd 4 -X --sample-cpu -F 99 -- work -n");
   EXPECT_EQ(runs_[0].cpus, 3U);
-  EXPECT_EQ(read_file(folder_ / "out/perf.data").view(), "samples");
-  EXPECT_EQ(read_file(folder_ / "out/perf.data.jit/perf-9.map").view(), "names");
+  EXPECT_EQ(read_file(folder_ / "perf.data").view(), "samples");
+  EXPECT_EQ(read_file(folder_ / "perf.data.jit/perf-9.map").view(), "names");
 }
 
 TEST_F(RecordingInGuest, DoesNotBootWhatCannotRecord) {
@@ -242,7 +280,7 @@ TEST_F(RecordingInGuest, DoesNotBootWhatCannotRecord) {
   remove(tools::kPerfPath);
   EXPECT_EQ(refusal().id, "no-perf");
 
-  options_.kernel.clear();
+  settings_ = {};
   EXPECT_THAT(refusal().cause, testing::StartsWith("initrd is not a build directory"));
   image_.directory = folder_.path();
   image_.record.emplace();
@@ -252,18 +290,31 @@ TEST_F(RecordingInGuest, DoesNotBootWhatCannotRecord) {
   EXPECT_TRUE(runs_.empty());
 }
 
-TEST_F(RecordingInGuest, SavesNothingOfAGuestThatFailed) {
+TEST_F(RecordingInGuest, AttachesUnderTheImagesInit) {
+  put_text("/init", "#!/bin/sh");
+  with_init_ = guest_;
+  options_.command.clear();
+  options_.attach = "server";
+  options_.duration_seconds = 900;
+  options_.with_waits = true;
+  record();
+  EXPECT_THAT(join(runs_.at(0).command, " "), testing::EndsWith("-p " GUEST_PIDS " --wall"));
+  EXPECT_EQ(runs_[0].own_init->attach, "server");
+  EXPECT_EQ(runs_[0].command_seconds, 900U);
+  EXPECT_GT(runs_[0].timeout_seconds, 900);
+}
+
+TEST_F(RecordingInGuest, AGuestThatFailedIsAnErrorUnlessSamplesCame) {
   guest_.status = 255;
   guest_.output = "Workload failed: Exec format error";
   EXPECT_EQ(refusal().id, "guest-failed");
-  guest_.output = "failed to write perf data";
-  EXPECT_EQ(refusal().cause, "the recording filled the guest's memory");
   guest_.finished = false;
   guest_.timed_out = true;
   EXPECT_EQ(refusal().cause, "the guest hangs");
+  stream_ = probe_recording(5, 5, 5);
+  EXPECT_EQ(record().cut_short->cause, "the guest hangs");
   guest_.console = "Initramfs unpacking failed: write error";
   EXPECT_EQ(refusal().id, "guest-memory");
-  EXPECT_FALSE(is_present(folder_ / "out"));
 }
 
 }  // namespace
