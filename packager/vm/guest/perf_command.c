@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,6 +14,9 @@
 
 #include "evidence.h"
 #include "guest.h"
+
+// perf's own size for each processor's buffer, which holds eight whole stacks.
+enum { kUsualBuffer = 512 << 10 };
 
 static const char** perf_argv;
 static int perf_argc;
@@ -132,14 +136,17 @@ static bool has_small_buffer(void) {
     char* unit = NULL;
     const unsigned long long number = strtoull(size, &unit, 10);
     if (*unit == 'M' || *unit == 'G') return false;
-    return number * (*unit == 'B' ? 1 : *unit == 'K' ? 1024 : (unsigned)getpagesize()) < 512 << 10;
+    return number * (*unit == 'B'   ? 1
+                     : *unit == 'K' ? 1024
+                                    : (unsigned)getpagesize()) <
+           kUsualBuffer;
   }
   return false;
 }
 
 // Returns whether the recording is compressed. A copy of the stack is mostly unused room and frames
 // that were in the last one, so the largest that the kernel makes then takes next to no space.
-static bool add_stacks(const struct Options* options) {
+static bool add_stacks(struct Options* options) {
   const bool copies = strncmp(options->call_graph, "dwarf", 5) == 0;
   if (copies && !options->is_text && !WAS_GIVEN("-z", "--compression", "--no-compression") &&
       perf_mentions("compression-level")) {
@@ -152,8 +159,16 @@ static bool add_stacks(const struct Options* options) {
     say("%s a sample gets 8 KiB of the stack; -g dwarf,65528 takes all",
         is_compressed ? "with so small a buffer" : "without compression");
   }
+  const bool is_cramped = options->buffer_size < kUsualBuffer;
+  if (is_usual && has_room && is_cramped) {
+    static char mode[32];
+    snprintf(mode, sizeof mode, "dwarf,%zu", options->buffer_size / 8);
+    options->call_graph = mode;
+    say("memory is short for so many processors, so a sample gets %zu KiB of the stack",
+        options->buffer_size / 8 >> 10);
+  }
   add("--call-graph");
-  add(is_usual && has_room ? "dwarf,65528" : options->call_graph);
+  add(is_usual && has_room && !is_cramped ? "dwarf,65528" : options->call_graph);
   return is_compressed;
 }
 
@@ -162,23 +177,33 @@ uint32_t stack_size_of(const char* call_graph) {
   return call_graph[5] == ',' ? (uint32_t)strtoul(call_graph + 6, NULL, 0) : 65528;
 }
 
-// perf's usual 512 KiB hold only eight whole stacks.
-size_t affordable_buffer(void) {
+// The buffers grow while they stay within a 32nd of the free memory, and shrink to fit an eighth.
+static size_t affordable_buffer(void) {
   struct sysinfo machine;
-  size_t size = 512 << 10;
-  if (geteuid() != 0 || sysinfo(&machine) != 0) return size;
-  const uint64_t share =
-      (uint64_t)machine.freeram * machine.mem_unit / 32 / (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
-  while (size < 4 << 20 && 2 * size <= share) size *= 2;
+  size_t size = kUsualBuffer;
+  if (sysinfo(&machine) != 0) return size;
+  const uint64_t each =
+      (uint64_t)machine.freeram * machine.mem_unit / (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+  // Other users may lock no more than the usual.
+  while (geteuid() == 0 && size < 4 << 20 && 2 * size <= each / 32) size *= 2;
+  while (size > 64 << 10 && size > each / 8) size /= 2;
   return size;
 }
 
-static void add_buffers(const struct Options* options) {
+static void add_buffers(struct Options* options) {
   const bool needs_more = strcmp(options->call_graph, "fp") != 0 || options->has_tracepoint;
-  const size_t size = affordable_buffer();
-  if (!needs_more || WAS_GIVEN("-m", "--mmap-pages") || size < 1 << 20) return;
+  size_t size = options->buffer_size;
+  // A size of stack that the user has asked for must fit, a few times over.
+  while (size < 4 * (size_t)stack_size_of(options->call_graph)) size *= 2;
+  options->buffer_size = size;
+  if (size == kUsualBuffer || (size > kUsualBuffer && !needs_more) ||
+      WAS_GIVEN("-m", "--mmap-pages")) {
+    return;
+  }
+  static char text[32];
+  snprintf(text, sizeof text, "%zuK", size >> 10);
   add("-m");
-  add(size == 4 << 20 ? "4M" : size == 2 << 20 ? "2M" : "1M");
+  add(text);
 }
 
 // Where the clock moves only with the timer's tick, perf's own is finer.
@@ -197,6 +222,7 @@ bool set_urgent(bool is_urgent) {
 }
 
 void add_defaults(struct Options* options) {
+  options->buffer_size = affordable_buffer();
   add_events(options);
   const bool is_compressed = add_stacks(options);
   add_buffers(options);

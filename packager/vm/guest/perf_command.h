@@ -18,6 +18,8 @@ struct Options {
   bool has_waits;
   bool leaves_out_kallsyms;
   unsigned duration;
+  // For each processor. `add_defaults` sets it.
+  size_t buffer_size;
   // -1 if nobody is to be told.
   int ready_fd;
 };
@@ -35,7 +37,5 @@ const char* perf_path(void);
 bool perf_mentions(const char* text);
 // How much of a stack `call_graph` copies; 0 if it follows frame pointers.
 uint32_t stack_size_of(const char* call_graph);
-// What one processor's buffer of stacks may take.
-size_t affordable_buffer(void);
 // At this priority a process runs as soon as it has work, whatever the workload does.
 bool set_urgent(bool is_urgent);

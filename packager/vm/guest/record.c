@@ -242,7 +242,7 @@ static bool start_waits(const struct Session* session) {
       .command = session->command_pid,
       .left_out = {perf_pid, session->has_command ? perf_pid : session->command_pid},
       .stack_size = stack_size,
-      .buffer_size = stack_size > 0 ? affordable_buffer() : 64 << 10};
+      .buffer_size = options->buffer_size};
   return start_watching_waits(&target);
 }
 

@@ -107,7 +107,9 @@ static bool add_ring(int cpu, bool has_stacks) {
       .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .disabled = 1};
   struct Ring ring = {.fd = open_event(owner, 0, cpu), .cpu = cpu, .has_stacks = has_stacks};
   if (ring.fd < 0) return errno == ENODEV;
-  const size_t size = has_stacks ? target.buffer_size : kSwitchBufferSize;
+  const bool takes_all =
+      (has_stacks && target.stack_size > 0) || target.buffer_size < kSwitchBufferSize;
+  const size_t size = takes_all ? target.buffer_size : kSwitchBufferSize;
   ring.page =
       mmap(NULL, size + (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, ring.fd, 0);
   if (ring.page == MAP_FAILED) return false;

@@ -26,7 +26,7 @@ struct WaitTarget {
   int left_out[2];
   // 0 follows frame pointers.
   uint32_t stack_size;
-  // Of stacks, for each processor.
+  // The most that one buffer may take.
   size_t buffer_size;
 };
 // False, after saying why, if the kernel will not tell of waits.
