@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <charconv>
+#include <cmath>
 #include <deque>
 
 #include "base/output.h"
@@ -38,6 +40,7 @@ struct Arguments {
   std::string output;
   std::string top;
   std::string before;
+  std::string limit;
   std::string jobs;
   profile::FilterOptions filter;
 
@@ -52,6 +55,8 @@ struct Arguments {
       {"--source", &source, "List the lines of this function", "FUNCTION"},
       {"--source-dir", &source_folders, "Where their text is; repeatable", "DIR"},
       {"--diff", &before, "Compare with this earlier recording", "BEFORE"},
+      {"--fail-above", &limit, "With --diff: exit with 1 if the cost grew by more, beyond noise",
+       "PERCENT"},
       {"--no-inline", &no_inline, "Leave inlined functions out"},
       {"--no-host", &no_host, "Use none of this host's files, even with the right build id"},
       {"--by-path", &by_path, "Trust a bundle's file by its path alone"},
@@ -79,20 +84,23 @@ struct Findings {
   const profile::Profile& later;
   const profile::Profile* earlier;
   const profile::Summary& summary;
-  std::string quality;
+  // The accounts of quality, and of the cost.
+  std::string account;
   size_t top = 0;
   std::vector<profile::FunctionLines> lines{};
+  std::optional<profile::Judgement> judgement{};
 };
 
 std::string write_text(const Findings& found) {
   return (found.lines.empty() ? profile::text_report(found.summary, found.top)
                               : profile::source_report(found.summary, found.lines)) +
-         "\n" + found.quality;
+         "\n" + found.account;
 }
 
 std::string write_json(const Findings& found) {
   Json json = profile::json_report(found.summary);
   if (!found.lines.empty()) json.set("source", profile::json_of(found.lines));
+  if (found.judgement) json.set("gate", profile::json_of(*found.judgement));
   return std::string(trim(json.dump())) + "\n";
 }
 
@@ -133,6 +141,22 @@ const Format& format_of(const Arguments& arguments) {
 profile::View view_of(const Arguments& arguments) {
   if (arguments.view.empty()) return profile::View::cpu;
   return static_cast<profile::View>(index_among({"cpu", "wait", "wall"}, arguments.view, "--view"));
+}
+
+std::optional<double> limit_of(const Arguments& arguments) {
+  if (arguments.limit.empty()) return std::nullopt;
+  if (arguments.before.empty()) {
+    fail("usage", "--fail-above needs a recording to compare with\n  name it with --diff");
+  }
+  const std::string& text = arguments.limit;
+  const char* const end = text.data() + text.size() - (text.ends_with('%') ? 1 : 0);
+  double limit = 0;
+  const auto [stop, error] = std::from_chars(text.data(), end, limit, std::chars_format::fixed);
+  if (error != std::errc() || stop != end || !std::isfinite(limit) || limit < 0) {
+    fail("bad-value",
+         "--fail-above: `{}` is not a percentage of 0 or more\n  write it like 10 or 2.5", text);
+  }
+  return limit;
 }
 
 void check_usage(const Arguments& arguments, const Format& format, bool to_file) {
@@ -178,11 +202,14 @@ symbols::BootFiles read_boot(const BootFlags& flags) {
   return boot;
 }
 
+// Fills in `sampling` unless that is null, since it takes another pass over the recording.
 profile::Profile profile_of(const std::string& path, profile::NameSources sources,
-                            const profile::FilterOptions& filter) {
+                            const profile::FilterOptions& filter, profile::Sampling* sampling) {
   const Recording recording = Recording::open(path);
   sources.add_files_beside(path, recording);
-  return profile::make_profile(recording, sources, filter);
+  profile::Profile profile = profile::make_profile(recording, sources, filter);
+  if (sampling != nullptr) *sampling = profile::sampling_of(recording, profile);
+  return profile;
 }
 
 std::vector<fs::path> inputs_of(const Arguments& arguments) {
@@ -226,10 +253,31 @@ const profile::Profile& seen_in(profile::View view, profile::Profile& whole,
   return room.emplace(profile::in_view(whole, view));
 }
 
+int announce(const profile::Judgement& judgement) {
+  // The verdict comes last where both streams go to one log.
+  finish_output();
+  const std::string verdict = profile::verdict_of(judgement);
+  switch (judgement.verdict) {
+    case profile::Judgement::Verdict::passed:
+      note("cost", "{}", verdict);
+      return kExitOk;
+    case profile::Judgement::Verdict::near_limit:
+      warn("cost-near-limit", "{}", verdict);
+      return kExitOk;
+    case profile::Judgement::Verdict::failed:
+      console().add_error("cost-grew", verdict);
+      return kExitCheckFailed;
+    default:
+      console().add_error("cost-unknown", verdict);
+      return kExitError;
+  }
+}
+
 int run_report(const Arguments& arguments) {
   apply_jobs(arguments.jobs);
   const Format& format = format_of(arguments);
   const profile::View view = view_of(arguments);
+  const std::optional<double> limit = limit_of(arguments);
   const size_t top = arguments.top.empty() ? kUsualTop : parse_count(arguments.top, "--top");
   const bool to_file = !arguments.output.empty() && arguments.output != "-";
   const Output output(to_file ? arguments.output : "", inputs_of(arguments));
@@ -250,14 +298,17 @@ int run_report(const Arguments& arguments) {
   profile::NameSources with_boot = sources;
   if (!arguments.jit_folder.empty()) with_boot.jit_folders = {arguments.jit_folder};
   with_boot.boot = read_boot(arguments.boot);
-  profile::Profile profile = profile_of(arguments.recording, with_boot, arguments.filter);
+  profile::Sampling sampling;
+  profile::Sampling sampling_before;
+  profile::Profile profile =
+      profile_of(arguments.recording, with_boot, arguments.filter, limit ? &sampling : nullptr);
   std::optional<profile::Profile> before;
   if (!arguments.before.empty()) {
     // The earlier one may be of another boot, so it takes only the lists that lie beside it.
     sources.guest_boot = {.no_kaslr = arguments.guest_boot.no_kaslr};
     profile::FilterOptions filter = arguments.filter;
     filter.preferred_event = profile.event;
-    before = profile_of(arguments.before, sources, filter);
+    before = profile_of(arguments.before, sources, filter, limit ? &sampling_before : nullptr);
     profile::match_builds(profile, *before);
   }
 
@@ -271,10 +322,14 @@ int run_report(const Arguments& arguments) {
       warn("different-events", "this compares samples of {} with samples of {}", profile.event,
            before->event);
     }
-    found.quality +=
+    found.account +=
         fmt::format("In {}, {}", printable(before->name), profile::quality_report(*summary.before));
   }
   if (!arguments.source.empty()) found.lines = source_lines(arguments, summary.profile);
+  if (limit) {
+    found.judgement = profile::judge(summary, sampling, sampling_before, *limit);
+    found.account += "\n" + profile::cost_report(summary, *found.judgement);
+  }
 
   const std::string result = format.write(found);
   if (to_file) {
@@ -282,8 +337,8 @@ int run_report(const Arguments& arguments) {
   } else {
     print_raw(result);
   }
-  if (to_file || format.name != "text") note("profile", "{}", trim(found.quality));
-  return kExitOk;
+  if (to_file || format.name != "text") note("profile", "{}", trim(found.account));
+  return limit ? announce(*found.judgement) : kExitOk;
 }
 
 const Registration kReport(

@@ -1,6 +1,7 @@
 """Each output of `pack report`, read by the program that users read it with."""
 
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -59,10 +60,14 @@ def test_a_comparison_shows_what_grew_and_what_is_gone() -> None:
     assert "gone (0 samples, 0.00%; was 80.00%)" in pack("report", *flags, "--format", "svg").stdout
 
 
-def test_the_real_pprof_reads_it(tmp_path_factory: pytest.TempPathFactory) -> None:
-    pprof = tmp_path_factory.mktemp("pprof") / "pprof"
-    run("go", "build", "-gcflags=all=-N -l", "-o", pprof, "github.com/google/pprof",
+def build_pprof() -> Path:
+    run("go", "build", "-gcflags=all=-N -l", "-o", "pprof", "github.com/google/pprof",
         env={"GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "CGO_ENABLED": "0"})
+    return Path("pprof").resolve()
+
+
+def test_the_real_pprof_reads_it() -> None:
+    pprof = build_pprof()
     pack("report", save(STACKS), "--format", "pprof", "-o", "profile")
     top = run(pprof, "-top", "profile")
     rows = {row[2]: (int(row[0]), int(row[1]))

@@ -236,7 +236,7 @@ def test_a_comparison_keeps_its_colours_and_gives_both_accounts(browser: Browser
     show(browser, save(STACKS), "--diff", write("before.data", recording.file()))
     browser.screenshot("comparison")
     shown = browser.evaluate(f"{by_id('accounts')}.innerText")
-    assert re.search(r"Now: .* of 100 samples.*\s+Before: .* of 62 samples.* lost 17 samples", shown)
+    assert re.search(r"Now: .* of 100 samples.*\s+Before: .* of 62 .* lost 17 samples", shown)
     slight, large = colour(browser, "lex"), colour(browser, "parse")
     browser.point_at(box("lex"), click=True)
     assert selected(browser).startswith("lex · 20 samples (20.00%)")

@@ -156,7 +156,8 @@ void Events::add(std::string_view stored, std::string_view ids) {
        .is_inherited = attr.inherit != 0,
        .has_monotonic_times = attr.use_clockid != 0 && attr.clockid == CLOCK_MONOTONIC,
        .is_of_switches =
-           attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES});
+           attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES,
+       .starts_at_exec = attr.enable_on_exec != 0});
   have_times_ = have_times_ && attr.sample_id_all != 0 && if_sampled(PERF_SAMPLE_TIME, 1) != 0;
 }
 

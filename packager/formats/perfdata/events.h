@@ -38,6 +38,8 @@ struct Event {
   bool has_monotonic_times = false;
   // Its samples are the stacks of waits.
   bool is_of_switches = false;
+  // perf started the command that it counts, so it counts by thread and not by processor.
+  bool starts_at_exec = false;
 
   // On a processor with several kinds of core, perf makes one event for each kind out of the one
   // that was typed. This is that one: "cycles:P" for "cpu_atom/cycles/P". Else it is `name`.

@@ -30,10 +30,7 @@ std::string without_version(const std::string& object) {
 // Which copies of a function the compiler makes, and the line of a lambda, change with any edit. A
 // stripped Go program does not know the types of a generic function.
 std::string lasting_name(std::string name) {
-  name = without_clone_marks(name);
-  for (size_t at = 0; (at = name.find("{lambda at ", at)) != std::string::npos; ++at) {
-    name.erase(at + 7, name.find('}', at) - at - 7);
-  }
+  name = with_plain_lambdas(without_clone_marks(name));
   const size_t types = name.find("[go.shape.");
   if (types != std::string::npos) name.replace(types + 1, name.rfind(']') - types - 1, "...");
   return name;
@@ -180,6 +177,48 @@ void rename_functions(const ObjectMatcher& objects, const Profile& later, Profil
   }
 }
 
+// A C++ function is spelt one way by its symbol, and another by DWARF where it is inlined.
+void join_spellings(Profile& later, Profile& earlier) {
+  std::map<std::string, std::string> spellings;
+  for (Profile* profile : {&later, &earlier}) {
+    for (Profile::Function& function : profile->functions) {
+      function.name =
+          spellings.try_emplace(spelling_key(function.name), function.name).first->second;
+    }
+  }
+}
+
+// Where a template has instances that only the one has, and others that only the other has, its
+// arguments have changed or are spelt too differently. Those instances are compared as one.
+void join_instances(Profile& later, Profile& earlier) {
+  using Key = std::pair<std::string, std::string>;
+  constexpr unsigned kInBoth = 3;
+  std::map<Key, unsigned> sides;
+  for (const Profile::Function& one : later.functions) sides[{one.name, one.object}] |= 1;
+  for (const Profile::Function& one : earlier.functions) sides[{one.name, one.object}] |= 2;
+  struct Template {
+    std::string name;
+    unsigned sides = 0;
+    std::vector<Profile::Function*> instances;
+  };
+  std::map<Key, Template> templates;
+  for (Profile* profile : {&later, &earlier}) {
+    for (Profile::Function& function : profile->functions) {
+      const unsigned side = sides[{function.name, function.object}];
+      if (side == kInBoth) continue;
+      const std::string name = without_arguments(function.name, "<...>");
+      Template& found = templates[{spelling_key(name), function.object}];
+      if (found.name.empty()) found.name = name;
+      found.sides |= side;
+      found.instances.push_back(&function);
+    }
+  }
+  for (const auto& [key, found] : templates) {
+    if (found.sides != kInBoth) continue;
+    for (Profile::Function* instance : found.instances) instance->name = found.name;
+  }
+}
+
 void limit_detail(const std::map<std::string, Knowledge>& limits, Profile& profile) {
   const auto limit_of = [&](uint32_t frame) {
     const auto limit = limits.find(profile.functions[profile.frames[frame].function].object);
@@ -208,6 +247,7 @@ void match_builds(Profile& later, Profile& earlier) {
     for (Profile::Function& function : profile->functions)
       function.name = lasting_name(function.name);
   }
+  join_spellings(later, earlier);
   const ObjectMatcher objects(later, earlier);
   rename_objects(objects.renames(), later, earlier);
 
@@ -226,6 +266,7 @@ void match_builds(Profile& later, Profile& earlier) {
     limit_detail(limits, earlier);
   }
   rename_functions(objects, later, earlier);
+  join_instances(later, earlier);
 }
 
 }  // namespace pack::profile

@@ -17,12 +17,6 @@ namespace {
 
 constexpr size_t kLongestChain = 4;
 
-bool is_runtime(const std::string& object) {
-  return std::ranges::any_of(
-      std::array{"libc.so", "libc-", "libpthread", "libstdc++", "libc++", "ld-", "[vdso"},
-      [&](const char* start) { return object.starts_with(start); });
-}
-
 std::string amount_in(const Profile& profile) {
   const Amount all = profile.total();
   return profile.view == View::cpu ? count_of(all.samples, "sample")

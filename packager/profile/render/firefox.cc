@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <span>
+#include <utility>
 
 #include "base/text.h"
 #include "formats/archive/codec.h"
@@ -14,8 +15,10 @@ namespace {
 // The profiler upgrades an older version as it loads it.
 constexpr int kProcessedVersion = 70;
 constexpr int kGeckoVersion = 36;
-// A long wait becomes several samples, so that a range of the timeline gets its part of it.
-constexpr uint64_t kPiecesOfTimeline = 1000;
+// The profiler drops the weights of threads that are selected together, and counts their samples.
+// So where weights differ, they are cut into at least so many pieces of about one size. That also
+// gives a range of the timeline its part of a long wait.
+constexpr uint64_t kFewestPieces = 50'000;
 constexpr size_t kThreadsShownAtFirst = 15;
 constexpr uint64_t kMillisecond = 1'000'000;
 
@@ -190,11 +193,19 @@ class SharedTables {
 
 // A thread, under the last of its names. Times count from the start of the profile.
 struct Track {
+  // How much of one stack has been cut into how many pieces, and where the last of them is.
+  struct Cut {
+    uint64_t weight = 0;
+    uint64_t pieces = 0;
+    size_t last = 0;
+  };
+
   const Profile::Thread* thread = nullptr;
   uint64_t named_at = 0;
   uint64_t weight = 0;
   std::vector<Profile::Sample> samples{};
   std::vector<Profile::Sample> waits{};
+  std::map<std::pair<uint32_t, ThreadState>, Cut> cuts{};
 };
 
 class Tracks {
@@ -202,18 +213,14 @@ class Tracks {
   explicit Tracks(const Summary& summary) : summary_(summary), profile_(summary.profile) {
     start_ = profile_.samples[0].time;
     if (profile_.has_waits()) start_ = std::min(start_, profile_.wall[0].time);
+    const uint64_t pieces = std::max<uint64_t>(kFewestPieces, profile_.samples.size());
+    piece_ = summary.is_weighted ? std::max<uint64_t>(summary.total.weight / pieces, 1)
+                                 : profile_.samples[0].weight;
     interval_ = usual_interval();
-    const uint64_t longest = std::max(interval_, profile_.duration_ns() / kPiecesOfTimeline);
     for (size_t i = 0; i < profile_.samples.size(); ++i) {
       Profile::Sample sample = profile_.samples[i];
       sample.time = profile_.has_times ? sample.time - start_ : i * interval_;
-      Track& track = track_of(sample);
-      track.weight += sample.weight;
-      for (; is_stretch(sample) && sample.weight > longest; sample.weight -= longest) {
-        track.samples.emplace_back(sample).weight = longest;
-        sample.time += longest;
-      }
-      track.samples.push_back(sample);
+      add_in_pieces(sample, track_of(sample));
     }
     for (Profile::Sample wait : profile_.wall) {
       wait.time -= start_;
@@ -227,6 +234,7 @@ class Tracks {
     for (auto& [id, track] : tracks_) {
       std::ranges::stable_sort(track.samples, {}, &Profile::Sample::time);
       by_weight.emplace(track.weight, threads.size());
+      if (!track.samples.empty()) end_ = std::max(end_, track.samples.back().time + interval_);
       threads.push_back(json_of(track));
     }
     Json visible = Json::array();
@@ -248,13 +256,34 @@ class Tracks {
 
   // The profiler multiplies it with a number of samples to give a time.
   uint64_t usual_interval() const {
-    Amount running;
-    for (const Profile::Sample& sample : profile_.samples) {
-      if (sample.state == ThreadState::running) running += {1, sample.weight};
+    if (profile_.counts_time) return piece_;
+    if (!profile_.has_times) return kMillisecond;
+    return std::max<uint64_t>(profile_.duration_ns() / (summary_.total.weight / piece_), 1);
+  }
+
+  // The weights of each stack stay exact. What is too little for a piece joins its last one.
+  void add_in_pieces(const Profile::Sample& sample, Track& track) const {
+    track.weight += sample.weight;
+    Track::Cut& cut = track.cuts[{sample.stack, sample.state}];
+    cut.weight += sample.weight;
+    const uint64_t due = std::max<uint64_t>((cut.weight + piece_ / 2) / piece_, 1);
+    const uint64_t count = due - std::exchange(cut.pieces, due);
+    if (count == 0) {
+      track.samples[cut.last].weight += sample.weight;
+      return;
     }
-    if (running.samples == 0 || !(profile_.counts_time || profile_.has_times)) return kMillisecond;
-    const uint64_t time = profile_.counts_time ? running.weight : profile_.duration_ns();
-    return std::max<uint64_t>(time / running.samples, 1);
+    // A sample of a clock stands for the time before it.
+    const bool has_length = profile_.counts_time && profile_.has_times && count > 1;
+    const uint64_t each = sample.weight / count;
+    const uint64_t start = !has_length || is_stretch(sample)
+                               ? sample.time
+                               : sample.time - std::min(sample.time, sample.weight - each);
+    for (uint64_t i = 0; i < count; ++i) {
+      Profile::Sample& piece = track.samples.emplace_back(sample);
+      piece.time = start + (has_length ? i * each : 0);
+      piece.weight = each + (i < sample.weight % count ? 1 : 0);
+    }
+    cut.last = track.samples.size() - 1;
   }
 
   Track& track_of(const Profile::Sample& sample) {
@@ -269,8 +298,7 @@ class Tracks {
   }
 
   std::string samples_of(const Track& track) {
-    const bool is_time =
-        profile_.counts_time && (summary_.is_weighted || profile_.view != View::cpu);
+    const bool is_time = profile_.counts_time && summary_.is_weighted;
     // Without its use of the processor, the profiler draws a thread as busy all the time.
     const bool has_use = profile_.counts_time && profile_.view != View::wait;
     Table samples({"stack", "time", "weight", "threadCPUDelta"});
@@ -354,6 +382,7 @@ class Tracks {
   SharedTables tables_{profile_};
   uint64_t start_ = 0;
   uint64_t end_ = 0;
+  uint64_t piece_ = 0;
   uint64_t interval_ = 0;
   std::map<std::pair<uint32_t, uint32_t>, Track> tracks_;
 };

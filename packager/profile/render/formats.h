@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/json.h"
+#include "profile/model/regression.h"
 #include "profile/model/source_lines.h"
 #include "profile/model/summary.h"
 
@@ -14,6 +15,10 @@ std::string text_report(const Summary& summary, size_t top);
 // How many samples are fully unwound and named, and for the rest the cause and the cure.
 std::string quality_report(const Profile& profile);
 std::string source_report(const Summary& summary, const std::vector<FunctionLines>& functions);
+// The two costs, their noise, and what grew. Empty if they cannot be compared.
+std::string cost_report(const Summary& summary, const Judgement& judgement);
+// In the form of a diagnostic's message.
+std::string verdict_of(const Judgement& judgement);
 
 // A line for each stack. A comparison has two counts, the earlier first, as flamegraph.pl takes it.
 std::string folded_stacks(const Summary& summary);
@@ -31,6 +36,7 @@ std::string pprof_profile(const Summary& summary);
 std::string firefox_profile(const Summary& summary);
 Json json_report(const Summary& summary);
 Json json_of(const std::vector<FunctionLines>& functions);
+Json json_of(const Judgement& judgement);
 
 // How the formats that have a place for it say who wrote them.
 constexpr const char* kGenerator = "pack report";

@@ -64,6 +64,50 @@ TEST(Matching, WhatAnyEditChangesInANameDoesNotCount) {
   EXPECT_EQ(changed_stacks({"app:main.Sum[go.shape.int_0]"}, {"app:main.Sum[...]"}), 0U);
 }
 
+// The name that the two functions are compared under, or "" if they stay apart.
+std::string common_name(const std::string& earlier, const std::string& later) {
+  Profile before = profile_of("app", {"app:f"});
+  Profile after = before;
+  before.functions[0].name = earlier;
+  after.functions[0].name = later;
+  match_builds(after, before);
+  return after.functions[0] == before.functions[0] ? after.functions[0].name : "";
+}
+
+TEST(Matching, ALambdaIsTheSameUnderAnotherNumberAndWhereItIsInlined) {
+  EXPECT_EQ(
+      common_name("f(int)::{lambda(int)#1}::operator()", "f(int)::{lambda(int)#2}::operator()"),
+      "f(int)::{lambda}::operator()");
+  EXPECT_EQ(
+      common_name("f::{lambda at 31}::operator()", "f(int)::{lambda(void (*)())#2}::operator()"),
+      "f(int)::{lambda}::operator()");
+  EXPECT_EQ(common_name("run<f(int)::<lambda(std::pair<A, B>)> >",
+                        "run<f(int)::{lambda(std::pair<A, B>)#2}>"),
+            "run<f(int)::{lambda}>");
+  EXPECT_EQ(common_name("f()::$_0::operator()", "f()::$_12::operator()"),
+            "f()::{lambda}::operator()");
+  EXPECT_EQ(common_name("f::{lambda at 31}::operator()", "g::{lambda at 31}::operator()"), "");
+}
+
+TEST(Matching, ATemplateIsTheSameHoweverItIsSpelt) {
+  EXPECT_EQ(common_name("Set<long unsigned int, const char*, 4>::add",
+                        "Set<unsigned long, char const*, 4ul>::add"),
+            "Set<unsigned long, char const*, 4ul>::add");
+  EXPECT_EQ(common_name("text", "text[abi:cxx11]"), "text[abi:cxx11]");
+  EXPECT_EQ(common_name("sort<vector<A> >", "sort<vector<A, allocator<A> > >"), "sort<...>");
+  EXPECT_EQ(common_name("A<int>::operator<", "A<long>::operator<"), "A<...>::operator<");
+  EXPECT_EQ(common_name("A<int>::operator<", "A<int>::operator<<"), "");
+  EXPECT_EQ(common_name("<A as Draw>::run", "<B as Draw>::run"), "");
+  EXPECT_EQ(changed_stacks({"app:f<int>", "app:f<long>"}, {"app:f<int>", "app:f<int>"}), 2U);
+}
+
+TEST(Matching, NoNameIsTooOddToCompare) {
+  for (const char* name :
+       {"{lambda(", "<lambda()", "f<(a)::", "(", "$_", ">f<", "f<0u, (x)", "{lambda at "}) {
+    EXPECT_NE(common_name(name, name), "") << name;
+  }
+}
+
 TEST(Matching, WhatIsDifferentStaysSo) {
   EXPECT_EQ(changed_stacks({"app:main.coldStart"}, {"app:main.coldCache"}), 2U);
   EXPECT_EQ(changed_stacks({"app:parse"}, {"app:print"}), 2U);

@@ -118,7 +118,10 @@ class FunctionTables {
       if (isChosen) row.scrollIntoView({ block: "nearest" });
     }
     for (const id of ["callers", "callees"]) {
-      const counts = this.weights.ofNeighbours(frame, id === "callers" ? -1 : 1);
+      const [title, step] = id === "callers" ? ["Callers", -1] : ["Callees", 1];
+      const whose = frame === ALL ? "" : ` of ${labelFor(data.frames[frame][0], 44)}`;
+      element(`of-${id}`).textContent = title + whose;
+      const counts = this.weights.ofNeighbours(frame, step);
       const columns = [...this.columnsOf("Total", counts), NAME_COLUMN];
       this.fill(id, columns, this.framesIn(counts), "None.");
     }

@@ -40,7 +40,7 @@ function labelFor(name, room) {
     scopes.shift();
     label = `…${scopes.join("::")}`;
   }
-  return label;
+  return label.length > room ? scopes[0] : label;
 }
 
 /** @type {string[]} By frame. */

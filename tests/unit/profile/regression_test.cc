@@ -1,0 +1,165 @@
+#include "profile/model/regression.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "base/text.h"
+#include "profile/render/formats.h"
+
+namespace pack::profile {
+namespace {
+
+using enum Judgement::Verdict;
+
+constexpr uint64_t kPeriod = 1'000'000;
+enum : uint32_t { kParse, kDraw, kOther };
+
+// Each stack is main and the function of that number.
+Profile empty_profile() {
+  Profile profile{"perf.data", "cpu-clock", true, true};
+  profile.functions = {{"parse", "app"}, {"draw", "app"}, {"other", "app"}, {"main", "app"}};
+  profile.frames = {{kParse}, {kDraw}, {kOther}, {3}};
+  profile.stacks = {{3, kParse}, {3, kDraw}, {3, kOther}};
+  profile.threads = {{"app", 7, 7}};
+  return profile;
+}
+
+// One thread that runs without a pause.
+Profile steady(const std::map<uint32_t, unsigned>& samples) {
+  Profile profile = empty_profile();
+  for (const auto& [stack, count] : samples) {
+    for (unsigned i = 0; i < count; ++i) {
+      profile.samples.push_back({profile.samples.size() * kPeriod, 0, stack, kPeriod});
+    }
+  }
+  return profile;
+}
+
+Judgement judged(const Profile& before, const Profile& after, const Sampling& of_before = {},
+                 const Sampling& of_after = {}) {
+  return judge(Summary(after, &before), of_after, of_before, 10);
+}
+
+// What a clock that ticks for the whole machine sees of bursts of work, at random times.
+Profile bursts(std::mt19937_64& random, uint64_t count, uint64_t length) {
+  Profile profile = empty_profile();
+  uint64_t now = 0;
+  for (uint64_t i = 0; i < count; ++i, now += length) {
+    now += kPeriod + random() % (9 * kPeriod);
+    for (uint64_t tick = (now / kPeriod + 1) * kPeriod; tick <= now + length; tick += kPeriod) {
+      profile.samples.push_back({tick, 0, random() % 3 == 0 ? kDraw : kParse, kPeriod});
+    }
+  }
+  return profile;
+}
+
+TEST(Regression, TheTrueChangeLiesWithinTheNoiseForBurstsOfAnyLength) {
+  std::mt19937_64 random(1);
+  for (const uint64_t length : {kPeriod / 20, kPeriod / 2, 3 * kPeriod / 2, 41 * kPeriod / 2}) {
+    const uint64_t count = 1000 * kPeriod / length;
+    unsigned misses = 0;
+    for (unsigned pair = 0; pair < 200; ++pair) {
+      const Judgement same = judged(bursts(random, count, length), bursts(random, count, length));
+      EXPECT_NE(same.verdict, failed);
+      if (same.least_change > 0 || same.most_change < 0) ++misses;
+    }
+    // Three standard deviations miss once in 370.
+    EXPECT_LE(misses, 3U) << length;
+  }
+}
+
+TEST(Regression, TheSameWorkAlwaysPassesAndThirtyPercentMoreAlwaysFails) {
+  std::mt19937_64 random(2);
+  for (const uint64_t length : {kPeriod / 4, 3 * kPeriod / 2, 41 * kPeriod / 2}) {
+    const uint64_t count = 4000 * kPeriod / length;
+    for (unsigned pair = 0; pair < 100; ++pair) {
+      const Profile before = bursts(random, count, length);
+      EXPECT_EQ(judged(before, bursts(random, count, length)).verdict, passed);
+      EXPECT_EQ(judged(before, bursts(random, count * 13 / 10, length)).verdict, failed);
+    }
+  }
+}
+
+TEST(Regression, WhatIsSlowerEverywhereFailsThoughItsSharesStay) {
+  const Profile before = steady({{kParse, 3000}, {kDraw, 100}});
+  const Profile after = steady({{kParse, 6000}, {kDraw, 200}});
+  const Judgement judgement = judged(before, after);
+  EXPECT_EQ(verdict_of(judgement), "the cost grew by 100.0%, which is more than 10% beyond noise");
+  EXPECT_EQ(cost_report(Summary(after, &before), judgement),
+            "The cost went from 3.10 s to 6.20 s: +100.0%, or with noise +99.3% to +100.7%.\n"
+            "What grew most:\n"
+            "   +3.00 s  3.00 s to 6.00 s        parse in app\n");
+  EXPECT_EQ(judged(after, before).verdict, passed);
+}
+
+TEST(Regression, AnotherFrequencyIsTheSameCost) {
+  Profile coarse = steady({{kParse, 500}});
+  for (Profile::Sample& sample : coarse.samples) sample = {sample.time * 4, 0, kParse, 4 * kPeriod};
+  EXPECT_EQ(judged(coarse, steady({{kParse, 2000}})).change, 0);
+}
+
+TEST(Regression, GrowthThatNoiseMayExplainIsNeitherPassedInSilenceNorFailed) {
+  EXPECT_EQ(judged(steady({{kParse, 200}}), steady({{kParse, 226}})).verdict, near_limit);
+}
+
+TEST(Regression, FewSamplesProveOnlyALargeChange) {
+  const Judgement few = judged(steady({{kParse, 30}}), steady({{kParse, 39}}));
+  EXPECT_EQ(few.verdict, unknown);
+  EXPECT_EQ(few.obstacle.cause, "the recordings are too short, with 30 and 39 samples");
+  EXPECT_EQ(judged(steady({{kParse, 30}}), steady({{kParse, 30}})).verdict, unknown);
+  EXPECT_EQ(judged(steady({{kParse, 30}}), steady({{kParse, 300}})).verdict, failed);
+}
+
+TEST(Regression, ACounterThatFollowsItsThreadLosesNothingToPauses) {
+  Profile paused = steady({{kParse, 200}});
+  for (Profile::Sample& sample : paused.samples) sample.time *= 3;
+  const Sampling whole{.follows_threads = true, .samples = 200};
+  EXPECT_EQ(judged(paused, paused, whole, whole).verdict, passed);
+  EXPECT_EQ(judged(paused, paused).verdict, unknown);
+  const Sampling filtered{.follows_threads = true, .samples = 300};
+  EXPECT_EQ(judged(paused, paused, filtered, filtered).verdict, unknown);
+}
+
+TEST(Regression, UnlikeRecordingsAreNotJudged) {
+  const Profile before = steady({{kParse, 1000}});
+  EXPECT_TRUE(contains(judged(before, steady({{kOther, 1000}})).obstacle.cause, "too unlike"));
+  EXPECT_EQ(judged(before, steady({{kParse, 1000}, {kOther, 9000}})).verdict, failed);
+  Profile cycles = before;
+  cycles.event = "cycles";
+  EXPECT_TRUE(contains(judged(before, cycles).obstacle.cause, "counts cycles and the other cpu-"));
+  EXPECT_TRUE(
+      contains(judged(before, before, {}, {.is_cut_short = true}).obstacle.cause, "is cut"));
+}
+
+TEST(Regression, LostSamplesMayHideOrFakeGrowth) {
+  Profile lossy = steady({{kParse, 1000}});
+  lossy.quality.lost = 400;
+  for (const Judgement& one :
+       {judged(lossy, steady({{kParse, 1400}})), judged(steady({{kParse, 1000}}), lossy)}) {
+    EXPECT_EQ(one.obstacle.cause, "the kernel lost too many samples");
+  }
+}
+
+TEST(Regression, StallsAreNotTakenForWork) {
+  const Profile quiet = steady({{kParse, 4000}});
+  const Sampling stalled{.ticks = 4800, .late_share = 0.11};
+  EXPECT_EQ(judged(quiet, steady({{kParse, 4800}})).verdict, failed);
+  EXPECT_EQ(judged(quiet, steady({{kParse, 4800}}), {}, stalled).verdict, passed);
+  EXPECT_EQ(judged(quiet, steady({{kParse, 6240}}), {}, stalled).verdict, failed);
+  EXPECT_EQ(judged(steady({{kParse, 4800}}), steady({{kParse, 5200}}), stalled).verdict, failed);
+  const Judgement drowned =
+      judged(quiet, steady({{kParse, 8000}}), {}, {.ticks = 8000, .late_share = 0.32});
+  EXPECT_TRUE(contains(drowned.obstacle.cause, "too unevenly"));
+}
+
+TEST(Regression, ThreadsThatTakeTurnsMayOnlyLookStalled) {
+  const Profile profile = steady({{kParse, 4000}});
+  const Sampling turns{.ticks = 4000, .late_share = 0.2, .threads_take_turns = true};
+  const Judgement same = judged(profile, profile, turns, turns);
+  EXPECT_EQ(std::pair(same.verdict, same.costs.after.value), std::pair(passed, 4e9));
+  EXPECT_NE(judged(profile, profile, turns, {}).verdict, failed);
+}
+
+}  // namespace
+}  // namespace pack::profile
