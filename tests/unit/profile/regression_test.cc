@@ -155,7 +155,7 @@ TEST(Regression, StallsAreNotTakenForWork) {
 
 TEST(Regression, ThreadsThatTakeTurnsMayOnlyLookStalled) {
   const Profile profile = steady({{kParse, 4000}});
-  const Sampling turns{.ticks = 4000, .late_share = 0.2, .threads_take_turns = true};
+  const Sampling turns{.ticks = 4000, .late_share = 0.2, .counters_may_change = true};
   const Judgement same = judged(profile, profile, turns, turns);
   EXPECT_EQ(std::pair(same.verdict, same.costs.after.value), std::pair(passed, 4e9));
   EXPECT_NE(judged(profile, profile, turns, {}).verdict, failed);
