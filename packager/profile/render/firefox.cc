@@ -329,13 +329,15 @@ class Tracks {
   std::string json_of(const Track& track) {
     const auto& [name, pid, tid] = *track.thread;
     const auto main = tracks_.find({pid, pid});
+    // Both add to the shared tables, and compilers differ in the order of arguments.
+    const std::string samples = samples_of(track);
     return fmt::format(
         R"({{"name":{},"processName":{},"pid":"{}","tid":{},"isMainThread":{},)"
         R"("processType":"default","processStartupTime":0,"processShutdownTime":null,)"
         R"("registerTime":0,"unregisterTime":null,"pausedRanges":[],"showMarkersInTimeline":{},)"
         R"("samples":{},"markers":{}}})",
         json_text(name), json_text(main != tracks_.end() ? main->second.thread->name : name), pid,
-        tid, pid == tid, !track.waits.empty(), samples_of(track), markers_of(track));
+        tid, pid == tid, !track.waits.empty(), samples, markers_of(track));
   }
 
   Json describe() const {
