@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any, Optional
 
 import pytest
 from perf_data import USER, with_stacks
@@ -22,7 +23,7 @@ int main(int argc, char** argv) {
 """
 
 
-def gate(before: str, after: str, *flags: str, status: int) -> Result:
+def gate(before: str, after: str, *flags: str, status: Optional[int]) -> Result:
     return pack("report", after, "--diff", before, "--fail-above", "10", *flags, status=status)
 
 
@@ -66,25 +67,38 @@ def test_ticks_that_came_late_are_not_work() -> None:
     gate(quiet, save({("main",): 3501}), status=1)
 
 
-@pytest.mark.slow
-def test_twenty_pairs_of_the_same_work_pass_and_twenty_with_more_fail() -> None:
+def judge_pairs(pairs: int, rounds: int, qemu: list[str]) -> dict[str, list[Any]]:
+    """With pack-record's defaults: the gates of the same work again, and of 30% more."""
     cc("work", WORK, "-g")
-    write("script", "for i in $(seq 5); do for run in before:200 same:200 more:260; do\n"
-          "pack-record -F 1999 -g fp -o ${run%:*}$i work ${run#*:}; rm *.kallsyms; done; done")
+    write("script", f"""for i in $(seq {pairs}); do
+        for run in before:{rounds} same:{rounds} more:{rounds * 13 // 10}; do
+          pack-record --no-kallsyms -o - work ${{run#*:}} > ${{run%:*}}$i
+        done; done""")
     build("""
         extends: [demo]
         contents: [{program: /usr/bin/work, from: work}, {file: /script, from: script}]
         """, "--with-perf-tools")
-    gates: dict[str, list[tuple[str, int, int]]] = {"same": [], "more": []}
-    for _ in range(4):
-        run_in_guest(Path("out"), "sh /script")
-        for kind, verdicts in gates.items():
-            for i in range(1, 6):
-                judged = parse_json(pack("report", f"guest/{kind}{i}", "--diff", f"guest/before{i}",
-                                         "--symbols", "out", "--fail-above", "10", "--format",
-                                         "json", status=None).stdout)
-                raw = round(100 * judged["total"] / judged["before"]["total"] - 100)
-                verdicts.append((judged["gate"]["verdict"], round(judged["gate"]["change"]), raw))
-    print(f"\nVerdict, change, and change in the number of samples: {gates}")
-    assert {verdict for verdict, *_ in gates["same"]} <= {"passed", "near-limit"}
-    assert {verdict for verdict, *_ in gates["more"]} == {"failed"}
+    run_in_guest(Path("out"), "sh /script", qemu)
+    gates = {kind: [parse_json(gate(f"guest/before{i}", f"guest/{kind}{i}", "--symbols", "out",
+                                    "--format", "json", status=None).stdout)["gate"]
+                    for i in range(1, pairs + 1)] for kind in ["same", "more"]}
+    for kind, judged in gates.items():
+        print(kind, ", ".join(f"{one['verdict']} {one['change']:+.1f}%" for one in judged))
+    return gates
+
+
+# The guest's clock counts instructions, so the host's load does not show in a recording.
+COUNTING = ["-icount", "shift=1,sleep=off"]
+
+
+@pytest.mark.parametrize("pairs, rounds, qemu", [
+    pytest.param(1, 20, COUNTING, id="one"),
+    pytest.param(20, 20, COUNTING, id="twenty-by-instructions", marks=pytest.mark.slow),
+    # This one needs a quiet host.
+    pytest.param(20, 200, [], id="twenty-by-the-clock", marks=pytest.mark.slow)])
+def test_the_same_work_passes_and_thirty_percent_more_fails(pairs: int, rounds: int,
+                                                            qemu: list[str]) -> None:
+    gates = judge_pairs(pairs, rounds, qemu)
+    assert {one["verdict"] for one in gates["same"]} <= {"passed", "near-limit"}
+    assert {one["verdict"] for one in gates["more"]} == {"failed"}
+    assert all({row["name"] for row in one["grew"]} & {"parse", "lay_out"} for one in gates["more"])

@@ -116,10 +116,10 @@ def test_filters_agree_with_perf(guest: Path) -> None:
     assert taken("--time", f"{times[10]},{times[59]}") == 50
     assert taken("--time", "+0,+0") == 1
     for flags, message in [(["--pid", "9999"], "passes the filters"),
-                           (["--cpu", "0"], "--sample-cpu"),
                            (["--time", "3"], "START,END"), (["--tid", "4-2"], "not a number"),
                            (["--event", "cpu-clok"], "did you mean `cpu-clock")]:
         assert message in pack("report", guest / "family", *flags, status=2).stderr
+    assert "--sample-cpu" in pack("report", guest / "anonymous", "--cpu", "0", status=2).stderr
 
 
 def test_several_events_stay_apart(guest: Path) -> None:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import Word, build, cc, perf_stacks, run_in_guest, write
+from support import Word, build, cc, pack, perf_stacks, run_in_guest, shared_file, write
 from waiting import WAITS, errors_of
 from workloads import account, count, folded
 
@@ -93,3 +93,51 @@ def test_a_wait_that_spans_the_recording_counts(guest: Path, name: str) -> None:
 def test_stock_perf_reads_the_samples(guest: Path) -> None:
     stacks = perf_stacks(guest.parent / "out/symbols", guest / "calm")
     assert len(stacks) == folded(*from_bundle(guest, "calm")).total() > 100
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A build with a kernel like OpenHCL's, which has neither tracepoints nor BPF."""
+    os.chdir(tmp_path_factory.mktemp("small"))
+    write("vmlinux", shared_file("igvm-boot/vmlinux.xz").read_bytes())
+    cc("waits", WAITS, "-pthread")
+    build("extends: [base]\nkernel: {image: vmlinux}\ninit: /usr/bin/waits\n"
+          "contents: [{program: /usr/bin/waits, from: waits}]", "--with-perf-tools")
+    return Path("out").resolve()
+
+
+def assert_true_times(image: Path, flags: list[str], functions: int, exact: bool = False) -> str:
+    result = pack("profile", image, "-o", "result", "--wall", *flags)
+    said = result.stdout + result.stderr
+    errors = errors_of(said, "result/perf.data", "--no-host", has_exact_clocks=exact)
+    assert len(errors) == 2 * functions
+    assert max(map(abs, errors.values())) < 5
+    return said
+
+
+def test_the_times_are_true_in_a_guest_like_openhcl(small: Path) -> None:
+    assert_true_times(small, "--memory 70 --cpus 2 -- waits calm 2".split(), 6)
+
+
+# The guest's clock counts instructions, at one for each nanosecond. So the guest is as fast as real
+# hardware by its own clock, and the host's load does not show in any of its times.
+COUNTING = ["--cpus", "1", "--qemu-arg=-icount", "--qemu-arg=shift=0,sleep=off"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["debian", "small"])
+def test_the_times_are_true_by_an_exact_clock_at_any_rate_of_switches(
+        request: pytest.FixtureRequest, kernel: str) -> None:
+    here = Path.cwd()
+    image = request.getfixturevalue("small" if kernel == "small" else "guest").parent / "out"
+    os.chdir(here)
+    assert_true_times(image, [*COUNTING, "--", "waits", "calm", "1"], 6, exact=True)
+    command = [*COUNTING, "--", "waits", "storm", "1", "60000"]
+    said = assert_true_times(image, command, 4, exact=True)
+    alone = pack("profile", image, "-o", "alone", *command)
+    watched, free = [int(re.findall(r"(\d+) switches a second", text)[0])
+                     for text in [said, alone.stdout + alone.stderr]]
+    print(f"{watched} switches a second with --wall, and {free} without")
+    assert watched > 100_000 and "lost" not in said
+    # At 100,000 switches a second, that would be a quarter of a processor.
+    assert 1 / watched - 1 / free < 2.5e-6

@@ -3,9 +3,9 @@
 from support import Word
 from workloads import count, folded
 
-# `waits calm|storm SECONDS`. On standard error, each line has a function and its microseconds in
-# all and off the processor. In a storm two threads switch as fast as they can, and one of them also
-# sleeps now and then.
+# `waits calm|storm SECONDS [TRIPS]`. On standard error, each line has a function and its
+# microseconds in all and off the processor. In a storm two threads switch as fast as they can, and
+# one of them sleeps after so many round trips.
 WAITS = r"""
 #include <pthread.h>
 #include <stdio.h>
@@ -32,7 +32,7 @@ volatile long sink;
 volatile int is_over;
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 int slow[2], there[2], back[2], never[2];
-long trips;
+long trips, burst = 1500;
 char byte;
 DEFINE(compute, for (double end = NOW + 40000; NOW < end;) for (int i = 0; i < 20000; ++i) ++sink)
 DEFINE(doze, usleep(70000))
@@ -41,7 +41,7 @@ DEFINE(hold, usleep(50000))
 DEFINE(take_lock, pthread_mutex_lock(&lock))
 DEFINE(read_pipe, sink += read(slow[0], &byte, 1))
 DEFINE(rest, usleep(200000))
-DEFINE(ping, for (int i = 0; i < 1500; ++i, ++trips)
+DEFINE(ping, for (int i = 0; i < burst; ++i, ++trips)
     sink += write(there[1], "", 1) + read(back[0], &byte, 1))
 DEFINE(stuck, sink += read(never[0], &byte, 1))
 FRAME void* computer(void* p) { while (!is_over) TIMED(compute); return p; }
@@ -73,6 +73,7 @@ int main(int argc, char** argv) {
   void* (*calm[])(void*) = {computer, sleeper, holder, locker, reader, NULL};
   void* (*storm[])(void*) = {pinger, ponger, sleeper, NULL};
   void* (**jobs)(void*) = strcmp(argv[1], "calm") == 0 ? calm : storm;
+  if (argc > 3) burst = atol(argv[3]);
   if (pipe(slow) || pipe(there) || pipe(back) || pipe(never)) return 1;
   pthread_t threads[8];
   pthread_create(&threads[7], NULL, forgotten, NULL);
@@ -91,7 +92,8 @@ int main(int argc, char** argv) {
 """
 
 
-def errors_of(output: str, recording: Word, *flags: Word) -> dict[tuple[str, str], float]:
+def errors_of(output: str, recording: Word, *flags: Word,
+              has_exact_clocks: bool = False) -> dict[tuple[str, str], float]:
     """By function and view, how far the report is from what the program printed, in percent."""
     truths = [line.split()[1:] for line in output.splitlines() if line.startswith("truth ")]
     errors = {}
@@ -102,7 +104,7 @@ def errors_of(output: str, recording: Word, *flags: Word) -> dict[tuple[str, str
             # A thread's own clock runs from when it is woken, which on a busy host is long before
             # it gets a processor. So a function that blocks has waited for at least `off`.
             least = float(whole if view == "wall" else off)
-            most = float(off if (view, name) == ("wait", "compute") else whole)
+            most = least if has_exact_clocks or name == "compute" else float(whole)
             errors[name, view] = round(100 * (found - min(max(found, least), most)) / float(whole), 2)
     print(recording, errors)
     return errors

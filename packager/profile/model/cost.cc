@@ -125,8 +125,8 @@ Cost cost_of(const Profile& profile, const Sampling& sampling) {
   return {real(all.weight), 1, kDeviations * std::sqrt(variance)};
 }
 
-double doubt_from_losses(const Profile& profile) {
-  return std::log1p(real(profile.quality.lost) / real(profile.samples.size()));
+double doubt_from_losses(const Profile& profile, const Sampling& sampling) {
+  return std::log1p(real(sampling.lost_samples) / real(profile.samples.size()));
 }
 
 void allow_for_stalls(CostRatio& costs, const Sampling& later, const Sampling& earlier) {
@@ -159,7 +159,12 @@ void allow_for_stalls(CostRatio& costs, const Sampling& later, const Sampling& e
 }  // namespace
 
 Sampling sampling_of(const Recording& recording, const Profile& profile) {
-  Sampling sampling{.is_cut_short = !recording.damage.empty()};
+  const bool lacks_notes = recording.text_losses.vital_packets > 0;
+  Sampling sampling{.is_cut_short = !recording.damage.empty(),
+                    .lost_samples = recording.lost_samples + recording.unreadable_samples +
+                                    recording.text_losses.samples,
+                    .has_lost_switches = recording.thread_times.lost_switches > 0 || lacks_notes,
+                    .arch = recording.arch};
   const std::vector<Event>& events = recording.events.all();
   for (size_t i = 0; i < events.size() && !profile.samples.empty(); ++i) {
     const Event& event = events[i];
@@ -181,8 +186,8 @@ CostRatio compare_costs(const Profile& later, const Sampling& of_later, const Pr
   CostRatio costs{cost_of(earlier, of_earlier), cost_of(later, of_later)};
   costs.chance =
       std::hypot(costs.before.noise / costs.before.value, costs.after.noise / costs.after.value);
-  costs.losses = doubt_from_losses(later) + doubt_from_losses(earlier);
   if (later.view == View::cpu) {
+    costs.losses = doubt_from_losses(later, of_later) + doubt_from_losses(earlier, of_earlier);
     allow_for_stalls(costs, of_later, of_earlier);
   } else {
     // A stall is part of the time that passed, and cannot be taken out. About half of it is seen.

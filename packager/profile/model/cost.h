@@ -20,6 +20,11 @@ struct Sampling {
   // A thread may have changed counters between two ticks, which looks the same.
   bool counters_may_change = false;
   bool is_cut_short = false;
+  // Samples that the kernel dropped, or that were damaged on their way.
+  uint64_t lost_samples = 0;
+  // Each may have cost a wait of any length.
+  bool has_lost_switches = false;
+  std::optional<Arch> arch{};
 };
 // `profile` is what make_profile made of it.
 Sampling sampling_of(const Recording& recording, const Profile& profile);

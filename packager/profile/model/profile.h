@@ -50,7 +50,9 @@ struct Quality {
   Amount idle{};
   // With the number of their samples.
   std::map<std::string, uint64_t> other_events{};
-  // Whole sentences on what else the reader must know, such as which waits were only sampled.
+  // Whole sentences on what else is missing from the recording, such as its end.
+  std::vector<std::string> damage{};
+  // Whole sentences on how to read it, such as which waits were only sampled.
   std::vector<std::string> remarks{};
 };
 

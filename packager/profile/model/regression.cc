@@ -12,11 +12,16 @@ namespace {
 
 using Verdict = Judgement::Verdict;
 
-// With more doubt than this, or than the limit, a pass would say nothing. In percent.
-constexpr double kMostDoubt = 15;
 constexpr size_t kMostGrowths = 8;
 // Of what the largest grew by.
 constexpr double kSmallestGrowth = 0.05;
+// Of what the whole grew by.
+constexpr double kMostOfGrowth = 2.0 / 3;
+
+// A pass must rule out a growth of this much, or it would say nothing.
+double clearly_over(double limit) {
+  return limit + std::clamp(2 * limit, 5.0, 20.0);
+}
 
 // Any two programs have these in common.
 bool starts_any_program(const std::string& name) {
@@ -58,6 +63,16 @@ std::optional<Fault> why_unlike(const Summary& summary, const Sampling& later,
                              now.event, before.event),
                  "record both with the same event, on the same kind of machine"};
   }
+  if (later.arch && earlier.arch && later.arch != earlier.arch) {
+    return Fault{fmt::format("the recordings are too unlike: one is of {} and the other of {}",
+                             to_string(*later.arch), to_string(*earlier.arch)),
+                 "record both on the same kind of machine"};
+  }
+  if (now.view != View::cpu && (later.has_lost_switches || earlier.has_lost_switches)) {
+    return Fault{fmt::format("{} lacks some switches of threads, so its waits are not known",
+                             later.has_lost_switches ? now.name : before.name),
+                 "record it again, with a faster way out"};
+  }
   if (later.is_cut_short || earlier.is_cut_short) {
     return Fault{fmt::format("{} is cut short, so its cost is not known",
                              later.is_cut_short ? now.name : before.name),
@@ -74,14 +89,13 @@ std::optional<Fault> why_unlike(const Summary& summary, const Sampling& later,
 
 Fault largest_doubt(const CostRatio& costs, const Summary& summary) {
   if (costs.losses > std::max(costs.chance, costs.stalls)) {
-    return {"the kernel lost too many samples",
-            "record at a lower frequency, or with a larger buffer"};
+    return {"too many samples were lost", "record at a lower frequency, or with a larger buffer"};
   }
   if (costs.stalls > costs.chance) {
     return {"the samples came too unevenly, as they do in a guest whose host is busy",
             summary.profile.view == View::cpu
-                ? "record more work, or with -F 1999 or more, or on a quieter host"
-                : "record on a quieter host"};
+                ? "record with -F 1999 or more, on a quieter host, or under QEMU's -icount"
+                : "record on a quieter host, or under QEMU's -icount"};
   }
   if (summary.profile.view != View::cpu)
     return {"the recordings are too short", "record more work"};
@@ -120,6 +134,38 @@ std::vector<Judgement::Growth> growths_in(const Summary& summary, const CostRati
   return growths;
 }
 
+// What grew itself is often a leaf such as memcmp, and the change is in one of its callers.
+Strings path_of_growth(const Summary& summary, const CostRatio& costs) {
+  const auto growth_of = [&](const Counts& counts) {
+    return static_cast<double>(counts.weight) * costs.after.correction -
+           static_cast<double>(counts.weight_before) * costs.before.correction;
+  };
+  const double least = kMostOfGrowth * growth_of(summary.total);
+  if (least <= 0) return {};
+  const std::vector<CallNode> tree = summary.call_tree();
+  std::vector<CallNode> path;
+  // Each round picks the callee that grew most, and then looks only at the calls under it.
+  for (auto first = tree.begin();;) {
+    auto most = tree.end();
+    for (auto node = first; node != tree.end() && node->depth >= path.size(); ++node) {
+      if (node->depth > path.size() || growth_of(node->total) < least) continue;
+      if (most == tree.end() || growth_of(node->total) > growth_of(most->total)) most = node;
+    }
+    if (most == tree.end()) break;
+    path.push_back(*most);
+    first = most + 1;
+  }
+  Strings names;
+  bool is_telling = false;
+  for (const CallNode& node : path) {
+    const ShownFunction& function = summary.functions[node.function];
+    if (node.depth == 0 || (starts_any_program(function.name) && function.name != "main")) continue;
+    is_telling = is_telling || function.name != "main";
+    names.push_back(function.name);
+  }
+  return is_telling ? names : Strings();
+}
+
 }  // namespace
 
 Judgement judge(const Summary& summary, const Sampling& later, const Sampling& earlier,
@@ -137,9 +183,11 @@ Judgement judge(const Summary& summary, const Sampling& later, const Sampling& e
   judgement.least_change = 100 * (ratio / std::exp(doubt) - 1);
   judgement.most_change = 100 * (ratio * std::exp(std::min(doubt, 10.0)) - 1);
   judgement.growths = growths_in(summary, costs);
+  // The place of a wait is such a path already.
+  if (summary.profile.view == View::cpu) judgement.path = path_of_growth(summary, costs);
   if (judgement.least_change > limit) {
     judgement.verdict = Verdict::failed;
-  } else if (judgement.most_change > limit && 100 * doubt > std::max(limit, kMostDoubt)) {
+  } else if (judgement.most_change >= clearly_over(limit)) {
     judgement.obstacle = largest_doubt(costs, summary);
   } else {
     judgement.verdict = judgement.change > limit ? Verdict::near_limit : Verdict::passed;

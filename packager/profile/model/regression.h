@@ -10,7 +10,7 @@ namespace pack::profile {
 struct Judgement {
   enum class Verdict : uint8_t {
     passed,
-    // It may be over the limit, but no further than noise reaches.
+    // It is over the limit, but no further than noise reaches.
     near_limit,
     failed,
     unknown
@@ -29,8 +29,6 @@ struct Judgement {
   CostRatio costs{};
   // Whether the two measure the same thing. If not, there is no change.
   bool are_alike = true;
-  // Late ticks show that a host was busy, which may also have made its processors slower.
-  bool was_disturbed = false;
   double change = 0;
   double least_change = 0;
   double most_change = 0;
@@ -38,6 +36,8 @@ struct Judgement {
   Fault obstacle{};
   // The largest first.
   std::vector<Growth> growths{};
+  // The calls under which most of the growth lies, the outermost first. Empty if it is spread out.
+  std::vector<std::string> path{};
 };
 
 // `summary` is a comparison.

@@ -209,8 +209,13 @@ void add_wall_time(WallTime wall, const Recording& recording, const Event& event
                    StackJoiner& joiner, Profile& profile) {
   const std::vector<Event>& events = recording.events.all();
   const auto of_waits = std::ranges::find_if(events, &Event::is_of_switches);
-  profile.wait_quality.remarks = profile.quality.remarks;
-  std::ranges::move(wall.remarks, std::back_inserter(profile.wait_quality.remarks));
+  profile.wait_quality.damage = profile.quality.damage;
+  if (const uint64_t lost = recording.thread_times.lost_switches; lost > 0) {
+    profile.wait_quality.damage.push_back(fmt::format(
+        "The kernel lost up to {}, so some lengths are wrong: give the recording a faster way out.",
+        count_of(lost, "switch", "switches")));
+  }
+  profile.wait_quality.remarks = std::move(wall.remarks);
   joiner.account_for(wall.rows, true, of_waits != events.end() ? *of_waits : event,
                      profile.wait_quality);
   profile.wall_quality = profile.wait_quality;
@@ -222,11 +227,11 @@ void add_wall_time(WallTime wall, const Recording& recording, const Event& event
 
 // Warns of each, and returns them as sentences for the report itself.
 Strings tell_of_damage(const Recording& recording) {
-  Strings remarks;
+  Strings damage;
   if (!recording.damage.empty()) {
     warn("damaged-recording", "{} is cut short: {}\n  its whole records are used", recording.name,
          recording.damage);
-    remarks.emplace_back("The recording is cut short, so this is only the time up to there.");
+    damage.emplace_back("The recording is cut short, so this is only the time up to there.");
   }
   const TextLosses& losses = recording.text_losses;
   if (losses.lines > 0) {
@@ -236,17 +241,18 @@ Strings tell_of_damage(const Recording& recording) {
     warn("damaged-recording",
          "in {}, {}\n  `dmesg -n 1` keeps the kernel's messages off the console", recording.name,
          loss);
-    remarks.push_back(fmt::format("In the log, {}.", loss));
+    damage.push_back(fmt::format("In the log, {}.", loss));
   } else if (recording.unreadable_samples > 0) {
-    warn("damaged-recording", "{} has {} that cannot be read", recording.name,
-         count_of(recording.unreadable_samples, "damaged sample"));
+    const std::string loss = count_of(recording.unreadable_samples, "damaged sample");
+    warn("damaged-recording", "{} has {} that cannot be read", recording.name, loss);
+    damage.push_back(fmt::format("{} cannot be read.", loss));
   }
   if (losses.vital_packets > 0) {
-    remarks.emplace_back(
+    damage.emplace_back(
         "Both copies of some lines that describe the programs are lost, so names, callers and "
         "waits may be missing.");
   }
-  return remarks;
+  return damage;
 }
 
 void warn_if_no_guest_ran(const RawSamples& raw, const NameSources& sources,
@@ -295,7 +301,7 @@ void NameSources::add_files_beside(const fs::path& path, const Recording& record
 Profile make_profile(const Recording& recording, const NameSources& sources,
                      const FilterOptions& filter_options) {
   const Filter filter(filter_options, recording);
-  const Strings remarks = tell_of_damage(recording);
+  const Strings damage = tell_of_damage(recording);
   const bool has_waits = !recording.thread_times.stretches.empty();
   if (has_waits && !filter_options.cpus.empty()) {
     note("not-recorded", "a thread that waits is on no CPU, so --cpu leaves out all waits");
@@ -324,7 +330,7 @@ Profile make_profile(const Recording& recording, const NameSources& sources,
   profile.samples = std::move(raw.samples);
   std::erase_if(profile.samples,
                 [](const Profile::Sample& sample) { return sample.state != ThreadState::running; });
-  profile.quality.remarks = remarks;
+  profile.quality.damage = damage;
   profile.quality.lost = recording.lost_samples;
   profile.quality.idle = raw.idle;
   profile.quality.other_events = filter.other_events();

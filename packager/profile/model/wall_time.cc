@@ -230,12 +230,6 @@ class Weaver {
       said.push_back(fmt::format("{} had not ended when the recording did, and {} up to then.",
                                  told(open_), open_.samples == 1 ? "counts" : "count"));
     }
-    if (const uint64_t lost = recording_.thread_times.lost_switches; lost > 0) {
-      said.push_back(
-          fmt::format("The kernel lost up to {}, so some lengths are wrong: give the recording a "
-                      "faster way out.",
-                      count_of(lost, "switch", "switches")));
-    }
     return said;
   }
 

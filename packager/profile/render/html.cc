@@ -20,12 +20,14 @@ bool has_view(const Profile& profile, View view) {
 }
 
 Json account_of(const Profile& profile, const std::string& label) {
-  const uint64_t lost = profile.quality.lost;
-  return Json::object(
-      {{"label", label},
-       {"text", quality_report(profile)},
-       {"alarm", lost > 0 ? "The kernel lost " + count_of(lost, "sample") + "." : ""},
-       {"remarks", uint64_t{profile.quality.remarks.size()}}});
+  Strings alarms = profile.quality.damage;
+  if (const uint64_t lost = profile.quality.lost; lost > 0) {
+    alarms.insert(alarms.begin(), "The kernel lost " + count_of(lost, "sample") + ".");
+  }
+  return Json::object({{"label", label},
+                       {"text", quality_report(profile)},
+                       {"alarm", join(alarms, " ")},
+                       {"remarks", uint64_t{profile.quality.remarks.size()}}});
 }
 
 // The profiles are in that view.

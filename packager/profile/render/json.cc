@@ -26,6 +26,7 @@ Json quality_of(const Profile& profile) {
                        {"lost_samples", quality.lost},
                        {"shortfalls", shortfalls},
                        {"other_events", other_events},
+                       {"damage", quality.damage},
                        {"remarks", quality.remarks}});
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "profile/model/names.h"
 #include "profile/render/formats.h"
 
 namespace pack::profile {
@@ -10,6 +11,16 @@ using Verdict = Judgement::Verdict;
 
 std::string amount_of(double cost, const Profile& profile) {
   return profile.counts_time ? human_time(cost) : count_of(static_cast<uint64_t>(cost), "event");
+}
+
+std::string calls_in(const Strings& path) {
+  constexpr std::ptrdiff_t kAtEachEnd = 4;
+  Strings names;
+  for (const std::string& name : path) names.push_back(printable(without_arguments(name)));
+  if (std::ssize(names) > 2 * kAtEachEnd + 1) {
+    *names.erase(names.begin() + kAtEachEnd, names.end() - kAtEachEnd - 1) = "...";
+  }
+  return join(names, " > ");
 }
 
 }  // namespace
@@ -51,6 +62,9 @@ std::string cost_report(const Summary& summary, const Judgement& judgement) {
         printable(judgement.costs.after.correction < 1 ? profile.name : summary.before->name));
   }
   if (judgement.verdict == Verdict::unknown) return text;
+  if (judgement.verdict != Verdict::passed && !judgement.path.empty()) {
+    text += fmt::format("Most of the growth is under {}.\n", calls_in(judgement.path));
+  }
   std::string rows;
   for (const auto& [place, object, before, after, is_beyond_noise] : judgement.growths) {
     if (!is_beyond_noise && judgement.verdict == Verdict::passed) continue;
@@ -82,7 +96,8 @@ Json json_of(const Judgement& judgement) {
                        {"most_change", if_alike(judgement.most_change)},
                        {"cause", Json::text_or_null(judgement.obstacle.cause)},
                        {"cure", Json::text_or_null(judgement.obstacle.cure)},
-                       {"grew", grew}});
+                       {"grew", grew},
+                       {"path", judgement.path}});
 }
 
 }  // namespace pack::profile

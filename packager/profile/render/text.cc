@@ -176,7 +176,9 @@ std::string quality_report(const Profile& profile) {
         "a larger buffer (perf record -m).\n",
         count_of(quality.lost, "sample"));
   }
-  for (const std::string& remark : quality.remarks) text += printable(remark) + "\n";
+  for (const Strings* sentences : {&quality.damage, &quality.remarks}) {
+    for (const std::string& sentence : *sentences) text += printable(sentence) + "\n";
+  }
   return text + what_is_left_out(quality, all);
 }
 

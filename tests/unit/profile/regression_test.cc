@@ -5,6 +5,8 @@
 #include <random>
 
 #include "base/text.h"
+#include "formats/perfdata/recording_writer.h"
+#include "profile/model/report.h"
 #include "profile/render/formats.h"
 
 namespace pack::profile {
@@ -88,6 +90,7 @@ TEST(Regression, WhatIsSlowerEverywhereFailsThoughItsSharesStay) {
   EXPECT_EQ(verdict_of(judgement), "the cost grew by 100.0%, which is more than 10% beyond noise");
   EXPECT_EQ(cost_report(Summary(after, &before), judgement),
             "The cost went from 3.10 s to 6.20 s: +100.0%, or with noise +99.3% to +100.7%.\n"
+            "Most of the growth is under main > parse.\n"
             "What grew most:\n"
             "   +3.00 s  3.00 s to 6.00 s        parse in app\n");
   EXPECT_EQ(judged(after, before).verdict, passed);
@@ -128,17 +131,47 @@ TEST(Regression, UnlikeRecordingsAreNotJudged) {
   Profile cycles = before;
   cycles.event = "cycles";
   EXPECT_TRUE(contains(judged(before, cycles).obstacle.cause, "counts cycles and the other cpu-"));
+  EXPECT_EQ(judged(before, before, {.arch = Arch::x86_64}, {.arch = Arch::aarch64}).obstacle.cause,
+            "the recordings are too unlike: one is of aarch64 and the other of x86_64");
   EXPECT_TRUE(
       contains(judged(before, before, {}, {.is_cut_short = true}).obstacle.cause, "is cut"));
 }
 
 TEST(Regression, LostSamplesMayHideOrFakeGrowth) {
-  Profile lossy = steady({{kParse, 1000}});
-  lossy.quality.lost = 400;
+  const Profile kept = steady({{kParse, 1000}});
+  const Sampling lossy{.lost_samples = 400};
   for (const Judgement& one :
-       {judged(lossy, steady({{kParse, 1400}})), judged(steady({{kParse, 1000}}), lossy)}) {
-    EXPECT_EQ(one.obstacle.cause, "the kernel lost too many samples");
+       {judged(kept, steady({{kParse, 1400}}), lossy), judged(kept, kept, {}, lossy)}) {
+    EXPECT_EQ(one.obstacle.cause, "too many samples were lost");
   }
+}
+
+TEST(Regression, WaitsAreJudgedByTheirSwitchesAlone) {
+  Profile wall = steady({{kParse, 1000}});
+  wall.view = View::wall;
+  EXPECT_EQ(judged(wall, wall, {.lost_samples = 400}).verdict, passed);
+  EXPECT_TRUE(contains(judged(wall, wall, {.has_lost_switches = true}).obstacle.cause, "lacks"));
+}
+
+TEST(Regression, ThreeTimesTheLimitNeverGetsThroughHoweverLargeTheNoise) {
+  for (unsigned samples = 10; samples < 400; samples += 10) {
+    const auto verdict =
+        judged(steady({{kParse, samples}}), steady({{kParse, samples * 13 / 10}})).verdict;
+    EXPECT_TRUE(verdict == failed || (verdict == unknown && samples < 100)) << samples;
+  }
+}
+
+TEST(Regression, TheCallerThatMadeALeafGrowIsNamed) {
+  const auto path = [](unsigned under_parse, unsigned under_draw) {
+    Profile before = steady({{kParse, 1000}, {kDraw, 1000}});
+    Profile after = steady({{kParse, under_parse}, {kDraw, under_draw}});
+    before.stacks = after.stacks = {{3, kParse, kOther}, {3, kDraw, kOther}};
+    return join(judged(before, after).path, " ");
+  };
+  EXPECT_EQ(path(1600, 1050), "main parse other");
+  EXPECT_EQ(path(900, 1700), "main draw other");
+  EXPECT_EQ(path(1300, 1300), "");
+  EXPECT_EQ(path(1100, 500), "");
 }
 
 TEST(Regression, StallsAreNotTakenForWork) {
@@ -159,6 +192,41 @@ TEST(Regression, ThreadsThatTakeTurnsMayOnlyLookStalled) {
   const Judgement same = judged(profile, profile, turns, turns);
   EXPECT_EQ(std::pair(same.verdict, same.costs.after.value), std::pair(passed, 4e9));
   EXPECT_NE(judged(profile, profile, turns, {}).verdict, failed);
+}
+
+Sampling sampling_in(const RecordingWriter& writer) {
+  const Recording recording = writer.read();
+  return sampling_of(recording, make_profile(recording, {.use_host = false}, {}));
+}
+
+TEST(Regression, ATickIsLateIfTheNextOnItsCounterComesTooSoon) {
+  RecordingWriter writer;
+  const auto tick = [&](uint64_t tenths, uint32_t cpu) {
+    writer.sample({.time = tenths * kPeriod / 10, .period = kPeriod, .cpu = cpu});
+  };
+  // A stall, a pause of the thread's own, and a move to another processor.
+  for (const uint64_t tenths : {10U, 20U, 46U, 50U, 60U, 95U, 105U}) tick(tenths, 0);
+  for (const uint64_t tenths : {107U, 117U, 127U}) tick(tenths, 1);
+  const Sampling sampling = sampling_in(writer);
+  EXPECT_EQ(sampling.ticks, 10U);
+  EXPECT_DOUBLE_EQ(sampling.late_share, 0.1);
+  EXPECT_NEAR(static_cast<double>(sampling.stalled_ns), 1.6 * kPeriod, 1);
+  EXPECT_FALSE(sampling.counters_may_change || sampling.follows_threads);
+}
+
+TEST(Regression, ThreadsThatTakeTurnsMayChangeCountersAndProgramsInARowDoNot) {
+  for (const uint32_t run : {1U, 10U}) {
+    RecordingWriter writer;
+    writer.events[0].inherit = writer.events[0].enable_on_exec = 1;
+    for (uint32_t i = 0; i < 20; ++i) {
+      writer.sample({.time = (i + 1) * kPeriod, .period = kPeriod, .tid = 7 + i / run % 2});
+    }
+    writer.add(PERF_RECORD_LOST, 0, kPeriod, packed(1UL, 5UL));
+    const Sampling sampling = sampling_in(writer);
+    EXPECT_EQ(sampling.counters_may_change, run == 1);
+    EXPECT_TRUE(sampling.follows_threads);
+    EXPECT_EQ(sampling.lost_samples, 5U);
+  }
 }
 
 }  // namespace

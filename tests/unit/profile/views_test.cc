@@ -91,6 +91,13 @@ TEST_F(Views, ThePageHasEveryViewThatHasAnything) {
   EXPECT_TRUE(text_report(Summary(profile_), 5).starts_with("perf.data: 0 samples"));
 }
 
+TEST_F(Views, ThePageRaisesAnAlarmForAllThatIsMissing) {
+  profile_.quality.lost = 2;
+  profile_.quality.damage = {"It is cut short."};
+  EXPECT_TRUE(contains(html_flame_graph(Summary(profile_)),
+                       R"("alarm":"The kernel lost 2 samples. It is cut short.")"));
+}
+
 TEST_F(Views, ATimelineCutsTimeIntoEqualPiecesAndKeepsAWaitWholeAsAMarker) {
   const auto thread_in = [&](View view) {
     const Bytes file(firefox_profile(Summary(in_view(profile_, view))));

@@ -162,6 +162,14 @@ TEST_F(WallTime, FiltersCutWaits) {
   EXPECT_THAT(error_of([&] { profile(View::wait, {.tids = "8"}); }), HasSubstr("filters"));
 }
 
+TEST_F(WallTime, LostSwitchesAreDamageInTheViewsThatNeedThem) {
+  run(5, kWork);
+  wait(10, 100 * kMs, kSleep);
+  writer_.note("switches-lost 10");
+  EXPECT_THAT(profile(View::wall).quality.damage, Contains(HasSubstr("up to 16 switches")));
+  EXPECT_TRUE(profile(View::cpu).quality.damage.empty());
+}
+
 TEST_F(WallTime, APlainRecordingHasNone) {
   run(10, kWork);
   EXPECT_THAT(error_of([&] { profile(View::wall); }), HasSubstr("has no waits"));
