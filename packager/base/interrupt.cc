@@ -58,7 +58,7 @@ void on_signal(int signal) {
 
 void clean_up_on_signals() {
   owner = getpid();
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+  for (const int signal : kEndingSignals) {
     struct sigaction action {};
     // What nohup or a shell has switched off stays off.
     if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <csignal>
 #include <string>
 
@@ -7,7 +8,10 @@
 
 namespace pack::inline base {
 
-// Makes Ctrl-C, SIGTERM, SIGHUP and SIGPIPE clean up before they end the process.
+inline constexpr std::array kEndingSignals{SIGINT,  SIGTERM, SIGHUP,  SIGPIPE, SIGQUIT,
+                                           SIGABRT, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU};
+
+// Makes those clean up before they end the process.
 void clean_up_on_signals();
 
 // For a handler of `signal` that is about to end the process: stops the other threads, and cleans

@@ -9,7 +9,8 @@ namespace pack::cli {
 
 Parameters BootFlags::after(const Parameters& own, bool with_choice_of_init) {
   Parameters of_init{{"--own-init", &own_init,
-                      with_choice_of_init ? "Start the image's own init" : "Always so here"}};
+                      fmt::format("{} the image's init: /init, or /sbin/init in a root filesystem",
+                                  with_choice_of_init ? "Start" : "This command always starts")}};
   if (with_choice_of_init) {
     of_init.push_back({"--no-own-init", &no_own_init, "Do not, though the manifest says so"});
   }

@@ -5,6 +5,9 @@
 
 namespace pack::cli {
 
+constexpr const char* kKernelToBootHelp =
+    "The kernel to boot; default that of a build directory, a UKI or an IGVM file";
+
 // The flags of every command that boots an image.
 struct BootFlags {
   bool own_init = false;

@@ -26,8 +26,7 @@ struct Arguments {
   verify::GuestRecordingOptions options;
 
   const Parameters parameters = boot.after(
-      {{"IMAGE", &image,
-        "With perf inside: a build directory, an IGVM file, or with --kernel any image"},
+      {{"IMAGE", &image, std::string(kImageHelp) + ", with perf inside"},
        {"[COMMAND]", &options.command, "After `--`: a program in the image, and its arguments"},
        {"-o,--output", &output, "Where the files go; default IMAGE-profile", "DIR"},
        {"-a,--all", &options.whole_guest, "Record the whole guest, with -d or while COMMAND runs"},
@@ -44,7 +43,7 @@ struct Arguments {
        {"--timeout", &boot.timeout,
         fmt::format("Stop the command after this long; default {}", verify::kUsualTimeoutSeconds),
         "SECONDS"},
-       {"--kernel", &boot.kernel, "Boot this in place of the image's", "FILE"}});
+       {"--kernel", &boot.kernel, kKernelToBootHelp, "FILE"}});
 };
 
 void check_call_graph(const std::string& mode) {
@@ -250,7 +249,7 @@ int run_profile(const Arguments& arguments) {
 }
 
 const Registration kProfile("profile",
-                            "Boot an image in QEMU, record a command, and draw its flame graph",
+                            "Boot an image in QEMU, record in it, and draw the flame graph",
                             "pack profile out/demo -- workload", run_profile);
 
 }  // namespace

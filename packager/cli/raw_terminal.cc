@@ -7,10 +7,10 @@
 #include <csignal>
 #include <string_view>
 
+#include "base/interrupt.h"
+
 namespace pack::cli {
 namespace {
-
-constexpr auto kSignals = std::to_array({SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT, SIGABRT});
 
 termios settings_before;
 std::array<struct sigaction, NSIG> actions_before;
@@ -21,7 +21,7 @@ void restore() {
   // Without the flush, keys that were meant for the guest would go to the host's shell.
   tcflush(STDIN_FILENO, TCIFLUSH);
   tcsetattr(STDIN_FILENO, TCSANOW, &settings_before);
-  for (const int signal : kSignals) {
+  for (const int signal : kEndingSignals) {
     sigaction(signal, &actions_before[static_cast<size_t>(signal)], nullptr);
   }
   if (isatty(STDOUT_FILENO) != 0) {
@@ -42,7 +42,7 @@ RawTerminal::RawTerminal() : is_terminal_(tcgetattr(STDIN_FILENO, &settings_befo
   struct sigaction action {};
   action.sa_handler = restore_and_pass_on;
   sigfillset(&action.sa_mask);
-  for (const int signal : kSignals) {
+  for (const int signal : kEndingSignals) {
     struct sigaction& before = actions_before[static_cast<size_t>(signal)];
     sigaction(signal, nullptr, &before);
     if (before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);

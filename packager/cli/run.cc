@@ -18,14 +18,14 @@ struct Arguments {
   BootFlags boot;
 
   const Parameters parameters = boot.after(
-      {{"IMAGE", &image, "A build directory, an IGVM file, or with --kernel any image"},
+      {{"IMAGE", &image, kImageHelp},
        {"[COMMAND]", &command, "After `--`: what to run once the guest is up; default the console"},
        {"-o,--output", &output, "Where the files of --get go; default IMAGE-run", "DIR"},
        {"--timeout", &boot.timeout,
         fmt::format("For the init, and then for the command; default {}, and none for the console",
                     verify::kUsualTimeoutSeconds),
         "SECONDS"},
-       {"--kernel", &boot.kernel, "Boot this in place of the image's", "FILE"},
+       {"--kernel", &boot.kernel, kKernelToBootHelp, "FILE"},
        {"--platform", &platform, kPlatformHelp, "NAME"}},
       false);
 };

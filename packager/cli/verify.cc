@@ -31,8 +31,7 @@ struct Arguments {
   verify::VerifyOptions options;
 
   const Parameters parameters = read.after(guest.after(
-      {{"IMAGE", &image,
-        "An initrd made by any tool, a build directory, an IGVM file or a firmware DLL"},
+      {{"IMAGE", &image, kImageHelp},
        {"--with-perf-tools", &with_perf, "A working perf must be inside"},
        {"--without-perf-tools", &without_perf, "No profiler, tracer or debugger may be inside"},
        {"--manifest", &manifest, "The image must hold what this manifest says", "FILE"},
@@ -41,7 +40,7 @@ struct Arguments {
        {"--kernel", &options.kernel, "The kernel image that will boot it", "FILE"},
        {"--kernel-config", &options.kernel_config, "That kernel's config", "FILE"},
        {"--symbols", &options.bundle, "The symbol bundle that must match", "BUNDLE"},
-       {"--init", &options.init, "The init in the image; default /init", "PATH"},
+       {"--init", &options.init, "Default /init, or /sbin/init in a root filesystem", "PATH"},
        {"--arch", &arch, "Default: the kernel's, else that of most programs", "ARCH"},
        {"--strict", &strict, "Warnings fail"},
        {"--allow", &options.allowed_failures,

@@ -23,6 +23,10 @@ constexpr Driver kDisk{"virtio_blk", "VIRTIO_BLK", "virtblk_probe"};
 constexpr Driver kNetwork{"virtio_net", "VIRTIO_NET", "virtnet_probe"};
 constexpr Driver kExt4{"ext4", "EXT4_FS", "ext4_fill_super"};
 constexpr Driver kSquashfs{"squashfs", "SQUASHFS", "squashfs_fill_super"};
+// These cannot be modules.
+constexpr Driver kInitrd{"initrd support", "BLK_DEV_INITRD", "populate_rootfs"};
+constexpr Driver kSysfs{"sysfs", "SYSFS", "sysfs_create_"};
+constexpr Driver kInternet{"TCP/IP", "INET", "tcp_v4_rcv"};
 
 // The files of `module-layout: ordered`, which an init loads in the order of their names.
 std::vector<ImagePath> ordered_modules(const Tree& tree) {
@@ -68,6 +72,12 @@ class ModuleChooser {
     if (!devices.disks.empty()) require(kDisk, for_disks);
     if (run_.root) require(run_.root->type == "squashfs" ? kSquashfs : kExt4, "this image");
     if (!devices.forwards.empty()) require(kNetwork, "--forward");
+    if (!devices.forwards.empty()) require_built_in(kInternet, "--forward");
+    if (!run_.root) return;
+    // pack's init comes in an initrd, and looks for the disk in sysfs.
+    for (const Driver& part : {kInitrd, kSysfs}) {
+      require_built_in(part, "pack's boot of a root filesystem");
+    }
   }
 
   void add_those_of_manifest() {
@@ -172,6 +182,12 @@ class ModuleChooser {
 
   void require(const Driver& driver, const char* need) {
     if (!provide(driver)) refuse(driver, need);
+  }
+
+  void require_built_in(const Driver& part, const char* need) const {
+    if (built_in(part) != Support::no) return;
+    fail("missing-driver", "{} needs {}, which kernel {} lacks\n  set CONFIG_{}=y", need,
+         part.module, kernel_.release, part.option);
   }
 
   // A kernel for Firecracker often has no PCI.

@@ -9,7 +9,7 @@ from typing import Any
 
 import igvm_writer
 import pytest
-from support import boot, build, pack, parse_json, shared_file, verify, write
+from support import boot, build, listing, pack, parse_json, shared_file, verify, write
 
 DEBUG = "OPENHCL_CONFIDENTIAL_DEBUG=1"
 ISOLATIONS = {"none": "none", "vbs": {"vbs": {"enable_debug": False}},
@@ -68,7 +68,8 @@ def test_memory_is_raised_but_never_lowered(plain: Path) -> None:
     assert 512 < none < snp - 2048 and snp % 512 == 0 and tdx == 262144
     assert f"from 512 to {snp}" in errors and "bounce buffers" in errors
     build(plan(guest()) + rest, "--with-perf-tools")
-    assert planned()[0]["memory_page_count"] > none + 128 * 256
+    files = sum(entry.get("size", 0) for entry in listing("out").values())
+    assert 8 << 20 < (planned()[0]["memory_page_count"] - none) * 4096 - files <= 32 << 20
     assert f"needs {none}" in build(plan(guest(), more="memory: fixed") + rest, status=2).stderr
     build(plan(guest(pages=none), more="memory: fixed") + rest)
 

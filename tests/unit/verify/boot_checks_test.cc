@@ -317,5 +317,81 @@ TEST_F(RecordingInGuest, AGuestThatFailedIsAnErrorUnlessSamplesCame) {
   EXPECT_EQ(refusal().id, "guest-memory");
 }
 
+class RunningAGuest : public BootChecks {
+ protected:
+  RunningAGuest() {
+    put_text("/init", "#!/bin/sh");
+    with_init_.init_started = with_init_.came_up = with_init_.finished = true;
+  }
+
+  verify::Bootable bootable() const { return verify::Bootable::of(image_, tree_, kernel_); }
+  verify::CommandEnd run() const { return verify::run_in_guest(bootable(), settings_, {"a"}, {}); }
+  verify::ConsoleEnd use_console() const {
+    return verify::use_console(bootable(), settings_, -1, [](std::string_view) {});
+  }
+  Diagnostic refusal() const {
+    return thrown_by([&] { run(); });
+  }
+
+  verify::OpenedImage image_{{"image", Bytes()}};
+  verify::BootSettings settings_;
+};
+
+TEST_F(RunningAGuest, ACommandGivesItsStatusAndFiles) {
+  settings_.add("timeout", "9");
+  settings_.add("get", "/log");
+  with_init_.status = 7;
+  with_init_.received["/log"] = Bytes("text");
+  const verify::CommandEnd end = run();
+  EXPECT_EQ(end.status, 7);
+  EXPECT_EQ(end.files.received.at("/log").view(), "text");
+  EXPECT_EQ(runs_.at(0).requested, Strings{"/log"});
+  EXPECT_EQ(runs_[0].command_seconds, 9U);
+}
+
+TEST_F(RunningAGuest, ACommandHasNoStatusIfTheGuestEndsFirst) {
+  with_init_.finished = false;
+  with_init_.console = "Out of memory: Killed process 9\n";
+  EXPECT_THAT(refusal().cure, testing::HasSubstr("--memory gives it more"));
+  with_init_.failure = {"the kernel cannot start /init", "check it"};
+  EXPECT_EQ(refusal().cause, "the kernel cannot start /init");
+}
+
+TEST_F(RunningAGuest, TheConsoleHasNoLimitAndTellsOfAPanic) {
+  with_init_.finished = false;
+  EXPECT_EQ(use_console().panic, std::nullopt);
+  EXPECT_EQ(runs_.at(0).timeout_seconds, 0);
+  with_init_.console = "Kernel panic - not syncing: oops\n";
+  EXPECT_EQ(use_console().panic, "the kernel panicked: oops");
+}
+
+TEST_F(RunningAGuest, ADiskMustBeWhatItsNameSays) {
+  const TempDir folder;
+  write_file(folder / "disk.img", "QFI\xfb");
+  settings_.add("disk", folder / "disk.img");
+  EXPECT_THAT(refusal().cause, testing::EndsWith("is a qcow2 file"));
+  EXPECT_TRUE(runs_.empty());
+}
+
+TEST_F(RunningAGuest, ATreeBecomesADiskWithNoNameAndStartsAsTheKernelWould) {
+  image_.kind = ImageKind::directory;
+  kernel_.symbols = {};
+  EXPECT_THAT(refusal().cause, testing::EndsWith("has no /sbin/init to start"));
+  put_text("/bin/sh", "shell");
+  run();
+  EXPECT_EQ(runs_.at(0).own_init->path, "/bin/sh");
+  EXPECT_FALSE(runs_[0].root->is_read_only);
+  const vm::VirtioDisk disk = runs_[0].devices.disks.at(0);
+  EXPECT_FALSE(disk.keeps_writes);
+  EXPECT_EQ(fs::hard_link_count(disk.file), 0U);
+
+  image_.command_line = "init=/bin/sh rootflags=discard rw";
+  settings_.add("append", "init=/init ro -- rw");
+  run();
+  EXPECT_EQ(runs_.at(1).own_init->path, "/init");
+  EXPECT_EQ(runs_[1].root->options, "discard");
+  EXPECT_TRUE(runs_[1].root->is_read_only);
+}
+
 }  // namespace
 }  // namespace pack::test

@@ -82,7 +82,7 @@ class GuestModules : public CheckedImage {
 TEST_F(GuestModules, ARootFilesystemsDriversGoAlongWithWhatTheyNeed) {
   run_.root = {"squashfs"};
   run_.devices.disks = {{"root"}};
-  configure("VIRTIO_PCI=m VIRTIO_BLK SQUASHFS=m");
+  configure("VIRTIO_PCI=m VIRTIO_BLK SQUASHFS=m BLK_DEV_INITRD SYSFS");
   put("/lib/modules/6.1.0/virtio_pci.ko", module("virtio"));
   put("/lib/modules/6.1.0/virtio.ko", module());
   EXPECT_THAT(refusal().cause, HasSubstr("needs the driver squashfs"));
@@ -101,6 +101,19 @@ TEST_F(GuestModules, OnlyADriverThatIsKnownToBeMissingStopsTheBoot) {
   EXPECT_THAT(refusal().cause, HasSubstr("--forward needs the driver virtio_net"));
   configure("VIRTIO_PCI");
   EXPECT_EQ(refusal().cure, "set CONFIG_VIRTIO_NET=y");
+}
+
+TEST_F(GuestModules, WhatCannotBeAModuleIsNamedToo) {
+  run_.root = {"ext4"};
+  run_.devices = {.disks = {{"root"}}, .forwards = {{1, 2}}, .qemu_arguments = {}};
+  std::string options = "VIRTIO_PCI VIRTIO_BLK VIRTIO_NET EXT4_FS";
+  for (const std::string missing : {"INET", "BLK_DEV_INITRD", "SYSFS"}) {
+    configure(options);
+    EXPECT_EQ(refusal().cure, "set CONFIG_" + missing + "=y");
+    options += " " + missing;
+  }
+  configure(options);
+  EXPECT_EQ(refusal().id, "");
 }
 
 TEST_F(GuestModules, AKernelWithoutPciGetsItsDevicesInMemory) {
