@@ -211,6 +211,19 @@ def test_a_signal_leaves_nothing_behind(service: Path, number: int) -> None:
     socket.create_server(("127.0.0.1", port)).close()
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1])
+def test_a_signal_leaves_no_draft_of_a_profile(demo: Path, number: int) -> None:
+    with started("profile", demo, "-o", "result", "--", "workload",
+                 env={**os.environ, "TMPDIR": os.getcwd()}) as process:
+        read_until(process.stderr, b"booting")
+        wait_until(lambda: children(process.pid))
+        [qemu] = children(process.pid)
+        process.send_signal(number)
+        assert process.wait(100) == -number
+    wait_until(lambda: is_gone(qemu))
+    assert [name for name in os.listdir() if not name.startswith("core")] == []
+
+
 @pytest.mark.parametrize("words, message", [
     ("run --forward 80 -- true", "HOST_PORT:GUEST_PORT"),
     ("run --forward 18080:80 -- true", "add `virtio_net` to `kernel.modules`"),
