@@ -18,6 +18,7 @@ class Child {
   // Waits for so long at most, and returns what it has written to standard output. Meanwhile it
   // passes on what can be read from `input`, unless that is -1.
   std::string exchange(int input, int wait_ms);
+  pid_t pid() const { return pid_; }
   bool has_ended() const { return output_.get() < 0 && errors_.get() < 0; }
   // Kills it unless it has ended. Returns its exit status, or 128 plus the signal.
   int finish();

@@ -1,17 +1,15 @@
 #include "vm/qemu.h"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <chrono>
-#include <cstring>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "vm/child.h"
 #include "vm/guest/protocol.h"
 #include "vm/host_clock.h"
+#include "vm/host_ports.h"
 
 namespace pack::vm {
 namespace {
@@ -83,16 +81,12 @@ void add_devices(const Devices& devices, Strings& argv) {
                          GUEST_CARD));
 }
 
-// QEMU's own message would not say why.
-void require_free_port(uint16_t port) {
-  const Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int yes = 1;
-  setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
-  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    fail("port-taken", "cannot listen on 127.0.0.1:{}: {}\n  forward another port of the host",
-         port, std::strerror(errno));
-  }
+void prepare_for_load(const Child& qemu, const std::vector<Forward>& forwards) {
+  if (forwards.empty() || let_connections_queue(qemu.pid(), forwards)) return;
+  note("short-queue",
+       "clients that connect to a forwarded port at the same moment may stall\n"
+       "  open connections one by one; pack can prevent this from Linux 5.6 on, and in a container "
+       "only with CAP_SYS_PTRACE");
 }
 
 // Returns false if KVM was asked for and the guest never ran. The watcher has then heard nothing.
@@ -109,7 +103,10 @@ bool attempt(const Machine& machine, bool kvm, MachineWatcher& watcher) {
   while (state != State::over && !qemu.has_ended()) {
     console += qemu.exchange(is_alive || !kvm ? watcher.input() : -1,
                              state == State::busy ? 1 : kLookIntervalMs);
-    is_alive = is_alive || state != State::unheard || contains(console, "Linux version");
+    if (!is_alive && (state != State::unheard || contains(console, "Linux version"))) {
+      is_alive = true;
+      if (!qemu.has_ended()) prepare_for_load(qemu, machine.devices.forwards);
+    }
     if (is_alive || !kvm) watcher.on_console(std::exchange(console, {}));
     const double seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
