@@ -6,6 +6,7 @@
 - {file: eu-strip, package: elfutils, required: yes, for: splitting symbols from programs}
 - {file: depmod, package: kmod, for: indexing `kernel.modules`}
 - {file: patchelf, package: patchelf, for: a tool that needs libraries of its own}
+- {file: resize2fs, package: e2fsprogs, for: making room in an ext4 image for `pack inject`}
 - {file: apt-get, package: apt, for: "`apt:` sources, and tools with no source given"}
 - {file: git, package: git, for: OpenHCL's build information}
 - {file: igvmfilegen, for: "writing IGVM files; build it from the openvmm sources"}

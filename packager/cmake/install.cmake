@@ -48,7 +48,7 @@ kernel, and writes a symbol bundle that stock perf reads as it is.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "elfutils, kmod, patchelf, apt, ca-certificates")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "elfutils, kmod, patchelf, e2fsprogs, apt, ca-certificates")
 # Building the guest's perf, and the test boot.
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS gcc make flex bison python3 pkg-config libc6-dev
        libdw-dev libelf-dev zlib1g-dev liblzma-dev libbz2-dev libzstd-dev libtraceevent-dev

@@ -110,7 +110,7 @@ def facts_of(directory: Word, *ignored: str) -> Facts:
 
 
 def ext4_of(directory: Word, image: Word, *flags: Word, size: str = "16M") -> Path:
-    run("mke2fs", "-q", "-t", "ext4", *flags, "-d", directory, image, size)
+    run("mkfs.ext4", "-q", *flags, "-d", directory, image, size)
     return Path(image)
 
 

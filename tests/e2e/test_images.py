@@ -146,7 +146,7 @@ def test_what_cannot_be_opened_is_named_with_a_way_in(tree: Path) -> None:
     def refusal(image: str) -> str:
         return pack("ls", image, status=2).stderr
 
-    run("mkfs.erofs", "--quiet", "a.erofs", tree)
+    run("mkfs.erofs", "--quiet", "a.erofs", tree / "usr")
     assert re.search("is an EROFS image.*\n.*fsck.erofs --extract", refusal("a.erofs"))
     assert "partition 1 of erofs.img is an EROFS" in refusal(str(disk_of("erofs.img", "gpt", Path("a.erofs"))))
     ext4 = ext4_of(tree, "a.ext4", "-b", "4096")

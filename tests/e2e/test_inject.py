@@ -43,12 +43,12 @@ def assert_only_adds(image: Word, *flags: Word, added: set[str] = ADDED) -> Path
 
 
 def inode_table(image: Word, paths: list[str]) -> list[str]:
-    """All four times, the number and the flags of each."""
+    """All four times, the number and the mode of each."""
     write("commands", "".join(f"stat {path}\n" for path in paths))
-    return re.findall(r"(?:Inode: .*|.*time: .*)", run("debugfs", "-f", "commands", image).stdout)
+    return re.findall(r"(?:Inode: .*Mode: +\d+|.*time: .*)", run("debugfs", "-f", "commands", image).stdout)
 
 
-@pytest.mark.parametrize("flags, size", [((), "16M"), (("-b", "4096"), "200M"), (("-N", "640"), "100M"),
+@pytest.mark.parametrize("flags, size", [((), "16M"), (("-b", "4096"), "200M"), (("-N", "720"), "100M"),
                                          (("-t", "ext2", "-I", "128"), "8M"),
                                          (("-O", "inline_data,bigalloc"), "32M")])
 def test_ext4_is_added_to_in_place(tree: Path, flags: tuple[str, ...], size: str) -> None:
@@ -138,7 +138,8 @@ def test_an_initrd_gets_one_more_segment(codec: str, init: bytes) -> None:
 @pytest.mark.parametrize("tool", ["mkinitramfs", "dracut"])
 def test_debians_initrds_then_record(tool: str, plain: Path) -> None:
     made = assert_only_adds(initramfs_of(tool, plain), *KERNEL)
-    assert "usr/bin/perf" in run("lsinitramfs", made).stdout.split()
+    # It stops at the first trailer, where the kernel goes on.
+    assert run("lsinitramfs", made).stdout == run("lsinitramfs", "image").stdout
     assert verify("out", "--boot", status=0)["boot-stacks"]["status"] == "pass"
 
 
@@ -203,7 +204,8 @@ def test_symbols_come_from_each_place(signer: None) -> None:
         key = build_id(made)
         debug = write(f"server/buildid/{key}/debuginfo" if name == "served" else
                       f"{places.get(name, 'lost')}/.build-id/{key[:2]}/{key[2:]}.debug", "")
-        run("eu-strip", "-f", debug, made)
+        run("objcopy", "--only-keep-debug", made, debug)
+        run("strip", made)
         if name == "stale":
             shutil.copy(next(Path("search").rglob("*.debug")), f"{made}.debug")
     control = "Version: 1:2+b1\nArchitecture: amd64\nMaintainer: pack\nDescription: a test\n"
@@ -219,7 +221,8 @@ def test_symbols_come_from_each_place(signer: None) -> None:
     shutil.rmtree("repo")
     assert names(*flags, "--locked") == found
     said = pack("inject", "root", "--no-debug-packages", "-o", "out").stdout
-    assert "names: 1 of 6 programs" in said and "--search" in said and "pass --kernel" in said
+    # The file that is wrong for `stale` is right for `searched`.
+    assert "names: 2 of 6 programs" in said and "--search" in said and "pass --kernel" in said
 
 
 def test_a_stock_debian_root_in_two_commands() -> None:

@@ -2,15 +2,18 @@
 
 import gzip
 import json
+import os
 import struct
 import subprocess
 import sys
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 from typing import Callable, Iterator
 
 from igvm_writer import Guest, Linux, igvm
-from support import SHARED
+from images import container_of, disk_of, ext4_of, squashfs_of, tar_of, uki_of
+from support import SHARED, run, write
 from test_replay import CASES, GZIP_A
 
 
@@ -138,11 +141,36 @@ def waits() -> Iterator[bytes]:
          "context-switches/period=1/", "--switch-events", "-o", "-", "sh", "-c", "sleep 0.01; :"])
 
 
+def packages() -> Iterator[bytes]:
+    yield (b"Format: x\nPackage: a\nStatus: install ok installed\nSource: b (1)\nFiles: *\n"
+           b"License: GPL-2+ or Expat\n text\n\nP:c\nV:1\nL:MIT AND (A OR B)\n\nID=debian\n" +
+           b"0" * 32 + b"  usr/bin/a\n")
+
+
+def finished_image() -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        write("one/gone/file", "x")
+        os.link(write("two/var/lib/dpkg/status", next(packages())), "two/link")
+        os.symlink("var", "two/gone")
+        os.setxattr("two/link", "user.a", b"b")
+        container_of("oci", "one", "two")
+        run("skopeo", "copy", "--tmpdir", ".", "oci:oci:v1", "docker-archive:saved.tar:app:v1")
+        squashfs = squashfs_of("two", "squashfs", "-noI", "-noD", "-noF", "-noX")
+        run("objcopy", "-j", ".linux", "-j", ".initrd", "-j", ".cmdline",
+            uki_of("uki", linux="two/link", cmdline="two/link", initrd=write("initrd", GZIP_A)))
+        disk = disk_of("disk", "dos", squashfs).read_bytes()
+        # The same table, with its partition moved to the second sector and cut to size.
+        yield disk[:0x1C6] + struct.pack("<II", 1, 8) + disk[0x1CE:512] + squashfs.read_bytes()
+        ext4 = ext4_of("two", "ext4", "-O", "inline_data,^metadata_csum,^has_journal", size="64K")
+        for name in (tar_of("oci", "oci.tar"), "saved.tar", squashfs, ext4, "uki"):
+            yield Path(name).read_bytes()
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "initrd": initrd, "rootfs_config": rootfs_config, "kernel_config": kernel_config,
     "kallsyms": kallsyms, "igvm": igvm_files, "debuginfo_index": debuginfo_index,
     "perf_data": perf_data, "bundle_index": bundle_index, "console_log": console_log,
-    "waits": waits,
+    "waits": waits, "packages": packages, "finished_image": finished_image,
 }
 
 if __name__ == "__main__":

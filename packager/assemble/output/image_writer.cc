@@ -11,6 +11,13 @@
 #include "formats/disk/squashfs.h"
 
 namespace pack::assemble {
+namespace {
+
+bool has_no_additions(const Tree& tree) {
+  return std::ranges::all_of(tree, [](const auto& named) { return named.second.is_original; });
+}
+
+}  // namespace
 
 OutputFormat format_like(const FinishedImage& image) {
   if (image.kind == ImageKind::ext4) return OutputFormat::ext4;
@@ -60,6 +67,9 @@ void ImageWriter::write_archive(const Tree& tree, int64_t time, const Sink& sink
                                                                    pieces);
   } else if (format_ == OutputFormat::cpio) {
     extend_initrd(base_->image.bytes, base_->contents.segments, tree, compression_, time, sink);
+  } else if (base_->keeps_codec && has_no_additions(tree) &&
+             detect_codec(base_->image.stored.view()) == compression_.codec) {
+    base_->image.stored.stream(sink);
   } else {
     extend_tarball(base_->image.bytes, tree, compression_, time, sink, pieces);
   }
@@ -73,8 +83,7 @@ void ImageWriter::write_filesystem(const Tree& tree, int64_t time, const fs::pat
   if (base_ == nullptr || !base_->keeps_codec)
     return write_squashfs(tree, compression_, time, path);
   const Bytes& found = base_->image.bytes;
-  const auto is_original = [](const auto& named) { return named.second.is_original; };
-  if (!std::ranges::all_of(tree, is_original)) return write_squashfs_like(found, tree, time, path);
+  if (!has_no_additions(tree)) return write_squashfs_like(found, tree, time, path);
   write_file(path, found.slice(0, align_up(squashfs_size(found), 4 * kKiB)));
 }
 

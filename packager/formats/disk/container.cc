@@ -146,6 +146,23 @@ ImagePath put(Tree& tree, const ImagePath& path, Entry entry) {
   return lay(tree, place, std::move(entry));
 }
 
+// `umoci insert` ends a layer with the last byte of its last file, and Go's reader takes that.
+Bytes with_whole_blocks(const Bytes& plain, const std::string& name) {
+  constexpr size_t kBlock = 512;
+  if (plain.size() % kBlock == 0) return plain;
+  Spool spool;
+  plain.stream([&](std::string_view piece) { spool.append(piece); });
+  spool.pad_to(align_up(plain.size(), kBlock));
+  const Bytes padded = spool.finish();
+  bool ends_with_file = false;
+  for_each_member(padded, name, [&](const ArchiveMember& member) {
+    const Bytes& data = member.entry.data;
+    ends_with_file = !data.empty() && data.data() + data.size() == padded.data() + plain.size();
+    return true;
+  });
+  return ends_with_file ? padded : plain;
+}
+
 }  // namespace
 
 Initrd ContainerImage::read(const std::string& name, const ReadLimits& limits) const {
@@ -156,7 +173,8 @@ Initrd ContainerImage::read(const std::string& name, const ReadLimits& limits) c
     if (!layer.sha256.empty() && sha256(layer.data) != layer.sha256) {
       fail_damaged(name, layer.file + " has the wrong hash");
     }
-    plain[i] = unwrap_archive(layer.data, fmt::format("{} in {}", layer.file, name));
+    const std::string shown = fmt::format("{} in {}", layer.file, name);
+    plain[i] = with_whole_blocks(unwrap_archive(layer.data, shown), shown);
   });
   Initrd merged;
   std::vector<ArchivedFile> files;

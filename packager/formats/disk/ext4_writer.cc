@@ -299,6 +299,29 @@ uint64_t size_with_room(ext2_filsys filesystem, const Tree& tree) {
   return align_up(size, kMiB);
 }
 
+// With `bigalloc`, resize2fs counts free blocks where it should count clusters.
+void count_free_clusters(const fs::path& file, int64_t time) {
+  Ext4Handle handle = open_to_write(file);
+  ext2_filsys filesystem = handle.get();
+  const auto ratio = static_cast<uint64_t>(EXT2FS_CLUSTER_RATIO(filesystem));
+  if (ratio == 1) return;
+  check(ext2fs_read_bitmaps(filesystem), "the bitmaps");
+  uint64_t total = 0;
+  for (dgrp_t group = 0; group < filesystem->group_desc_count; ++group) {
+    uint32_t free = 0;
+    for (blk64_t block = ext2fs_group_first_block2(filesystem, group);
+         block <= ext2fs_group_last_block2(filesystem, group); block += ratio) {
+      if (ext2fs_test_block_bitmap2(filesystem->block_map, block) == 0) ++free;
+    }
+    ext2fs_bg_free_blocks_count_set(filesystem, group, free);
+    ext2fs_group_desc_csum_set(filesystem, group);
+    total += free;
+  }
+  ext2fs_free_blocks_count_set(filesystem->super, total * ratio);
+  ext2fs_mark_super_dirty(filesystem);
+  Writer(handle.release(), time).close();
+}
+
 }  // namespace
 
 void write_ext4(const Tree& tree, int64_t time, const fs::path& file) {
@@ -346,6 +369,7 @@ void extend_ext4(const Bytes& image, const Tree& tree, int64_t time, const fs::p
          .package = "e2fsprogs",
          .directory = file.parent_path(),
          .environment = {fmt::format("E2FSPROGS_FAKE_TIME={}", std::max<int64_t>(time, 1))}});
+    count_free_clusters(file, time);
   }
   ext2_filsys filesystem = open_to_write(file).release();
   Writer writer(filesystem, time);

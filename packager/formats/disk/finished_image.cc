@@ -225,8 +225,9 @@ FinishedImage pick_image(std::vector<FinishedImage> images, Arch arch) {
   Strings choices;
   for (const FinishedImage& image : images) {
     const ContainerImage& container = *image.container;
-    choices.push_back(fmt::format("{}{}{} for {}", image.name, container.tags.empty() ? "" : ":",
-                                  join_some(container.tags, 1), container.platform));
+    choices.push_back(fmt::format("{}{} for {}", image.name,
+                                  container.tags.empty() ? "" : ":" + container.tags[0],
+                                  container.platform));
   }
   fail("several-images", "{} holds several images: {}\n  name one with its tag, or with --platform",
        images[0].name, join_some(choices, 6));

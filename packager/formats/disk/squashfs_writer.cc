@@ -52,6 +52,16 @@ class Deflater : public sqfs_compressor_t {
       libdeflate_alloc_compressor(level_), libdeflate_free_compressor};
 };
 
+// The library's lz4 keeps a block that has grown, which unsquashfs takes for damage.
+void store_what_grows(sqfs_compressor_t& lz4) {
+  static const auto kCompress = lz4.do_block;
+  lz4.do_block = [](sqfs_compressor_t* self, const sqfs_u8* in, sqfs_u32 size, sqfs_u8* out,
+                    sqfs_u32 room) {
+    const sqfs_s32 written = kCompress(self, in, size, out, room);
+    return std::cmp_less(written, size) ? written : 0;
+  };
+}
+
 class Writer {
  public:
   Writer(sqfs_compressor_config_t config, int64_t time, const fs::path& file)
@@ -62,6 +72,7 @@ class Writer {
       config.level = SQFS_GZIP_DEFAULT_LEVEL;
     } else {
       check(sqfs_compressor_create(&config, Receive(compressor_)), "the codec");
+      if (config.id == SQFS_COMP_LZ4) store_what_grows(*compressor_);
     }
     config.flags |= SQFS_COMP_FLAG_UNCOMPRESS;
     check(sqfs_compressor_create(&config, Receive(decompressor_)), "the codec");
@@ -297,6 +308,10 @@ void write_squashfs_like(const Bytes& model, const Tree& tree, int64_t time, con
   in.decompressor->get_configuration(in.decompressor.get(), &config);
   config.flags &= static_cast<uint16_t>(~SQFS_COMP_FLAG_UNCOMPRESS);
   config.block_size = in.super.block_size;
+  // The library passes over zstd's level, which follows the superblock and a header of two bytes.
+  if (config.id == SQFS_COMP_ZSTD && (in.super.flags & SQFS_FLAG_COMPRESSOR_OPTIONS) != 0) {
+    config.level = load_le<uint32_t>(model.view(), sizeof in.super + 2);
+  }
   Writer(config, time, file).write(tree);
 }
 

@@ -58,8 +58,9 @@ std::string refusal_of(const std::function<void()>& work) {
 
 std::string StagedApt::publish(const std::string& name, const std::string& version,
                                const StagedFiles& files, const std::string& depends) {
-  const std::string control = fmt::format("Package: {}\nVersion: {}\n{}", name, version,
-                                          depends.empty() ? "" : "Depends: " + depends + "\n");
+  const std::string control =
+      fmt::format("Package: {}\nVersion: {}\nArchitecture: amd64\n{}", name, version,
+                  depends.empty() ? "" : "Depends: " + depends + "\n");
   std::string deb = "!<arch>\n" + ar_member_of("debian-binary", "2.0\n") +
                     ar_member_of("control.tar", tarball_of({{"control", control}})) +
                     ar_member_of("data.tar", tarball_of(files));

@@ -19,10 +19,11 @@ TEST_F(ArchiveChecks, TheJsonTellsWhatWasNotAskedFromWhatIsNotKnown) {
   EXPECT_EQ(ids.size(), 4U);
   EXPECT_EQ(ids["no fail"], Strings{"init"});
   EXPECT_EQ(join(ids["unknown skip"], " "), "unpack decompressors console");
-  EXPECT_EQ(join(ids["yes pass"], " "), "scripts programs libraries links unwind permissions");
+  EXPECT_EQ(join(ids["yes pass"], " "),
+            "scripts programs libraries links unwind permissions attributes");
   EXPECT_EQ(join(ids["none skip"], " "),
-            "modules kernel-config perf no-profiler index bundle kernel-symbols contents limits "
-            "igvm boot boot-stacks boot-tools");
+            "root modules kernel-config perf no-profiler index bundle kernel-symbols contents "
+            "limits igvm boot boot-stacks boot-tools boot-init");
 }
 
 TEST_F(ArchiveChecks, AnAllowedFailureWarnsAndIsStillBroken) {
@@ -31,7 +32,7 @@ TEST_F(ArchiveChecks, AnAllowedFailureWarnsAndIsStillBroken) {
   const std::vector<verify::CheckResult> checks = verify::run_checks(subject_);
   EXPECT_TRUE(verify::all_passed(checks));
   EXPECT_THAT(outcome_of(checks, "init"), ends_as("no warn", "there is no /init"));
-  EXPECT_EQ(checks.at(2).findings.at(0).id, "check-init");
+  EXPECT_EQ(checks.at(3).findings.at(0).id, "check-init");
 
   subject_.allowed_failures = {"perf"};
   subject_.perf = PerfExpectation::present;

@@ -111,10 +111,10 @@ TEST_F(OpeningImages, TheRecordKeepsEveryKindOfEntryAndNamesThatAreNotUtf8) {
   EXPECT_EQ(verified("contents"), "yes pass: the image agrees with build.json");
 }
 
-TEST_F(OpeningImages, RefusesADirectoryThatHasNoInitrdOfOurs) {
+TEST_F(OpeningImages, ADirectoryIsARootUnlessItIsWhatABuildLeaves) {
+  EXPECT_THAT(verified("init"), ends_as("no fail", "there is no /sbin/init"));
+  saved("sbom.spdx.json", "{}");
   EXPECT_EQ(refusal().id, "not-a-build");
-  write_build("", "tar");
-  EXPECT_EQ(refusal().id, "root-filesystem");
   saved("build.json", R"({"version": 2})");
   EXPECT_EQ(refusal().id, "newer-format");
   const std::string record = saved("build.json", R"({"version": 1, "arch": "vax"})");

@@ -18,7 +18,7 @@ TEST_F(StartupChecks, InitMustBeThere) {
   subject_.init_is_optional = true;
   EXPECT_THAT(check("init"), ends_as("no warn", "there is no /init"));
   subject_.is_initrd = false;
-  EXPECT_EQ(check("init"), "none skip: a root filesystem needs no /init");
+  EXPECT_EQ(check("init"), "none skip: there is no /init, and none was asked for");
   subject_.init = "/linuxrc";
   EXPECT_EQ(check("init"), "yes pass: /linuxrc is a static x86_64 program");
 }

@@ -103,8 +103,8 @@ TEST(Tarball, SaysWhatElseAFileIs) {
     return test::thrown_by([&] { unwrap_archive(Bytes(data), "f"); }).message();
   };
   EXPECT_EQ(said(compress({Codec::gzip}, "070701")),
-            "f is no directory, tarball or package: it looks like a cpio archive\n"
-            "  for an existing initrd, use `layer:`");
+            "f is no directory, tarball, package or image: it looks like a cpio archive\n"
+            "  for a single file, use `file:`");
   EXPECT_THAT(said("hello\n"), HasSubstr("it looks like text\n  for a single file"));
   EXPECT_EQ(said(std::string(10240, '\0')), "");
 }
