@@ -48,8 +48,8 @@ void require_perf(const Bootable& bootable) {
 
 Strings recorder_command(const GuestRecordingOptions& options) {
   // Only this recorder is sure to know every flag.
-  Strings command = words(fmt::format("{} -o /dev/fd/{} --ready-fd {} -X --sample-cpu",
-                                      GUEST_RECORDER, int{kStreamFd}, int{kReadyFd}));
+  Strings command = words(
+      fmt::format("{} -o /dev/fd/{} --ready-fd {}", GUEST_RECORDER, int{kStreamFd}, int{kReadyFd}));
   for (const std::string& event : options.events) command.insert(command.end(), {"-e", event});
   for (const auto& [flag, value] : {std::pair("-F", options.frequency),
                                     {"-g", options.call_graph},

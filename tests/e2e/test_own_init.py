@@ -51,11 +51,12 @@ int main(int argc, char** argv, char** variables) {
 }
 """
 
-# It moves to a new root and deletes the old one, as a distribution's initrd does.
+# It moves to a new root and deletes the old one, as a distribution's initrd does. That root has no perf.
 SWITCHING_INIT = """#!/bin/busybox sh
 /bin/busybox --install -s
 mkdir /new && mount -t tmpfs final /new
 cp -a /bin /sbin /lib* /usr /etc /new && mkdir /new/dev /new/proc /new/sys
+rm /new/usr/bin/perf
 mount -t devtmpfs dev /dev && mount -t devtmpfs dev /new/dev
 workload 1
 kill -TERM -1

@@ -40,7 +40,8 @@ def test_no_two_headers_of_a_group_define_one_type() -> None:
     """Neither the compiler nor the linker says so, but one would get the other's destructor."""
     names = [(header.relative_to(PACKAGER).parts[0], name) for header in PACKAGER.rglob("*.h")
              for name in
-             re.findall(r"^(?:struct|class|enum class) (\w+)[^;\n]*{", header.read_text(), re.M)]
+             re.findall(r"^(?:struct|class|enum class) (?:__attribute__\S+ )?(\w+)[^;\n]*{",
+                        header.read_text(), re.M)]
     assert len(names) > 100
     assert sorted({name for name in names if names.count(name) > 1}) == []
 

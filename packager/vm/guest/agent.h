@@ -15,6 +15,8 @@ _Noreturn void init_main(char** argv);
 extern int own_program;
 extern int own_folder;
 extern int own_proc;
+// An empty filesystem that is mounted nowhere, if the agent is to record.
+extern int own_scratch;
 // As read_small_file, under a descriptor.
 long read_at(int folder, const char* path, char* buffer, size_t size);
 long tenths_of_seconds(void);

@@ -13,6 +13,11 @@ int probe_main(void);
 // What the tools watch in a test boot: one call of getpriority.
 int caller_main(void);
 
+// Where perf is, or should be.
+const char* perf_path(void);
+// With this, pack's agent names a perf for a root that has none.
+#define SPARE_PERF_VARIABLE "PACK_SPARE_PERF"
+
 // `list` is an argument of perf's -e.
 bool has_tracepoint(const char* list);
 // The same, with a term that sets the frequency of each event but the tracepoints. Never freed.

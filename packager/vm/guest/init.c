@@ -19,6 +19,7 @@
 int own_program = -1;
 int own_folder = -1;
 int own_proc = -1;
+int own_scratch = -1;
 
 long read_at(int folder, const char* path, char* buffer, size_t size) {
   const int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
@@ -113,6 +114,7 @@ _Noreturn void init_main(char** argv) {
 
   const bool has_root = order(ORDER_ROOT) != NULL;
   const bool has_own_init = order(ORDER_INIT) != NULL;
+  if (has_own_init && order(ORDER_STREAMS) != NULL) own_scratch = open_kernel_filesystem("ramfs");
   load_modules(ORDER_DRIVERS);
   if (has_root) mount_root();
   if (order(ORDER_LIST) != NULL) send_listing();

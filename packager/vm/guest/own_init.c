@@ -119,9 +119,21 @@ static void protect_agent(void) {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) dup2(own_program, fd);
 }
 
+// The root that init moves to may have no perf. A process is named after the path that started it,
+// so the open file gets a link with the right name.
+static void keep_perf(void) {
+  const int perf = own_scratch >= 0 ? open(perf_path(), O_RDONLY | O_CLOEXEC) : -1;
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), perf);
+  if (perf < 0 || symlinkat(path, own_scratch, "perf") != 0) return;
+  snprintf(path, sizeof path, "/proc/%d/fd/%d/perf", getpid(), own_scratch);
+  setenv(SPARE_PERF_VARIABLE, path, 1);
+}
+
 // `go` lets process 1 go on. `failure` ends when that has started the init, or says why it cannot.
 static _Noreturn void run_agent(int go, int failure) {
   protect_agent();
+  keep_perf();
   struct Command command;
   if (order(ORDER_FROM_BOOT) != NULL) {
     command = start_command(NULL, true);

@@ -84,7 +84,10 @@ static bool kernel_has_mmap_build_ids(void) {
 // Where an image has a perf of its own, the static one lies apart from it.
 const char* perf_path(void) {
   static const char kApart[] = "/usr/lib/pack/perf";
-  return access(kApart, X_OK) == 0 ? kApart : "/usr/bin/perf";
+  static const char kUsual[] = "/usr/bin/perf";
+  if (access(kApart, X_OK) == 0) return kApart;
+  const char* spare = getenv(SPARE_PERF_VARIABLE);
+  return spare != NULL && access(kUsual, X_OK) != 0 ? spare : kUsual;
 }
 
 bool perf_mentions(const char* text) {
@@ -238,6 +241,7 @@ void add_defaults(struct Options* options) {
   if (options->has_waits && !is_fine) {
     say("the clock moves only with the timer's tick, so the lengths of short waits are rough");
   }
+  if (!WAS_GIVEN("--sample-cpu")) add("--sample-cpu");
   add("-o");
   add(options->is_stream ? "-" : options->output);
   // Otherwise perf copies every binary that it saw into $HOME/.debug, which is RAM.

@@ -33,7 +33,6 @@ bool was_given(const char* const* starts);
 void add_defaults(struct Options* options);
 char** perf_command(void);
 
-const char* perf_path(void);
 bool perf_mentions(const char* text);
 // How much of a stack `call_graph` copies; 0 if it follows frame pointers.
 uint32_t stack_size_of(const char* call_graph);

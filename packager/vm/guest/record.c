@@ -387,8 +387,8 @@ int record_main(int argc, char** argv) {
                             .from_perf = {-1, -1},
                             .to_perf = {-1, -1}};
   struct Options* options = &session.options;
-  if (!can_record(options)) return 2;
   mount_kernel_filesystems();
+  if (!can_record(options)) return 2;
   options->is_stream = options->is_text || options->has_waits || needs_stream(options->output);
   if (options->is_stream && !open_stream(options->output, options->is_text)) return 2;
   // perf must finish its file, and we must outlive it to save the kernel's names.

@@ -265,7 +265,7 @@ TEST_F(RecordingInGuest, BringsBackTheRecordingAndTheCommandsStatus) {
   guest_.files["/tmp/perf-9.map"] = "names";
   EXPECT_EQ(record().command.status, 7);
   EXPECT_EQ(join(runs_.at(0).command, " "),
-            GUEST_RECORDER " -o /dev/fd/3 --ready-fd 4 -X --sample-cpu -F 99 -- work -n");
+            GUEST_RECORDER " -o /dev/fd/3 --ready-fd 4 -F 99 -- work -n");
   EXPECT_EQ(runs_[0].cpus, 3U);
   EXPECT_EQ(read_file(folder_ / "perf.data").view(), "samples");
   EXPECT_EQ(read_file(folder_ / "perf.data.jit/perf-9.map").view(), "names");
