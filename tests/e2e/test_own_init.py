@@ -51,11 +51,12 @@ int main(int argc, char** argv, char** variables) {
 }
 """
 
-# It moves to a new root and deletes the old one, as a distribution's initrd does.
+# It moves to a new root and deletes the old one, as a distribution's initrd does. That root has no perf.
 SWITCHING_INIT = """#!/bin/busybox sh
 /bin/busybox --install -s
 mkdir /new && mount -t tmpfs final /new
 cp -a /bin /sbin /lib* /usr /etc /new && mkdir /new/dev /new/proc /new/sys
+rm /new/usr/bin/perf
 mount -t devtmpfs dev /dev && mount -t devtmpfs dev /new/dev
 workload 1
 kill -TERM -1
@@ -209,6 +210,19 @@ def test_a_signal_leaves_nothing_behind(service: Path, number: int) -> None:
     assert os.listdir("tmp") == []
     assert terminal.is_as_before() or number == signal.SIGKILL
     socket.create_server(("127.0.0.1", port)).close()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1])
+def test_a_signal_leaves_no_draft_of_a_profile(demo: Path, number: int) -> None:
+    with started("profile", demo, "-o", "result", "--", "workload",
+                 env={**os.environ, "TMPDIR": os.getcwd()}) as process:
+        read_until(process.stderr, b"booting")
+        wait_until(lambda: children(process.pid))
+        [qemu] = children(process.pid)
+        process.send_signal(number)
+        assert process.wait(100) == -number
+    wait_until(lambda: is_gone(qemu))
+    assert [name for name in os.listdir() if not name.startswith("core")] == []
 
 
 @pytest.mark.parametrize("words, message", [
