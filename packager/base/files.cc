@@ -237,7 +237,9 @@ void Spool::write(std::string_view data) {
 }
 
 Bytes Spool::finish() {
-  if (file_.get() < 0) return Bytes(std::move(pending_));
+  if (file_.get() < 0) {
+    return size() < kMapFrom ? Bytes(std::move(pending_)) : keep_or_overflow(std::move(pending_));
+  }
   write(pending_);
   pending_.clear();
   return Bytes::map(file_.get(), written_, "a temporary file");

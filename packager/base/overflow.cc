@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t kMostMappings = 30'000;
 constexpr uint64_t kMostInMemory = 256 * kMiB;
+constexpr uint64_t kMostMadeInMemory = 16 * kMiB;
 constexpr size_t kAreaSize = 256 * kMiB;
 // So few files are larger that each can have its mapping.
 constexpr size_t kLargestCopied = kAreaSize / 8;
@@ -38,6 +39,18 @@ std::pair<std::shared_ptr<Area>, size_t> take_room(size_t size) {
   return {area, std::exchange(area->used, align_up(area->used + size, kAlignment))};
 }
 
+Bytes copy_into_area(std::string_view data) {
+  const auto [area, offset] = take_room(data.size());
+  // Zeros need no room on the disk.
+  for (size_t done = data.find_first_not_of('\0'); done < data.size();) {
+    const ssize_t written = pwrite(area->file.get(), &data[done], data.size() - done,
+                                   static_cast<off_t>(offset + done));
+    if (written < 0) fail_errno("write", kNamelessFile);
+    done += static_cast<size_t>(written);
+  }
+  return area->mapping.slice(offset, data.size());
+}
+
 }  // namespace
 
 std::optional<Bytes> read_into_overflow(int fd, size_t size, bool would_be_mapped,
@@ -51,15 +64,12 @@ std::optional<Bytes> read_into_overflow(int fd, size_t size, bool would_be_mappe
   if (count < 0) fail_errno("read", name);
   // Files under /proc and /sys do not have the size that they state.
   if (static_cast<size_t>(count) != size) return std::nullopt;
-  const auto [area, offset] = take_room(size);
-  // Zeros need no room on the disk.
-  for (size_t done = data.find_first_not_of('\0'); done < size;) {
-    const ssize_t written =
-        pwrite(area->file.get(), &data[done], size - done, static_cast<off_t>(offset + done));
-    if (written < 0) fail_errno("write", kNamelessFile);
-    done += static_cast<size_t>(written);
-  }
-  return area->mapping.slice(offset, size);
+  return copy_into_area({data.data(), size});
+}
+
+Bytes keep_or_overflow(std::string data) {
+  static std::atomic<uint64_t> made{0};
+  return (made += data.size()) > kMostMadeInMemory ? copy_into_area(data) : Bytes(std::move(data));
 }
 
 }  // namespace pack::inline base

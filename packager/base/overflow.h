@@ -13,4 +13,7 @@ namespace pack::inline base {
 std::optional<Bytes> read_into_overflow(int fd, size_t size, bool would_be_mapped,
                                         const std::string& name);
 
+// The same for what pack makes itself, such as thousands of programs joined with their debug files.
+Bytes keep_or_overflow(std::string data);
+
 }  // namespace pack::inline base

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/output.h"
 #include "formats/archive/tarball.h"
 #include "formats/disk/ext4.h"
 #include "formats/disk/sparse_file.h"
@@ -19,8 +20,9 @@ bool is_build_directory(const fs::path& path) {
     return std::ranges::any_of(names,
                                [&](const std::string& name) { return is_present(path / name); });
   };
-  return has_any({kRecordName, "sbom.spdx.json", "symbols/bundle.json"}) &&
-         !has_any({"bin", "etc", "usr"});
+  if (has_any({"bin", "etc", "usr"})) return false;
+  return has_any({kRecordName, "sbom.spdx.json", "symbols/bundle.json", ".pack-draft"}) ||
+         is_present(draft_beside(fs::canonical(path))) || fs::is_empty(path);
 }
 
 OpenedImage open_build_directory(const fs::path& path, const std::string& part,

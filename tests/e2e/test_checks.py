@@ -32,7 +32,7 @@ def test_a_minimal_image_passes_and_says_what_it_skipped(init: bytes) -> None:
     assert {name for name, check in checks.items() if check["status"] == "skip"} == {
         "decompressors", "console", "modules", "kernel-config", "perf", "no-profiler", "index",
         "bundle", "kernel-symbols", "contents", "limits", "igvm", "boot", "boot-stacks",
-        "boot-tools"}
+        "boot-tools", "boot-init", "root", "attributes"}
     table = (ROOT / "docs/checks.md").read_text().partition("| Id |")[2].partition("\n\n")[0]
     documented = re.findall(r"^\| `([a-z][a-z-]+)` \|", table, re.M)
     assert documented == list(checks)

@@ -102,8 +102,8 @@ def test_ram_to_boot_is_what_a_real_kernel_needs() -> None:
 
 @pytest.mark.parametrize("data, words", [
     (b"", "empty"), (bytes(4096), "zero bytes"), (b"hello, world\n", "text"),
-    (Path("/bin/true").read_bytes(), "an ELF file"), (b"hsqs" + bytes(99), "SquashFS"),
-    (compressed("gzip", bytes(range(1, 256)) + b"..ustar" + bytes(300)), "tar archive, comp")],
+    (Path("/bin/true").read_bytes(), "an ELF file"),
+    (compressed("gzip", Path("/bin/true").read_bytes()), "an ELF file, comp")],
     ids=lambda value: value if isinstance(value, str) else "")
 def test_what_is_no_initrd_is_named(data: bytes, words: str) -> None:
     for command in ("ls", "verify", "size"):

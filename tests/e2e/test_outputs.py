@@ -234,8 +234,9 @@ def test_extended_attributes_go_from_a_tarball_into_a_tarball() -> None:
     assert attributes_in("out/rootfs.tar.gz") == {
         "bin": {}, "u": {}, "u/pïng": {"security.capability": capability}, "u/replaced": {}}
     assert "u/replaced" in run("tar", "tf", "out/rootfs.tar.gz").stdout
-    # An initrd cannot hold them, and is not blamed for that.
-    build(body)
+    # An initrd cannot hold them. Once that is allowed, it is not blamed for it.
+    build(body, status=1)
+    build(body, "--allow", "attributes")
     pack("verify", "out", "--manifest", "m.yaml", "--allow", "init")
 
 

@@ -207,7 +207,7 @@ class Builder {
       if (i == 0)
         return write_file(draft / kSbomName, make_sbom(record_, result_.resolved, inputs_, time_));
       write_file(draft / verify::kRecordName,
-                 record_to_json(record_, manifest_, result_.resolved, inputs_, listed).dump());
+                 record_text(record_, manifest_, result_.resolved, inputs_, listed));
     });
   }
 

@@ -6,7 +6,8 @@
 namespace pack::assemble {
 namespace {
 
-Json entries_to_json(const Resolved& resolved, const fetch::Inputs& inputs) {
+// One at a time, since a large tree would take hundreds of megabytes as one JSON value.
+void append_entries(const Resolved& resolved, const fetch::Inputs& inputs, Spool& text) {
   std::map<std::string, std::string> names;
   const auto place = [&](const Origin& origin) {
     if (origin.line == 0) return origin.file;
@@ -14,7 +15,7 @@ Json entries_to_json(const Resolved& resolved, const fetch::Inputs& inputs) {
     if (is_new) name->second = inputs.name_of(origin.file);
     return Origin{name->second, origin.line}.str();
   };
-  Json entries = Json::array();
+  const char* separator = "";
   for (const auto& [path, entry] : resolved.tree) {
     Json json = verify::entry_to_json(path, entry);
     if (entry.is_file()) json.set("sha256", sha256(entry.data));
@@ -25,9 +26,10 @@ Json entries_to_json(const Resolved& resolved, const fetch::Inputs& inputs) {
     for (const Origin& origin : entry.replaced) replaced.push_back(place(origin));
     if (!replaced.empty()) json.set("replaces", replaced);
     if (resolved.tool_files.contains(path)) json.set("tool", true);
-    entries.push(json);
+    text.append(std::exchange(separator, ",") +
+                replace_all("\n" + std::string(trim(json.dump())), "\n", "\n    "));
   }
-  return entries;
+  if (resolved.tree.size() > 0) text.append("\n  ");
 }
 
 // JSON has a replacement character for each byte that is not UTF-8.
@@ -37,8 +39,6 @@ void add_names_that_are_not_text(const fs::path& directory, std::set<std::string
       outputs.insert(path);
   }
 }
-
-}  // namespace
 
 Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
                     const Resolved& resolved, const fetch::Inputs& inputs, const Strings& outputs) {
@@ -81,9 +81,23 @@ Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
       {"allowed_failures", record.allowed_failures},
       {"boot", record.boot.to_json()},
       {"inputs", listed_inputs},
-      {"entries", entries_to_json(resolved, inputs)},
+      {"entries", Json::array()},
       {"outputs", outputs},
   });
+}
+
+}  // namespace
+
+Bytes record_text(const verify::BuildRecord& record, const Manifest& manifest,
+                  const Resolved& resolved, const fetch::Inputs& inputs, const Strings& outputs) {
+  constexpr std::string_view kEntries = "\n  \"entries\": [";
+  const std::string frame = record_to_json(record, manifest, resolved, inputs, outputs).dump();
+  const size_t gap = frame.find(kEntries) + kEntries.size();
+  Spool text;
+  text.append(std::string_view(frame).substr(0, gap));
+  append_entries(resolved, inputs, text);
+  text.append(std::string_view(frame).substr(gap));
+  return text.finish();
 }
 
 std::set<std::string> previous_outputs(const fs::path& directory) {

@@ -7,8 +7,8 @@ namespace pack::assemble {
 
 constexpr const char* kSbomName = "sbom.spdx.json";
 
-Json record_to_json(const verify::BuildRecord& record, const Manifest& manifest,
-                    const Resolved& resolved, const fetch::Inputs& inputs, const Strings& outputs);
+Bytes record_text(const verify::BuildRecord& record, const Manifest& manifest,
+                  const Resolved& resolved, const fetch::Inputs& inputs, const Strings& outputs);
 
 // What the build that is in `directory` wrote there; nothing if there is none.
 std::set<std::string> previous_outputs(const fs::path& directory);

@@ -55,11 +55,11 @@ void read_table(const ElfHeaders& headers, DynamicSymbols& symbols) {
     if (name.empty() || ELF64_ST_BIND(symbol.st_info) == STB_LOCAL) continue;
     const auto& known = headers.linkage.version_names;
     const auto named = known.find(load_le<uint16_t>(versions, 2 * i) & 0x7fffU);
-    std::string version = named == known.end() ? "" : named->second;
+    const std::string_view version = named == known.end() ? std::string_view() : named->second;
     if (symbol.st_shndx != SHN_UNDEF) {
-      symbols.defined.emplace(name, std::move(version));
+      symbols.defined.emplace(name, version);
     } else if (ELF64_ST_BIND(symbol.st_info) != STB_WEAK) {
-      symbols.needed.emplace_back(name, std::move(version));
+      symbols.needed.emplace_back(name, version);
     }
   }
 }

@@ -18,9 +18,9 @@ struct DynamicSymbols {
 
   bool is_known = false;
   // The version of each name.
-  std::unordered_multimap<std::string_view, std::string> defined;
+  std::unordered_multimap<std::string_view, std::string_view> defined;
   // Those that are not weak, and the variables that the loader copies into a program.
-  std::vector<std::pair<std::string_view, std::string>> needed;
+  std::vector<std::pair<std::string_view, std::string_view>> needed;
 };
 
 }  // namespace pack::inline formats

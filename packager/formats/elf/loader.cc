@@ -276,7 +276,7 @@ class Loader::Process {
       std::set<const ElfFile*> providers;
       Strings undefined;
       for (const auto& needed : tables[i]->needed) {
-        const std::string version = musl_ ? "" : needed.second;
+        const std::string version(musl_ ? "" : needed.second);
         const auto table = std::ranges::find_if(
             tables, [&](const auto& one) { return one->defines(needed.first, version); });
         if (table == tables.end()) {

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <malloc.h>
 
 #include <thread>
 
@@ -85,6 +86,20 @@ TEST(Process, ArgumentsStayTextAndWatchersCanKill) {
   EXPECT_TRUE(outcome.killed_by_watch);
   EXPECT_EQ(outcome.status, 128 + 9);
   EXPECT_THROW(run_program({.argv = {"no-such-program"}}), Error);
+}
+
+TEST(Spool, ManySmallResultsLeaveTheHeapAndKeepTheirBytes) {
+  const auto text_of = [](size_t i) { return std::string(200'000, '\0') + std::to_string(i); };
+  std::vector<Bytes> made;
+  made.reserve(400);
+  const size_t before = mallinfo2().uordblks + mallinfo2().hblkhd;
+  while (made.size() < 400) {
+    Spool spool;
+    spool.append(text_of(made.size()));
+    made.push_back(spool.finish());
+  }
+  EXPECT_LT(mallinfo2().uordblks + mallinfo2().hblkhd, before + 40 * kMiB);
+  for (size_t i = 0; i < made.size(); ++i) EXPECT_TRUE(made[i].view() == text_of(i)) << i;
 }
 
 TEST(Cache, TakesADamagedEntryForAnAbsentOne) {

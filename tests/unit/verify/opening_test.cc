@@ -112,6 +112,8 @@ TEST_F(OpeningImages, TheRecordKeepsEveryKindOfEntryAndNamesThatAreNotUtf8) {
 }
 
 TEST_F(OpeningImages, ADirectoryIsARootUnlessItIsWhatABuildLeaves) {
+  EXPECT_EQ(refusal().id, "not-a-build");
+  saved("app", "");
   EXPECT_THAT(verified("init"), ends_as("no fail", "there is no /sbin/init"));
   saved("sbom.spdx.json", "{}");
   EXPECT_EQ(refusal().id, "not-a-build");
