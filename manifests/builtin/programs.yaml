@@ -7,6 +7,7 @@
 - {file: depmod, package: kmod, for: indexing `kernel.modules`}
 - {file: patchelf, package: patchelf, for: a tool that needs libraries of its own}
 - {file: resize2fs, package: e2fsprogs, for: making room in an ext4 image for `pack inject`}
+- {file: e2fsck, package: e2fsprogs, for: checking the image after that}
 - {file: apt-get, package: apt, for: "`apt:` sources, and tools with no source given"}
 - {file: git, package: git, for: OpenHCL's build information}
 - {file: igvmfilegen, for: "writing IGVM files; build it from the openvmm sources"}

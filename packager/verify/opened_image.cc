@@ -33,11 +33,13 @@ OpenedImage open_build_directory(const fs::path& path, const std::string& part,
       {.name = file, .kind = ImageKind::directory, .folder = file, .read_host = read}};
   if (record.format != "dir") {
     const Bytes bytes = read(file);
+    const std::string chosen =
+        part.empty() && record.partition > 0 ? std::to_string(record.partition) : part;
     // With no entry at all, a tarball is only zeros.
     const bool is_empty = record.format == "tar" && record.contents.entries.empty();
     image = {is_empty
                  ? FinishedImage{file, unwrap_archive(bytes, file), ImageKind::archive, {}, bytes}
-                 : images_in_file(bytes, file, part).at(0),
+                 : images_in_file(bytes, file, chosen).at(0),
              file};
   }
   image.directory = path;

@@ -73,6 +73,7 @@ BuildRecord BuildRecord::read(const fs::path& directory) {
     record.arch = parse_arch(json["arch"].text());
     record.features = json["features"].texts();
     record.format = json["image"]["format"].text();
+    record.partition = static_cast<unsigned>(json["image"]["partition"].number());
     record.image_file = fs::path(json["image"]["file"].text()).filename();
     record.init = json["init"].text();
     record.has_kernel = !json["kernel"]["image"].is_null();

@@ -24,6 +24,8 @@ struct BuildRecord {
   Arch arch = Arch::x86_64;
   Strings features;
   std::string format;
+  // Of a disk: the one that has the files.
+  unsigned partition = 0;
   std::string compression;
   std::string image_file;
   uint64_t image_size = 0;

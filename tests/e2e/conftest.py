@@ -8,6 +8,7 @@ from typing import Any, Iterator
 
 import pytest
 
+from images import odd_tree
 from support import PACK, pack, run, static_program
 
 # One test lets pack try KVM. The others need not wait where it does not work.
@@ -63,6 +64,11 @@ def perf(shared: Path) -> Path:
 @pytest.fixture(scope="session")
 def init(shared: Path) -> bytes:
     return static_program(shared / "init").read_bytes()
+
+
+@pytest.fixture(scope="session")
+def tree(shared: Path, init: bytes) -> Path:
+    return odd_tree(shared / "odd", init)
 
 
 @pytest.fixture

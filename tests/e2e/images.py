@@ -80,7 +80,7 @@ def odd_tree(directory: Word, init: bytes) -> Path:
     (top / "etc/far").symlink_to("../" * 100 + "etc/noise")
     os.mkfifo(top / "etc/fifo")
     os.setxattr(top / "etc/noise", "user.binary", b"\0\xff" * 100)
-    os.setxattr(top / "etc", "user.empty-not", b"x")
+    os.setxattr(top / "etc", "user.of-a-folder", b"x")
     if IS_ROOT:
         os.mknod(top / "etc/small", stat.S_IFCHR | 0o600, os.makedev(5, 1))
         os.mknod(top / "etc/large", stat.S_IFBLK | 0o660, os.makedev(259, 70000))

@@ -11,7 +11,7 @@ from typing import Callable
 
 import pytest
 from images import (ACCESS_LIST, IS_ROOT, NET_RAW, TIME, assert_sound_ext4, container_of, disk_of,
-                    ext4_of, facts_of, image_in, odd_tree, squashfs_of, tar_of, uki_of, unpack)
+                    ext4_of, facts_of, image_in, squashfs_of, tar_of, uki_of, unpack)
 from newc import archive, file, program
 from support import boot, build, listing, pack, parse_json, read, record, run, verify, write
 
@@ -30,11 +30,6 @@ MAKERS: dict[str, Callable[[Path], Path]] = {
     "dos": lambda tree: disk_of("a", "dos", squashfs_of(tree, "b")),
     "oci": lambda tree: container_of("a", tree),
 }
-
-
-@pytest.fixture(scope="module")
-def tree(shared: Path, init: bytes) -> Path:
-    return odd_tree(shared / "odd", init)
 
 
 @pytest.mark.parametrize("kind", MAKERS)
@@ -234,6 +229,14 @@ def test_access_lists_and_fine_times_survive_where_they_can(init: bytes) -> None
     assert facts_of(unpack(image_in("out"), "back"))["/file"] == facts_of("tree")["/file"]
     assert "SquashFS cannot hold the attribute system.posix_acl_access of /file" in \
         build("contents: [{overlay: acls.tar}]", "--format", "squashfs").stderr
+
+
+def test_gnu_tar_and_pack_agree_on_the_name_of_an_attribute() -> None:
+    os.setxattr(write("tree/file", "x"), "user.a=b%c", b"x")
+    pack("diff", tar_of("tree", "a.tar"), "tree")
+    build("contents: [{overlay: a.tar}]", "--format", "tar")
+    assert os.listxattr(unpack(image_in("out"), "back") / "file") == ["user.a=b%c"]
+    assert run("tar", "-tf", image_in("out")).stderr == ""
 
 
 def test_python_keeps_its_bytecode() -> None:

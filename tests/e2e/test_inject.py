@@ -12,7 +12,7 @@ from typing import Any, Callable
 import pytest
 from igvm_writer import Guest, igvm
 from images import (NO_DBGSYM, assert_sound_ext4, container_of, debian_root, disk_of, ext4_of, facts_of,
-                    image_in, initramfs_of, odd_tree, squashfs_of, tar_of, unpack)
+                    image_in, initramfs_of, squashfs_of, tar_of, unpack)
 from newc import archive, bootconfig, compressed, dirs, program
 from support import (ROOT, Word, build, build_id, cc, listing, pack, parse_json, read, record, run,
                      verify, write)
@@ -21,11 +21,6 @@ from workloads import count, parse_folded
 ADDED = {"/etc/perfconfig", "/usr/bin/perf", "/usr/bin/trace", "/usr/bin/pack-record",
          "/usr/share/pack/debuginfo-index.json"}
 KERNEL = ("--kernel", "apt:linux-image-cloud-amd64")
-
-
-@pytest.fixture(scope="module")
-def tree(shared: Path, init: bytes) -> Path:
-    return odd_tree(shared / "odd", init)
 
 
 def assert_only_adds(image: Word, *flags: Word, added: set[str] = ADDED) -> Path:
@@ -50,7 +45,8 @@ def inode_table(image: Word, paths: list[str]) -> list[str]:
 
 @pytest.mark.parametrize("flags, size", [((), "16M"), (("-b", "4096"), "200M"), (("-N", "720"), "100M"),
                                          (("-t", "ext2", "-I", "128"), "8M"),
-                                         (("-O", "inline_data,bigalloc"), "32M")])
+                                         (("-O", "inline_data,bigalloc"), "32M"),
+                                         (("-O", "sparse_super2"), "16M"), (("-O", "quota"), "16M")])
 def test_ext4_is_added_to_in_place(tree: Path, flags: tuple[str, ...], size: str) -> None:
     image = ext4_of(tree, "a.ext4", "-L", "mine", *flags, size=size)
     # It indexes the large directories.
@@ -64,9 +60,16 @@ def test_ext4_is_added_to_in_place(tree: Path, flags: tuple[str, ...], size: str
     for key in ("Filesystem UUID", "Filesystem volume name", "Filesystem features", "Block size"):
         assert header[0][key] == header[1][key]
     assert int(header[1]["Free blocks"]) * int(header[1]["Block size"]) >= 64 << 20
+    assert made.stat().st_size < image.stat().st_size + (100 << 20)
     assert size != "200M" or made.stat().st_size == image.stat().st_size
     pack("inject", image, "-o", "again?")
     assert image_in("again?").read_bytes() == made.read_bytes()
+
+
+def test_resize2fs_is_not_trusted(init: bytes) -> None:
+    """In this layout it frees the first block of the journal."""
+    write("root/sbin/init", init, 0o755)
+    assert_sound_ext4(assert_only_adds(ext4_of("root", "a", "-O", "sparse_super2")))
 
 
 def test_a_later_run_replaces_only_what_is_packs_own(tree: Path) -> None:

@@ -111,6 +111,9 @@ class Builder {
       return fs::relative(fs::absolute(path), fs::absolute(options_.output));
     });
     record_.format = format_name();
+    if (options_.original != nullptr && options_.original->keeps_disk) {
+      record_.partition = options_.original->image.partition.number;
+    }
     record_.image_file = writer_.file_name();
   }
 

@@ -29,9 +29,8 @@ Codec codec_like(const Original& original) {
 
 // `out/rootfs.ext4.gz` and `rootfs:v1` are both "rootfs".
 std::string short_name(const std::string& image) {
-  const std::string name = (fs::weakly_canonical(fs::absolute(split_image_name(image).first)) / "")
-                               .parent_path()
-                               .filename();
+  const fs::path path = fs::absolute(split_image_name(image).first).lexically_normal();
+  const std::string name = (path / "").parent_path().filename();
   return name.empty() ? "root" : name.substr(0, name.find('.', 1));
 }
 
@@ -49,9 +48,10 @@ void require_whole(const Original& original) {
 }
 
 void require_outside(const fs::path& output, const fs::path& image) {
+  if (!is_dir(image)) return;
   const fs::path inside =
       fs::weakly_canonical(fs::absolute(output)).lexically_relative(fs::canonical(image));
-  if (!is_dir(image) || *inside.begin() == "..") return;
+  if (*inside.begin() == "..") return;
   fail("output-is-input",
        "{} lies in {}, which is never written to\n  name another directory with -o",
        output.native(), image.native());
@@ -80,12 +80,25 @@ void say_what_is_lost(const Original& original) {
          "igvmfilegen in place of the old one");
   }
   for (const ArchivedFile& file : original.contents.hidden) {
-    if (file.name != "/after-the-filesystem" || image.kind < ImageKind::ext4) continue;
+    if (file.name != kAfterTheEnd) continue;
     warn("left-out",
-         "{} has {} after its filesystem, which are left out\n  if that is a signature or a hash "
-         "tree, make it again",
+         "{} has {} after its end, which are left out\n  if that is a signature or a hash "
+         "tree, make it again; join two tarballs with `tar -A`",
          image.name, human_size(file.data.size()));
   }
+}
+
+// Any directory or tarball opens, also one that only holds an image.
+void warn_unless_like_root(const FinishedImage& image, const Tree& tree) {
+  const Strings names = tree.list("/");
+  const auto is_usual = [](const std::string& name) {
+    return has({"bin", "etc", "lib", "sbin", "usr"}, name);
+  };
+  if (std::ranges::any_of(names, is_usual)) return;
+  warn("not-a-root",
+       "{} does not look like a root filesystem: it has no init, and only {} at its top\n  if the "
+       "image is in there, unpack it and name that; from skopeo, copy to `oci:`",
+       image.name, names.empty() ? "nothing" : join_some(names, 3));
 }
 
 // A build directory has its kernel and its symbols beside the image.
@@ -103,8 +116,9 @@ void inherit_from_build(const verify::OpenedImage& image, Manifest& manifest,
   if (is_dir(image.directory / verify::kBundleName)) {
     manifest.symbol_search.push_back(beside(verify::kBundleName));
   }
-  for (const std::string& id : image.record->allowed_failures)
-    manifest.allowed_failures.push_back({id, {}});
+  for (const std::string& id : image.record->allowed_failures) {
+    if (id != "init") manifest.allowed_failures.push_back({id, {}});
+  }
 }
 
 }  // namespace
@@ -146,6 +160,9 @@ std::unique_ptr<Original> prepare_injection(const InjectOptions& wishes, Manifes
     manifest.init = {ImagePath(wishes.init).str(), {"--init"}};
   } else if (tree.walk(init, false).found()) {
     manifest.init = {init, {}};
+    manifest.allowed_failures.push_back({"init", {}});
+  } else {
+    warn_unless_like_root(image, tree);
   }
 
   fetch::KernelSpec kernel;

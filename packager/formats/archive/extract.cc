@@ -69,12 +69,13 @@ class Extractor {
   void set_extended_attributes(const ImagePath& path, const Entry& entry) const {
     if (!entry.is_file() && !entry.is_dir()) return;
     for (const auto& [name, value] : entry.extended_attributes.value_or(ExtendedAttributes())) {
-      if (name != kFileCapabilities && !name.starts_with("user.")) continue;
-      if (lsetxattr(shown(path).c_str(), name.c_str(), value.data(), value.size(), 0) == 0)
+      const bool is_own = name == kFileCapabilities || name.starts_with("user.");
+      if (is_own &&
+          lsetxattr(shown(path).c_str(), name.c_str(), value.data(), value.size(), 0) == 0)
         continue;
       warn("left-out",
            "{} does not get its attribute {}: {}\n  a tarball or an ext4 image keeps it",
-           shown(path), name, std::strerror(errno));
+           path.str(), name, is_own ? std::strerror(errno) : "the host would take it for its own");
     }
   }
 

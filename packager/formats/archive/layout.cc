@@ -144,6 +144,14 @@ void cut_run(LaidEntries run, uint64_t most, std::vector<LaidEntries>& pieces) {
   if (!run.empty()) pieces.push_back(run);
 }
 
+bool is_ascii(const Item& item) {
+  std::string names = item.name + item.entry->target + item.first_name;
+  for (const auto& [name, value] : item.entry->extended_attributes.value_or(ExtendedAttributes()))
+    names += name;
+  return std::ranges::all_of(names,
+                             [](char letter) { return static_cast<uint8_t>(letter) < 0x80; });
+}
+
 }  // namespace
 
 std::vector<LaidEntry> lay_out(const NamedEntries& named, ArchiveFormat format, int64_t mtime) {
@@ -153,7 +161,9 @@ std::vector<LaidEntry> lay_out(const NamedEntries& named, ArchiveFormat format, 
   // and for any time.
   Framer framer(is_tar ? archive_write_set_format_gnutar : archive_write_set_format_cpio_newc, "",
                 mtime);
-  Framer pax(archive_write_set_format_pax, "hdrcharset=BINARY,xattrheader=SCHILY", mtime);
+  Framer pax(archive_write_set_format_pax, "xattrheader=SCHILY", mtime);
+  // GNU tar warns of this keyword, so only the names that need it get it.
+  Framer binary_pax(archive_write_set_format_pax, "hdrcharset=BINARY,xattrheader=SCHILY", mtime);
   std::vector<LaidEntry> entries;
   entries.reserve(items.size());
   for (const Item& item : items) {
@@ -161,7 +171,8 @@ std::vector<LaidEntry> lay_out(const NamedEntries& named, ArchiveFormat format, 
     const FileTime time = item.entry->modified.value_or(FileTime());
     const bool needs_pax = (attributes && !attributes->empty()) || time.nanoseconds != 0 ||
                            time.seconds < 0 || time.seconds > UINT32_MAX;
-    entries.push_back((is_tar && needs_pax ? pax : framer).frame(item));
+    Framer& for_pax = is_tar && needs_pax && is_ascii(item) ? pax : binary_pax;
+    entries.push_back((is_tar && needs_pax ? for_pax : framer).frame(item));
   }
   if (entries.empty()) entries.emplace_back();
   entries.back().tail += framer.trailer();

@@ -162,7 +162,9 @@ ExtendedAttributes attributes_of(archive_entry* header) {
   size_t size = 0;
   archive_entry_xattr_reset(header);
   while (archive_entry_xattr_next(header, &name, &value, &size) == ARCHIVE_OK) {
-    attributes[name].assign(static_cast<const char*>(value), size);
+    // libarchive leaves a name as GNU tar escapes it.
+    attributes[replace_all(replace_all(name, "%3D", "="), "%25", "%")].assign(
+        static_cast<const char*>(value), size);
   }
   return attributes;
 }

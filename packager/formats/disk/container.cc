@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/parallel.h"
+#include "formats/archive/file_kind.h"
 #include "formats/archive/tarball.h"
 #include "formats/disk/collector.h"
 #include "formats/image/layering.h"
@@ -173,11 +174,13 @@ Initrd ContainerImage::read(const std::string& name, const ReadLimits& limits) c
     if (!layer.sha256.empty() && sha256(layer.data) != layer.sha256) {
       fail_damaged(name, layer.file + " has the wrong hash");
     }
+    if (layer.data.empty()) return;
     const std::string shown = fmt::format("{} in {}", layer.file, name);
     plain[i] = with_whole_blocks(unwrap_archive(layer.data, shown), shown);
   });
   Initrd merged;
   std::vector<ArchivedFile> files;
+  std::erase_if(plain, std::mem_fn(&Bytes::empty));
   for (const Bytes& layer : plain) {
     std::set<ImagePath> own;
     for_each_member(layer, name, [&](ArchiveMember member) {
@@ -197,7 +200,16 @@ Initrd ContainerImage::read(const std::string& name, const ReadLimits& limits) c
     });
   }
   merged.hidden = files_not_in(merged.tree, std::move(files));
+  for (const Bytes& layer : plain) add_what_follows_tarball(layer, name, merged.hidden);
   return merged;
+}
+
+void add_what_follows_tarball(const Bytes& plain, const std::string& name,
+                              std::vector<ArchivedFile>& hidden) {
+  if (!is_tar(plain.view())) return;
+  const uint64_t end = for_each_member(plain, name, [](const ArchiveMember&) { return true; });
+  const Bytes rest = plain.slice(plain.view().find_first_not_of('\0', end));
+  if (!rest.empty()) hidden.push_back({kAfterTheEnd, rest});
 }
 
 bool may_start_layout(const ImagePath& member) {

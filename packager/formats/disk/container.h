@@ -32,6 +32,12 @@ struct ContainerImage {
   Initrd read(const std::string& name, const ReadLimits& limits) const;
 };
 
+// The name of the hidden file that stands for what follows a tarball or a filesystem.
+constexpr const char* kAfterTheEnd = "/after-the-end";
+// tar stops at its end marker, and a second archive or a signature may come after that.
+void add_what_follows_tarball(const Bytes& plain, const std::string& name,
+                              std::vector<ArchivedFile>& hidden);
+
 // Whether a member of this name can be the first in the tarball of a layout.
 bool may_start_layout(const ImagePath& member);
 bool is_container_layout(const LayoutFiles& files);

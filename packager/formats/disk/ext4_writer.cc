@@ -14,6 +14,9 @@ constexpr uint64_t kBlock = 4 * kKiB;
 constexpr uint16_t kInodeSize = 256;
 // What a running system makes beside its files: logs, sockets, recordings.
 constexpr uint64_t kSpareInodes = 1024;
+// An image that was made with few must grow by a whole group for a few more.
+constexpr uint64_t kFewSpareInodes = 16;
+constexpr uint64_t kSmallestHole = kMiB;
 
 void check(errcode_t code, std::string_view what) {
   if (code == 0) return;
@@ -22,8 +25,22 @@ void check(errcode_t code, std::string_view what) {
 
 struct Room {
   uint64_t bytes = kRoomInExt4;
-  uint64_t inodes = kSpareInodes;
+  uint64_t inodes = 0;
 };
+
+// The parts of a file, by their offsets, between its long runs of zeros.
+std::map<uint64_t, Bytes> parts_between_holes(const Bytes& data) {
+  static const std::string kHole(kSmallestHole, '\0');
+  std::map<uint64_t, Bytes> parts;
+  uint64_t start = 0;
+  for (uint64_t at = 0; at + kSmallestHole <= data.size(); at += kSmallestHole) {
+    if (!data.view().substr(at).starts_with(kHole)) continue;
+    if (at > start) parts[start] = data.slice(start, at - start);
+    start = at + kSmallestHole;
+  }
+  if (start < data.size()) parts[start] = data.slice(start);
+  return parts;
+}
 
 // What must be free before the entries are written. It errs on the large side.
 Room room_for(const Tree& tree, bool skips_originals, uint64_t block) {
@@ -34,7 +51,9 @@ Room room_for(const Tree& tree, bool skips_originals, uint64_t block) {
     room.bytes += 2 * (path.name().size() + 12);
     if (!seen.is_new(entry)) continue;
     ++room.inodes;
-    room.bytes += align_up(entry.size() + entry.size() / 128, block) + (entry.is_dir() ? block : 0);
+    uint64_t size = entry.is_dir() ? block : entry.target.size();
+    for (const auto& [offset, part] : parts_between_holes(entry.data)) size += part.size();
+    room.bytes += align_up(size + size / 128, block);
     if (entry.extended_attributes && !entry.extended_attributes->empty()) room.bytes += block;
   }
   return room;
@@ -171,9 +190,11 @@ class Writer {
     check(ext2fs_inode_size_set(fs_, &inode, static_cast<ext2_off64_t>(data.size())), path.str());
     check(ext2fs_write_inode(fs_, number, &inode), path.str());
     if (data.empty()) return;
-    check(ext2fs_fallocate(fs_, EXT2_FALLOCATE_FORCE_INIT, number, nullptr, next_block_, 0,
-                           align_up(data.size(), block) / block),
-          path.str());
+    for (const auto& [offset, part] : parts_between_holes(data)) {
+      check(ext2fs_fallocate(fs_, EXT2_FALLOCATE_FORCE_INIT, number, nullptr, next_block_,
+                             offset / block, align_up(part.size(), block) / block),
+            path.str());
+    }
     inode = read_inode(path, number);
     std::vector<BlockRun> runs;
     check(find_runs(fs_, number, inode, runs), path.str());
@@ -232,7 +253,7 @@ class Writer {
 
 // mkfs.ext4's features, less those that only huge or growing disks need.
 ext2_super_block superblock_for(const Room& room) {
-  const uint64_t inodes = room.inodes + room.inodes / 8 + kRoomInExt4 / (16 * kKiB);
+  const uint64_t inodes = room.inodes + room.inodes / 8 + kSpareInodes + kRoomInExt4 / (16 * kKiB);
   const uint64_t used = (room.bytes + inodes * kInodeSize) / kBlock;
   const uint64_t blocks = used + used / 256 + 512;
   ext2_super_block super{};
@@ -284,7 +305,8 @@ Ext4Handle open_to_write(const fs::path& file) {
 // The size to grow to; 0 if there is room. New groups bring inodes, and spend some room on them.
 uint64_t size_with_room(ext2_filsys filesystem, const Tree& tree) {
   const uint64_t block = filesystem->blocksize;
-  const Room room = room_for(tree, true, block);
+  Room room = room_for(tree, true, block);
+  room.inodes += kFewSpareInodes;
   const ext2_super_block& super = *filesystem->super;
   const uint64_t free = ext2fs_free_blocks_count(filesystem->super) * block;
   uint64_t size = 0;
@@ -299,27 +321,31 @@ uint64_t size_with_room(ext2_filsys filesystem, const Tree& tree) {
   return align_up(size, kMiB);
 }
 
-// With `bigalloc`, resize2fs counts free blocks where it should count clusters.
-void count_free_clusters(const fs::path& file, int64_t time) {
-  Ext4Handle handle = open_to_write(file);
-  ext2_filsys filesystem = handle.get();
-  const auto ratio = static_cast<uint64_t>(EXT2FS_CLUSTER_RATIO(filesystem));
-  if (ratio == 1) return;
-  check(ext2fs_read_bitmaps(filesystem), "the bitmaps");
-  uint64_t total = 0;
-  for (dgrp_t group = 0; group < filesystem->group_desc_count; ++group) {
-    uint32_t free = 0;
-    for (blk64_t block = ext2fs_group_first_block2(filesystem, group);
-         block <= ext2fs_group_last_block2(filesystem, group); block += ratio) {
-      if (ext2fs_test_block_bitmap2(filesystem->block_map, block) == 0) ++free;
-    }
-    ext2fs_bg_free_blocks_count_set(filesystem, group, free);
-    ext2fs_group_desc_csum_set(filesystem, group);
-    total += free;
-  }
-  ext2fs_free_blocks_count_set(filesystem->super, total * ratio);
-  ext2fs_mark_super_dirty(filesystem);
-  Writer(handle.release(), time).close();
+// Its time stamps must not depend on the day.
+Command e2fsprogs_command(Strings argv, const fs::path& file, int64_t time) {
+  argv.insert(argv.begin() + 1, "./" + file.filename().native());
+  const int64_t now = std::max<int64_t>(time, 1);
+  return {.argv = argv,
+          .package = "e2fsprogs",
+          .directory = file.parent_path(),
+          .environment = {fmt::format("E2FSPROGS_FAKE_TIME={}", now),
+                          fmt::format("E2FSCK_TIME={}", now), "POSIXLY_CORRECT"}};
+}
+
+// resize2fs miscounts with `bigalloc`, and frees used blocks with `sparse_super2`. libext2fs keeps
+// no quotas. A filesystem that is sound is not written to.
+void mend_bookkeeping(const fs::path& file, int64_t time) {
+  const auto e2fsck = [&](const char* mode) {
+    return run_program(
+        e2fsprogs_command({"e2fsck", "-f", mode, "-E", "no_optimize_extents"}, file, time));
+  };
+  if (e2fsck("-n").status == 0) return;
+  const Outcome mended = e2fsck("-p");
+  if (mended.status <= 1) return;
+  fail("damaged-image",
+       "e2fsck finds the copy of the ext4 image damaged{}\n  check the original with `e2fsck -f`; "
+       "if that is sound, write another --format",
+       quote_tail(mended.output + mended.errors, 6));
 }
 
 }  // namespace
@@ -362,24 +388,21 @@ void extend_ext4(const Bytes& image, const Tree& tree, int64_t time, const fs::p
        last = size) {
     // resize2fs leaves out a last group that would be too small for its own tables.
     if (size <= last) size = last + last / 8;
-    // It has been read whole, so it needs no e2fsck first.
     run_or_fail(
-        {.argv = {"resize2fs", "-f", "./" + file.filename().native(),
-                  fmt::format("{}K", size / kKiB)},
-         .package = "e2fsprogs",
-         .directory = file.parent_path(),
-         .environment = {fmt::format("E2FSPROGS_FAKE_TIME={}", std::max<int64_t>(time, 1))}});
-    count_free_clusters(file, time);
+        e2fsprogs_command({"resize2fs", "-f", fmt::format("{}K", size / kKiB)}, file, time));
+    mend_bookkeeping(file, time);
   }
   ext2_filsys filesystem = open_to_write(file).release();
   Writer writer(filesystem, time);
   check(ext2fs_read_bitmaps(filesystem), "the bitmaps");
+  const bool has_quotas = ext2fs_has_feature_quota(filesystem->super) != 0;
   for (const auto& [path, entry] : tree) {
     if (entry.is_original) continue;
     writer.remove(path);
     writer.add(path, entry);
   }
   std::move(writer).close();
+  if (has_quotas) mend_bookkeeping(file, time);
 }
 
 }  // namespace pack::inline formats

@@ -138,11 +138,12 @@ Initrd FinishedImage::read(const KeepData& keep, const ReadLimits& limits) const
   if (kind == ImageKind::archive) {
     found.tree = read_archive(bytes, name, &found.hidden);
     if (found.tree.size() > limits.entries) fail_too_many_entries(name, limits);
+    add_what_follows_tarball(bytes, name, found.hidden);
   } else {
     found = (kind == ImageKind::ext4 ? read_ext4 : read_squashfs)(bytes, name, keep, limits);
     const Bytes rest = after_filesystem(bytes);
     if (!rest.empty() && !is_verity_hash_tree(rest.view())) {
-      found.hidden.push_back({"/after-the-filesystem", rest});
+      found.hidden.push_back({kAfterTheEnd, rest});
     }
     for (const Partition& other : disk ? disk->partitions : std::vector<Partition>()) {
       if (other.number == partition.number || is_verity_hash_tree(other.bytes.view())) continue;

@@ -35,7 +35,9 @@ class Deflater : public sqfs_compressor_t {
     base.copy = [](const sqfs_object_t* self) {
       return &(new Deflater(reinterpret_cast<const Deflater*>(self)->level_))->base;
     };
-    write_options = [](sqfs_compressor_t* /*self*/, sqfs_file_t* /*file*/) { return 0; };
+    write_options = [](sqfs_compressor_t* self, sqfs_file_t* file) {
+      return static_cast<Deflater*>(self)->write_level(*file);
+    };
     // A result of 0 has the block stored as it is.
     do_block = [](sqfs_compressor_t* self, const sqfs_u8* in, sqfs_u32 size, sqfs_u8* out,
                   sqfs_u32 room) -> sqfs_s32 {
@@ -47,6 +49,17 @@ class Deflater : public sqfs_compressor_t {
   }
 
  private:
+  // Returns its size. A level that SquashFS does not know, or takes for granted, is left out.
+  int write_level(sqfs_file_t& file) const {
+    if (level_ == 0 || level_ >= SQFS_GZIP_DEFAULT_LEVEL) return 0;
+    std::string options;
+    append_le(options, uint16_t{0x8000 | 8});
+    append_le(options, static_cast<uint32_t>(level_));
+    append_le(options, uint32_t{SQFS_GZIP_DEFAULT_WINDOW});
+    const int code = file.write_at(&file, sizeof(sqfs_super_t), options.data(), options.size());
+    return code < 0 ? code : static_cast<int>(options.size());
+  }
+
   int level_;
   std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> state_{
       libdeflate_alloc_compressor(level_), libdeflate_free_compressor};
@@ -67,6 +80,7 @@ class Writer {
   Writer(sqfs_compressor_config_t config, int64_t time, const fs::path& file)
       : time_(time), file_(sqfs_open_file(file.c_str(), 0)) {
     if (!file_) fail_errno("create", file.native());
+    const bool is_plain = config.id == SQFS_COMP_GZIP && config.level == 0;
     if (config.id == SQFS_COMP_GZIP) {
       compressor_.reset(new Deflater(static_cast<int>(config.level)));
       config.level = SQFS_GZIP_DEFAULT_LEVEL;
@@ -82,6 +96,7 @@ class Writer {
     check(sqfs_super_write(&super_, file_.get()), "the superblock");
     const int options = compressor_->write_options(compressor_.get(), file_.get());
     check(options, "the superblock");
+    if (is_plain) super_.flags |= SQFS_FLAG_UNCOMPRESSED_DATA;
     if (options > 0) super_.flags |= SQFS_FLAG_COMPRESSOR_OPTIONS;
   }
 
@@ -308,9 +323,15 @@ void write_squashfs_like(const Bytes& model, const Tree& tree, int64_t time, con
   in.decompressor->get_configuration(in.decompressor.get(), &config);
   config.flags &= static_cast<uint16_t>(~SQFS_COMP_FLAG_UNCOMPRESS);
   config.block_size = in.super.block_size;
-  // The library passes over zstd's level, which follows the superblock and a header of two bytes.
-  if (config.id == SQFS_COMP_ZSTD && (in.super.flags & SQFS_FLAG_COMPRESSOR_OPTIONS) != 0) {
-    config.level = load_le<uint32_t>(model.view(), sizeof in.super + 2);
+  // The library passes over these options, which follow the superblock and a header of two bytes.
+  if ((in.super.flags & SQFS_FLAG_COMPRESSOR_OPTIONS) != 0) {
+    const auto [first, second] =
+        load_le<std::array<uint32_t, 2>>(model.view(), sizeof in.super + 2);
+    if (config.id == SQFS_COMP_ZSTD) config.level = first;
+    if (config.id == SQFS_COMP_LZ4 && second != 0) config.flags |= SQFS_COMP_FLAG_LZ4_HC;
+  }
+  if (config.id == SQFS_COMP_GZIP && (in.super.flags & SQFS_FLAG_UNCOMPRESSED_DATA) != 0) {
+    config.level = 0;
   }
   Writer(config, time, file).write(tree);
 }

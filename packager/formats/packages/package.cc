@@ -48,13 +48,30 @@ Bytes checksums_of(const FileSystem& root, ControlFields& package) {
 
 constexpr size_t kPathInLine = 32 + 2;
 
-// Slim images drop the documentation, which is all that some packages have.
-bool has_lost_its_files(const FileSystem& root, ControlFields& package) {
+Strings files_of_deb(const FileSystem& root, ControlFields& package) {
   const Bytes checksums = checksums_of(root, package);
-  bool had_files = false;
+  Strings paths;
   for (const std::string_view line : split(checksums.view(), '\n')) {
-    const std::string_view path = part_of(line, kPathInLine);
-    if (path.empty()) continue;
+    if (line.size() > kPathInLine) paths.emplace_back(line.substr(kPathInLine));
+  }
+  return paths;
+}
+
+// An `F:` line names a folder, and each `R:` after it a file there.
+Strings files_of_apk(std::string_view stanza) {
+  Strings paths;
+  std::string folder;
+  for (const std::string_view line : split(stanza, '\n')) {
+    if (line.starts_with("F:")) folder = line.substr(2);
+    if (line.starts_with("R:")) paths.push_back(fmt::format("{}/{}", folder, line.substr(2)));
+  }
+  return paths;
+}
+
+// Slim images drop the documentation, which is all that some packages have.
+bool are_all_gone(const FileSystem& root, const Strings& paths) {
+  bool had_files = false;
+  for (const std::string& path : paths) {
     if (root.walk(path, false).found()) return false;
     had_files = had_files || !path.starts_with("usr/share/");
   }
@@ -93,12 +110,16 @@ std::vector<Package> installed_packages(const FileSystem& root) {
   const std::string vendor = os_release(root, "ID");
   std::vector<Package> packages;
   for (ControlFields& fields : dpkg_stanzas(root)) {
-    if (!has_lost_its_files(root, fields)) packages.push_back(debian_package(fields, root, vendor));
+    if (!are_all_gone(root, files_of_deb(root, fields)))
+      packages.push_back(debian_package(fields, root, vendor));
   }
   const Bytes apk =
       root.read("/lib/apk/db/installed").value_or(text_of(root, "/usr/lib/apk/db/installed"));
-  for (ControlFields& fields : parse_stanzas(apk.view())) {
-    if (fields["P"].empty()) continue;
+  for (size_t start = 0, end = 0; start < apk.size(); start = end + 2) {
+    end = std::min(apk.view().find("\n\n", start), apk.size());
+    const std::string_view stanza = apk.view().substr(start, end - start);
+    ControlFields fields = parse_control(stanza);
+    if (fields["P"].empty() || are_all_gone(root, files_of_apk(stanza))) continue;
     packages.push_back({"apk", vendor.empty() ? "alpine" : vendor, fields["P"], fields["V"],
                         fields["A"], fields["o"],
                         fields["L"].empty() ? Strings() : Strings{fields["L"]}});

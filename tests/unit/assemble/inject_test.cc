@@ -139,6 +139,27 @@ TEST_F(Injecting, RefusesWhatWouldNotWorkOrWouldChangeTheInput) {
   EXPECT_EQ(inject("protected"), "out/rootfs.squashfs");
 }
 
+TEST_F(Injecting, ADiskRemembersWhichPartitionGotPerf) {
+  write_squashfs(root, {Codec::gzip}, 7, "a");
+  write_file("a.img", test::dos_disk_of({read_file("a"), read_file("a")}));
+  inject("a.img:2");
+  EXPECT_EQ(text_in(tree_in("out"), "/usr/bin/perf"), perf_program());
+  EXPECT_EQ(text_in(tree_in("out:1"), "/usr/bin/perf"), "(no such file)");
+}
+
+TEST_F(Injecting, WarnsOfWhatIsOddInTheOriginal) {
+  lay(root, ImagePath("/sbin/init"), Entry::symlink("gone"));
+  put({{"two.tar", text_of(saved_tarball()) + fetch::tarball_of({{"tool", perf_program()}})},
+       {"wrapped.tar", fetch::tarball_of({{"folder/sbin/init", static_program()}})}});
+  inject("two.tar");
+  EXPECT_THAT(logged("left-out"), HasSubstr("after its end"));
+  EXPECT_THAT(verify::OpenedImage::open("two.tar", "").read(keep_all, {}).hidden.at(0).data.view(),
+              HasSubstr("perf record"));
+  EXPECT_EQ(logged("not-a-root"), "");
+  inject("wrapped.tar");
+  EXPECT_THAT(logged("not-a-root"), HasSubstr("only folder at its top"));
+}
+
 TEST(DebugArchives, AreThoseOfTheImagesRelease) {
   const auto suites = [](const std::string& codename, const std::string& mirror) {
     Strings found;

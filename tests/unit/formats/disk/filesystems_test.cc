@@ -106,9 +106,6 @@ TEST_F(Filesystems, SquashfsKeepsEveryTypeWithEachCodec) {
     const Bytes image = squashfs_of(tree_, {codec, codec == Codec::none ? 0 : 1});
     EXPECT_EQ(squashfs_codec(image), codec == Codec::none ? Codec::gzip : codec);
     expect_whole(opened(image).tree);
-    const fs::path again = next_file();
-    write_squashfs_like(image, tree_, kBuildTime, again);
-    EXPECT_EQ(squashfs_codec(read_file(again)), squashfs_codec(image));
   }
 }
 
@@ -121,6 +118,25 @@ TEST_F(Filesystems, AddingToExt4ReplacesAFileAndKeepsTheRest) {
   extend_ext4(image, tree_, kBuildTime, file);
   EXPECT_EQ(fs::file_size(file), image.size());
   expect_whole(opened(read_file(file)).tree);
+}
+
+TEST_F(Filesystems, LongRunsOfZerosTakeNoRoomInExt4) {
+  const size_t without = ext4_of(tree_).size();
+  const std::string zeros(9 * kMiB + 1, '\0');
+  lay(tree_, ImagePath("/lastlog"), Entry::file(Bytes(zeros + "middle" + zeros)));
+  const Bytes image = ext4_of(tree_);
+  EXPECT_LE(image.size(), without + 2 * kMiB);
+  expect_whole(opened(image).tree);
+}
+
+TEST_F(Filesystems, SquashfsIsWrittenAgainWithItsOwnSettings) {
+  for (const Compression compression :
+       {Compression{Codec::none}, {Codec::gzip, 1}, {Codec::zstd, 1}, {Codec::lz4, 9}}) {
+    const Bytes image = squashfs_of(tree_, compression);
+    const fs::path again = next_file();
+    write_squashfs_like(image, tree_, kBuildTime, again);
+    EXPECT_TRUE(read_file(again) == image) << compression.str();
+  }
 }
 
 TEST_F(Filesystems, AReaderKeepsToItsLimits) {

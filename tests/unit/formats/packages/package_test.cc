@@ -56,9 +56,9 @@ TEST(InstalledPackages, AreThoseWhoseFilesAreStillThere) {
 }
 
 TEST(InstalledPackages, AlpineHasItsOwnList) {
-  const Tree root =
-      root_with({{"lib/apk/db/installed",
-                  "P:musl-utils\nV:1.2.5-r0\nA:x86_64\nL:MIT AND BSD-2-Clause\no:musl\n\n"}});
+  const Tree root = root_with({{"lib/apk/db/installed",
+                                "P:musl-utils\nV:1.2.5-r0\nA:x86_64\nL:MIT AND "
+                                "BSD-2-Clause\no:musl\n\nP:gone\nF:usr/bin\nR:gone\n\n"}});
   EXPECT_THAT(described(installed_packages(root)),
               ElementsAre("apk/alpine musl-utils 1.2.5-r0 x86_64 from musl: MIT AND BSD-2-Clause"));
 }
