@@ -26,8 +26,8 @@ if(PACK_WERROR)
   list(APPEND PACK_WARNINGS -Werror)
 endif()
 add_compile_options(${PACK_WARNINGS})
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # GCC 12 sees overlaps and uninitialised values inside std::string and std::optional.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC sees overlaps and uninitialised values inside std::string and std::optional.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict$<SEMICOLON>-Wno-maybe-uninitialized>)
 endif()
 

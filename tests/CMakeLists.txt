@@ -40,6 +40,8 @@ add_pytest(e2e.slow ${CMAKE_CURRENT_SOURCE_DIR}/e2e slow)
 set_tests_properties(e2e.slow PROPERTIES LABELS slow TIMEOUT 14400)
 # These count samples, and QEMU loses a guest's timer ticks while it waits for a core.
 set_tests_properties(e2e.profile e2e.boot_kernels PROPERTIES PROCESSORS 2)
+# Both link pack-static.
+set_tests_properties(e2e.install e2e.release PROPERTIES RESOURCE_LOCK build)
 # These take longest, so they start first.
 set_tests_properties(e2e.stacks PROPERTIES COST 100)
 set_tests_properties(e2e.checks e2e.replay e2e.tools e2e.unwinding PROPERTIES COST 50)

@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 BUILD = Path("build").resolve()
-TIDY = ["clang-tidy-16", "--quiet", "--config-file=.clang-tidy",
+LLVM = subprocess.check_output(["scripts/llvm-version"], text=True).strip()
+TIDY = [f"clang-tidy-{LLVM}", "--quiet", "--config-file=.clang-tidy",
         "--extra-arg=-Wno-unknown-warning-option"]
 LARGEST_BATCH = 12
 

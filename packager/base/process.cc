@@ -12,6 +12,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/release.h"
 
 namespace pack::inline base {
 namespace {
@@ -54,9 +55,16 @@ std::vector<char*> pointers_to(const Strings& strings) {
 }
 
 pid_t spawn(const Command& command, int output, int errors) {
-  const fs::path program = require_program(command.argv.at(0), command.package);
+  fs::path program = require_program(command.argv.at(0), command.package);
   const Strings variables = environment_for(command);
-  const std::vector<char*> argv = pointers_to(command.argv);
+  Strings arguments = command.argv;
+  // What a release brings runs with the release's libraries, whatever the host has.
+  if (program == release_file("host" / program.filename())) {
+    arguments[0] = program;
+    program.replace_filename("ld.so");
+    arguments.insert(arguments.begin(), {program, "--library-path", "$ORIGIN"});
+  }
+  const std::vector<char*> argv = pointers_to(arguments);
   const std::vector<char*> envp = pointers_to(variables);
   const Fd no_input = open_file("/dev/null", O_RDONLY);
 
@@ -98,6 +106,7 @@ std::function<std::optional<fs::path>(const std::string&)> find_program =
   if (contains(name, "/")) {
     return runnable(name) ? std::optional(fs::absolute(name)) : std::nullopt;
   }
+  if (auto own = release_file("host/" + name)) return own;
   // depmod lives in sbin, which is not on an ordinary user's PATH.
   const std::string path = environment("PATH").value_or("/usr/bin:/bin") + ":/usr/sbin:/sbin";
   for (const std::string_view directory : split(path, ':')) {

@@ -6,6 +6,14 @@
 namespace pack::cli {
 namespace {
 
+// The commands as `pack --help` lists them.
+const std::vector<std::pair<std::string, std::string>> kJobs{
+    {"Make an image that can be profiled", "inject build update-rootfs tools kconfig"},
+    {"Check it and run it", "verify run"},
+    {"Profile it", "profile report symbols"},
+    {"Look inside any image", "ls cat extract diff size igvm"},
+    {"Look after pack itself", "doctor cache completion manual"}};
+
 // An empty value is nearly always a shell variable that was not set.
 std::string refuse_empty(const std::string& value) {
   return value.empty() ? "the value is empty" : "";
@@ -102,17 +110,25 @@ int parse_and_run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(32);
   app.footer(
-      "Examples:\n  pack build demo --with-perf-tools\n  pack verify out/demo --boot\n\n"
+      "Examples:\n"
+      "  pack inject rootfs.ext4 --kernel vmlinux -o out/dev    if you have an image\n"
+      "  pack build app.yaml --with-perf-tools -o out/dev       if you have a program\n"
+      "  pack profile out/dev -- app\n"
+      "  pack report perf.data --symbols out/dev                if you have a recording\n\n"
       "Exit status: 0 success; 1 a check failed, or diff found a difference; 2 bad usage, bad "
       "input or I/O error.");
+  for (const auto& [job, names] : kJobs) {
+    for (const std::string& name : words(names)) app.add_subcommand(name)->group(job);
+  }
   std::vector<CLI::App*> parsers;
   for (const Subcommand& command : commands) {
     CLI::App* parser = &app;
     for (const std::string& word : words(command.name)) {
       const auto existing =
           parser->get_subcommands([&](CLI::App* child) { return child->get_name() == word; });
-      parser = existing.empty() ? parser->add_subcommand(word, command.summary) : existing[0];
+      parser = existing.empty() ? parser->add_subcommand(word) : existing[0];
     }
+    parser->description(command.summary);
     parser->footer(examples_of(command));
     for (const Parameter& parameter : command.parameters) {
       (parameter.names.starts_with('-') ? add_option : add_argument)(*parser, parameter);

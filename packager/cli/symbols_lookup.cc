@@ -48,9 +48,8 @@ int run_lookup(const Arguments& arguments) {
   addresses.reserve(arguments.addresses.size());
   for (const std::string& text : arguments.addresses) addresses.push_back(parse_address(text));
   const symbols::Bundle bundle = symbols::Bundle::open(arguments.bundle);
-  const symbols::BundleItem& item = blame({arguments.bundle}, [&]() -> const symbols::BundleItem& {
-    return symbols::item_called(bundle, arguments.id);
-  });
+  const symbols::BundleItem& item =
+      *blame({arguments.bundle}, [&] { return &symbols::item_called(bundle, arguments.id); });
   const std::vector<symbols::Places> found = symbols::look_up(item, addresses);
 
   Json all = Json::array();

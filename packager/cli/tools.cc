@@ -24,7 +24,8 @@ struct Arguments {
       {"-o,--output", &output, "Where to put it; it goes into the cache as well", "FILE"},
       {"--arch", &arch, "Default: the host's", "ARCH"},
       {"-j,--jobs", &jobs, "How many cores to use; default all", "N"},
-      {"--offline", &offline, "Never touch the network"}};
+      {"--offline", &offline, "Never touch the network"},
+      json_flag()};
   const Parameters of_show{{"BINARY", &tool, "A perf of any architecture"}, json_flag()};
 };
 
@@ -45,6 +46,10 @@ int run_tools_build(const Arguments& arguments) {
   const tools::BuiltPerf perf = tools::build_perf(source, arch, context);
   tools::choose_for_project(perf, arch, context.cache, fs::current_path());
   if (!arguments.output.empty()) output.write(perf.binary.view(), 0777);
+  if (console().wants_json) {
+    console().set_result(perf.to_json());
+    return kExitOk;
+  }
   print("{}: a static perf for {}, from {}, {}, {} `trace`\n",
         arguments.output.empty() ? "in the cache" : printable(arguments.output), to_string(arch),
         printable(perf.from), human_size(perf.binary.size()),

@@ -45,6 +45,20 @@ uint64_t bytes_in(const fs::path& directory) {
   return total;
 }
 
+// They say which of several versions apt takes.
+std::string host_preferences() {
+  const fs::path parts = "/etc/apt/preferences.d";
+  std::vector<fs::path> files{"/etc/apt/preferences"};
+  for (const std::string& name : is_dir(parts) ? list_directory(parts) : Strings())
+    files.push_back(parts / name);
+  std::string stamps;
+  for (const fs::path& file : files) {
+    std::error_code absent;
+    stamps += fmt::format(" {}", fs::last_write_time(file, absent).time_since_epoch().count());
+  }
+  return stamps;
+}
+
 }  // namespace
 
 Apt::Apt(const AptSettings& settings, Arch arch, const Cache& cache, bool offline)
@@ -119,7 +133,9 @@ bool Apt::refresh() {
   note("updating", "updating the package lists for {}", scope_);
   const Outcome outcome = run_program(command("apt-get", {"update"}));
   if (outcome.status == 0) {
-    write_file(state_ / "updated", "");
+    // It tells the answers from these lists from those of earlier ones.
+    write_file(state_ / "updated",
+               std::to_string(std::chrono::system_clock::now().time_since_epoch().count()));
   } else {
     update_errors_ = quote_tail(outcome.errors, 6);
     write_file(state_ / "failed", "");
@@ -157,8 +173,17 @@ std::optional<ControlFields> Apt::show(const std::string& request) {
   if (offered_.contains(request)) return offered_[request];
   if (!is_fresh("updated")) refresh();
   const Fd lock = lock_exclusively(state_, "using apt");
-  ControlFields fields = parse_control(
-      run_program(command("apt-cache", {"show", "--no-all-versions", request})).output);
+  const auto ask = [&] {
+    return Bytes(run_program(command("apt-cache", {"show", "--no-all-versions", request})).output);
+  };
+  // Starting apt for each of a hundred packages would take most of a build.
+  const auto key = [&] {
+    return fmt::format("{} in {} as of {} with {}", request, state_.filename().native(),
+                       read_file(state_ / "updated").view(), host_preferences());
+  };
+  const bool can_remember = !private_ && is_fresh("updated");
+  ControlFields fields =
+      parse_control((can_remember ? cache_.find_or_make(key(), ask) : ask()).view());
   // apt takes a name that it does not know for a regular expression.
   if (fields["Package"] != request.substr(0, request.find('='))) return std::nullopt;
   return fields;
@@ -202,7 +227,8 @@ Remote Apt::resolve(const std::string& request) {
     return Bytes(located.empty() ? "" : without_credentials(replace_all(located[0], "'", "")));
   };
   // apt takes half a second to say. With a secret in the sources, the address may have it too.
-  const std::string key = fmt::format("address of {} in {}", fields["Filename"] + remote.sha256, state_.filename().native());
+  const std::string key = fmt::format("address of {} in {}", fields["Filename"] + remote.sha256,
+                                      state_.filename().native());
   remote.url = (private_ ? locate() : cache_.find_or_make(key, locate)).view();
   return remote;
 }

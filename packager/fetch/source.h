@@ -21,6 +21,8 @@ struct Source {
   // A path as it was typed, before it was made to start at its file.
   std::string typed;
   Origin origin;
+  // Of a package that nobody asked for by name: the copy in pack's release will do.
+  bool is_default = false;
 
   static Source parse(std::string_view text, const Origin& origin, const Variables& variables = {});
   // From the command line, where the shell has expanded what was to be expanded.

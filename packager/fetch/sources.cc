@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
+#include "base/release.h"
 #include "base/shipped.h"
 #include "fetch/dependencies.h"
 #include "fetch/download.h"
@@ -52,6 +53,14 @@ ImagePath require_member(const FileSystem& root, const Source& source, EntryType
        at.obstacle(), at.found() ? "" : suggest(at.path.name(), root.list(at.path.parent().str())));
 }
 
+Remote remote_of_deb(const Bytes& deb, const Source& source) {
+  ControlFields control = read_deb_control(deb, source.str());
+  return {.source = "",
+          .sha256 = sha256(deb),
+          .package = control["Package"],
+          .architecture = control["Architecture"]};
+}
+
 // A shipped file has no mode of its own.
 uint32_t mode_for(const Bytes& data) {
   return data.view().starts_with("#!") || data.view().starts_with("\177ELF") ? 0755 : 0644;
@@ -90,11 +99,22 @@ std::optional<Package> Sources::package_of(const Root& root) const {
   return debian_package(control->second, *root, "");
 }
 
+std::optional<Bytes> Sources::released_package(const Source& source) const {
+  const std::optional<fs::path> file =
+      release_file(fmt::format("{}/{}.deb", to_string(arch_), source.location));
+  return file ? std::optional(read_file(*file)) : std::nullopt;
+}
+
 Bytes Sources::fetch_package(const Source& source) {
   const std::string scope = apt_scope();
   const std::optional<Remote> pin = context_.lock.required(source.str(), scope);
-  Remote remote = pin ? *pin : apt().resolve(source.location);
-  std::optional<Bytes> deb = context_.cache.find_content(remote.sha256);
+  std::optional<Bytes> deb = released_package(source);
+  const bool will_do =
+      deb && (pin ? pin->sha256 == sha256(*deb) : source.is_default && apt_settings_.empty());
+  Remote remote = pin       ? *pin
+                  : will_do ? remote_of_deb(*deb, source)
+                            : apt().resolve(source.location);
+  if (!will_do) deb = context_.cache.find_content(remote.sha256);
   if (!deb) {
     deb = apt().download(remote);
     // Lists that were still fresh can name a version that the archive has dropped since.

@@ -68,6 +68,7 @@ class Sources {
  private:
   Source through_archive(const Source& source);
   Bytes fetch_any(const Source& source);
+  std::optional<Bytes> released_package(const Source& source) const;
   Bytes fetch_package(const Source& source);
   Bytes fetch_url(const Source& source);
   Root whole_root(const Source& source);

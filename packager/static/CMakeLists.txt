@@ -12,7 +12,9 @@ add_dependencies(pack-static ${groups})
 # By file, or each would bring its shared libraries.
 list(TRANSFORM groups REPLACE ".+" "$<TARGET_FILE:\\0>")
 set_property(TARGET pack-static PROPERTY LINK_DEPENDS ${groups})
-target_link_options(pack-static PRIVATE -static -s -Wl,--gc-sections)
+# The list of what was linked gives a release its notices.
+target_link_options(pack-static PRIVATE -static -s -Wl,--gc-sections
+                    -Wl,--dependency-file=${PROJECT_BINARY_DIR}/pack-static.inputs)
 target_link_libraries(pack-static PRIVATE ${groups} -larchive -lyaml-cpp -ldw -lelf -liberty
                       -lext2fs -lcom_err -lsquashfs -lblkid
                       -lcrypto -lnettle -ldeflate -lzstd -llz4 -llzma -lbz2 -lz)

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/parallel.h"
+#include "base/release.h"
 #include "fetch/host_root.h"
 #include "formats/archive/extract.h"
 #include "formats/image/layering.h"
@@ -177,7 +178,8 @@ Bytes compile(const fetch::Source& source, Arch arch, fetch::Sources& sources) {
                .directory = work / "linux/tools/perf",
                .environment = environment};
   for (const std::string& variable : make_variables(arch)) make.argv.push_back(variable);
-  make.argv.emplace_back("perf");
+  // perf insists on a python3-config, though it links no Python.
+  make.argv.insert(make.argv.end(), {"PYTHON_CONFIG=false", "perf"});
   make.watch = [](std::string_view output, double seconds) {
     progress("building perf: {} steps in {:.0f} s", std::ranges::count(output, '\n'), seconds);
     return true;
@@ -216,26 +218,41 @@ std::string key_for(Arch arch, const std::string& what) {
   return fmt::format("perf recipe 1 {} {}", to_string(arch), what);
 }
 
-std::optional<BuiltPerf> find_built(const Cache& cache, const std::string& key) {
-  const std::optional<Bytes> text = cache.find(key);
-  if (!text) return std::nullopt;
-  const Json record = Json::parse(text->view(), "the cache");
-  const std::optional<Bytes> binary = cache.find_content(record["sha256"].text());
-  if (!binary) return std::nullopt;
-  BuiltPerf perf{*binary, record["from"].text(), {}};
+BuiltPerf described_by(const Json& record, const Bytes& binary) {
+  BuiltPerf perf{binary, record["from"].text(), {}};
   for (const Json& remote : record["remotes"].items()) {
     perf.remotes.push_back(fetch::remote_from_json(remote));
   }
   return perf;
 }
 
+std::optional<BuiltPerf> released_perf(Arch arch) {
+  const std::optional<fs::path> file = release_file(to_string(arch) + "/perf");
+  if (!file) return std::nullopt;
+  const std::string described = file->native() + ".json";
+  const Json record = Json::parse(read_file(described).view(), described);
+  BuiltPerf perf = described_by(record, read_file(*file));
+  if (sha256(perf.binary) != record["sha256"].text()) {
+    fail("bad-perf",
+         "{} is not the perf that came with pack\n  install pack again; for a perf of your own, "
+         "pass --tool perf=FILE",
+         file->native());
+  }
+  perf.came_with_pack = true;
+  return perf;
+}
+
+std::optional<BuiltPerf> find_built(const Cache& cache, const std::string& key) {
+  const std::optional<Bytes> text = cache.find(key);
+  if (!text) return std::nullopt;
+  const Json record = Json::parse(text->view(), "the cache");
+  const std::optional<Bytes> binary = cache.find_content(record["sha256"].text());
+  return binary ? std::optional(described_by(record, *binary)) : std::nullopt;
+}
+
 void remember(const BuiltPerf& perf, Arch arch, Strings names, const Cache& cache) {
-  const std::string hash = cache.store_content(perf.binary);
-  Json remotes = Json::array();
-  for (const fetch::Remote& remote : perf.remotes) remotes.push(fetch::to_json(remote));
-  const Bytes record(
-      Json::object({{"sha256", hash}, {"from", perf.from}, {"remotes", remotes}}).dump());
-  names.push_back("binary " + hash);
+  const Bytes record(perf.to_json().dump());
+  names.push_back("binary " + cache.store_content(perf.binary));
   for (const std::string& what : names) cache.store(key_for(arch, what), record);
 }
 
@@ -251,6 +268,12 @@ std::string hash_of_tree(const Tree& needed) {
 }
 
 }  // namespace
+
+Json BuiltPerf::to_json() const {
+  Json listed = Json::array();
+  for (const fetch::Remote& remote : remotes) listed.push(fetch::to_json(remote));
+  return Json::object({{"sha256", sha256(binary)}, {"from", from}, {"remotes", listed}});
+}
 
 BuiltPerf build_perf(const fetch::Source& requested, Arch arch, fetch::SourceContext& context,
                      const fetch::AptSettings& apt) {
@@ -283,6 +306,8 @@ BuiltPerf build_perf(const fetch::Source& requested, Arch arch, fetch::SourceCon
 }
 
 std::optional<BuiltPerf> cached_perf(const Cache& cache, Arch arch, const std::string& hash) {
+  std::optional<BuiltPerf> released = released_perf(arch);
+  if (released && sha256(released->binary) == hash) return released;
   return find_built(cache, key_for(arch, "binary " + hash));
 }
 
@@ -292,8 +317,9 @@ void choose_for_project(const BuiltPerf& perf, Arch arch, const Cache& cache,
 }
 
 std::optional<BuiltPerf> usual_perf(const Cache& cache, Arch arch, const fs::path& project) {
-  const std::optional<BuiltPerf> chosen = find_built(cache, key_for(arch, name_in(project)));
-  return chosen ? chosen : find_built(cache, key_for(arch, "default"));
+  std::optional<BuiltPerf> perf = find_built(cache, key_for(arch, name_in(project)));
+  if (!perf) perf = released_perf(arch);
+  return perf ? perf : find_built(cache, key_for(arch, "default"));
 }
 
 }  // namespace pack::tools

@@ -13,6 +13,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PACK = Path(os.environ.get("PACK", ROOT / "build/pack"))
 SHARED = ROOT.parent / "shared/data"
+LLVM = subprocess.check_output([ROOT / "scripts/llvm-version"], text=True).strip()
 SANITIZED = "PACK_SANITIZED" in os.environ
 BUILT_IN = {"/dev", "/dev/console", "/root"}
 
@@ -119,7 +120,7 @@ def static_program(output: Word, *flags: Word, status: int = 0) -> Path:
 def firmware_dll(igvm: Word, machine: str = "x64") -> Path:
     """Links an IGVM file into a DLL as OpenHCL's build does, among other resources."""
     write("firmware.rc", f'1 OTHER {{"x"}}\n1 VMFW "{igvm}"\n1 RCDATA {{"y"}}\n')
-    run("llvm-rc-16", "/no-preprocess", "firmware.rc")
+    run(f"llvm-rc-{LLVM}", "/no-preprocess", "firmware.rc")
     run("lld-link", "/dll", "/noentry", f"/machine:{machine}", "/out:firmware.dll", "firmware.res")
     return Path("firmware.dll")
 

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from images import initramfs_of
 from newc import archive, char, compressed, dirs, file, filtered, pad, program, symlink
-from support import (BUILT_IN, ROOT, Word, build, cc, listing, manifest, pack, read, record, run,
+from support import (LLVM, BUILT_IN, ROOT, Word, build, cc, listing, manifest, pack, read, record, run,
                      static_program, verify, write)
 
 USR = dirs("usr", "usr/bin")
@@ -225,7 +225,7 @@ def test_profilers_are_found_by_content(perf: Path, init: bytes, plain: Path, de
     ("trace-cmd", "trace-cmd", "usr/bin/trace-cmd"), ("bpftrace", "bpftrace", "usr/bin/bpftrace"),
     ("bpftool", "bpftool", "usr/sbin/bpftool"), ("uftrace", "uftrace", "usr/bin/uftrace"),
     ("valgrind", "valgrind", "usr/bin/valgrind.bin"),
-    ("lldb-server", "lldb-16", "usr/lib/llvm-16/bin/lldb-server")])
+    ("lldb-server", f"lldb-{LLVM}", f"usr/lib/llvm-{LLVM}/bin/lldb-server")])
 def test_each_signature_matches_debian_s_binary(tool: str, package: str, path: str) -> None:
     build(f"contents: [{{file: /x, from: 'apt:{package}', path: {path}, mode: 644}}]")
     assert f"/x is {tool}\n" in verify("out", "--without-perf-tools")["no-profiler"]["message"]

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import pack, run, write
+from support import LLVM, pack, run, write
 from workloads import Stacks, folded
 
 FUNCTIONS = 24
@@ -64,7 +64,7 @@ def peers_stacks(program: Path, for_names: Path) -> Stacks:
     stacks = [[hex(int(line.split()[0], 16) - int(offset, 16) + int(address, 16))
                for line in sample.splitlines() if str(program) in line]
               for sample in script.strip().split("\n\n")]
-    answers = json.loads(run("llvm-symbolizer-16", "--output-style=JSON", "--obj", for_names,
+    answers = json.loads(run(f"llvm-symbolizer-{LLVM}", "--output-style=JSON", "--obj", for_names,
                              *{address for stack in stacks for address in stack}).stdout)
     names = {answer["Address"]: [stem(frame["FunctionName"]) for frame in answer["Symbol"]]
              for answer in answers}
@@ -74,7 +74,7 @@ def peers_stacks(program: Path, for_names: Path) -> Stacks:
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
-@pytest.mark.parametrize("compiler", ["g++", "clang++-16"])
+@pytest.mark.parametrize("compiler", ["g++", f"clang++-{LLVM}"])
 def test_every_name_is_llvm_symbolizer_s(compiler: str, linker: str, seed: int) -> None:
     chance = random.Random(f"{compiler} {linker} {seed}")
     source, names = generate(chance)

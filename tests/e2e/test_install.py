@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Iterator
 
 import pytest
-from support import PACK, ROOT, Word, cc, leave_to_plain_build, manifest, pack, run, snapshot, write
+from support import (LLVM, PACK, ROOT, Word, cc, leave_to_plain_build, manifest, pack, run,
+                     snapshot, write)
 
 BUILD = PACK.parent
 
@@ -116,7 +117,7 @@ def clone() -> Iterator[Path]:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("c, cxx", [("cc", "c++"), ("clang-16", "clang++-16")])
+@pytest.mark.parametrize("c, cxx", [("cc", "c++"), (f"clang-{LLVM}", f"clang++-{LLVM}")])
 def test_a_fresh_clone_builds_installs_and_works(c: str, cxx: str, clone: Path, plain: Path,
                                                  perf: Path, unprivileged: dict[str, Any]) -> None:
     # clang is there for its opinion of the code, which takes half the time unoptimised.

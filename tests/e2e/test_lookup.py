@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from support import build_id, cc, pack, run, write
+from support import LLVM, build_id, cc, pack, run, write
 
 SOURCE = """\
 namespace shapes {
@@ -67,7 +67,7 @@ def addr2line(program: Path, compiler: str = "g++") -> list[list[tuple[str, str]
     return found
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++-16"])
+@pytest.mark.parametrize("compiler", ["g++", f"clang++-{LLVM}"])
 @pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
 @pytest.mark.parametrize("storage", ["plain", "zlib", "zstd", "dwo"])
 def test_answers_are_addr2line_s(compiler: str, version: str, storage: str) -> None:
@@ -83,10 +83,10 @@ def test_answers_are_addr2line_s(compiler: str, version: str, storage: str) -> N
     assert places(program) == expected
 
 
-@pytest.mark.parametrize("version, packer", [("-gdwarf-4", "dwp"), ("-gdwarf-5", "llvm-dwp-16")])
+@pytest.mark.parametrize("version, packer", [("-gdwarf-4", "dwp"), ("-gdwarf-5", f"llvm-dwp-{LLVM}")])
 def test_packages_of_split_units(version: str, packer: str) -> None:
-    expected = addr2line(compile_app(version, compiler="clang++-16"), "clang++-16")
-    program = compile_app(version, "-gsplit-dwarf", compiler="clang++-16")
+    expected = addr2line(compile_app(version, compiler=f"clang++-{LLVM}"), f"clang++-{LLVM}")
+    program = compile_app(version, "-gsplit-dwarf", compiler=f"clang++-{LLVM}")
     run(packer, "-e", program, "-o", "app.dwp")
     for part in Path().glob("*.dwo"):
         part.unlink()

@@ -47,9 +47,14 @@ def test_no_two_headers_of_a_group_define_one_type() -> None:
 
 
 def commands(*group: str) -> list[str]:
-    listed = pack(*group, "--help").stdout.partition("Subcommands:\n")[2].split("\n\n")[0]
-    names = re.findall(r"^  ([\w-]+)", listed, re.M)
+    listed = pack(*group, "--help").stdout.partition("Options:\n")[2].partition("\nExample")[0]
+    names = re.findall(r"^  ([a-z][\w-]+)", listed, re.M)
     return [found for name in names for found in commands(*group, name)] or [" ".join(group)]
+
+
+def test_the_help_has_each_command_under_a_job() -> None:
+    text = pack("--help").stdout
+    assert "Subcommands" not in text and re.search(r"Profile it:\n  profile +Boot .*\n  report ", text)
 
 
 def test_every_flag_is_in_the_manual() -> None:

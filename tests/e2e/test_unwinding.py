@@ -8,7 +8,7 @@ from typing import Sequence
 
 import pytest
 from bundles import items
-from support import build, cc, pack, perf_stacks, run, write
+from support import LLVM, build, cc, pack, perf_stacks, run, write
 from workloads import (CHAIN, RUST, assert_follows_chain, assert_starts_at_main, count, folded,
                        parse_folded)
 
@@ -21,7 +21,7 @@ BUILDS = {
     "static-pie": ["gcc", "-static-pie"],
     "lld": ["gcc", "-fuse-ld=lld"],
     "gold-lto": ["gcc", "-fuse-ld=gold", "-flto", "-Os", "-no-pie"],
-    "clang": ["clang-16", "-g", "-static", "-fuse-ld=lld"],
+    "clang": [f"clang-{LLVM}", "-g", "-static", "-fuse-ld=lld"],
     "musl": ["musl-gcc", "-static"],
     "debug-frame": ["gcc", "-g", "-gz", *NO_TABLES],
     "no-tables": ["musl-gcc", "-static", *NO_TABLES, "-fstack-clash-protection"],

@@ -33,7 +33,8 @@ FoundFile cached_or_built(Draft& draft, const Source& source, bool is_default) {
   } else if (is_default) {
     perf = tools::usual_perf(context.cache, arch, context.inputs.project());
   }
-  const bool was_cached = perf.has_value();
+  const char* place = "";
+  if (perf) place = perf->came_with_pack ? "from pack's release, " : "from the cache, ";
   // The default source is that of the host's suite, which its compiler is known to build.
   const fetch::AptSettings apt = is_default ? fetch::AptSettings() : draft.manifest.apt;
   if (!perf) perf = tools::build_perf(source, arch, context, apt);
@@ -47,7 +48,7 @@ FoundFile cached_or_built(Draft& draft, const Source& source, bool is_default) {
   }
   context.inputs.add_shipped("pack:built/perf", perf->binary);
   draft.perf_source = "built from " + perf->from;
-  note("perf-source", "perf: {}{}", was_cached ? "from the cache, " : "", draft.perf_source);
+  note("perf-source", "perf: {}{}", place, draft.perf_source);
   return accepted(draft, {Entry::file(perf->binary), "the perf built from " + perf->from});
 }
 

@@ -18,7 +18,8 @@ void add_tool(Draft& draft, const std::string& name, const ToolSpec& spec) {
     return note("tool-kept", "the image has {}{} already, and keeps it", directory, name);
   }
   const tools::CatalogueTool tool = known.value_or(tools::CatalogueTool());
-  const Source source = spec.source ? *spec.source : Source::parse(tool.source, spec.origin);
+  Source source = spec.source ? *spec.source : Source::parse(tool.source, spec.origin);
+  source.is_default = !spec.source;
   Strings members;
   for (const char* directory : {"/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/", "/"}) {
     members.push_back(directory + name);

@@ -36,6 +36,7 @@ class FetchPackages : public Stage {
 TEST_F(FetchPackages, PackageIsPinnedAndFetchedOnce) {
   const std::string deb = apt.publish("hello", "1.0", {{"file", "one"}});
   EXPECT_EQ(fetch("hello"), "one");
+  programs.erase("apt-cache");
   EXPECT_EQ(fetch("hello"), "one");
   EXPECT_EQ(fetch("hello", {.offline = true}), "one");
   EXPECT_EQ(apt.updates, 1);
@@ -104,6 +105,7 @@ TEST_F(FetchPackages, FailuresOfAptAreQuoted) {
   EXPECT_EQ(refusal("hello"),
             "apt-failed m.yaml:7: apt cannot download hello=1.0\n  | E: Hash Sum mismatch");
 
+  age_lists();
   programs["apt-cache"] = [](const Command& /*command*/) {
     return Outcome{0, false, "Package: hello\n", ""};
   };
