@@ -59,6 +59,11 @@ def test_systemd_s_boot_is_checked_and_recorded(debian: Path) -> None:
     assert {"systemd", "systemd-udevd"} < {stack[0] for stack in stacks_in("result")}
 
 
+def test_a_crowded_guest_loses_no_samples(demo: Path) -> None:
+    assert " lost " not in pack("profile", demo, "-o", "result", "--", "sh", "-c",
+                                "for i in $(seq 16); do workload 5 & done; wait").stderr
+
+
 def test_a_minute_is_recorded_in_70_mib() -> None:
     write("vmlinux", shared_file("igvm-boot/vmlinux.xz").read_bytes())
     build("extends: [base]\nkernel: {image: vmlinux}\ninit: /usr/bin/workload\n"

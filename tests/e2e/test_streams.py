@@ -19,6 +19,7 @@ record killed -o - -g fp sh -c 'unmarked 0.7; sleep 1; kill -KILL $PPID; sleep 1
 record ended -o - --no-kallsyms -g fp sh -c 'chain 0.1; kill -KILL $$' > ended
 mkdir /small; mount -t tmpfs -o size=100k none /small
 record full -o /dev/fd/5 chain 600 5> /small/full 2> full.said; cp /small/full .
+record priority -o priority.data sh -c 'cut -d" " -f19 /proc/$PPID/stat /proc/$$/stat > priorities'
 record terminal -o - true 2> terminal.said
 record several --text -o several -e cpu-clock -e page-faults chain 0.3
 (while sleep 0.1; do echo "<2>a message of the kernel" > /dev/kmsg; done) & noise=$!
@@ -54,9 +55,13 @@ def names(guest: Path) -> list[Word]:
 
 def test_statuses(guest: Path) -> None:
     assert (guest / "statuses").read_text().splitlines() == [
-        "whole 3", "killed 137", "ended 137", "full 2", "terminal 2", "several 0", "console 0",
-        "text 0"]
+        "whole 3", "killed 137", "ended 137", "full 2", "priority 0", "terminal 2", "several 0",
+        "console 0", "text 0"]
     assert "pass --text" in (guest / "terminal.said").read_text()
+
+
+def test_perf_goes_first_and_the_command_does_not(guest: Path) -> None:
+    assert (guest / "priorities").read_text().split() == ["-20", "0"]
 
 
 def test_a_stream_needs_no_file_beside_it(guest: Path) -> None:

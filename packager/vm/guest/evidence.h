@@ -29,6 +29,8 @@ uint64_t monotonic_time(void);
 // watch_files.c
 // Without `whole_machine` it watches this process's descendants. `pids` may be null.
 void start_watching_files(bool whole_machine, const char* pids);
+// Also the files that have been deleted since it mapped them.
+void take_running_process(int pid);
 void look_at_files(void);
 // Notes what is known by now, for a stream that may be cut short. It may take a while.
 void note_some_files(void);

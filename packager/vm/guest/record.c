@@ -5,10 +5,12 @@
 #include <getopt.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -217,11 +219,22 @@ static bool add_command(struct Session* session, char** command) {
   return true;
 }
 
+// With only a fair share of a busy guest's processor, perf cannot keep up, and samples are lost.
+// The command that it forks gets the usual priority back, so this is not for one that is to have
+// another.
+static void favour_perf(void) {
+  if (getpriority(PRIO_PROCESS, 0) == 0 && sched_getscheduler(0) == SCHED_OTHER &&
+      sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}) == 0) {
+    setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+  }
+}
+
 static void start_perf(const struct Session* session) {
   setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", 0);
   perf_pid = fork();
   if (perf_pid == 0) {
     if (session->options.is_stream) dup2(session->from_perf[1], STDOUT_FILENO);
+    favour_perf();
     execv(perf_path(), perf_command());
     say("cannot run %s: %s", perf_path(), strerror(errno));
     _exit(127);
@@ -250,6 +263,7 @@ static void take_start(struct Session* session) {
   const struct Options* options = &session->options;
   session->command_pid = read_start(&session->start);
   const bool has_started = session->command_pid > 0;
+  if (has_started && options->is_whole_machine) take_running_process(perf_pid);
   session->has_failed = has_started && options->has_waits && !start_waits(session);
   const bool may_run = has_started && !session->has_failed;
   if (may_run && options->ready_fd >= 0) write_fully(options->ready_fd, "\n", 1);

@@ -188,7 +188,7 @@ static void take_mapping(int pid, const char* range, const char* path, uint64_t 
   if (file.path != NULL) append(&files, &file, sizeof file);
 }
 
-static void take_running_process(int pid) {
+void take_running_process(int pid) {
   char line[PATH_MAX + 128];
   snprintf(line, sizeof line, "/proc/%d/maps", pid);
   FILE* maps = fopen(line, "re");
