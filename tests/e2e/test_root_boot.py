@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 from guests import stacks_in
-from support import build, pack, run, snapshot, verify, write
+from support import build, cc, pack, run, snapshot, verify, write
 from workloads import count
 
 INIT = """#!/bin/sh
 mount -t proc proc /proc && echo "root: $(grep ' / ' /proc/mounts | tail -1)" && exec sleep 999
 """
+SERVER = '#include <stdio.h>\n#include <unistd.h>\nint main() { for (puts("serving");;) getppid(); }'
 
 
 def manifest(modules: str = "") -> str:
@@ -48,6 +49,15 @@ def test_a_squashfs_root_without_the_usual_folders_verifies() -> None:
     assert "mounted the squashfs filesystem and found all" in checks["boot"]["message"]
     for name in ["boot", "boot-stacks", "boot-tools", "boot-init"]:
         assert checks[name]["status"] == "pass", checks[name]
+
+
+def test_one_static_program_on_a_read_only_root_is_attached_to() -> None:
+    cc("server", SERVER, "-static")
+    write("root/sbin/init", Path("server").read_bytes(), 0o755)
+    pack("inject", "root", "--kernel", "apt:linux-image-cloud-amd64", "--format", "squashfs", "-o",
+         "out")
+    pack("profile", "out", "-o", "result", "--ready", "serving", "--attach", "init", "-d", "2")
+    assert count(stacks_in("result"), lambda stack: {"main", "do_syscall_64"} < {*stack}) > 20
 
 
 def test_a_partition_boots_and_keeps_a_writable_disk_clean(plain: Path) -> None:

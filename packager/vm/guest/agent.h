@@ -61,6 +61,10 @@ void mount_root(void);
 void switch_root(void);
 // The same, but with pack's folder in it, and with room to write even if it is read-only.
 void switch_root_with_tools(void);
+// From here on, what this process mounts is not seen by others.
+bool take_own_mounts(void);
+// If the root is read-only and has no place for /proc or /sys, this process gets one that has.
+void make_room_for_kernel_filesystems(void);
 
 // processes.c
 // The pids of the processes of that name, with commas between them. False if there are none.

@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,12 +35,13 @@ static int start(char** argv, int input, const int* outputs, int count, bool own
   const int child = fork();
   if (child != 0) return child;
   become_ordinary();
-  if (own_mounts && unshare(CLONE_NEWNS) == 0) mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL);
+  if (own_mounts) take_own_mounts();
   const int program = fcntl(own_program, F_DUPFD_CLOEXEC, kPipes + 1);
   dup2(input, STDIN_FILENO);
   for (int i = 0; i < count; ++i) dup2(outputs[i], i + 1);
   setenv("PATH", GUEST_PATH, 1);
   if (strcmp(argv[0], GUEST_RECORDER) == 0) {
+    make_room_for_kernel_filesystems();
     // Its file may be gone. systemd spares a process with such a name when it leaves the initrd.
     argv[0] = "@" GUEST_RECORDER;
     fexecve(program, argv, environ);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -106,30 +107,49 @@ static bool mirror(const char* name, const char* copy) {
   }
   if ((S_ISDIR(status.st_mode) ? mkdir(copy, 0) : mknod(copy, S_IFREG, 0)) != 0) return false;
   if (S_ISDIR(status.st_mode) && is_empty(name)) return chmod(copy, status.st_mode & 07777) == 0;
-  return mount(name, copy, NULL, MS_BIND, NULL) == 0;
+  return mount(name, copy, NULL, MS_BIND | MS_REC, NULL) == 0;
 }
 
-// A folder in RAM, with each top entry of the disk bound into it. That needs no overlayfs.
-static bool enter_stand_in(void) {
-  if (mkdir(STAND_IN, 0755) != 0 || mount(STAND_IN, STAND_IN, NULL, MS_BIND, NULL) != 0) {
-    return false;
-  }
+// Binds each entry of the current directory into a folder in RAM. That needs no overlayfs.
+static bool enter_stand_in(const char* folder) {
   struct dirent** names = NULL;
   const int count = scandir(".", &names, NULL, NULL);
   bool is_whole = count >= 0;
   for (int i = 0; i < count; free(names[i++])) {
     const char* name = names[i]->d_name;
     char copy[PATH_MAX];
-    snprintf(copy, sizeof copy, STAND_IN "/%s", name);
+    snprintf(copy, sizeof copy, "%s/%s", folder, name);
     is_whole = is_whole && (!strcmp(name, ".") || !strcmp(name, "..") || mirror(name, copy));
   }
   free(names);
-  return is_whole && chdir(STAND_IN) == 0;
+  return is_whole && chdir(folder) == 0;
+}
+
+static bool make_stand_in(void) {
+  return mkdir(STAND_IN, 0755) == 0 && mount(STAND_IN, STAND_IN, NULL, MS_BIND, NULL) == 0;
+}
+
+static bool has_folder(const char* path) {
+  return mkdir(path, 0755) == 0 || access(path, F_OK) == 0;
+}
+
+bool take_own_mounts(void) {
+  return unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+}
+
+void make_room_for_kernel_filesystems(void) {
+  if ((has_folder("/proc") && has_folder("/sys")) || !take_own_mounts()) return;
+  // "/" stays the old root, and "/.." leads to what is mounted over it.
+  if (chdir("/") != 0 || mount("ramfs", "/", "ramfs", 0, NULL) != 0 || !enter_stand_in("/..") ||
+      chroot(".") != 0) {
+    say("cannot make room for /proc and /sys: %s", strerror(errno));
+  }
 }
 
 void switch_root_with_tools(void) {
   static const char kHome[] = "." GUEST_HOME;
-  const bool has_place = mkdir(kHome, 0755) == 0 || (enter_stand_in() && mkdir(kHome, 0755) == 0);
+  const bool has_place = mkdir(kHome, 0755) == 0 ||
+                         (make_stand_in() && enter_stand_in(STAND_IN) && mkdir(kHome, 0755) == 0);
   if (!has_place || mount(GUEST_HOME, kHome, NULL, MS_BIND, NULL) != 0) {
     give_up("cannot bring pack's tools into the root filesystem: %s", strerror(errno));
   }

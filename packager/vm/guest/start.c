@@ -15,6 +15,10 @@
 static int answers[2] = {-1, -1};
 
 bool prepare_start(struct Start* start, bool keeps_output, int unwanted) {
+  if (access("/proc/self/exe", F_OK) != 0) {
+    say("this needs /proc: the root must have that folder, and the kernel CONFIG_PROC_FS");
+    return false;
+  }
   int reports[2];
   if (pipe(reports) != 0 || pipe(answers) != 0) {
     say("cannot make a pipe: %s", strerror(errno));
