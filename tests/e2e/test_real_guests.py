@@ -69,13 +69,17 @@ def test_a_minute_is_recorded_in_70_mib() -> None:
     build("extends: [base]\nkernel: {image: vmlinux}\ninit: /usr/bin/workload\n"
           "contents: [{program: /usr/bin/workload, from: 'pack:bin/demo-workload'}]",
           "--with-perf-tools")
-    watch = "while sleep 9; do grep MemAvailable /proc/meminfo; done & exec workload 60"
+    watch = ("while sleep 9; do grep MemAvailable /proc/meminfo; done & "
+             "time -f 'ran %U %S' workload 60 2>&1")
     shown = pack("profile", "out", "--memory", "70", "--", "sh", "-c", watch).stdout
     available = [int(kib) for kib in re.findall(r"(\d+) kB", shown)]
+    # The program gets no samples while perf has the processor.
+    ran = sum(map(float, re.findall(r"ran (\S+) (\S+)", shown)[0]))
     stacks = stacks_in("out-profile")
+    taken = count(stacks, lambda stack: stack[0] == "workload")
     named = count(stacks, lambda stack: {"main", "serve"} < {*stack})
-    print(f"{stacks.total()} samples of {60 * 199} that were due, {named} named from main; "
-          f"{available} KiB available")
-    assert "lost" not in account("out-profile/perf.data")
-    assert named > 0.9 * stacks.total() and stacks.total() > 0.99 * 60 * 199
-    assert max(available) - min(available) < 512
+    print(f"it ran for {ran} s, so {ran * 199:.0f} samples were due; {taken} came, and {named} are "
+          f"named from main; {available} KiB were available")
+    assert " lost " not in account("out-profile/perf.data")
+    assert ran > 45 and taken > 0.99 * ran * 199 and named > 0.9 * taken
+    assert len(available) == 6 and max(available) - min(available) < 512
