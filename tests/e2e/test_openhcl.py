@@ -97,8 +97,11 @@ def test_the_user_s_own_command_on_a_kernel_like_openhcl_s() -> None:
     pack("build", "x64-cvm-devkern", "--release", "--with-perf-tools",
          "--override-manifest=openhcl-x64-cvm-dev.json", "-o", "out", *INPUTS)
     checks = verify("out", "--boot", status=0)
-    for name in "init modules perf index bundle kernel-symbols boot boot-stacks".split():
+    for name in "init modules perf index bundle kernel-symbols boot-stacks".split():
         assert checks[name]["status"] == "pass", checks[name]
+    # The stand-ins only look like modules, which a real kernel notices.
+    assert "refused the module pci_hyperv_intf: it is not for this kernel" in \
+        checks["boot"]["message"]
     assert "not run: the image's own init, the boot shim, Hyper-V, memory encryption" in \
         checks["boot"]["message"]
 
