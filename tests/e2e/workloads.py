@@ -60,7 +60,7 @@ FRAME void middle(unsigned turn) {
 // A busy host stretches the guest's time, so there is a least amount of work too.
 FRAME void outer(double seconds) {
   const double end = now() + seconds;
-  for (unsigned i = 0; i < seconds * 12000 || i % 64 || now() < end; ++i) middle(i);
+  for (unsigned i = 0; i < seconds * 16000 || i % 64 || now() < end; ++i) middle(i);
 }
 int main(int argc, char** argv) {
   signal(SIGUSR1, handler);
