@@ -84,11 +84,13 @@ def test_what_goes_wrong_in_the_guest_is_named(demo: Path) -> None:
 
 
 def test_a_guest_that_dies_leaves_what_was_recorded(demo: Path) -> None:
-    """It also has its modules and its loopback interface."""
+    """It also has its modules and its loopback interface, and the recorder has its own name."""
     result = pack("profile", demo / "initrd.cpio.gz", "--kernel", demo / "kernel", "-o", "result",
                   "--", "sh", "-c", "grep ^virtio_blk /proc/modules; ip address show lo; "
+                  "cat /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/comm; "
                   "workload 2; echo c > /proc/sysrq-trigger", status=1)
     assert "virtio_blk" in result.stdout and "127.0.0.1" in result.stdout
+    assert "\npack-record\n" in result.stdout
     assert "recorded until then, but the guest stopped" in result.stderr
     assert "sysrq triggered crash" in result.stderr
     stacks = parse_folded(Path("result/stacks.folded").read_text())

@@ -15,7 +15,7 @@ void pack::fuzz(const Bytes& input) {
     const auto flags = load_le<uint8_t>(fields.bytes(1), 0);
     const std::string block(fields.bytes(load_le<uint16_t>(fields.bytes(2), 0)));
     const size_t first = writer.lines.size();
-    writer.add(block, flags & 15U);
+    writer.add(block, flags & unsigned{kSamplePacket | kVitalPacket});
     for (size_t line = first; line < writer.lines.size(); ++line) {
       if (line - first + 1 != flags >> 4U) log += writer.lines[line] + "\r\n";
     }

@@ -10,8 +10,8 @@ constexpr uint64_t kPageMultiple = 512;
 constexpr uint64_t kMostPages = 4 * kGiB / kPageSize - kPageMultiple;
 // The table of page hashes of an OpenHCL image on SNP or TDX has room for no more.
 constexpr uint64_t kMostHashedPages = 21845;
-// perf and pack-record take about 5 MiB, and size their further buffers to what is free. A
-// recording that is streamed takes nothing more.
+// perf and pack-record take about 3 MiB on one processor, and size the buffers of further ones to
+// what is free. A recording that is streamed takes nothing more.
 constexpr uint64_t kRoomToRecord = 16 * kMiB;
 // A tmpfs inode and its directory entry.
 constexpr uint64_t kPerEntry = 1024;

@@ -120,6 +120,8 @@ TextRecording join_lines(const Lines& lines) {
     const auto count_of_flag = [&line = line](LineFlag flag) {
       return (line.flags & flag) != 0 ? 1U : 0U;
     };
+    // Such a packet is of another recording.
+    if (counts.samples < counted.samples + count_of_flag(kSamplePacket)) continue;
     losses.samples += counts.samples - counted.samples - count_of_flag(kSamplePacket);
     losses.vital_packets += static_cast<uint16_t>(
         unsigned{counts.vital_packets} - counted.vital_packets - count_of_flag(kVitalPacket));

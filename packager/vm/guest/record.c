@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -394,6 +395,8 @@ static bool can_record(const struct Options* options) {
 }
 
 int record_main(int argc, char** argv) {
+  // Started from a descriptor, it would have that file's name or number in the profile.
+  prctl(PR_SET_NAME, "pack-record");
   // When it changes the root, systemd spares a process whose name starts like this.
   begin_perf_command(argv[0][0] == '@' ? "@perf" : perf_path(), argc);
   struct Session session = {.options = parse_options(argc, argv),
