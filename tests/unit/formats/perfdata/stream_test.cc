@@ -90,6 +90,14 @@ TEST(ConsoleLog, LinesAreFoundAmongAnything) {
   }
 }
 
+TEST(ConsoleLog, ACountThatGoesBackIsNoLoss) {
+  LineWriter writer;
+  writer.add(block_of(sample_at(1)), kSamplePacket);
+  writer.counts = {};
+  writer.add(block_of(sample_at(2)), kSamplePacket);
+  EXPECT_EQ(find_text_recording(join(writer.lines, "\n"))->losses.samples, 0);
+}
+
 TEST(ConsoleLog, AnyChangeToALineCostsOnlyItsSample) {
   const Strings whole = text_of({1, 2, 3}).lines;
   for (const size_t line :
