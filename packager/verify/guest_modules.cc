@@ -1,5 +1,7 @@
 #include "verify/guest_modules.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "formats/kernel/command_line.h"
 #include "formats/kernel/module_tree.h"

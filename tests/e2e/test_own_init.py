@@ -30,13 +30,15 @@ WITNESS = r"""
 static void show(const char* path, const char* start) {
   char line[200];
   for (FILE* file = fopen(path, "r"); fgets(line, sizeof line, file);)
-    if (!strncmp(line, start, strlen(start))) printf("saw %.*s\n", (int)strcspn(line, ",\n"), line);
+    if (!strncmp(line, start, strlen(start)))
+      printf("saw %.*s\n", (int)strcspn(line, ",\n"), line);
 }
 int main(int argc, char** argv, char** variables) {
   printf("saw pid %d, wait %d, mask %o\n", getpid(), wait(0), umask(0));
   for (; *argv; ++argv) printf("saw argument %s\n", *argv);
   for (; *variables; ++variables) printf("saw variable %s\n", *variables);
-  for (int fd = 0; fd < 99; ++fd) if (fcntl(fd, F_GETFD) >= 0) printf("saw %d %d\n", fd, isatty(fd));
+  for (int fd = 0; fd < 99; ++fd)
+    if (fcntl(fd, F_GETFD) >= 0) printf("saw %d %d\n", fd, isatty(fd));
   struct dirent** names;
   for (int n = scandir("/", &names, 0, alphasort); n--;) printf("saw /%s\n", names[n]->d_name);
   mkdir("/proc", 0755);

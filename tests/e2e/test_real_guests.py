@@ -53,7 +53,7 @@ def test_redis_under_systemd_takes_load_from_the_host(debian: Path) -> None:
 
 
 def test_systemd_s_boot_is_checked_and_recorded(debian: Path) -> None:
-    ready = ("--ready", "Started redis-server")
+    ready = ("--append", "systemd.journald.forward_to_console=1", "--ready", "Started redis-server")
     assert verify(debian / "out/redis", "--boot", *ready, status=0)["boot-init"]["status"] == "pass"
     pack("profile", debian / "out/redis", "-o", "result", "--from-boot", *ready)
     assert {"systemd", "systemd-udevd"} < {stack[0] for stack in stacks_in("result")}

@@ -12,7 +12,10 @@ from workloads import count
 INIT = """#!/bin/sh
 mount -t proc proc /proc && echo "root: $(grep ' / ' /proc/mounts | tail -1)" && exec sleep 999
 """
-SERVER = '#include <stdio.h>\n#include <unistd.h>\nint main() { for (puts("serving");;) getppid(); }'
+SERVER = """#include <stdio.h>
+#include <unistd.h>
+int main(void) { for (puts("serving");;) getppid(); }
+"""
 
 
 def manifest(modules: str = "") -> str:

@@ -135,7 +135,7 @@ def test_a_damaged_line_costs_only_its_sample(guest: Path) -> None:
     assert max(map(len, lines)) <= 80 and len(lines) < 12 * whole.total()
     damaged = random.Random(1).sample(sorted(set(lines)), 40)
     for line in damaged:
-        lines[lines.index(line)] = line[:20] + "[    7.5] hrtimer: interrupt took 9 ns\n" + line[20:]
+        lines[lines.index(line)] = line[:20] + "[  7.5] hrtimer: interrupt took 9 ns\n" + line[20:]
     stacks = folded(write("log", "\n".join(lines)), *names(guest))
     lost = whole.total() - stacks.total()
     assert 0 < lost <= len(damaged) and stacks <= whole
