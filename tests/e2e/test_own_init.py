@@ -53,7 +53,7 @@ int main(int argc, char** argv, char** variables) {
 }
 """
 
-# It moves to a new root and deletes the old one, as a distribution's initrd does. That root has no perf.
+# It moves to a new root, which has no perf, and deletes the old one, as an initrd does.
 SWITCHING_INIT = """#!/bin/busybox sh
 /bin/busybox --install -s
 mkdir /new && mount -t tmpfs final /new
