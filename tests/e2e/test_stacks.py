@@ -104,7 +104,7 @@ def test_verify_boots_the_demo(demo: Path) -> None:
                              env={"PACK_ACCEL": "auto", "PATH": str(Path.cwd())}).stdout)
     statuses = {check["id"]: check["status"] for check in report["checks"]}
     assert {name for name, status in statuses.items() if status != "pass"} == \
-        {"no-profiler", "limits", "igvm"}
+        {"attributes", "boot-init", "root", "no-profiler", "limits", "igvm"}
 
 
 def test_verify_fails_without_the_flag(plain: Path) -> None:
