@@ -125,19 +125,15 @@ COUNTING = ["--cpus", "1", "--qemu-arg=-icount", "--qemu-arg=shift=0,sleep=off"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kernel", ["debian", "small"])
-def test_the_times_are_true_by_an_exact_clock_at_any_rate_of_switches(
-        request: pytest.FixtureRequest, kernel: str) -> None:
-    here = Path.cwd()
-    image = request.getfixturevalue("small" if kernel == "small" else "guest").parent / "out"
-    os.chdir(here)
+@pytest.mark.parametrize("fixture", ["guest", "small"])
+def test_the_times_are_true_by_an_exact_clock_even_at_100_000_switches_a_second(
+        request: pytest.FixtureRequest, fixture: str) -> None:
+    image = request.getfixturevalue(fixture).parent / "out"
     assert_true_times(image, [*COUNTING, "--", "waits", "calm", "1"], 6, exact=True)
-    command = [*COUNTING, "--", "waits", "storm", "1", "60000"]
+    command = [*COUNTING, "--", "waits", "storm", "1", "5000", "4200"]
     said = assert_true_times(image, command, 4, exact=True)
     alone = pack("profile", image, "-o", "alone", *command)
     watched, free = [int(re.findall(r"(\d+) switches a second", text)[0])
                      for text in [said, alone.stdout + alone.stderr]]
     print(f"{watched} switches a second with --wall, and {free} without")
-    assert watched > 100_000 and "lost" not in said
-    # At 100,000 switches a second, that would be a quarter of a processor.
-    assert 1 / watched - 1 / free < 2.5e-6
+    assert watched > max(100_000, 0.7 * free) and "lost" not in said

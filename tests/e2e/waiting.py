@@ -3,9 +3,9 @@
 from support import Word
 from workloads import count, folded
 
-# `waits calm|storm SECONDS [TRIPS]`. On standard error, each line has a function and its
-# microseconds in all and off the processor. In a storm two threads switch as fast as they can, and
-# one of them sleeps after so many round trips.
+# `waits calm|storm SECONDS [TRIPS STEPS]`. On standard error, each line has a function and its
+# microseconds in all and off the processor. In a storm two threads hand a byte to and fro. One of
+# them does so many steps of work for each round trip, and sleeps after so many trips.
 WAITS = r"""
 #include <pthread.h>
 #include <stdio.h>
@@ -32,7 +32,7 @@ volatile long sink;
 volatile int is_over;
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 int slow[2], there[2], back[2], never[2];
-long trips, burst = 1500;
+long trips, burst = 1500, steps;
 char byte;
 DEFINE(compute, for (double end = NOW + 40000; NOW < end;) for (int i = 0; i < 20000; ++i) ++sink)
 DEFINE(doze, usleep(70000))
@@ -41,8 +41,9 @@ DEFINE(hold, usleep(50000))
 DEFINE(take_lock, pthread_mutex_lock(&lock))
 DEFINE(read_pipe, sink += read(slow[0], &byte, 1))
 DEFINE(rest, usleep(200000))
-DEFINE(ping, for (int i = 0; i < burst; ++i, ++trips)
-    sink += write(there[1], "", 1) + read(back[0], &byte, 1))
+DEFINE(ping, for (int i = 0; i < burst; ++i, ++trips) {
+    for (long step = steps; step > 0; --step) ++sink;
+    sink += write(there[1], "", 1) + read(back[0], &byte, 1); })
 DEFINE(stuck, sink += read(never[0], &byte, 1))
 FRAME void* computer(void* p) { while (!is_over) TIMED(compute); return p; }
 FRAME void* sleeper(void* p) { while (!is_over) { TIMED(doze); TIMED(nap); } return p; }
@@ -73,7 +74,7 @@ int main(int argc, char** argv) {
   void* (*calm[])(void*) = {computer, sleeper, holder, locker, reader, NULL};
   void* (*storm[])(void*) = {pinger, ponger, sleeper, NULL};
   void* (**jobs)(void*) = strcmp(argv[1], "calm") == 0 ? calm : storm;
-  if (argc > 3) burst = atol(argv[3]);
+  if (argc > 4) { burst = atol(argv[3]); steps = atol(argv[4]); }
   if (pipe(slow) || pipe(there) || pipe(back) || pipe(never)) return 1;
   pthread_t threads[8];
   pthread_create(&threads[7], NULL, forgotten, NULL);
@@ -84,7 +85,8 @@ int main(int argc, char** argv) {
   const struct Time all[] = {of_compute, of_doze, of_nap, of_hold, of_take_lock, of_read_pipe,
                              of_rest, of_ping};
   for (int i = 0; i < 8; ++i) {
-    if (all[i].calls) fprintf(stderr, "truth %s %.0f %.0f\n", all[i].name, all[i].wall, all[i].wait);
+    if (!all[i].calls) continue;
+    fprintf(stderr, "truth %s %.0f %.0f\n", all[i].name, all[i].wall, all[i].wait);
   }
   if (trips) fprintf(stderr, "%.0f switches a second\n", 2e6 * trips / of_ping.wall);
   return 0;
@@ -105,6 +107,7 @@ def errors_of(output: str, recording: Word, *flags: Word,
             # it gets a processor. So a function that blocks has waited for at least `off`.
             least = float(whole if view == "wall" else off)
             most = least if has_exact_clocks or name == "compute" else float(whole)
-            errors[name, view] = round(100 * (found - min(max(found, least), most)) / float(whole), 2)
+            off_by = found - min(max(found, least), most)
+            errors[name, view] = round(100 * off_by / float(whole), 2)
     print(recording, errors)
     return errors
