@@ -85,7 +85,9 @@ def test_files_pipes_and_compression(guest: Path, name: str) -> None:
 @pytest.mark.parametrize("name", ["plain", "packed", "piped"])
 def test_a_recording_that_is_cut_short_gives_its_whole_records(guest: Path, name: str) -> None:
     data = (guest / name).read_bytes()
-    write("cut", data[:len(data) * 2 // 3 + 1])
+    # A stream ends with the kernel's names, which take more room than its samples.
+    end = data.index(b"pack-record kallsyms") if name == "piped" else len(data)
+    write("cut", data[:end * 2 // 3 + 1])
     assert "cut short" in pack("report", "cut", *symbols(guest)).stderr
     stacks, whole = folded("cut", *symbols(guest)), folded(guest / name, *symbols(guest))
     assert count(stacks, lambda stack: "outer" in stack) > sum(whole.values()) / 5

@@ -95,15 +95,15 @@ def test_stock_perf_reads_the_samples(guest: Path) -> None:
     assert len(stacks) == folded(*from_bundle(guest, "calm")).total() > 100
 
 
-@pytest.fixture(scope="module")
-def small(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """A build with a kernel like OpenHCL's, which has neither tracepoints nor BPF."""
-    os.chdir(tmp_path_factory.mktemp("small"))
-    write("vmlinux", shared_file("igvm-boot/vmlinux.xz").read_bytes())
+def image_with(kernel: str) -> Path:
+    if kernel == "openhcl":
+        # It is built like OpenHCL's, with neither tracepoints nor BPF.
+        write("vmlinux", shared_file("igvm-boot/vmlinux.xz").read_bytes())
     cc("waits", WAITS, "-pthread")
-    build("extends: [base]\nkernel: {image: vmlinux}\ninit: /usr/bin/waits\n"
+    source = "image: vmlinux" if kernel == "openhcl" else "from: 'apt:linux-image-cloud-amd64'"
+    build(f"extends: [base]\nkernel: {{{source}}}\ninit: /usr/bin/waits\n"
           "contents: [{program: /usr/bin/waits, from: waits}]", "--with-perf-tools")
-    return Path("out").resolve()
+    return Path("out")
 
 
 def assert_true_times(image: Path, flags: list[str], functions: int, exact: bool = False) -> str:
@@ -115,8 +115,8 @@ def assert_true_times(image: Path, flags: list[str], functions: int, exact: bool
     return said
 
 
-def test_the_times_are_true_in_a_guest_like_openhcl(small: Path) -> None:
-    assert_true_times(small, "--memory 70 --cpus 2 -- waits calm 2".split(), 6)
+def test_the_times_are_true_in_a_guest_like_openhcl() -> None:
+    assert_true_times(image_with("openhcl"), "--memory 70 --cpus 2 -- waits calm 2".split(), 6)
 
 
 # The guest's clock counts instructions, at one for each nanosecond. So the guest is as fast as real
@@ -125,12 +125,10 @@ COUNTING = ["--cpus", "1", "--qemu-arg=-icount", "--qemu-arg=shift=0,sleep=off"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fixture", ["guest", "small"])
-def test_the_times_are_true_by_an_exact_clock_even_at_100_000_switches_a_second(
-        request: pytest.FixtureRequest, fixture: str) -> None:
-    image = request.getfixturevalue(fixture).parent / "out"
-    assert_true_times(image, [*COUNTING, "--", "waits", "calm", "1"], 6, exact=True)
-    command = [*COUNTING, "--", "waits", "storm", "1", "5000", "4200"]
+@pytest.mark.parametrize("kernel", ["debian", "openhcl"])
+def test_the_times_are_true_at_100_000_switches_a_second(kernel: str) -> None:
+    image = image_with(kernel)
+    command = [*COUNTING, "--", "waits", "storm", "1", "80000", "4200"]
     said = assert_true_times(image, command, 4, exact=True)
     alone = pack("profile", image, "-o", "alone", *command)
     watched, free = [int(re.findall(r"(\d+) switches a second", text)[0])

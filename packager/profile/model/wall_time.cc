@@ -29,6 +29,11 @@ ThreadState state_of(const Stretch& stretch) {
                                             : ThreadState::preempted;
 }
 
+// Exactly, since the product of two lengths in nanoseconds soon has more than 64 bits.
+uint64_t part_of(uint64_t length, uint64_t part, uint64_t whole) {
+  return static_cast<uint64_t>(__uint128_t{length} * part / whole);
+}
+
 // The part of it that passes the filter, if any, and its thread.
 std::optional<std::pair<Stretch, Profile::Thread>> shown_part(Stretch stretch,
                                                               const Recording& recording,
@@ -41,8 +46,7 @@ std::optional<std::pair<Stretch, Profile::Thread>> shown_part(Stretch stretch,
   if (start >= end || !filter.takes_thread(stretch.pid, stretch.tid, thread.name)) {
     return std::nullopt;
   }
-  stretch.length = static_cast<uint64_t>(static_cast<long double>(stretch.length) * (end - start) /
-                                         (stretch.end - stretch.start));
+  stretch.length = part_of(stretch.length, end - start, stretch.end - stretch.start);
   stretch.is_open = stretch.is_open && end == stretch.end;
   stretch.start = start;
   stretch.end = end;

@@ -170,6 +170,17 @@ TEST_F(WallTime, LostSwitchesAreDamageInTheViewsThatNeedThem) {
   EXPECT_TRUE(profile(View::cpu).quality.damage.empty());
 }
 
+TEST_F(WallTime, LongWaitsKeepEveryNanosecond) {
+  uint64_t sum = 0;
+  for (uint64_t i = 1; i <= 200; ++i) {
+    const uint64_t length = i * 7'654'321'987;
+    note(1,
+         {sum + 1, length, sum + 1 + length + i * i, 0, 0, 2, kStretchBlocked, kStretchIsPooled});
+    sum += length;
+  }
+  EXPECT_EQ(profile(View::wait).total().weight, sum);
+}
+
 TEST_F(WallTime, APlainRecordingHasNone) {
   run(10, kWork);
   EXPECT_THAT(error_of([&] { profile(View::wall); }), HasSubstr("has no waits"));
