@@ -52,9 +52,9 @@ def line_of(word: str) -> str:
     return f"app.c:{APP[:APP.index(word)].count(chr(10)) + 1}"
 
 
-def record_app(script: str, kernel: str = "{}") -> Path:
+def record_app(script: str, more: str = "") -> Path:
     cc("app", APP, "-g")
-    build(f"extends: [demo]\nkernel: {kernel}\ncontents: [{{program: /usr/bin/app, from: app}}]",
+    build(f"extends: [demo]\n{more}\ncontents: [{{program: /usr/bin/app, from: app}}]",
           "--with-perf-tools")
     run_in_guest(Path("out"), script)
     return Path("guest").resolve()
@@ -97,7 +97,8 @@ def test_line_shares_are_those_of_perf(guest: Path) -> None:
 @pytest.mark.slow
 def test_the_kernel_s_line_shares_are_those_of_perf() -> None:
     guest = record_app("pack-record -F 999 -g fp -o plain dd if=/dev/urandom of=/dev/null bs=1M "
-                       "count=100", "{debug: 'apt:linux-image-cloud-amd64-dbg'}")
+                       "count=100", "kernel: {debug: 'apt:linux-image-cloud-amd64-dbg'}\n"
+                       "symbols: {kernel: full}")
     ours: dict[str, float] = {}
     functions = parse_json(pack("report", *named(guest, "plain"), "--format", "json").stdout)
     for function in functions["functions"][:4]:

@@ -143,7 +143,8 @@ std::vector<FunctionLines> lines_of(const Profile& profile, const std::string& t
          function.object,
          function.kind == FrameKind::user
              ? "compile it with -g, or add its debug file with `pack symbols add`"
-             : "add a vmlinux or module that has DWARF to the bundle with `pack symbols add`");
+             : "build with `kernel.debug` and `symbols: {kernel: full}`, or add a vmlinux or "
+               "module that has DWARF with `pack symbols add`");
   }
   return found;
 }
