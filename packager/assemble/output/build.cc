@@ -111,6 +111,9 @@ class Builder {
       return fs::relative(fs::absolute(path), fs::absolute(options_.output));
     });
     record_.format = format_name();
+    if (options_.original != nullptr && options_.original->keeps_disk) {
+      record_.partition = options_.original->image.partition.number;
+    }
     record_.image_file = writer_.file_name();
   }
 
@@ -207,7 +210,7 @@ class Builder {
       if (i == 0)
         return write_file(draft / kSbomName, make_sbom(record_, result_.resolved, inputs_, time_));
       write_file(draft / verify::kRecordName,
-                 record_to_json(record_, manifest_, result_.resolved, inputs_, listed).dump());
+                 record_text(record_, manifest_, result_.resolved, inputs_, listed));
     });
   }
 
