@@ -199,8 +199,10 @@ def test_the_firefox_profiler_gives_the_shares_of_our_text(
     assert {*threads} == {"app", "consumer"}
     main = parse_json(pack("report", *flags, "--format", "json").stdout)["threads"][0]["pid"]
     # Our text is rounded. Of several threads, the profiler counts the pieces and not their weights.
-    for handles, only, slack in [(threads["app"], ["--tid", str(main)], 0.051),
-                                 (",".join(threads.values()), [], 0.051 if view == "cpu" else 0.3)]:
+    cases: list[tuple[str, list[str], float]] = [
+        (threads["app"], ["--tid", str(main)], 0.051),
+        (",".join(threads.values()), [], 0.051 if view == "cpu" else 0.3)]
+    for handles, only, slack in cases:
         profiler.ask("thread", "select", handles)
         # It leaves out a library that is the function's name too.
         theirs = {(one["name"], one.get("library", one["name"])):

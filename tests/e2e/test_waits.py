@@ -52,7 +52,7 @@ def test_each_function_s_time_is_true(guest: Path, name: str, functions: int) ->
     errors = errors_of(said, *from_bundle(guest, name))
     print(said, account(*from_bundle(guest, name), "--view", "wait"))
     assert len(errors) == 2 * functions
-    assert max(map(abs, errors.values())) < 5
+    assert max(abs(error) for error in errors.values()) < 5
 
 
 def test_frame_pointers_give_the_stacks_of_waits_too(guest: Path) -> None:
@@ -111,7 +111,7 @@ def assert_true_times(image: Path, flags: list[str], functions: int, exact: bool
     said = result.stdout + result.stderr
     errors = errors_of(said, "result/perf.data", "--no-host", has_exact_clocks=exact)
     assert len(errors) == 2 * functions
-    assert max(map(abs, errors.values())) < 5
+    assert max(abs(error) for error in errors.values()) < 5
     return said
 
 
