@@ -24,13 +24,15 @@ COMPILED_INTO_PACK = ["libcli11-dev", "nlohmann-json3-dev", "libutfcpp-dev", "li
 
 def add_runtime(notices: Notices, part: str, arch: str) -> None:
     """What the compiler links into every static program."""
-    notices.add_files(part, (Path(output_of(f"{arch}-linux-gnu-gcc", f"-print-file-name={name}").strip())
-                             for name in ("libc.a", "libgcc.a")))
+    for name in ("libc.a", "libgcc.a"):
+        found = output_of(f"{arch}-linux-gnu-gcc", f"-print-file-name={name}")
+        notices.add_files(part, [Path(found.strip())])
 
 
 def add_perf(pack: Path, arch: str, folder: Path, notices: Notices) -> None:
     # In a directory of its own, since pack would make it the perf of the current one.
-    record = output_of(pack, "tools", "build", "perf", "--arch", arch, "-o", "perf", "--json", cwd=folder)
+    record = output_of(pack, "tools", "build", "perf", "--arch", arch, "-o", "perf", "--json",
+                       cwd=folder)
     (folder / "perf.json").write_text(record)
     part = f"{arch}/perf"
     versions = {remote["package"]: remote["version"] for remote in json.loads(record)["remotes"]}
@@ -79,7 +81,7 @@ def make_deb(build: Path, prefix: Path, output: Path) -> Path:
     scratch = prefix.with_name("deb")
     # With perf inside, it needs no compiler.
     output_of("cpack", "--config", build / "CPackConfig.cmake", "-B", scratch,
-              "-D", f"CPACK_INSTALLED_DIRECTORIES={prefix};.",
+              "-D", f"CPACK_INSTALLED_DIRECTORIES={prefix};usr",
               "-D", "CPACK_DEBIAN_PACKAGE_RECOMMENDS=qemu-system-x86, debian-archive-keyring")
     return Path(shutil.copy(next(scratch.glob("*.deb")), output))
 
@@ -92,7 +94,8 @@ def make_tarball(build: Path, prefix: Path, notices: Notices, output: Path) -> P
     add_host_programs(prefix / "lib/pack/host", notices)
     write_notices(prefix, notices)
     tarball = output / f"{prefix.name}.tar.gz"
-    output_of("tar", "--owner=0", "--group=0", "--numeric-owner", "--sort=name", "-C", prefix.parent,
+    output_of("tar", "--owner=0", "--group=0", "--numeric-owner", "--sort=name", "-C",
+              prefix.parent,
               "-czf", tarball, prefix.name)
     return tarball
 

@@ -47,9 +47,9 @@ class Notices:
         version = re.sub(r"\+b\d+$", "", version) or [*other, fields["Version"]][0]
         self.parts[source, version].add(part)
         self.terms.setdefault(source, terms)
-        for field in ("Built-Using", "Static-Built-Using"):
-            for used in re.findall(r"(\S+) \(= (\S+)\)", fields[field] or ""):
-                self.parts[used].add(part)
+        # A static program or a cross compiler's library has the code of these inside.
+        for used in re.findall(r"\b(glibc|gcc-\d+) \(= (\S+)\)", fields["Built-Using"] or ""):
+            self.parts[used].add(part)
 
     def add_package(self, part: str, name: str, version: str = "") -> None:
         """One that the host has, perhaps in another version or for another architecture."""

@@ -10,6 +10,7 @@
 #include "vm/guest/protocol.h"
 #include "vm/host_clock.h"
 #include "vm/host_ports.h"
+#include "vm/kvm_failure.h"
 
 namespace pack::vm {
 namespace {
@@ -164,13 +165,20 @@ std::string run_machine(const Machine& machine, MachineWatcher& watcher) {
   for (const Forward& forward : machine.devices.forwards) require_free_port(forward.host_port);
   const std::string choice = environment("PACK_ACCEL").value_or("auto");
   const bool may_use_kvm = index_among({"auto", "tcg"}, choice, "PACK_ACCEL") == 0;
+  std::optional<KvmFailure> new_failure;
   if (may_use_kvm && machine.arch == host_arch() && access("/dev/kvm", R_OK | W_OK) == 0) {
-    if (attempt(machine, true, watcher)) return "KVM";
-    note("no-kvm",
-         "the guest does not start under KVM, so QEMU emulates; PACK_ACCEL=tcg skips "
-         "this attempt");
+    const KvmFailure failure(machine);
+    if (failure.is_remembered()) {
+      note("no-kvm", "this kernel did not start under KVM earlier today, so QEMU emulates");
+    } else {
+      if (attempt(machine, true, watcher)) return "KVM";
+      note("no-kvm", "the guest does not start under KVM, so QEMU emulates");
+      new_failure = failure;
+    }
   }
   attempt(machine, false, watcher);
+  // Only now is it known that QEMU can start this machine at all.
+  if (new_failure) new_failure->remember();
   return "TCG";
 }
 

@@ -40,7 +40,8 @@ def ext4() -> None:
 
 
 def squashfs() -> None:
-    Path("root.yaml").write_text("version: 1\ncontents: [{overlay: root}]\nsymbols: {guest: keep}\n")
+    Path("root.yaml").write_text(
+        "version: 1\ncontents: [{overlay: root}]\nsymbols: {guest: keep}\n")
     for codec, level in (("gzip", 9), ("zstd", 15), ("zstd", 3)):
         seconds = median_seconds({
             "peer": Job(f"mksquashfs root peer -comp {codec} -Xcompression-level {level}",

@@ -1,5 +1,6 @@
-"""`pack report` beside `perf script`, on a DWARF recording of a C++ program made on this host."""
+"""`pack report` beside `perf script` and samply, on a DWARF recording of a C++ program."""
 
+import os
 import re
 import subprocess
 import tempfile
@@ -44,7 +45,16 @@ int main() {
 """
 
 
+def installed_samply() -> Path:
+    """Debian does not have it."""
+    prefix = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pack-tests/samply"
+    if not prefix.exists():
+        shell(f"micromamba create --quiet --yes --prefix {prefix} --channel conda-forge samply")
+    return prefix / "bin/samply"
+
+
 def main() -> None:
+    samply = installed_samply()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "app.cc").write_text(PROGRAM)
         inside = f"cd {folder} && export HOME={folder} DEBUGINFOD_URLS= && "
@@ -55,6 +65,7 @@ def main() -> None:
         seconds = median_seconds({
             "perf": Job(inside + "perf script -i perf.data --inline > /dev/null"),
             "pack": Job(inside + report + " > /dev/null"),
+            "samply": Job(inside + f"{samply} import --save-only -o samply.json perf.data"),
             "perf --no-inline": Job(inside + "perf script -i perf.data --no-inline > /dev/null"),
             "pack --no-inline": Job(inside + report + " --no-inline > /dev/null")}, rounds=3)
         account = subprocess.run(["time", "-f", "%M KiB", *report.split()], cwd=folder, check=True,
@@ -66,6 +77,8 @@ def main() -> None:
         ours, theirs = seconds["pack" + flag], seconds["perf" + flag]
         print(f"  report{flag:12} {ours:5.2f} s, perf script {theirs:5.2f} s: "
               f"{theirs / ours:.1f} times as fast (goal {goal})")
+    print(f"  samply import {seconds['samply']:5.2f} s: report is "
+          f"{seconds['samply'] / seconds['pack']:.1f} times as fast")
     print(f"  peak memory, with mapped files: {int(account.split()[-2]) / 1024:.0f} MiB")
 
 

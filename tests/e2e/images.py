@@ -36,7 +36,8 @@ def debian_root() -> Path:
             listed = run("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main",
                          "Origin: Debian").stdout
             draft = CACHE / "debian-root-draft.tar"
-            run("mmdebstrap", "--variant=minbase", "--include=iputils-ping,python3-minimal,systemd-sysv",
+            run("mmdebstrap", "--variant=minbase",
+                "--include=iputils-ping,python3-minimal,systemd-sysv",
                 "bookworm", draft, *sorted({*listed.splitlines()}))
             draft.rename(tarball)
     return tarball
@@ -44,7 +45,8 @@ def debian_root() -> Path:
 
 def unpack(tarball: Word, directory: Word) -> Path:
     Path(directory).mkdir()
-    run("tar", "--xattrs", "--xattrs-include=*", "--numeric-owner", "-C", directory, "-xpf", tarball,
+    run("tar", "--xattrs", "--xattrs-include=*", "--numeric-owner", "-C", directory, "-xpf",
+        tarball,
         *([] if IS_ROOT else ["--exclude=./dev/*"]))
     return Path(directory)
 

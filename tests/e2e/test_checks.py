@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 import pytest
 from images import initramfs_of
 from newc import archive, char, compressed, dirs, file, filtered, pad, program, symlink
-from support import (LLVM, BUILT_IN, ROOT, Word, build, cc, listing, manifest, pack, read, record, run,
+from support import (BUILT_IN, LLVM, ROOT, Word, build, cc, listing, manifest, pack, read, record,
+                     run,
                      static_program, verify, write)
 
 USR = dirs("usr", "usr/bin")

@@ -50,7 +50,8 @@ def test_each_kind_gives_the_tree_that_it_was_made_of(kind: str, tree: Path) -> 
 
 def test_the_other_commands_and_manifests_take_them_too(tree: Path) -> None:
     ext4, squashfs = ext4_of(tree, "a.ext4"), squashfs_of(tree, "a.squashfs")
-    assert pack("diff", squashfs, ext4, status=1).stdout.startswith("added    /lost+found  (dir)\n1 diff")
+    assert pack("diff", squashfs, ext4,
+                status=1).stdout.startswith("added    /lost+found  (dir)\n1 diff")
     pack("diff", tree, squashfs)
     pack("extract", squashfs, "extracted")
     assert facts_of("extracted") == facts_of(tree)
@@ -69,10 +70,11 @@ def test_an_rpm_with_hard_links(init: bytes) -> None:
     write("init", init)
     write("a.spec", "Name: a\nVersion: 1\nRelease: 1\nSummary: a\nLicense: MIT\n%description\n"
                     f"%install\ninstall -D {Path('init').resolve()} %buildroot/sbin/init\n"
-                    "ln %buildroot/sbin/init %buildroot/sbin/again\nln -s init %buildroot/sbin/link\n"
-                    "%files\n/sbin/*\n")
+                    "ln %buildroot/sbin/init %buildroot/sbin/again\n"
+                    "ln -s init %buildroot/sbin/link\n%files\n/sbin/*\n")
     for payload in ("w3.zstdio", "w9.gzdio", "w0.ufdio"):
-        run("rpmbuild", "-bb", "--define", f"_topdir {Path.cwd()}", "--define", "__os_install_post %{nil}",
+        run("rpmbuild", "-bb", "--define", f"_topdir {Path.cwd()}", "--define",
+            "__os_install_post %{nil}",
             "--define", f"_binary_payload {payload}", "--define", "_build_id_links none", "a.spec")
         package = next(Path("RPMS").rglob("*.rpm"))
         assert [read(package, f"/sbin/{name}") for name in ("init", "again", "link")] == [init] * 3
@@ -108,11 +110,13 @@ def test_layers_delete_as_in_umoci(tree: Path, perf: Path) -> None:
 
 def test_the_right_platform_and_tag(perf: Path) -> None:
     for arch in ("arm64", "amd64"):
-        container_of("oci", write(f"{arch}/{arch}", perf.read_bytes() if arch == "arm64" else "").parent,
+        container_of("oci",
+                     write(f"{arch}/{arch}", perf.read_bytes() if arch == "arm64" else "").parent,
                      arch=arch, tag=arch)
     assert [*listing("oci")] == ["/amd64"] and [*listing("oci:arm64")] == ["/arm64"]
     assert pack("ls", "oci", "--platform", "linux/arm64").stdout == "/arm64\n"
-    assert "it has linux/arm64, linux/amd64" in pack("ls", "oci", "--platform", "riscv64", status=2).stderr
+    assert "it has linux/arm64, linux/amd64" in \
+        pack("ls", "oci", "--platform", "riscv64", status=2).stderr
     assert "arm64 for linux/arm64: /arm64 is perf" in \
         verify("oci", "--without-perf-tools", status=1)["no-profiler"]["message"]
     build("arch: aarch64\ncontents: [{overlay: oci}]", "--format", "tar")
@@ -143,7 +147,8 @@ def test_what_cannot_be_opened_is_named_with_a_way_in(tree: Path) -> None:
 
     run("mkfs.erofs", "--quiet", "a.erofs", tree / "usr")
     assert re.search("is an EROFS image.*\n.*fsck.erofs --extract", refusal("a.erofs"))
-    assert "partition 1 of erofs.img is an EROFS" in refusal(str(disk_of("erofs.img", "gpt", Path("a.erofs"))))
+    assert "partition 1 of erofs.img is an EROFS" in \
+        refusal(str(disk_of("erofs.img", "gpt", Path("a.erofs"))))
     ext4 = ext4_of(tree, "a.ext4", "-b", "4096")
     run("veritysetup", "format", ext4, "hashes")
     assert "is a dm-verity hash tree" in refusal("hashes")
@@ -173,12 +178,14 @@ def test_a_cut_or_damaged_image_gets_an_error(kind: str, tree: Path) -> None:
         damaged = bytearray(whole)
         for offset in chance.sample(used[:200] + used[-30:], 12):
             damaged[offset + chance.randrange(256)] ^= 1 << chance.randrange(8)
-        result = pack("size", write("damaged", bytes(damaged)), "--json", "--max-unpacked", "50MiB", status=None)
+        result = pack("size", write("damaged", bytes(damaged)), "--json", "--max-unpacked", "50MiB",
+                      status=None)
         assert result.returncode in (0, 2) and "unexpected" not in result.stdout
 
 
 def written(tree: Path, *flags: str, out: str = "out") -> Path:
-    build(f"contents: [{{overlay: '{tar_of(tree, 'in.tar')}'}}]\nsymbols: {{guest: keep}}", *flags, out=out)
+    build(f"contents: [{{overlay: '{tar_of(tree, 'in.tar')}'}}]\nsymbols: {{guest: keep}}", *flags,
+          out=out)
     return image_in(out)
 
 
@@ -197,17 +204,21 @@ def test_the_kernel_reads_our_ext4(tree: Path, plain: Path) -> None:
     image = written(tree, "--format", "ext4")
     assert_sound_ext4(image)
     verify("out", status=0)
-    fields = dict(line.split(":", 1) for line in run("dumpe2fs", "-h", image).stdout.splitlines() if ":" in line)
+    fields = dict(line.split(":", 1) for line in run("dumpe2fs", "-h", image).stdout.splitlines()
+                  if ":" in line)
     assert 64 << 20 <= int(fields["Free blocks"]) * 4096 <= 80 << 20
-    assert not IS_ROOT or NET_RAW.hex(" ") in run("debugfs", "-R", "ea_list /usr/bin/ping", image).stdout
-    script = ("mkdir /mnt; mount -t ext4 /dev/vdb /mnt; cd /mnt; rmdir lost+found; tar cf /dev/vda *; "
+    assert not IS_ROOT or NET_RAW.hex(" ") in \
+        run("debugfs", "-R", "ea_list /usr/bin/ping", image).stdout
+    script = ("mkdir /mnt; mount -t ext4 /dev/vdb /mnt; cd /mnt; rmdir lost+found; "
+              "tar cf /dev/vda *; "
               "dd if=/dev/zero of=recording bs=1M count=60 && echo fits-$?; cd /; umount /mnt")
     os.truncate(write("out.tar", ""), 50 << 20)
     console = boot(plain / "kernel", image_in(plain), f'-- "{script}; sync"',
                    [word for disk in ("out.tar", image)
                     for word in ("-drive", f"file={disk},format=raw,if=virtio")])
     assert "fits-0" in console
-    assert facts_of(unpack("out.tar", "back"), "attributes", "time") == facts_of(tree, "attributes", "time")
+    assert facts_of(unpack("out.tar", "back"), "attributes", "time") == \
+        facts_of(tree, "attributes", "time")
     assert Path("back/etc/noise").stat().st_mtime == (tree / "etc/noise").stat().st_mtime
     assert_sound_ext4(image)
 
@@ -247,7 +258,8 @@ def test_python_keeps_its_bytecode() -> None:
                                             ("a.tar", {"SOURCE_DATE_EPOCH": "5"}))):
         build(f"contents: [{{overlay: {source}}}]", "--format", "tar", env=env)
         back = unpack(image_in("out"), f"back{number}") / "app"
-        assert " matches " in run("/usr/bin/python3", "-B", "-v", "-c", "import module", cwd=back).stderr.partition("module.cpython")[2]
+        said = run("/usr/bin/python3", "-B", "-v", "-c", "import module", cwd=back).stderr
+        assert re.search(r"module\.cpython\S+ matches ", said)
         assert (back / "other.py").stat().st_mtime == (TIME, 0, 5)[number]
 
 
@@ -259,8 +271,10 @@ def test_a_uki_supplies_its_kernel_and_command_line(plain: Path, init: bytes) ->
     said = pack("inject", uki, "--kernel-config", plain / "kernel.config", "-o", "out")
     assert "signature cannot survive, so the output is an initrd" in said.stderr
     assert Path("out/kernel").read_bytes() == (plain / "kernel").read_bytes()
-    assert Path("out/cmdline").read_text() == "quiet rdinit=/start\n" and record()["init"] == "/start"
+    assert Path("out/cmdline").read_text() == "quiet rdinit=/start\n" and record()["init"] == \
+        "/start"
     assert verify("out", status=0)["kernel-symbols"]["status"] == "pass"
     assert "cut short" in pack("ls", write("cut", uki.read_bytes()[:1 << 20]), status=2).stderr
-    assert json.loads(pack("ls", uki_of("bare", linux=plain / "kernel"), "--json", status=2).stdout)[
+    assert json.loads(pack("ls", uki_of("bare", linux=plain / "kernel"), "--json",
+                           status=2).stdout)[
         "diagnostics"][0]["cure"].endswith("give this file to --kernel")

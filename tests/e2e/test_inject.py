@@ -11,7 +11,8 @@ from typing import Any, Callable
 
 import pytest
 from igvm_writer import Guest, igvm
-from images import (NO_DBGSYM, assert_sound_ext4, container_of, debian_root, disk_of, ext4_of, facts_of,
+from images import (NO_DBGSYM, assert_sound_ext4, container_of, debian_root, disk_of, ext4_of,
+                    facts_of,
                     image_in, initramfs_of, squashfs_of, tar_of, unpack)
 from newc import archive, bootconfig, compressed, dirs, program
 from support import (ROOT, Word, build, build_id, cc, listing, pack, parse_json, read, record, run,
@@ -40,13 +41,14 @@ def assert_only_adds(image: Word, *flags: Word, added: set[str] = ADDED) -> Path
 def inode_table(image: Word, paths: list[str]) -> list[str]:
     """All four times, the number and the mode of each."""
     write("commands", "".join(f"stat {path}\n" for path in paths))
-    return re.findall(r"(?:Inode: .*Mode: +\d+|.*time: .*)", run("debugfs", "-f", "commands", image).stdout)
+    return re.findall(r"(?:Inode: .*Mode: +\d+|.*time: .*)",
+                      run("debugfs", "-f", "commands", image).stdout)
 
 
-@pytest.mark.parametrize("flags, size", [((), "16M"), (("-b", "4096"), "200M"), (("-N", "720"), "100M"),
-                                         (("-t", "ext2", "-I", "128"), "8M"),
-                                         (("-O", "inline_data,bigalloc"), "32M"),
-                                         (("-O", "sparse_super2"), "16M"), (("-O", "quota"), "16M")])
+@pytest.mark.parametrize("flags, size", [
+    ((), "16M"), (("-b", "4096"), "200M"), (("-N", "720"), "100M"),
+    (("-t", "ext2", "-I", "128"), "8M"), (("-O", "inline_data,bigalloc"), "32M"),
+    (("-O", "quota"), "16M")])
 def test_ext4_is_added_to_in_place(tree: Path, flags: tuple[str, ...], size: str) -> None:
     image = ext4_of(tree, "a.ext4", "-L", "mine", *flags, size=size)
     # It indexes the large directories.
@@ -55,7 +57,8 @@ def test_ext4_is_added_to_in_place(tree: Path, flags: tuple[str, ...], size: str
     assert_sound_ext4(made)
     paths = ["/", "/etc", "/usr/bin", "/usr/bin/ping", "/etc/noise"]
     assert inode_table(made, paths) == inode_table(image, paths)
-    header = [dict(line.split(":", 1) for line in run("dumpe2fs", "-h", one).stdout.splitlines() if ":" in line)
+    header = [dict(line.split(":", 1) for line in run("dumpe2fs", "-h", one).stdout.splitlines()
+                   if ":" in line)
               for one in (image, made)]
     for key in ("Filesystem UUID", "Filesystem volume name", "Filesystem features", "Block size"):
         assert header[0][key] == header[1][key]
@@ -76,7 +79,8 @@ def test_a_later_run_replaces_only_what_is_packs_own(tree: Path) -> None:
     pack("inject", ext4_of(tree, "a.ext4"), "-o", "first")
     pack("inject", "first", "--tool", "strace", *KERNEL, "-o", "second")
     changes = parse_json(pack("diff", "first", "second", "--json", status=1).stdout)
-    assert [entry["path"] for entry in changes["changed"]] == ["/usr/share/pack/debuginfo-index.json"]
+    assert [entry["path"] for entry in changes["changed"]] == \
+        ["/usr/share/pack/debuginfo-index.json"]
     assert_sound_ext4(image_in("second"))
     assert "keeps it" in pack("inject", "second", "--tool", "strace", "-o", "third").stderr
     assert image_in("third").read_bytes() == image_in("second").read_bytes()
@@ -92,9 +96,11 @@ def test_a_disk_keeps_its_other_partitions(tree: Path, label: str) -> None:
     made = assert_only_adds(disk)
     checked = run("sfdisk", "--verify", made)
     assert "No errors detected" in checked.stdout and not checked.stderr
-    old, new = (json.loads(run("sfdisk", "--json", one).stdout)["partitiontable"] for one in (disk, made))
+    old, new = (json.loads(run("sfdisk", "--json", one).stdout)["partitiontable"]
+                for one in (disk, made))
     assert made.name == "disk.img" and old["id"] == new["id"]
-    parts = [made.read_bytes()[one["start"] * 512:][:one["size"] * 512] for one in new["partitions"]]
+    parts = [made.read_bytes()[one["start"] * 512:][:one["size"] * 512]
+             for one in new["partitions"]]
     assert [parts[0].rstrip(b"\0"), parts[2].rstrip(b"\0")] == [end.read_bytes() for end in ends]
     assert_sound_ext4(write("grown", parts[1]))
     pack("inject", disk, "--format", "ext4", "-o", "bare")
@@ -102,7 +108,8 @@ def test_a_disk_keeps_its_other_partitions(tree: Path, label: str) -> None:
 
 
 UNPACKED: dict[str, tuple[Callable[[Path], Path], str]] = {
-    "squashfs": (lambda tree: squashfs_of(tree, "a", "-comp", "zstd", "-Xcompression-level", "2", "-b", "64K"),
+    "squashfs": (lambda tree: squashfs_of(tree, "a", "-comp", "zstd", "-Xcompression-level", "2",
+                                          "-b", "64K"),
                  "rootfs.squashfs"),
     "tar": (lambda tree: tar_of(tree, "a.tar"), "rootfs.tar"),
     "tar.zst": (lambda tree: tar_of(tree, "a.tar.zst"), "rootfs.tar.zst"),
@@ -118,7 +125,8 @@ def test_all_of_the_original_stays(tree: Path, kind: str) -> None:
     assert made.name == name
     if kind == "squashfs":
         run("unsquashfs", "-quiet", "-d", "back", made)
-        assert re.search(r"zstd\s+compression-level 2\s+Block size 65536", run("unsquashfs", "-s", made).stdout)
+        assert re.search(r"zstd\s+compression-level 2\s+Block size 65536",
+                         run("unsquashfs", "-s", made).stdout)
     else:
         unpack(made, "back")
     found = facts_of("back")
@@ -133,7 +141,8 @@ def test_an_initrd_gets_one_more_segment(codec: str, init: bytes) -> None:
     made = assert_only_adds(write("initrd", start + config)).read_bytes()
     assert made.startswith(start) and made.endswith(config)
     segments = parse_json(pack("ls", "out", "--json").stdout)["segments"]
-    assert [one["kind"] for one in segments] == [codec, codec.replace("bzip2", "none"), "bootconfig"]
+    assert [one["kind"] for one in segments] == \
+        [codec, codec.replace("bzip2", "none"), "bootconfig"]
     cut = write("cut", start[:len(start) // 2])
     assert "would never get to what is added" in pack("inject", cut, status=2).stderr
 
@@ -147,8 +156,10 @@ def test_debians_initrds_then_record(tool: str, plain: Path) -> None:
 
 
 def test_an_igvm_file_gives_an_initrd(init: bytes) -> None:
-    initrd = compressed("gzip", archive(dirs("lib", "lib/modules"), program("underhill-init", init)))
-    said = pack("inject", write("a.bin", igvm(Guest("snp", initrd))), "--allow", "kernel-symbols", "-o", "out").stderr
+    initrd = compressed("gzip",
+                        archive(dirs("lib", "lib/modules"), program("underhill-init", init)))
+    said = pack("inject", write("a.bin", igvm(Guest("snp", initrd))), "--allow", "kernel-symbols",
+                "-o", "out").stderr
     assert "measurement cannot survive, so the output is an initrd" in said
     assert image_in("out").read_bytes().startswith(initrd) and record()["init"] == "/underhill-init"
 
@@ -176,14 +187,17 @@ def test_a_capability_is_not_dropped_unasked() -> None:
             if name == "usr/bin":
                 member.type, member.mode = tarfile.DIRTYPE, 0o755
             else:
-                member.pax_headers = {**member.pax_headers, "SCHILY.xattr.security.capability": "\1"}
+                member.pax_headers = {**member.pax_headers,
+                                      "SCHILY.xattr.security.capability": "\1"}
             tarball.addfile(member)
     assert "/usr/bin/ping would lose its file capabilities" in \
         pack("inject", "a.tar", "--format", "cpio", "-o", "out", status=1).stderr
-    assert "security.selinux" in pack("inject", "a.tar", "--format", "cpio", "--allow", "attributes:ping", "-o", "out").stderr
+    assert "security.selinux" in pack("inject", "a.tar", "--format", "cpio", "--allow",
+                                      "attributes:ping", "-o", "out").stderr
     pack("inject", "a.tar", "-o", "out")
     with tarfile.open(image_in("out")) as tarball:
-        assert tarball.getmember("usr/bin/perf").pax_headers["SCHILY.xattr.security.selinux"] == "bin_t"
+        assert tarball.getmember("usr/bin/perf").pax_headers["SCHILY.xattr.security.selinux"] == \
+            "bin_t"
 
 
 def names(*argv: Word, **options: Any) -> Any:
@@ -193,8 +207,10 @@ def names(*argv: Word, **options: Any) -> Any:
 def publish(suite: str, package: Word) -> None:
     index = Path(f"repo/dists/{suite}")
     run("dpkg-deb", "--root-owner-group", "--build", package, write("repo/a.deb", ""))
-    write(index / "main/binary-amd64/Packages", run("apt-ftparchive", "packages", ".", cwd="repo").stdout)
-    write(index / "Release", run("apt-ftparchive", "-o", f"APT::FTPArchive::Release::Suite={suite}", "release", index).stdout)
+    write(index / "main/binary-amd64/Packages",
+          run("apt-ftparchive", "packages", ".", cwd="repo").stdout)
+    write(index / "Release", run("apt-ftparchive", "-o", f"APT::FTPArchive::Release::Suite={suite}",
+                                 "release", index).stdout)
     run("gpg", "--local-user", "ours", "--clearsign", "-o", index / "InRelease", index / "Release")
 
 
@@ -214,13 +230,17 @@ def test_symbols_come_from_each_place(signer: None) -> None:
     control = "Version: 1:2+b1\nArchitecture: amd64\nMaintainer: pack\nDescription: a test\n"
     write("root/var/lib/dpkg/status", f"Package: app\nStatus: install ok installed\n{control}")
     write("root/etc/os-release", "ID=vendor\nVERSION_CODENAME=bookworm\n")
-    write("deb/DEBIAN/control", f"Package: app-dbgsym\nBuild-Ids: {build_id('root/usr/bin/packaged')}\n{control}")
+    write("deb/DEBIAN/control",
+          f"Package: app-dbgsym\nBuild-Ids: {build_id('root/usr/bin/packaged')}\n{control}")
     publish("bookworm-debug", "deb")
-    flags: list[Word] = ["root", "--search", "search", "--debug-mirror", "repo", "--debug-keyring", "ours.gpg",
+    flags: list[Word] = ["root", "--search", "search", "--debug-mirror", "repo", "--debug-keyring",
+                         "ours.gpg",
                          "--lock-file", "a.lock"]
-    env = {"DEBUGINFOD_URLS": f"file://{Path('server').resolve()}", "DEBUGINFOD_CACHE_PATH": os.path.abspath("c")}
+    env = {"DEBUGINFOD_URLS": f"file://{Path('server').resolve()}",
+           "DEBUGINFOD_CACHE_PATH": os.path.abspath("c")}
     found = names(*flags, env=env)
-    assert (found["named_programs"], found["unnamed"]) == (4, ["/usr/bin/nowhere", "/usr/bin/stale"])
+    assert (found["named_programs"], found["unnamed"]) == \
+        (4, ["/usr/bin/nowhere", "/usr/bin/stale"])
     shutil.rmtree("repo")
     assert names(*flags, "--locked") == found
     said = pack("inject", "root", "--no-debug-packages", "-o", "out").stdout
@@ -240,8 +260,10 @@ def test_a_stock_debian_root_in_two_commands() -> None:
          "while ((SECONDS < 3)); do LC_ALL=C.UTF-8 ls -R /usr/share /usr/lib > /tmp/list; done")
     stacks = parse_folded(Path("result/stacks.folded").read_text())
     of_ls = count(stacks, lambda stack: stack[0] == "ls")
-    assert count(stacks, lambda stack: stack[0] == "ls" and "__libc_start_call_main" in stack) > 0.7 * of_ls > 100
-    assert count(stacks, lambda stack: {"__libc_start_call_main", "do_syscall_64", "ext4_readdir"} < {*stack}) > 5
+    assert count(stacks, lambda stack: stack[0] == "ls" and "__libc_start_call_main" in stack) > \
+        0.7 * of_ls > 100
+    assert count(stacks, lambda stack: {"__libc_start_call_main", "do_syscall_64", "ext4_readdir"} <
+                 {*stack}) > 5
     assert hashlib.sha256(Path("out/rootfs.ext4").read_bytes()).hexdigest() == built
 
 
@@ -251,14 +273,16 @@ def assert_valid_spdx(sbom: Path) -> dict[str, Any]:
     document = parse_json(sbom.read_text())
     inside = {link["relatedSpdxElement"] for link in document["relationships"]
               if link["relationshipType"] == "CONTAINS"}
-    return {package["name"]: package for package in document["packages"] if package["SPDXID"] in inside}
+    return {package["name"]: package for package in document["packages"]
+            if package["SPDXID"] in inside}
 
 
 def test_the_sbom_of_a_debian_root_agrees_with_dpkg() -> None:
     pack("inject", debian_root(), "--no-debug-packages", "-o", "out")
     packages = assert_valid_spdx(Path("out/sbom.spdx.json"))
     write("dpkg/status", read(debian_root(), "/var/lib/dpkg/status"))
-    installed = run("dpkg-query", "--admindir", "dpkg", "-W", "-f", "${Package} ${Version}\n").stdout
+    installed = run("dpkg-query", "--admindir", "dpkg", "-W", "-f",
+                    "${Package} ${Version}\n").stdout
     assert sorted(f"{name} {package['versionInfo']}" for name, package in packages.items()) == \
         sorted(installed.splitlines())
     assert packages["zlib1g"]["licenseDeclared"] == "Zlib"

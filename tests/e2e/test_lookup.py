@@ -83,7 +83,8 @@ def test_answers_are_addr2line_s(compiler: str, version: str, storage: str) -> N
     assert places(program) == expected
 
 
-@pytest.mark.parametrize("version, packer", [("-gdwarf-4", "dwp"), ("-gdwarf-5", f"llvm-dwp-{LLVM}")])
+@pytest.mark.parametrize("version, packer",
+                         [("-gdwarf-4", "dwp"), ("-gdwarf-5", f"llvm-dwp-{LLVM}")])
 def test_packages_of_split_units(version: str, packer: str) -> None:
     expected = addr2line(compile_app(version, compiler=f"clang++-{LLVM}"), f"clang++-{LLVM}")
     program = compile_app(version, "-gsplit-dwarf", compiler=f"clang++-{LLVM}")

@@ -21,7 +21,8 @@ def follow(guide: str) -> str:
     for name, text in re.findall(r"`(\w+\.\w+)`:\n\n```(?:c|yaml)\n(.*?)```", page, re.S):
         write(name, text)
     said = ""
-    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("\\\n", "").splitlines():
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("\\\n",
+                                                                            "").splitlines():
         done = run("sh", "-c", line, status=int(line.endswith("# exits with 1")),
                    env={"PATH": f"{PACK.parent}:{Path('bin').resolve()}:{os.environ['PATH']}"})
         said += done.stdout + done.stderr
@@ -37,14 +38,15 @@ def write_first_guides_program() -> None:
 
 def test_an_existing_image() -> None:
     write_first_guides_program()
-    build(Path("app.yaml").read_text().replace("version: 1", "") +
-          "  - {file: /sbin/init, mode: 755, text: \"#!/bin/sh\\necho ready\\nwhile app; do :; done\\n\"}\n",
+    write("init", "#!/bin/sh\necho ready\nwhile app; do :; done\n", 0o755)
+    build("extends: [app.yaml]\ncontents: [{file: /sbin/init, from: init}]\nsymbols: {guest: keep}",
           "--format", "dir")
     ext4_of("out/rootfs", "rootfs.ext4")
     shutil.rmtree("out")
     follow("existing-image.md")
     for folder in ("out/dev-profile", "out/running"):
-        assert count(stacks_in(folder), lambda stack: {"ask_kernel", "do_syscall_64"} < {*stack}) > 20
+        assert count(stacks_in(folder), lambda stack: {"ask_kernel", "do_syscall_64"} <
+                     {*stack}) > 20
 
 
 def test_openhcl(plain: Path, vmlinux: Path) -> None:
@@ -52,19 +54,23 @@ def test_openhcl(plain: Path, vmlinux: Path) -> None:
     make_inputs(Path("."), vmlinux.read_bytes(), (plain / "kernel.config").read_text(),
                 read(plain, "/usr/bin/busybox"))
     # It stands in for a host with Hyper-V.
-    write("bin/ohcldiag-dev", '#!/bin/sh\nshift 3\nexec pack run out/x64-cvm-devkern --append '
-          'rdinit=/bin/sh -- /bin/sh -c \'/bin/openvmm_hcl >&2 & exec "$@"\' sh "$@"\n', 0o755)
+    write("bin/ohcldiag-dev", """#!/bin/sh
+          shift 3
+          exec pack run out/x64-cvm-devkern --append 'rdinit=/bin/busybox -- sleep 999' -- \\
+            /bin/sh -c 'while openvmm_hcl; do :; done >&2 & exec "$@"' sh "$@"
+          """, 0o755)
     follow("openhcl.md")
     assert "emulate_device" in Path("flamegraph.html").read_text()
 
 
 def test_production() -> None:
     write_first_guides_program()
-    assert "/usr/bin/perf (" in follow("production.md")
+    assert "/usr/bin/perf is perf" in follow("production.md")
 
 
 def test_a_regression_gate() -> None:
-    assert re.search(r"(?s)The cost went.*The cost went.*the cost grew by [45]\d\.", follow("regressions.md"))
+    assert re.search(r"(?s)The cost went.*The cost went.*the cost grew by [45]\d\.",
+                     follow("regressions.md"))
 
 
 @pytest.mark.slow

@@ -54,7 +54,8 @@ def commands(*group: str) -> list[str]:
 
 def test_the_help_has_each_command_under_a_job() -> None:
     text = pack("--help").stdout
-    assert "Subcommands" not in text and re.search(r"Profile it:\n  profile +Boot .*\n  report ", text)
+    assert "Subcommands" not in text and \
+        re.search(r"Profile it:\n  profile +Boot .*\n  report ", text)
 
 
 def test_every_flag_is_in_the_manual() -> None:

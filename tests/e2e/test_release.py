@@ -9,7 +9,8 @@ from typing import Any
 
 import pytest
 from images import ext4_of
-from support import PACK, ROOT, Result, Word, cc, leave_to_plain_build, manifest, pack, run, write
+from support import (PACK, ROOT, Result, Word, cc, leave_to_plain_build, manifest, pack, read, run,
+                     sections, write)
 from workloads import count, parse_folded
 
 BUSY = """#include <time.h>
@@ -20,7 +21,8 @@ int main(void) { for (time_t end = time(0) + 2; time(0) < end;) getppid(); }"""
 def release_for(folder: Path, *architectures: str) -> Path:
     leave_to_plain_build("packages the build")
     run("cmake", "--build", PACK.parent, "--target", "pack-static")
-    run("/usr/bin/python3", "-B", ROOT / "release/assemble.py", PACK.parent, "-o", folder, *architectures)
+    run("/usr/bin/python3", "-B", ROOT / "release/assemble.py", PACK.parent, "-o", folder,
+        *architectures)
     return folder
 
 
@@ -35,13 +37,16 @@ def unpack_tarball(release: Path, folder: str) -> Path:
     return Path(folder).absolute() / "bin/pack"
 
 
-def test_the_tarball_needs_nothing_of_its_host(release: Path, unprivileged: dict[str, Any], plain: Path) -> None:
+def test_the_tarball_needs_nothing_of_its_host(release: Path, unprivileged: dict[str, Any],
+                                               plain: Path) -> None:
+    user = {key: value for key, value in unprivileged.items() if key != "env"}
+
     def alone(*argv: Word) -> Result:
         """With no network, in a root that has only the release and the user's files."""
         return run("unshare", "--map-root-user", "--net", "--mount", "sh", "-c",
                    'mount --rbind /dev host/dev && mount --rbind /proc host/proc && '
                    'exec unshare --root=host --wd=/work "$@"', "sh", "/a b:c/bin/pack", *argv,
-                   **{**unprivileged, "env": {"PACK_CACHE_DIR": "/work/cache", "TMPDIR": "/work"}})
+                   env={"PACK_CACHE_DIR": "/work/cache", "TMPDIR": "/work"}, **user)
 
     program = unpack_tarball(release, "host/a b:c")
     for name in ("dev", "proc", "work"):
@@ -51,14 +56,15 @@ def test_the_tarball_needs_nothing_of_its_host(release: Path, unprivileged: dict
     for name in ("kernel", "kernel.config"):
         shutil.copy(plain / name, "host/work")
     cc("host/work/app", BUSY, "-g", "-static", "-Wl,--eh-frame-hdr")
-    write("host/work/m.yaml", "version: 1\nextends: [base]\ncontents: [{program: /bin/app, from: app}]\n"
+    write("host/work/m.yaml",
+          "version: 1\nextends: [base]\ncontents: [{program: /bin/app, from: app}]\n"
           "kernel: {from: package, image: kernel, config: kernel.config, modules: [virtio_blk]}\n")
     assert "perf: from pack's release" in alone("build", "m.yaml", "--with-perf-tools").stderr
     built = Path("host/work/out/m/initrd.cpio.gz").read_bytes()
     alone("build", "m.yaml", "--with-perf-tools", "--locked", "--no-cache")
     assert Path("host/work/out/m/initrd.cpio.gz").read_bytes() == built
     assert "modules.dep.bin" in alone("ls", "out/m").stdout
-    assert b".debug_info" not in run(PACK, "cat", "host/work/out/m", "/bin/app").stdout.encode(errors="replace")
+    assert ".debug_info" not in sections(read("host/work/out/m", "/bin/app"))
     alone("verify", "out/m")
     write("root/sbin/init", Path("host/work/app").read_bytes(), 0o755)
     ext4_of("root", "host/work/root.ext4").chmod(0o644)
@@ -68,8 +74,9 @@ def test_the_tarball_needs_nothing_of_its_host(release: Path, unprivileged: dict
     os.mkdir("bin")
     os.symlink(shutil.which("qemu-system-x86_64") or "", "bin/qemu-system-x86_64")
     run(program, "profile", "host/work/out/m", "-o", "host/work/result", "--", "app",
-        **{**unprivileged, "env": {**unprivileged["env"], "PATH": os.path.abspath("bin")}})
-    stacks = parse_folded(alone("report", "result/perf.data", "--symbols", "out/m", "--format", "folded").stdout)
+        env={**unprivileged["env"], "PATH": os.path.abspath("bin")}, **user)
+    stacks = parse_folded(alone("report", "result/perf.data", "--symbols", "out/m", "--format",
+                                "folded").stdout)
     assert count(stacks, lambda stack: {"main", "do_syscall_64"} < {*stack}) > 10
 
 
@@ -99,7 +106,7 @@ def test_the_notices_name_the_source_of_each_part(release: Path) -> None:
             "squashfs-tools-ng", "openssl"} < versions.keys()
     linux = json.loads((top / "lib/pack/x86_64/perf.json").read_text())["from"].split()[1]
     assert f"linux {linux}, in x86_64/perf\n" in text
-    for source in versions.keys():
+    for source in versions:
         assert f"The terms of {source}\n" in text
     assert "GNU GENERAL PUBLIC LICENSE\n                       Version 2" in text
 
@@ -109,5 +116,6 @@ def test_a_whole_release_has_the_tools_of_each_guest() -> None:
     program = unpack_tarball(release_for(Path("release")), "top")
     manifest("extends: [base]\ncontents: []")
     for arch in ("x86_64", "aarch64", "riscv64"):
-        run(program, "build", "m.yaml", "--arch", arch, "--with-perf-tools", "--offline", "--no-cache")
+        run(program, "build", "m.yaml", "--arch", arch, "--with-perf-tools", "--offline",
+            "--no-cache")
         run(program, "verify", "out/m")
