@@ -4,12 +4,14 @@ import os
 import re
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any, Iterator, Optional
 
 import pytest
 from browser import Chromium
-from support import ROOT, Result, Word, build, cc, pack, parse_json, run, run_in_guest, write
+from support import (ROOT, Result, Word, build, cc, pack, parse_json, record, run, run_in_guest,
+                     write)
 from test_formats import build_pprof
 from test_page import box, click, pick_thread, rows, selected, share, text_of
 from workloads import count, folded
@@ -94,6 +96,24 @@ def test_line_shares_are_those_of_perf(guest: Path) -> None:
         assert ours.get(place, 0) == pytest.approx(theirs.get(place, 0), abs=0.1), place
 
 
+def kernel_shares_of_lines(guest: Path) -> dict[str, float]:
+    """As `perf report --sort srcline` works them out. On a vmlinux, perf 6.1 itself waits for ever
+    for an answer of addr2line's."""
+    bundle = guest.parent / "out/symbols"
+    samples = run("perf", "--buildid-dir", bundle, "script", "--force", "-G", "-F",
+                  "ip,sym,symoff,dso", "-i", guest / "plain",
+                  env={"HOME": "/nonexistent"}).stdout.splitlines()
+    hits = Counter(line.split()[1] for line in samples if "kernel" in line.split()[-1])
+    kernel = record(guest.parent / "out")["kernel"]["build_id"]
+    vmlinux = bundle / ".build-id" / kernel[:2] / kernel[2:] / "elf"
+    lines = run("addr2line", "-s", "-e", vmlinux, *hits).stdout.splitlines()
+    shares: dict[str, float] = {}
+    for line, number in zip(lines, hits.values()):
+        place = line.split()[0]
+        shares[place] = shares.get(place, 0) + 100 * number / len(samples)
+    return shares
+
+
 @pytest.mark.slow
 def test_the_kernel_s_line_shares_are_those_of_perf() -> None:
     guest = record_app("pack-record -F 999 -g fp -o plain dd if=/dev/urandom of=/dev/null bs=1M "
@@ -106,7 +126,7 @@ def test_the_kernel_s_line_shares_are_those_of_perf() -> None:
         for place, (own, _) in shares_of_lines(*named(guest, "plain"), "--source",
                                                function["name"]).items():
             ours[place] = ours.get(place, 0) + own
-    theirs = perf_shares_of_lines(guest)
+    theirs = kernel_shares_of_lines(guest)
     print(f"\nours: {ours}\nperf: {theirs}")
     assert sum(ours.values()) > 50
     for place, own in ours.items():

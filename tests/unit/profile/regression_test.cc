@@ -194,6 +194,28 @@ TEST(Regression, ThreadsThatTakeTurnsMayOnlyLookStalled) {
   EXPECT_NE(judged(profile, profile, turns, {}).verdict, failed);
 }
 
+TEST(Regression, ALongPathIsShortenedForReadersAndWholeForScripts) {
+  const Profile before = steady({{kParse, 1000}});
+  const Profile after = steady({{kParse, 1500}});
+  Judgement judgement = judged(before, after);
+  judgement.path = words("a b<int> c d e f g h i j");
+  EXPECT_TRUE(contains(cost_report(Summary(after, &before), judgement),
+                       "under a > b > c > d > ... > g > h > i > j.\n"));
+  const Json json = json_of(judgement);
+  EXPECT_EQ(json["verdict"].text(), "failed");
+  EXPECT_EQ(json["path"].texts(), judgement.path);
+  EXPECT_EQ(json["grew"].items().at(0)["name"].text(), "parse");
+}
+
+TEST(Regression, EachVerdictHasItsWords) {
+  const auto words_for = [](unsigned before, unsigned after) {
+    return verdict_of(judged(steady({{kParse, before}}), steady({{kParse, after}})));
+  };
+  EXPECT_EQ(words_for(200, 190), "the cost changed by -5.0%, which is within the limit of 10%");
+  EXPECT_TRUE(contains(words_for(200, 226), "13.0%, but noise may be what takes it over 10%"));
+  EXPECT_TRUE(words_for(20, 20).starts_with("cannot judge the cost: the recordings are too short"));
+}
+
 Sampling sampling_in(const RecordingWriter& writer) {
   const Recording recording = writer.read();
   return sampling_of(recording, make_profile(recording, {.use_host = false}, {}));

@@ -107,6 +107,7 @@ TEST_F(Views, ATimelineCutsTimeIntoEqualPiecesAndKeepsAWaitWholeAsAMarker) {
   for (const Json& stack : thread_in(View::wall)["samples"]["stack"].items())
     ++pieces[stack.number()];
   std::vector<uint64_t> counts;
+  counts.reserve(pieces.size());
   for (const auto& [stack, count] : pieces) counts.push_back(count);
   EXPECT_EQ(counts, (std::vector<uint64_t>{5000, 5000, 37500, 2500}));
   EXPECT_EQ(thread_in(View::cpu)["samples"]["weight"].dump_line(), "[1,1]");
