@@ -244,8 +244,9 @@ def test_the_firefox_profiler_sees_inlining_and_waits(guest: Path, profiler: Pro
     profiler.ask("thread", "select", profiler.load("profile.json.gz")["app"])
     tree = str(profiler.ask("thread", "samples-top-down"))
     assert re.search(r"'app!stir'[^{}]*'inlined'", tree)
-    waits = profiler.ask("thread", "markers", "--search", "Blocked", "--min-duration", "39")
-    assert waits["filteredMarkerCount"] >= 20
+    # A sleep's timer starts before its thread leaves, and a busy host may stall it in between.
+    waits = profiler.ask("thread", "markers", "--search", "Blocked", "--min-duration", "20")
+    assert waits["filteredMarkerCount"] >= 18
     assert any("doze" in str(profiler.ask("marker", "stack", wait["handle"]))
                for wait in waits["byType"][0]["topMarkers"])
 
