@@ -37,7 +37,7 @@ foreach(module IN LISTS modules)
   endif()
 endforeach()
 add_pytest(e2e.slow ${CMAKE_CURRENT_SOURCE_DIR}/e2e slow)
-set_tests_properties(e2e.slow PROPERTIES LABELS slow TIMEOUT 14400)
+set_tests_properties(e2e.slow PROPERTIES LABELS slow TIMEOUT 21600)
 # These count samples, and QEMU loses a guest's timer ticks while it waits for a core.
 set_tests_properties(e2e.profile e2e.boot_kernels PROPERTIES PROCESSORS 2)
 # Both link pack-static.

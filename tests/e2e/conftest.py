@@ -9,7 +9,7 @@ from typing import Any, Iterator
 import pytest
 
 from images import odd_tree
-from support import PACK, pack, run, static_program
+from support import PACK, ROOT, leave_to_plain_build, pack, run, static_program
 
 # One test lets pack try KVM. The others need not wait where it does not work.
 os.environ["PACK_ACCEL"] = "tcg"
@@ -92,3 +92,18 @@ def signer(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
         run("gpg", "--output", f"{name}.gpg", "--export", name)
     yield
     run("gpgconf", "--kill", "gpg-agent")
+
+
+@pytest.fixture(scope="session")
+def deb(shared: Path) -> Path:
+    leave_to_plain_build("packages the build")
+    run("cpack", "--config", PACK.parent / "CPackConfig.cmake", "-B", shared / "deb")
+    return next((shared / "deb").glob("pack_*.deb"))
+
+
+@pytest.fixture
+def clone() -> Iterator[Path]:
+    """The last commit, by URL."""
+    with tempfile.TemporaryDirectory() as folder:
+        run("git", "clone", "-q", "--depth=1", f"file://{ROOT}", f"{folder}/pack")
+        yield Path(folder) / "pack"

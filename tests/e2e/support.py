@@ -33,7 +33,7 @@ def boots(argv: Sequence[Word]) -> bool:
 
 
 def run(*argv: Word, status: Optional[int] = 0, env: Optional[dict[str, str]] = None,
-        **options: Any) -> Result:
+        timeout: int = 1500, **options: Any) -> Result:
     """Runs a program, and asserts its exit status unless that is None."""
     if boots(argv):
         leave_to_plain_build("boots a guest")
@@ -41,7 +41,7 @@ def run(*argv: Word, status: Optional[int] = 0, env: Optional[dict[str, str]] = 
         # LeakSanitizer traces the process itself, and a process has only one tracer.
         env = {"ASAN_OPTIONS": "exitcode=99:detect_leaks=0", **(env or {})}
     result = subprocess.run([str(word) for word in argv], capture_output=True, text=True,
-                            errors="replace", stdin=subprocess.DEVNULL, timeout=1500,
+                            errors="replace", stdin=subprocess.DEVNULL, timeout=timeout,
                             env={**os.environ, **(env or {})}, **options)
     assert status in (None, result.returncode) and "Sanitizer: " not in result.stderr, \
         f"{argv} gave {result.returncode}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"

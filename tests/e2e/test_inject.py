@@ -269,6 +269,8 @@ def test_a_stock_debian_root_in_two_commands() -> None:
 
 def assert_valid_spdx(sbom: Path) -> dict[str, Any]:
     """Returns the packages that the image contains, by name."""
+    if "CI" not in os.environ and not shutil.which("micromamba"):
+        pytest.skip("SPDX's validator is installed with micromamba, which is not on the PATH")
     run(ROOT / "scripts/spdx-tools", "--infile", sbom)
     document = parse_json(sbom.read_text())
     inside = {link["relatedSpdxElement"] for link in document["relationships"]

@@ -1,25 +1,16 @@
-"""pack away from its checkout: the package, the static binary, a fresh clone, a fresh Debian."""
+"""pack away from its checkout: the package, the static binary, and a fresh clone."""
 
 import json
-import os
 import re
 import shutil
-import tempfile
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any
 
 import pytest
 from support import (LLVM, PACK, ROOT, Word, cc, leave_to_plain_build, manifest, pack, run,
                      snapshot, write)
 
 BUILD = PACK.parent
-
-
-@pytest.fixture(scope="session")
-def deb(shared: Path) -> Path:
-    leave_to_plain_build("packages the build")
-    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", shared / "deb")
-    return next((shared / "deb").glob("pack_*.deb"))
 
 
 @pytest.fixture(scope="session")
@@ -108,14 +99,6 @@ def test_the_static_pack_gives_the_same_bytes_and_says_what_it_lacks(static: Pat
     assert "this static pack has no HTTPS" in run(static, "build", "m.yaml", status=2).stderr
 
 
-@pytest.fixture
-def clone() -> Iterator[Path]:
-    """The last commit, by URL."""
-    with tempfile.TemporaryDirectory() as folder:
-        run("git", "clone", "-q", "--depth=1", f"file://{ROOT}", f"{folder}/pack")
-        yield Path(folder) / "pack"
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("c, cxx", [("cc", "c++"), (f"clang-{LLVM}", f"clang++-{LLVM}")])
 def test_a_fresh_clone_builds_installs_and_works(c: str, cxx: str, clone: Path, plain: Path,
@@ -129,33 +112,3 @@ def test_a_fresh_clone_builds_installs_and_works(c: str, cxx: str, clone: Path, 
     shutil.rmtree(clone)
     assert Path("prefix/share/zsh/site-functions/_pack").exists()
     do_the_main_job("prefix/bin/pack", unprivileged, plain, perf)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap needs root")
-def test_a_fresh_debian_needs_only_the_package_or_setup(deb: Path, clone: Path) -> None:
-    def inside(*argv: Word) -> str:
-        return run("unshare", "--mount", "--pid", "--fork", "--mount-proc", "--root=debian", *argv,
-                   env={"PATH": "/usr/sbin:/usr/bin", "DEBIAN_FRONTEND": "noninteractive"}).stdout
-
-    # What it mounts must be gone before the folder is removed, however it ends.
-    run("unshare", "--mount", "/usr/sbin/debootstrap", "--variant=minbase", "bookworm", "debian")
-    write("debian/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0o755)
-    write("debian/etc/dpkg/dpkg.cfg.d/quick", "force-unsafe-io\n")
-    shutil.copy("/etc/hosts", "debian/etc")
-    shutil.copy(deb, "debian/pack.deb")
-    inside("apt-get", "update")
-    inside("apt-get", "install", "-y", "--no-install-recommends", "/pack.deb")
-    inside("pack", "build", "demo", "--tool", "strace", "-o", "/out")
-    inside("pack", "verify", "/out")
-
-    shutil.move(clone, "debian/src")
-    inside("/src/scripts/setup", "--use")
-    needs = json.loads(inside("pack", "doctor", "--json"))["needs"]
-    missing = {need["name"] for need in needs if not need["found"]}
-    assert {name for name in missing if not re.search("aarch64|riscv64", name)} == \
-        {"igvmfilegen", "pahole", "perf"}
-    # Objects that are the same as the host's need not be compiled again.
-    run("cp", "-aT", run("ccache", "-k", "cache_dir").stdout.strip(), "debian/root/.ccache")
-    inside("/src/scripts/compile", "-DPACK_WERROR=ON")
-    inside("/src/build/pack", "verify", "/out")
