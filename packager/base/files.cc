@@ -16,6 +16,7 @@
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/overflow.h"
+#include "base/text.h"
 
 namespace pack::inline base {
 namespace {
@@ -163,6 +164,15 @@ bool is_dir(const fs::path& path) {
 bool is_present(const fs::path& path) {
   struct stat status {};
   return lstat(path.c_str(), &status) == 0;
+}
+
+void require_input(const fs::path& path, std::string_view cure) {
+  if (is_present(path) || errno != ENOENT) return;
+  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const bool can_list = is_dir(folder) && access(folder.c_str(), R_OK) == 0;
+  const std::string hint =
+      can_list ? did_you_mean(path.filename().native(), list_directory(folder)) : "";
+  fail("io-error", "cannot open {}: No such file or directory{}\n  {}", path.native(), hint, cure);
 }
 
 std::optional<std::string> environment(const char* name) {

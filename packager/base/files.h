@@ -64,6 +64,9 @@ bool is_dir(const fs::path& path);
 // A dangling symlink counts.
 bool is_present(const fs::path& path);
 
+// For a path that a user typed. Fails if nothing is there, with the nearest name and `cure`.
+void require_input(const fs::path& path, std::string_view cure);
+
 // The value of an environment variable, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);
 

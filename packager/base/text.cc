@@ -209,7 +209,10 @@ std::optional<std::string> nearest(std::string_view typed, const Strings& candid
     const bool shortened = std::min(typed.size(), candidate.size()) >= 3 &&
                            (candidate.starts_with(typed) || typed.starts_with(candidate));
     if (shortened) distance = std::min(distance, too_far - 1);
-    if (distance < best_distance && candidate != typed) {
+    // Of two that are equally near, the one that completes the word is likelier.
+    const bool completes = best && distance == best_distance && candidate.starts_with(typed) &&
+                           !best->starts_with(typed);
+    if ((distance < best_distance || completes) && candidate != typed) {
       best = candidate;
       best_distance = distance;
     }

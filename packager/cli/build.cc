@@ -1,3 +1,4 @@
+#include "base/log.h"
 #include "cli/build_flags.h"
 
 namespace pack::cli {
@@ -42,6 +43,12 @@ int run_build(const Arguments& arguments) {
   }
   options.output = flags.output.empty() ? fs::path("out") / manifest.name : fs::path(flags.output);
   options.format = flags.chosen_format().value_or(assemble::OutputFormat::cpio);
+  flags.check_output(options.format);
+  if (manifest.with_perf_tools() && !manifest.kernel) {
+    note("no-kernel",
+         "the manifest names no kernel, so nothing says that it can profile, and its frames get no "
+         "names\n  add `kernel: {{from: SOURCE}}`");
+  }
   return show_build(assemble::build(manifest, options), options);
 }
 

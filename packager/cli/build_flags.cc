@@ -118,6 +118,24 @@ void BuildFlags::apply_to(assemble::Manifest& manifest) const {
   }
 }
 
+void BuildFlags::check_output(assemble::OutputFormat written) const {
+  const bool is_plain =
+      written == assemble::OutputFormat::ext4 || written == assemble::OutputFormat::dir;
+  if (is_plain && !compression.empty() && compression != "none") {
+    warn("bad-compression",
+         "--compression does nothing, since the format {} is never compressed\n"
+         "  leave it out, or pass --format squashfs, tar or cpio",
+         assemble::kFormatNames.at(static_cast<size_t>(written)));
+  }
+  const Strings endings{".cpio", ".ext4", ".gz", ".img", ".squashfs", ".tar", ".xz", ".zst"};
+  if (has(endings, fs::path(output).extension().native()) && !is_present(output)) {
+    warn("usage",
+         "-o names a directory, so the image will be a file in {}/\n"
+         "  give a name such as out/dev; --format picks the kind of image",
+         output);
+  }
+}
+
 int show_build(const assemble::BuildResult& result, const assemble::BuildOptions& options,
                const Json& more) {
   const int status = console().add_checks(result.checks);

@@ -26,6 +26,8 @@ struct BuildFlags {
   // Takes --jobs, and keeps a reader of the log that goes away from ending the command.
   void start() const;
   void apply_to(assemble::Manifest& manifest) const;
+  // Warns where -o or --compression will not do what it seems to.
+  void check_output(assemble::OutputFormat written) const;
 };
 
 // Prints the result of a build, and returns the exit status. With --json, `more` is added to it.

@@ -77,8 +77,7 @@ std::optional<Arch> parse_arch_flag(const std::string& text) {
 Parameters ReadFlags::after(const Parameters& own) {
   const ReadLimits usual;
   return joined(
-      own, {{"--platform", &platform,
-             fmt::format("{}. Of a container image: such as linux/arm64", kPlatformHelp), "NAME"},
+      own, {{"--platform", &platform, kPlatformHelp, "NAME"},
             {"--max-unpacked", &max_unpacked,
              "Refuse an image that unpacks to more; default " + human_size(usual.unpacked), "SIZE"},
             {"--max-entries", &max_entries,

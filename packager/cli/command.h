@@ -74,7 +74,7 @@ std::optional<Arch> parse_arch_flag(const std::string& text);
 constexpr const char* kImageHelp =
     "An initrd, a root filesystem, a container image, a UKI, an IGVM file or a build directory";
 constexpr const char* kPlatformHelp =
-    "Of an IGVM file: vsm, snp or tdx; or outer or inner, where OpenHCL starts a guest";
+    "Of an IGVM file: vsm, snp, tdx, outer or inner. Of a container image: such as linux/arm64";
 
 // The flags of every command that reads an image.
 struct ReadFlags {

@@ -12,9 +12,11 @@ struct Arguments {
   std::string platform;
 
   const Parameters of_show{{"FILE", &file, "An IGVM file or a firmware DLL"}, json_flag()};
-  const Parameters of_extract{of_show[0],
-                              {"--initrd", &output, "Where to write it; required", "OUT"},
-                              {"--platform", &platform, kPlatformHelp, "NAME"}};
+  const Parameters of_extract{
+      of_show[0],
+      {"--initrd", &output, "Where to write it; required", "OUT"},
+      {"--platform", &platform, "vsm, snp or tdx; or outer or inner, where OpenHCL starts a guest",
+       "NAME"}};
 };
 
 void describe_guest(const IgvmFile& file, const LoadedGuest& guest, Json& json) {

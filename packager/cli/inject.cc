@@ -76,6 +76,7 @@ int run_inject(const Arguments& arguments) {
   assemble::BuildOptions options = flags.options;
   options.output = flags.output;
   const auto original = assemble::prepare_injection(wishes, manifest, options);
+  flags.check_output(options.format);
 
   const assemble::BuildResult result = assemble::build(manifest, options);
   const assemble::NameCount count = assemble::count_names(result.resolved);

@@ -4,6 +4,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/output.h"
 #include "base/shipped.h"
 #include "cli/console.h"

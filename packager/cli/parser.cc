@@ -81,6 +81,38 @@ std::string examples_of(const Subcommand& command) {
   return text;
 }
 
+// Slips for which the nearest spelling would mislead, or is not there.
+const std::vector<std::pair<std::string, std::string>> kSlips{
+    {"pack record", "`pack profile` boots a guest and records; in a running one, use pack-record"},
+    {"pack flamegraph", "`pack profile` and `pack report` draw flame graphs"},
+    {"pack build --kernel", "name it in the manifest: `kernel: {from: SOURCE}`"},
+    {"pack inject --without-perf-tools",
+     "it always adds perf; `pack verify IMAGE --without-perf-tools` proves that there is none"}};
+
+// `usage` is such as "pack symbols add". A group has no example of its own.
+std::string example_line(const std::string& usage) {
+  for (const Subcommand& command : all_commands()) {
+    if (command.run && usage == "pack " + command.name) {
+      return "\n  for example: " + command.example;
+    }
+  }
+  return "";
+}
+
+std::string hint_for(const std::string& usage, const std::string& word, const Strings& known) {
+  const std::string typed = usage + " " + word;
+  for (const auto& [slip, cure] : kSlips) {
+    if (slip == typed) return "\n  " + cure;
+  }
+  const std::string hint = did_you_mean(word, known);
+  return hint.empty() ? example_line(usage) : hint;
+}
+
+std::string chosen_command(const CLI::App& app) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  return app.get_name() + (chosen.empty() ? "" : " " + chosen_command(*chosen[0]));
+}
+
 // Fails on what CLI11 left over, with the nearest flag or command.
 void reject_extras(const CLI::App& app, const std::string& usage) {
   const Strings extras = app.remaining();
@@ -92,7 +124,7 @@ void reject_extras(const CLI::App& app, const std::string& usage) {
   for (const std::string& extra : extras) {
     if (extra == "--") continue;
     fail("usage", "`{}` does not take `{}`{}\n  see `{} --help`", usage, extra,
-         did_you_mean(extra.substr(0, extra.find('=')), known), usage);
+         hint_for(usage, extra.substr(0, extra.find('=')), known), usage);
   }
   for (const CLI::App* chosen : app.get_subcommands()) {
     reject_extras(*chosen, usage + " " + chosen->get_name());
@@ -126,7 +158,8 @@ int parse_and_run(int argc, char** argv) {
     for (const std::string& word : words(command.name)) {
       const auto existing =
           parser->get_subcommands([&](CLI::App* child) { return child->get_name() == word; });
-      parser = existing.empty() ? parser->add_subcommand(word) : existing[0];
+      // A command would inherit its group's job as a heading.
+      parser = existing.empty() ? parser->add_subcommand(word)->group("Subcommands") : existing[0];
     }
     parser->description(command.summary);
     parser->footer(examples_of(command));
@@ -145,7 +178,8 @@ int parse_and_run(int argc, char** argv) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
     reject_extras(app, "pack");
-    fail("usage", "{}\n  see `pack {} --help`", error.what(), argc > 1 ? argv[1] : "");
+    const std::string usage = chosen_command(app);
+    fail("usage", "{}{}\n  see `{} --help`", error.what(), example_line(usage), usage);
   }
   reject_extras(app, "pack");
   for (size_t i = 0; i < commands.size(); ++i) {

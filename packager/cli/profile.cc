@@ -84,10 +84,28 @@ void check_target(const Arguments& arguments) {
   }
 }
 
+// Of a stream, perf says that it wrote 0.000 MB.
+std::string without_perfs_tally(std::string_view errors) {
+  std::string text(errors);
+  for (size_t at = 0; (at = text.find("[ perf record: ", at)) != std::string::npos;) {
+    const size_t end = text.find(" ]\n", at);
+    if (end == std::string::npos) break;
+    text.erase(at, end + 3 - at);
+  }
+  return text;
+}
+
 verify::GuestRecordingOptions options_from(const Arguments& arguments) {
   verify::GuestRecordingOptions options = arguments.options;
   check_target(arguments);
   check_call_graph(options.call_graph);
+  if (has({".html", ".svg", ".data"}, fs::path(arguments.output).extension().native()) &&
+      !is_present(arguments.output)) {
+    warn("usage",
+         "-o names a directory, so the flame graph will be {}/flamegraph.html\n"
+         "  `pack report -o FILE` draws one under a name of your choice",
+         arguments.output);
+  }
   if (!options.frequency.empty()) {
     blame({"--frequency"}, [&] { verify::parse_at_most(options.frequency, 100'000); });
   }
@@ -96,7 +114,9 @@ verify::GuestRecordingOptions options_from(const Arguments& arguments) {
       return verify::parse_at_most(arguments.duration, verify::kMostSeconds);
     });
   }
-  options.on_output = print_guest_output;
+  options.on_output = [](bool is_error, std::string_view text) {
+    print_guest_output(is_error, is_error ? without_perfs_tally(text) : std::string(text));
+  };
   return options;
 }
 

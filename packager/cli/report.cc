@@ -134,6 +134,12 @@ const Format& format_of(const Arguments& arguments) {
     if (arguments.format.empty() && arguments.output.ends_with(format.extension)) return format;
     names.emplace_back(format.name);
   }
+  if (arguments.format.empty() && fs::path(arguments.output).has_extension()) {
+    warn("usage",
+         "the ending of {} picks no format, so it gets plain text\n"
+         "  for a flame graph, end it with .html or .svg; or pass --format",
+         arguments.output);
+  }
   return kFormats.at(arguments.format.empty() ? 0
                                               : index_among(names, arguments.format, "--format"));
 }
@@ -205,6 +211,9 @@ symbols::BootFiles read_boot(const BootFlags& flags) {
 // Fills in `sampling` unless that is null, since it takes another pass over the recording.
 profile::Profile profile_of(const std::string& path, profile::NameSources sources,
                             const profile::FilterOptions& filter, profile::Sampling* sampling) {
+  if (path != "-") {
+    require_input(path, "name a recording, such as the IMAGE-profile/perf.data of `pack profile`");
+  }
   const Recording recording = Recording::open(path);
   sources.add_files_beside(path, recording);
   profile::Profile profile = profile::make_profile(recording, sources, filter);

@@ -36,6 +36,11 @@ class Finder {
   }
 
  private:
+  // `pack inject` has no manifest to put a key in.
+  std::string how_to_name_image() const {
+    return spec_.origin.line > 0 ? "with `kernel.image`" : "by giving --kernel the file itself";
+  }
+
   // The parts come along only through apt.
   void require_whole(const Source& from) const {
     if (from.kind != Source::Kind::url &&
@@ -66,8 +71,8 @@ class Finder {
       if (found.empty()) continue;
       Strings names;
       for (const ImagePath& path : found) names.push_back(path.str());
-      fail("several-kernels", "{} holds several kernels: {}\n  pick one with `kernel.image`",
-           package_name_, join_some(names, 4));
+      fail("several-kernels", "{} holds several kernels: {}\n  pick one {}", package_name_,
+           join_some(names, 4), how_to_name_image());
     }
     return std::nullopt;
   }
@@ -93,8 +98,8 @@ class Finder {
   void find_image(const std::optional<Source>& named) {
     const std::optional<FoundFile> file = part(named, image_places(sources_.arch()));
     if (!file && kernel_.package && !spec_.config) {
-      fail("no-kernel", "{} holds no kernel image for {}\n  name it with `kernel.image`",
-           package_name_, to_string(sources_.arch()));
+      fail("no-kernel", "{} holds no kernel image for {}\n  name it {}", package_name_,
+           to_string(sources_.arch()), how_to_name_image());
     }
     if (!file) return;
     const KernelImage image = blame(named ? named->origin : spec_.origin, [&] {

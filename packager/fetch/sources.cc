@@ -29,6 +29,10 @@ void require_present(const Source& source) {
       is_dir(directory) ? did_you_mean(path.filename().native(), list_directory(directory)) : "";
   if (contains(source.typed, "\\")) hint += "\n  separate directories with /, not \\";
   if (source.typed.starts_with('~')) hint += "\n  write ${HOME} for ~";
+  if (source.typed.starts_with('$')) hint += "\n  write a variable with braces, as in ${HOME}";
+  if (hint.empty() && source.origin.line == 0) {
+    hint = "\n  give a path from the current directory, or `apt:NAME` for a package";
+  }
   if (hint.empty()) {
     hint =
         "\n  a relative path starts at the file that holds it, or for -D at the current directory";

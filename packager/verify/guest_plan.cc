@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "formats/kernel/command_line.h"
 #include "verify/guest_modules.h"
+#include "verify/record.h"
 #include "vm/igvm_boot.h"
 
 namespace pack::verify {
@@ -19,6 +20,18 @@ std::string name_of(const OpenedImage& image) {
 
 Kernel read_kernel(const fs::path& file) {
   return kernel_of(KernelImage::read(read_file(file), file));
+}
+
+std::string cure_for_no_kernel(const fs::path& file) {
+  if (has({".yaml", ".yml"}, file.extension().native())) {
+    return "run `pack build` on this manifest, with --with-perf-tools, and name the folder that it "
+           "writes";
+  }
+  if (file.has_parent_path() && is_file(file.parent_path() / kRecordName)) {
+    return fmt::format("name its build directory, {}, or pass --kernel FILE",
+                       file.parent_path().native());
+  }
+  return "pass --kernel FILE, or the folder that `pack build` or `pack inject` wrote";
 }
 
 // QEMU is told each disk's format, since a guest could write any header into one.
@@ -111,19 +124,21 @@ std::string Bootable::shown_name() const {
 }
 
 Kernel kernel_to_boot(const OpenedImage& image, const BootSettings& settings) {
-  if (!settings.kernel().empty()) return read_kernel(settings.kernel());
+  if (!settings.kernel().empty()) {
+    require_input(settings.kernel(), kKernelFileCure);
+    return read_kernel(settings.kernel());
+  }
   if (image.igvm) return kernel_of(image.guests[0]->read_kernel(image.igvm->arch()));
   if (image.unified) return kernel_of(KernelImage::read(image.unified->kernel, image.name));
   if (!image.record) {
     fail("no-kernel",
-         "{} is not a build directory, an IGVM file or a UKI, so it has no kernel to boot\n"
-         "  pass --kernel FILE, or the folder that `pack build` or `pack inject` wrote",
-         image.name);
+         "{} is not a build directory, an IGVM file or a UKI, so it has no kernel to boot\n  {}",
+         image.name, cure_for_no_kernel(image.file));
   }
   if (!image.record->has_kernel) {
     fail("no-kernel",
          "{} has no kernel to boot\n"
-         "  pass --kernel FILE, or name one under `kernel` in the manifest",
+         "  pass --kernel FILE, or name one under `kernel` in the manifest, or to `pack inject`",
          name_of(image));
   }
   Kernel kernel = read_kernel(image.directory / kKernelName);

@@ -24,6 +24,12 @@ void require_in_image(const Tree& tree, const std::string& program) {
       known.push_back(contains(program, "/") ? fmt::format("{}/{}", folder, name) : name);
     }
   }
+  if (const std::string name = fs::path(program).filename();
+      std::ranges::any_of(known, [&](const fs::path& one) { return one.filename() == name; })) {
+    fail("not-in-image",
+         "the image has no program `{}`\n  the command runs in the guest, so name it as `{}`",
+         program, name);
+  }
   fail("not-in-image",
        "the image has no program `{}`{}\n  no shell reads the command; for that, pass sh -c '...'",
        program, did_you_mean(program, known));
@@ -33,7 +39,7 @@ void require_perf(const Bootable& bootable) {
   const std::optional<Bytes> perf = bootable.tree.read(tools::perf_path(bootable.tree));
   if (!perf) {
     fail("no-perf",
-         "{} has no perf to record with\n  build it with --with-perf-tools, or add them with `pack "
+         "{} has no perf to record with\n  build it with --with-perf-tools, or add it with `pack "
          "inject`",
          bootable.shown_name());
   }

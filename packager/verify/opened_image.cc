@@ -14,6 +14,24 @@
 namespace pack::verify {
 namespace {
 
+// Container tools name an image in ways that are no path.
+std::string cure_for_absent(const std::string& name) {
+  if (name.starts_with("docker://")) {
+    return "pack has no registry client: run `skopeo copy docker://NAME oci:image`, and name "
+           "`image`";
+  }
+  if (contains(name, "://")) return "download it, and name the file";
+  const std::string transport = name.substr(0, name.find(':') + 1);
+  if (has({"oci:", "oci-archive:", "docker-archive:"}, transport)) {
+    return fmt::format("leave out `{}`: pack goes by what is in the file or folder", transport);
+  }
+  if (!transport.empty()) {
+    return "for an image that Docker or Podman holds, run `docker save NAME -o image.tar`, and "
+           "name that file";
+  }
+  return "name an image, or the directory that `pack build` or `pack inject` wrote";
+}
+
 // A build that was interrupted has no record, and a root filesystem may have any file.
 bool is_build_directory(const fs::path& path) {
   const auto has_any = [&](const Strings& names) {
@@ -76,6 +94,7 @@ std::vector<OpenedImage> open_igvm(const Bytes& bytes, const std::string& name,
 std::vector<OpenedImage> OpenedImage::open_all(const fs::path& path, const std::string& platform,
                                                const ReadHostFile& read) {
   const auto [place, part] = split_image_name(path);
+  require_input(place, cure_for_absent(place.native()));
   if (is_dir(place) && is_build_directory(place)) return {open_build_directory(place, part, read)};
   const Bytes bytes = is_dir(place) ? Bytes() : read(place);
   if (is_igvm(bytes, place)) return open_igvm(bytes, place, platform);

@@ -59,4 +59,7 @@ struct OpenedImage : FinishedImage {
 // Tells the checks what holds the files.
 void describe_format(const FinishedImage& image, Subject& subject);
 
+constexpr const char* kKernelFileCure =
+    "name the kernel's file; only `pack inject` and a manifest take a package such as `apt:NAME`";
+
 }  // namespace pack::verify

@@ -89,6 +89,7 @@ class Verifier {
     }
     subject_.boot = options_.boot;
     if (!options_.kernel.empty()) {
+      require_input(options_.kernel, kKernelFileCure);
       // Another kernel has another config.
       if (!is_file(kernel_file_) || !(read_file(kernel_file_) == read_file(options_.kernel))) {
         config_file_.clear();

@@ -40,6 +40,7 @@ def test_one_command_gives_the_three_files(demo: Path) -> None:
     ids = run("perf", "buildid-list", "--force", "-i", "result/perf.data").stdout
     assert record(demo)["kernel"]["build_id"] in ids and "[vdso]" in ids and "workload" in ids
     assert result.stderr.endswith("workload exited with status 0\n")
+    assert "perf record:" not in result.stderr
 
 
 def test_words_output_status_and_settings_pass_through(demo: Path) -> None:
@@ -100,6 +101,7 @@ def test_a_guest_that_dies_leaves_what_was_recorded(demo: Path) -> None:
 
 @pytest.mark.parametrize("words, message", [
     (["--", "worklaod"], "did you mean `workload`"),
+    (["--", "./workload"], "name it as `workload`"),
     (["--", "workload 3"], "no shell reads the command"),
     ([], "no command"),
     (["--call-graph", "lbr", "--", "workload"], "no mode `lbr`"),

@@ -77,7 +77,9 @@ const ContentForm& form_of(const Node& item) {
   }
   if (found != nullptr) return *found;
   item.allow_keys(all_keys);
-  fail_at(item.origin, "bad-manifest", "this entry does not say what it is\n  give it one of: {}",
+  fail_at(item.origin, "bad-manifest",
+          "this entry does not say what it is\n  give it one of: {}\n"
+          "  if it goes on with the entry above, leave out its `- `",
           join(kinds, ", "));
 }
 
@@ -92,6 +94,12 @@ void validate_source(const Node& node) {
 }
 
 void validate_content(const Node& item) {
+  if (item.kind == Node::Kind::scalar) {
+    fail_at(item.origin, "bad-manifest",
+            "this entry should be a map of keys, but is a single value\n"
+            "  write it like `- {{program: /usr/bin/app, from: app}}`, with a space after each "
+            "colon");
+  }
   const ContentForm& form = form_of(item);
   Strings keys = form.other_keys;
   keys.push_back(form.key);
@@ -113,6 +121,11 @@ Strings keys_of(const Node& map) {
 
 void validate(Node& value, const Node& shape) {
   if (shape.is_map()) {
+    if (value.key == "kernel" && value.kind == Node::Kind::scalar) {
+      fail_at(value.origin, "bad-manifest",
+              "`kernel` should be a map of keys, but is a single value\n"
+              "  write `kernel: {{from: SOURCE}}`");
+    }
     const Node* any = shape.find("NAME");
     value.allow_keys(keys_of(any != nullptr ? value : shape));
     for (Node& member : value.children) {
@@ -365,6 +378,11 @@ class Decoder {
     fetch::KernelSpec spec;
     spec.origin = kernel.origin;
     if (kernel.find("from") != nullptr) spec.from = source_in(kernel, "from");
+    if (!spec.from && (kernel.find("path") != nullptr || kernel.find("sha256") != nullptr)) {
+      fail_at(kernel.origin, "bad-manifest",
+              "`path` and `sha256` describe a source, and there is none\n"
+              "  name the kernel with `from`");
+    }
     spec.image = optional_source(kernel, "image");
     spec.config = optional_source(kernel, "config");
     spec.debug = optional_source(kernel, "debug");

@@ -4,6 +4,7 @@
 
 #include "assemble/manifest/decode.h"
 #include "base/files.h"
+#include "formats/archive/file_kind.h"
 
 namespace pack::assemble {
 namespace {
@@ -20,6 +21,25 @@ Bytes read_manifest_file(const std::string& file) {
   const std::optional<Bytes> text = find_shipped(file.substr(kShippedPrefix.size()));
   if (!text) fail("missing-file", "{} does not ship with pack", file);
   return *text;
+}
+
+void require_parent(const std::string& file, const std::string& typed) {
+  if (file.starts_with(kShippedPrefix) || is_present(file)) return;
+  const std::optional<std::string> meant = nearest(typed, shipped_manifests());
+  require_input(file, meant ? fmt::format("for the one that ships with pack, write `{}`", *meant)
+                            : "name a file, or a manifest that ships with pack, such as `base`");
+}
+
+// UTF-16 has NUL bytes too, and is of no known kind.
+void refuse_binary(const std::string& file) {
+  const Bytes data = read_file(file);
+  if (data.view().find('\0') == std::string_view::npos) return;
+  const std::string kind = describe_contents(data.view());
+  if (kind == "unknown data" || kind == "text") return;
+  fail("not-text",
+       "{} is not a manifest: it looks like {}\n  give an image to `pack inject`; for a program, "
+       "write a manifest with a `program:` entry",
+       file, kind);
 }
 
 void refuse_other_version(const Node& document) {
@@ -97,7 +117,10 @@ class Assembler {
         if (!is_file(file) && has(shipped_manifests(), parent.text())) {
           file = shipped_manifest_path(parent.text());
         }
-        blame(parent.origin, [&] { add_file(file, merged); });
+        blame(parent.origin, [&] {
+          require_parent(file, parent.text());
+          add_file(file, merged);
+        });
       }
       overriding_vars_ = outer;
     }
@@ -114,15 +137,21 @@ class Assembler {
 };
 
 std::string locate_manifest(const std::string& file_or_name) {
+  if (is_file(file_or_name)) refuse_binary(file_or_name);
   if (is_present(file_or_name) && !is_dir(file_or_name)) return file_or_name;
   if (file_or_name.starts_with(kShippedPrefix)) return file_or_name;
   const Strings shipped = shipped_manifests();
   if (has(shipped, file_or_name)) return shipped_manifest_path(file_or_name);
   if (is_dir(file_or_name))
     fail("bad-source", "{} is a directory\n  name the manifest file in it", file_or_name);
+  Strings known = shipped;
+  for (const char* ending : {".yaml", ".yml"}) {
+    const fs::path other = fs::path(file_or_name).replace_extension(ending);
+    if (is_file(other)) known.push_back(other.native());
+  }
   fail("missing-file",
        "there is no manifest {}{}\n  name a file, or one of those that ship with pack: {}",
-       file_or_name, did_you_mean(file_or_name, shipped), join(shipped, ", "));
+       file_or_name, did_you_mean(file_or_name, known), join(shipped, ", "));
 }
 
 }  // namespace

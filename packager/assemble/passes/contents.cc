@@ -66,7 +66,8 @@ void add_program(Draft& draft, const Content& content) {
   }
   if (!elf || !elf->is_loadable()) {
     fail("not-a-program",
-         "{} is not an ELF program: it looks like {}\n  for other files, use `file:` with a `mode`",
+         "{} is not an ELF program: it looks like {}\n  name the compiled and linked program; for "
+         "other files, use `file:` with a `mode`",
          file.name, elf ? "an object or debug file" : describe_contents(file.entry.data.view()));
   }
   const bool compatible =

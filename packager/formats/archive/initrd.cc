@@ -169,7 +169,8 @@ class Reader {
   [[noreturn]] void refuse(std::string_view data, const std::string& wrapping) const {
     fail("not-an-initrd",
          "{} is not an initrd: it looks like {}{}\n  an initrd is a newc cpio archive, plain or "
-         "compressed",
+         "compressed; a root filesystem or a container image will do too\n"
+         "  a kernel goes after --kernel, and a program into a manifest for `pack build`",
          name_, describe_contents(data), wrapping);
   }
 

@@ -1,5 +1,7 @@
 #include <fcntl.h>
 
+#include <algorithm>
+
 #include "base/hash.h"
 #include "base/process.h"
 #include "formats/disk/ext4.h"

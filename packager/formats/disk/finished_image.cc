@@ -1,5 +1,7 @@
 #include "formats/disk/finished_image.h"
 
+#include <algorithm>
+
 #include "formats/archive/decoder.h"
 #include "formats/archive/file_kind.h"
 #include "formats/archive/tarball.h"

@@ -1,5 +1,7 @@
 #include "formats/image/bytecode.h"
 
+#include <algorithm>
+
 namespace pack::inline formats {
 
 bool has_bytecode_of_time(const FileSystem& root, const ImagePath& source, const FileTime& time) {

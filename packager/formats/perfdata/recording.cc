@@ -428,8 +428,10 @@ Recording Recording::open(const fs::path& path) {
   if (path == "-") return read(read_file("/dev/stdin"), "standard input");
   if (!is_dir(path)) return read(decompress_if_needed(read_file(path), path), path);
   if (!is_file(path / "data")) {
-    fail("not-a-recording", "{} is a directory, not a recording\n  give the perf.data itself",
-         path.native());
+    const fs::path inside = path / "perf.data";
+    fail("not-a-recording", "{} is a directory, not a recording\n  give the perf.data itself{}",
+         path.native(),
+         is_file(inside) ? ": " + inside.native() : "; a build directory goes after --symbols");
   }
   std::vector<Bytes> runs;
   for (const std::string& name : list_directory(path)) {

@@ -227,6 +227,10 @@ Strings Node::texts(std::string_view name) const {
 void Node::allow_keys(const Strings& known) const {
   for (const Node& member : members()) {
     if (has(known, member.key)) continue;
+    if (has(known, member.key.substr(0, member.key.find(':')))) {
+      fail_at(member.origin, "bad-manifest", "unknown key `{}`\n  put a space after the colon",
+              member.key);
+    }
     fail_at(member.origin, "bad-manifest", "unknown key `{}`{}", member.key,
             suggest(member.key, known));
   }

@@ -24,10 +24,12 @@ std::optional<Bundle> Bundle::try_open(const fs::path& path) {
 }
 
 Bundle Bundle::open(const fs::path& path) {
+  require_input(path, "name a build directory or a symbol bundle");
   if (std::optional<Bundle> bundle = try_open(path)) return std::move(*bundle);
   fail("not-a-bundle",
        "{} is not a symbol bundle: it has no {} or .build-id{}\n  give a build directory or its "
-       "symbols/ folder, an exported bundle, or what `perf archive` made",
+       "symbols/ folder, an exported bundle, or what `perf archive` made\n"
+       "  `pack symbols add DIR FILE...` makes one from programs, kernels and images",
        path.native(), kBundleList,
        is_file(path) ? ", and looks like " + describe_contents(read_file(path).view()) : "");
 }

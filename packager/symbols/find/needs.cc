@@ -1,5 +1,6 @@
 #include "symbols/find/needs.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/parallel.h"

@@ -15,14 +15,14 @@ namespace {
 using enum Judgement::Verdict;
 
 constexpr uint64_t kPeriod = 1'000'000;
-enum : uint32_t { kParse, kDraw, kOther };
+enum : uint32_t { kParsing, kDrawing, kOther };
 
 // Each stack is main and the function of that number.
 Profile empty_profile() {
   Profile profile{"perf.data", "cpu-clock", true, true};
   profile.functions = {{"parse", "app"}, {"draw", "app"}, {"other", "app"}, {"main", "app"}};
-  profile.frames = {{kParse}, {kDraw}, {kOther}, {3}};
-  profile.stacks = {{3, kParse}, {3, kDraw}, {3, kOther}};
+  profile.frames = {{kParsing}, {kDrawing}, {kOther}, {3}};
+  profile.stacks = {{3, kParsing}, {3, kDrawing}, {3, kOther}};
   profile.threads = {{"app", 7, 7}};
   return profile;
 }
@@ -50,7 +50,7 @@ Profile bursts(std::mt19937_64& random, uint64_t count, uint64_t length) {
   for (uint64_t i = 0; i < count; ++i, now += length) {
     now += kPeriod + random() % (9 * kPeriod);
     for (uint64_t tick = (now / kPeriod + 1) * kPeriod; tick <= now + length; tick += kPeriod) {
-      profile.samples.push_back({tick, 0, random() % 3 == 0 ? kDraw : kParse, kPeriod});
+      profile.samples.push_back({tick, 0, random() % 3 == 0 ? kDrawing : kParsing, kPeriod});
     }
   }
   return profile;
@@ -84,8 +84,8 @@ TEST(Regression, TheSameWorkAlwaysPassesAndThirtyPercentMoreAlwaysFails) {
 }
 
 TEST(Regression, WhatIsSlowerEverywhereFailsThoughItsSharesStay) {
-  const Profile before = steady({{kParse, 3000}, {kDraw, 100}});
-  const Profile after = steady({{kParse, 6000}, {kDraw, 200}});
+  const Profile before = steady({{kParsing, 3000}, {kDrawing, 100}});
+  const Profile after = steady({{kParsing, 6000}, {kDrawing, 200}});
   const Judgement judgement = judged(before, after);
   EXPECT_EQ(verdict_of(judgement), "the cost grew by 100.0%, which is more than 10% beyond noise");
   EXPECT_EQ(cost_report(Summary(after, &before), judgement),
@@ -97,25 +97,26 @@ TEST(Regression, WhatIsSlowerEverywhereFailsThoughItsSharesStay) {
 }
 
 TEST(Regression, AnotherFrequencyIsTheSameCost) {
-  Profile coarse = steady({{kParse, 500}});
-  for (Profile::Sample& sample : coarse.samples) sample = {sample.time * 4, 0, kParse, 4 * kPeriod};
-  EXPECT_EQ(judged(coarse, steady({{kParse, 2000}})).change, 0);
+  Profile coarse = steady({{kParsing, 500}});
+  for (Profile::Sample& sample : coarse.samples)
+    sample = {sample.time * 4, 0, kParsing, 4 * kPeriod};
+  EXPECT_EQ(judged(coarse, steady({{kParsing, 2000}})).change, 0);
 }
 
 TEST(Regression, GrowthThatNoiseMayExplainIsNeitherPassedInSilenceNorFailed) {
-  EXPECT_EQ(judged(steady({{kParse, 200}}), steady({{kParse, 226}})).verdict, near_limit);
+  EXPECT_EQ(judged(steady({{kParsing, 200}}), steady({{kParsing, 226}})).verdict, near_limit);
 }
 
 TEST(Regression, FewSamplesProveOnlyALargeChange) {
-  const Judgement few = judged(steady({{kParse, 30}}), steady({{kParse, 39}}));
+  const Judgement few = judged(steady({{kParsing, 30}}), steady({{kParsing, 39}}));
   EXPECT_EQ(few.verdict, unknown);
   EXPECT_EQ(few.obstacle.cause, "the recordings are too short, with 30 and 39 samples");
-  EXPECT_EQ(judged(steady({{kParse, 30}}), steady({{kParse, 30}})).verdict, unknown);
-  EXPECT_EQ(judged(steady({{kParse, 30}}), steady({{kParse, 300}})).verdict, failed);
+  EXPECT_EQ(judged(steady({{kParsing, 30}}), steady({{kParsing, 30}})).verdict, unknown);
+  EXPECT_EQ(judged(steady({{kParsing, 30}}), steady({{kParsing, 300}})).verdict, failed);
 }
 
 TEST(Regression, ACounterThatFollowsItsThreadLosesNothingToPauses) {
-  Profile paused = steady({{kParse, 200}});
+  Profile paused = steady({{kParsing, 200}});
   for (Profile::Sample& sample : paused.samples) sample.time *= 3;
   const Sampling whole{.follows_threads = true, .samples = 200};
   EXPECT_EQ(judged(paused, paused, whole, whole).verdict, passed);
@@ -125,9 +126,9 @@ TEST(Regression, ACounterThatFollowsItsThreadLosesNothingToPauses) {
 }
 
 TEST(Regression, UnlikeRecordingsAreNotJudged) {
-  const Profile before = steady({{kParse, 1000}});
+  const Profile before = steady({{kParsing, 1000}});
   EXPECT_TRUE(contains(judged(before, steady({{kOther, 1000}})).obstacle.cause, "too unlike"));
-  EXPECT_EQ(judged(before, steady({{kParse, 1000}, {kOther, 9000}})).verdict, failed);
+  EXPECT_EQ(judged(before, steady({{kParsing, 1000}, {kOther, 9000}})).verdict, failed);
   Profile cycles = before;
   cycles.event = "cycles";
   EXPECT_TRUE(contains(judged(before, cycles).obstacle.cause, "counts cycles and the other cpu-"));
@@ -138,16 +139,16 @@ TEST(Regression, UnlikeRecordingsAreNotJudged) {
 }
 
 TEST(Regression, LostSamplesMayHideOrFakeGrowth) {
-  const Profile kept = steady({{kParse, 1000}});
+  const Profile kept = steady({{kParsing, 1000}});
   const Sampling lossy{.lost_samples = 400};
   for (const Judgement& one :
-       {judged(kept, steady({{kParse, 1400}}), lossy), judged(kept, kept, {}, lossy)}) {
+       {judged(kept, steady({{kParsing, 1400}}), lossy), judged(kept, kept, {}, lossy)}) {
     EXPECT_EQ(one.obstacle.cause, "too many samples were lost");
   }
 }
 
 TEST(Regression, WaitsAreJudgedByTheirSwitchesAlone) {
-  Profile wall = steady({{kParse, 1000}});
+  Profile wall = steady({{kParsing, 1000}});
   wall.view = View::wall;
   EXPECT_EQ(judged(wall, wall, {.lost_samples = 400}).verdict, passed);
   EXPECT_TRUE(contains(judged(wall, wall, {.has_lost_switches = true}).obstacle.cause, "lacks"));
@@ -156,16 +157,16 @@ TEST(Regression, WaitsAreJudgedByTheirSwitchesAlone) {
 TEST(Regression, ThreeTimesTheLimitNeverGetsThroughHoweverLargeTheNoise) {
   for (unsigned samples = 10; samples < 400; samples += 10) {
     const auto verdict =
-        judged(steady({{kParse, samples}}), steady({{kParse, samples * 13 / 10}})).verdict;
+        judged(steady({{kParsing, samples}}), steady({{kParsing, samples * 13 / 10}})).verdict;
     EXPECT_TRUE(verdict == failed || (verdict == unknown && samples < 100)) << samples;
   }
 }
 
 TEST(Regression, TheCallerThatMadeALeafGrowIsNamed) {
   const auto path = [](unsigned under_parse, unsigned under_draw) {
-    Profile before = steady({{kParse, 1000}, {kDraw, 1000}});
-    Profile after = steady({{kParse, under_parse}, {kDraw, under_draw}});
-    before.stacks = after.stacks = {{3, kParse, kOther}, {3, kDraw, kOther}};
+    Profile before = steady({{kParsing, 1000}, {kDrawing, 1000}});
+    Profile after = steady({{kParsing, under_parse}, {kDrawing, under_draw}});
+    before.stacks = after.stacks = {{3, kParsing, kOther}, {3, kDrawing, kOther}};
     return join(judged(before, after).path, " ");
   };
   EXPECT_EQ(path(1600, 1050), "main parse other");
@@ -175,19 +176,20 @@ TEST(Regression, TheCallerThatMadeALeafGrowIsNamed) {
 }
 
 TEST(Regression, StallsAreNotTakenForWork) {
-  const Profile quiet = steady({{kParse, 4000}});
+  const Profile quiet = steady({{kParsing, 4000}});
   const Sampling stalled{.ticks = 4800, .late_share = 0.11};
-  EXPECT_EQ(judged(quiet, steady({{kParse, 4800}})).verdict, failed);
-  EXPECT_EQ(judged(quiet, steady({{kParse, 4800}}), {}, stalled).verdict, passed);
-  EXPECT_EQ(judged(quiet, steady({{kParse, 6240}}), {}, stalled).verdict, failed);
-  EXPECT_EQ(judged(steady({{kParse, 4800}}), steady({{kParse, 5200}}), stalled).verdict, failed);
+  EXPECT_EQ(judged(quiet, steady({{kParsing, 4800}})).verdict, failed);
+  EXPECT_EQ(judged(quiet, steady({{kParsing, 4800}}), {}, stalled).verdict, passed);
+  EXPECT_EQ(judged(quiet, steady({{kParsing, 6240}}), {}, stalled).verdict, failed);
+  EXPECT_EQ(judged(steady({{kParsing, 4800}}), steady({{kParsing, 5200}}), stalled).verdict,
+            failed);
   const Judgement drowned =
-      judged(quiet, steady({{kParse, 8000}}), {}, {.ticks = 8000, .late_share = 0.32});
+      judged(quiet, steady({{kParsing, 8000}}), {}, {.ticks = 8000, .late_share = 0.32});
   EXPECT_TRUE(contains(drowned.obstacle.cause, "too unevenly"));
 }
 
 TEST(Regression, ThreadsThatTakeTurnsMayOnlyLookStalled) {
-  const Profile profile = steady({{kParse, 4000}});
+  const Profile profile = steady({{kParsing, 4000}});
   const Sampling turns{.ticks = 4000, .late_share = 0.2, .counters_may_change = true};
   const Judgement same = judged(profile, profile, turns, turns);
   EXPECT_EQ(std::pair(same.verdict, same.costs.after.value), std::pair(passed, 4e9));
@@ -195,8 +197,8 @@ TEST(Regression, ThreadsThatTakeTurnsMayOnlyLookStalled) {
 }
 
 TEST(Regression, ALongPathIsShortenedForReadersAndWholeForScripts) {
-  const Profile before = steady({{kParse, 1000}});
-  const Profile after = steady({{kParse, 1500}});
+  const Profile before = steady({{kParsing, 1000}});
+  const Profile after = steady({{kParsing, 1500}});
   Judgement judgement = judged(before, after);
   judgement.path = words("a b<int> c d e f g h i j");
   EXPECT_TRUE(contains(cost_report(Summary(after, &before), judgement),
@@ -209,7 +211,7 @@ TEST(Regression, ALongPathIsShortenedForReadersAndWholeForScripts) {
 
 TEST(Regression, EachVerdictHasItsWords) {
   const auto words_for = [](unsigned before, unsigned after) {
-    return verdict_of(judged(steady({{kParse, before}}), steady({{kParse, after}})));
+    return verdict_of(judged(steady({{kParsing, before}}), steady({{kParsing, after}})));
   };
   EXPECT_EQ(words_for(200, 190), "the cost changed by -5.0%, which is within the limit of 10%");
   EXPECT_TRUE(contains(words_for(200, 226), "13.0%, but noise may be what takes it over 10%"));

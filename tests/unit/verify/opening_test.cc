@@ -216,7 +216,7 @@ TEST_F(OpeningImages, SizesCountAHardLinkOnceAndWhatWasOverwrittenToo) {
   Entry shared = Entry::file(Bytes(std::string(5000, 'x')));
   shared.link_group = new_link_group();
   for (const char* path : {"/lib/a", "/lib/b"}) put(path, shared);
-  const OpenedImage image{"image", Bytes(earlier + initrd_of(tree_))};
+  const OpenedImage image{{"image", Bytes(earlier + initrd_of(tree_))}};
   const verify::SizeReport report = verify::measure(image, image.read(keep_all, {}));
   const auto rows = [](const std::vector<verify::SizeReport::Item>& items) {
     std::string text;
