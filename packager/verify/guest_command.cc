@@ -24,7 +24,13 @@ ConsoleEnd use_console(const Bootable& bootable, const BootSettings& settings, i
   run.console_user = {input, isatty(input) != 0};
   run.on_console = output;
   const vm::GuestResult guest = boot(bootable, run);
-  if (guest.failure || guest.unpacking_error()) throw Error(*failure_of(run, guest));
+  // These are QEMU's answers to Ctrl-A and then X or C.
+  const bool user_took_over =
+      contains(guest.console, "QEMU: Terminated") || contains(guest.console, "(qemu)");
+  const bool never_started =
+      !guest.init_started && !guest.timed_out && !guest.panic() && !user_took_over;
+  if (guest.failure || guest.unpacking_error() || never_started)
+    throw Error(*failure_of(run, guest));
   return {guest.timed_out, guest.timed_out ? std::nullopt : guest.panic()};
 }
 

@@ -106,8 +106,9 @@ std::string why_it_ended(const vm::GuestRun& run, const vm::GuestResult& guest) 
                        run.own_init->seconds);
   }
   if (guest.timed_out) return "the guest hangs";
-  return init_is_due ? "the image's init shut the guest down before it was up"
-                     : "the guest stopped before it was done";
+  return init_is_due && guest.has_shut_down()
+             ? "the image's init shut the guest down before it was up"
+             : "the guest stopped before it was done";
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "vm/guest_run.h"
 
+#include <algorithm>
+#include <array>
 #include <random>
 
 #include "base/process.h"
@@ -32,6 +34,12 @@ std::optional<std::string> GuestResult::panic() const {
   if (!code) return "the kernel panicked: " + printable(why);
   return (*code & 0x7f) == 0 ? fmt::format("init exited with status {}", *code >> 8)
                              : fmt::format("init was killed by signal {}", *code & 0x7f);
+}
+
+bool GuestResult::has_shut_down() const {
+  return std::ranges::any_of(
+      std::array{"reboot: Power ", "reboot: System halted", "reboot: Restarting system"},
+      [&](const char* words) { return contains(console, words); });
 }
 
 std::string GuestResult::last_words() const {

@@ -117,7 +117,7 @@ struct GuestResult {
   // If not, the rest has what came before the guest ended.
   bool finished = false;
   bool timed_out = false;
-  // Why pack's init gave up, if it did.
+  // Why pack's init or QEMU gave up, if either did.
   std::optional<Fault> failure;
   std::string accelerator;
   // Its end, as plain text.
@@ -145,6 +145,8 @@ struct GuestResult {
 
   // "init exited with status 1", or what else the kernel panicked over.
   std::optional<std::string> panic() const;
+  // Whether the kernel said that it powers off, halts or restarts. A crash may say nothing at all.
+  bool has_shut_down() const;
   // The console's last lines, up to a panic, quoted for a diagnostic.
   std::string last_words() const;
   // What the kernel said if it could not unpack the image. It boots all the same.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/log.h"
+#include "base/process.h"
 
 namespace pack::vm {
 namespace {
@@ -78,6 +79,12 @@ MachineWatcher::State GuestWatcher::look(const GuestMemory& memory, double secon
 void GuestWatcher::look_at_remains(const GuestMemory& memory) {
   if (!channel_.is_connected()) channel_.connect(memory);
   channel_.collect();
+}
+
+void GuestWatcher::on_crash(const std::string& errors) {
+  if (records_.contains(RESULT_END)) return;
+  result_.failure = {"QEMU failed while the guest ran" + quote_tail(errors, 4),
+                     "check that the host has memory and disk space to spare, and any --qemu-arg"};
 }
 
 // The kernel prints its command line, which may hold the very words. So they count only from when

@@ -17,6 +17,7 @@ class GuestWatcher final : public MachineWatcher {
   int input() const override;
   State look(const GuestMemory& memory, double seconds) override;
   void look_at_remains(const GuestMemory& memory) override;
+  void on_crash(const std::string& errors) override;
 
   GuestResult take_result();
 

@@ -48,8 +48,12 @@ Board board_for(Arch arch, Bus bus) {
 
 // A kernel measures its time-stamp counter against an emulated timer, which fails on a busy host
 // unless ACPI offers a better one. It then keeps time by the tick, and perf samples no faster.
-std::string clock_parameters(Arch arch) {
-  const std::optional<uint64_t> khz = arch == Arch::x86_64 ? host_tsc_khz() : std::nullopt;
+std::string clock_parameters(const Machine& machine) {
+  if (machine.arch != Arch::x86_64) return "";
+  // The counter is the host's, but with -icount it counts the guest's nanoseconds.
+  const Strings& more = machine.devices.qemu_arguments;
+  const std::optional<uint64_t> khz =
+      has(more, "-icount") || has(more, "--icount") ? 1'000'000 : host_tsc_khz();
   return khz ? fmt::format(" tsc_early_khz={} tsc=reliable no_timer_check", *khz) : "";
 }
 
@@ -121,8 +125,8 @@ bool attempt(const Machine& machine, bool kvm, MachineWatcher& watcher) {
     if (kvm) return false;
     fail("guest-failed", "QEMU could not start the kernel{}", quote_tail(qemu.error_text(), 4));
   }
-  if (has_failed) watcher.on_console("\nQEMU failed.\n" + qemu.error_text());
   watcher.look_at_remains(memory);
+  if (has_failed) watcher.on_crash(qemu.error_text());
   return true;
 }
 
@@ -130,8 +134,8 @@ bool attempt(const Machine& machine, bool kvm, MachineWatcher& watcher) {
 
 Strings qemu_command(const Machine& machine, bool kvm, const GuestMemory& memory) {
   const Board board = board_for(machine.arch, machine.devices.bus);
-  const std::string line = fmt::format("{} panic=-1{} {}", board.console,
-                                       clock_parameters(machine.arch), machine.command_line);
+  const std::string line = fmt::format("{} panic=-1{} {}", board.console, clock_parameters(machine),
+                                       machine.command_line);
   if (line.size() >= kCommandLineSize) {
     fail("bad-value", "the kernel's command line would have {} bytes\n  it takes {} at most",
          line.size(), kCommandLineSize - 1);

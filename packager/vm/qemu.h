@@ -41,6 +41,8 @@ class MachineWatcher {
   virtual State look(const GuestMemory& memory, double seconds) = 0;
   // Called once the machine has stopped.
   virtual void look_at_remains(const GuestMemory& memory) = 0;
+  // Called after that if QEMU itself failed, with what it said.
+  virtual void on_crash(const std::string& errors) = 0;
 };
 
 Strings qemu_command(const Machine& machine, bool kvm, const GuestMemory& memory);

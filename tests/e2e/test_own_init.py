@@ -197,6 +197,15 @@ def test_the_terminal_is_the_console(plain: Path) -> None:
     assert terminal.is_as_before()
 
 
+def test_a_qemu_that_dies_is_no_shutdown(plain: Path) -> None:
+    terminal = Terminal()
+    with started("run", plain, "--append", "quiet", **terminal.options) as process:
+        terminal.type(b"", until=b"# ")
+        [qemu] = children(process.pid)
+        os.kill(int(qemu), signal.SIGKILL)
+        assert process.wait(100) == 2
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGKILL])
 def test_a_signal_leaves_nothing_behind(service: Path, number: int) -> None:
     terminal, port = Terminal(), free_port()

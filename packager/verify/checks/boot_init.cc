@@ -33,8 +33,9 @@ CheckResult check_boot_init(Context& context, Findings& findings) {
   const vm::GuestResult guest = vm::run_guest(*run);
 
   // An init may have a job to do, say so, and power off.
-  const bool has_shut_down = guest.came_up && !run->own_init->ready.empty() && !guest.panic() &&
-                             !guest.timed_out && !guest.failure;
+  const bool has_shut_down = guest.came_up && !run->own_init->ready.empty() &&
+                             guest.has_shut_down() && !guest.panic() && !guest.timed_out &&
+                             !guest.failure;
   if (const std::optional<Diagnostic> failure = failure_of(*run, guest);
       failure && !has_shut_down) {
     findings.fail(failure->cause, failure->cure);

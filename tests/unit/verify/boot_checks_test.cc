@@ -208,13 +208,17 @@ TEST_F(BootChecks, TheImagesInitMustComeUpAndStayUp) {
   put_text("/init", "#!/bin/sh");
   with_init_.init_started = true;
   with_init_.console = "last words\n";
-  EXPECT_THAT(check("boot-init"), ends_as("no fail", "down before it was up\n  | last words"));
+  EXPECT_THAT(check("boot-init"), ends_as("no fail", "before it was done\n  | last words"));
+  with_init_.console = "reboot: Power down\n";
+  EXPECT_THAT(check("boot-init"), ends_as("no fail", "shut the guest down before it was up"));
   with_init_.came_up = with_init_.finished = true;
   EXPECT_THAT(check("boot-init"), ends_as("yes pass", "/init still ran"));
 
   subject_.boot->settings.add("ready", "words");
   with_init_.finished = false;
   EXPECT_THAT(check("boot-init"), ends_as("yes pass", "and then shut the guest down"));
+  with_init_.console = "words\n";
+  EXPECT_THAT(check("boot-init"), ends_as("no fail", "stopped before it was done"));
   with_init_.came_up = false;
   with_init_.timed_out = true;
   EXPECT_THAT(check("boot-init"), ends_as("no fail", "did not print `words` within 30 s"));
@@ -358,7 +362,12 @@ TEST_F(RunningAGuest, ACommandHasNoStatusIfTheGuestEndsFirst) {
 }
 
 TEST_F(RunningAGuest, TheConsoleHasNoLimitAndTellsOfAPanic) {
-  with_init_.finished = false;
+  with_init_.finished = with_init_.init_started = false;
+  EXPECT_THROW(use_console(), Error);
+  with_init_.console = "QEMU: Terminated\n";
+  EXPECT_EQ(use_console().panic, std::nullopt);
+  with_init_.console.clear();
+  with_init_.init_started = true;
   EXPECT_EQ(use_console().panic, std::nullopt);
   EXPECT_EQ(runs_.at(0).timeout_seconds, 0);
   with_init_.console = "Kernel panic - not syncing: oops\n";

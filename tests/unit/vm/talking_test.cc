@@ -162,5 +162,12 @@ TEST(Qemu, LetsTheGuestReachAndChangeOnlyWhatItIsGiven) {
   EXPECT_THROW(command(), Error);
 }
 
+TEST(Qemu, AClockThatCountsInstructionsDoesNotDependOnTheHost) {
+  Machine machine;
+  machine.devices.qemu_arguments = {"-icount", "shift=1"};
+  EXPECT_THAT(join(qemu_command(machine, false, GuestMemory(kMiB)), " "),
+              testing::HasSubstr(" tsc_early_khz=1000000 "));
+}
+
 }  // namespace
 }  // namespace pack::vm
