@@ -17,10 +17,3 @@ contents:
 tools:
   busybox: auto
 init: /init
-features:
-  # For a host whose own archive names packages differently, such as Ubuntu.
-  debian-packages:
-    apt:
-      suite: bookworm
-      mirror: http://deb.debian.org/debian
-      keyring: /usr/share/keyrings/debian-archive-keyring.gpg

@@ -7,3 +7,9 @@ features:
   debuginfo:
     symbols: {guest: full, kernel: full}
   release:
+  # For a host whose own archive names packages differently, such as Ubuntu.
+  debian-packages:
+    apt:
+      suite: bookworm
+      mirror: http://deb.debian.org/debian
+      keyring: /usr/share/keyrings/debian-archive-keyring.gpg

@@ -6,7 +6,6 @@ namespace {
 
 struct Arguments {
   std::string manifest;
-  Strings features;
   Strings definitions;
   BuildFlags flags;
 
@@ -14,7 +13,6 @@ struct Arguments {
       flags.after({{"MANIFEST", &manifest,
                     "A file, or a shipped manifest: " + join(assemble::shipped_manifests(), ", ")},
                    {"-o,--output", &flags.output, "The build directory; default out/NAME", "DIR"},
-                   {"--with", &features, "Switch on a feature of the manifest; repeatable", "NAME"},
                    {"--with-perf-tools", &flags.feature_flags,
                     "Add a static perf, trace, pack-record and the debuginfo index"},
                    {"--without-perf-tools", &flags.options.without_perf,
@@ -31,9 +29,7 @@ struct Arguments {
 int run_build(const Arguments& arguments) {
   const BuildFlags& flags = arguments.flags;
   flags.start();
-  Strings features = arguments.features;
-  std::ranges::move(flags.features(), std::back_inserter(features));
-  assemble::Manifest manifest = assemble::load_manifest(arguments.manifest, features,
+  assemble::Manifest manifest = assemble::load_manifest(arguments.manifest, flags.features(),
                                                         parse_definitions(arguments.definitions));
   flags.apply_to(manifest);
   assemble::BuildOptions options = flags.options;

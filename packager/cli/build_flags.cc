@@ -42,7 +42,9 @@ Json summary_json(const assemble::BuildResult& result, const assemble::BuildOpti
 Parameters BuildFlags::after(const Parameters& own) {
   return joined(
       own,
-      {{"--with-debuginfo", &feature_flags,
+      {{"--with", &named_features, "Switch on a feature, such as debian-packages; repeatable",
+        "NAME"},
+       {"--with-debuginfo", &feature_flags,
         "Keep DWARF in the guest, and take the kernel's into the bundle"},
        {"--release", &feature_flags,
         "The codec's strongest level, and the manifest's `release` feature"},
@@ -72,7 +74,7 @@ Parameters BuildFlags::after(const Parameters& own) {
 }
 
 Strings BuildFlags::features() const {
-  Strings names;
+  Strings names = named_features;
   for (const std::string& flag : feature_flags)
     names.push_back(replace_all(flag, "with-", "").substr(2));
   return names;

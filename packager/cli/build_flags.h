@@ -8,6 +8,7 @@ namespace pack::cli {
 // The flags that `build` and `inject` share, and how both end.
 struct BuildFlags {
   std::string output;
+  Strings named_features;
   // Those that stand for a feature: --with-NAME or --NAME.
   Strings feature_flags;
   Strings resources;

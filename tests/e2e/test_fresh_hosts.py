@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, Word, pack, run, write
+from support import ROOT, Word, pack, read, run, write
 
 pytestmark = pytest.mark.slow
 
@@ -67,10 +67,14 @@ def test_the_readme_s_commands_work(suite: str, clone: Path) -> None:
     assert "100% tests passed" in inside(f"/src/{tests}")
 
 
-def test_a_host_with_another_archive_can_take_debian_s_packages() -> None:
+def test_a_host_with_another_archive_can_take_debian_s_packages(demo: Path) -> None:
+    perf = write("perf", read(demo, "/usr/bin/perf"), 0o755)
     write("other.list", "deb [trusted=yes] file:/nowhere noble main\n")
     write("apt.conf", f'Dir::Etc::SourceList "{Path("other.list").absolute()}";\n'
                       'Dir::Etc::SourceParts "/nowhere";\n')
     host = {"APT_CONFIG": os.path.abspath("apt.conf"), "PACK_CACHE_DIR": "cache"}
     pack("build", "demo", "--with", "debian-packages", env=host)
     assert "deb12" in Path("out/demo/sbom.spdx.json").read_text()
+    assert "and the kernel 6.1" in pack(
+        "inject", "out/demo/initrd.cpio.gz", "--kernel", "apt:linux-image-cloud-amd64", "--with",
+        "debian-packages", "--tool", f"perf={perf}", "-o", "dev", env=host).stdout
