@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kUsualTop = 25;
 
-struct BootFlags {
+struct KernelListFlags {
   std::string kallsyms;
   std::string modules;
   bool no_kaslr = false;
@@ -27,8 +27,8 @@ struct Arguments {
   std::string recording;
   Strings bundles;
   Strings guest_bundles;
-  BootFlags boot;
-  BootFlags guest_boot;
+  KernelListFlags boot;
+  KernelListFlags guest_boot;
   std::string jit_folder;
   bool no_host = false;
   bool by_path = false;
@@ -105,7 +105,9 @@ std::string write_json(const Findings& found) {
 }
 
 std::string write_html(const Findings& found) {
-  return profile::html_page(found.later, found.earlier, found.summary.profile.view);
+  std::optional<profile::GateAccount> gate;
+  if (found.judgement) gate = profile::gate_account(found.summary, *found.judgement);
+  return profile::html_page(found.later, found.earlier, found.summary.profile.view, gate);
 }
 
 template <auto format>
@@ -196,7 +198,7 @@ void check_usage(const Arguments& arguments, const Format& format, bool to_file)
   }
 }
 
-symbols::BootFiles read_boot(const BootFlags& flags) {
+symbols::BootFiles read_boot(const KernelListFlags& flags) {
   symbols::BootFiles boot{.kallsyms_name = flags.kallsyms, .no_kaslr = flags.no_kaslr};
   if (!flags.modules.empty()) boot.modules = read_module_list(flags.modules);
   if (flags.kallsyms.empty()) return boot;

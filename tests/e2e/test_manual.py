@@ -38,7 +38,7 @@ def write_first_guides_program() -> None:
 
 def test_an_existing_image() -> None:
     write_first_guides_program()
-    write("init", "#!/bin/sh\necho ready\nwhile app; do :; done\n", 0o755)
+    write("init", "#!/bin/sh\necho app is up\nwhile app; do :; done\n", 0o755)
     build("extends: [app.yaml]\ncontents: [{file: /sbin/init, from: init}]\nsymbols: {guest: keep}",
           "--format", "dir")
     ext4_of("out/rootfs", "rootfs.ext4")
@@ -69,8 +69,12 @@ def test_production() -> None:
 
 
 def test_a_regression_gate() -> None:
-    assert re.search(r"(?s)The cost went.*The cost went.*the cost grew by [45]\d\.",
-                     follow("regressions.md"))
+    said = follow("regressions.md")
+    # 60 million rounds of six instructions, at 2 ns each, on any host.
+    assert re.search(r"(?s)The cost went from 7[0-4]\d ms.*The cost went.*grew by [45]\d\.", said)
+    run("perf", "record", "-e", "cpu-clock", "-o", "host.data", "./work")
+    assert "the other on QEMU TCG CPU" in pack("report", "host.data", "--diff", "before/perf.data",
+                                               "--fail-above", "10", status=2).stderr
 
 
 @pytest.mark.slow

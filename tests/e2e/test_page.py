@@ -139,6 +139,7 @@ def test_search_takes_flags_and_names_without_their_arguments(browser: Browser) 
     show(browser, save({("main", LONG): 3, ("main", "Parse"): 9996, ("main", "a", "rare"): 1}))
     assert search(browser, "/^parse$/i") == "1 match, in 9,996 samples (99.96%)"
     assert search(browser, "/^parse$/").startswith("0 matches")
+    assert search(browser, "/^app$/") == "0 matches, in 0 samples (0.00%)"
     assert search(browser, "/(/") == "That is not a valid pattern"
     assert search(browser, "Index::insert") == "1 match, in 3 samples (0.03%)"
     search(browser, "rare")
@@ -242,6 +243,17 @@ def test_a_comparison_keeps_its_colours_and_gives_both_accounts(browser: Browser
     assert selected(browser).startswith("lex · 20 samples (20.00%)")
     assert colour(browser, "lex") == slight != large
     assert search(browser, "gone") == "1 match, in 0 samples (0.00%) · before: 40 samples (64.52%)"
+
+
+def test_the_gate_s_verdict_is_shown_where_no_share_has_changed(browser: Browser) -> None:
+    recording, names = with_stacks({("main", "parse"): 1000}, pid=8)
+    write("perf-8.map", names)
+    before = write("before.data", recording.file())
+    pack("report", save({("main", "parse"): 1500}), "--diff", before, "--fail-above", "10", "-o",
+         "gate.html", status=1)
+    browser.open(Path("gate.html"))
+    browser.screenshot("gate")
+    assert "the cost grew by 50.0%" in browser.evaluate(f"{by_id('accounts')}.innerText")
 
 
 def test_kinds_have_their_own_readable_colours_in_light_and_dark(browser: Browser) -> None:

@@ -19,7 +19,14 @@
 namespace pack::inline formats {
 namespace {
 
-enum Feature : uint64_t { kBuildIds = 2, kHostName = 3, kRelease = 4, kArch = 6, kEventNames = 12 };
+enum Feature : uint64_t {
+  kBuildIds = 2,
+  kHostName = 3,
+  kRelease = 4,
+  kArch = 6,
+  kProcessor = 8,
+  kEventNames = 12
+};
 constexpr uint64_t kNameUpdate = 2;
 // Newer than the kernel headers that pack may be built with.
 constexpr uint32_t kDeferredChainRecord = 22;
@@ -297,6 +304,7 @@ class Scanner {
     FieldReader fields(data);
     if (feature == kHostName) out_.host_name = sized_text(fields);
     if (feature == kRelease) out_.kernel.release = sized_text(fields);
+    if (feature == kProcessor) out_.processor = sized_text(fields);
     if (feature == kArch) {
       const std::string machine = sized_text(fields);
       for (const Arch arch : {Arch::x86_64, Arch::aarch64, Arch::riscv64}) {

@@ -101,6 +101,8 @@ struct Recording {
   Events events;
   std::string host_name;
   std::optional<Arch> arch;
+  // Its model, if the recording says.
+  std::string processor;
   std::vector<RecordedFile> files;
   Timeline timeline;
   DeferredChains deferred_chains;

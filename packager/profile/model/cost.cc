@@ -164,7 +164,8 @@ Sampling sampling_of(const Recording& recording, const Profile& profile) {
                     .lost_samples = recording.lost_samples + recording.unreadable_samples +
                                     recording.text_losses.samples,
                     .has_lost_switches = recording.thread_times.lost_switches > 0 || lacks_notes,
-                    .arch = recording.arch};
+                    .arch = recording.arch,
+                    .processor = recording.processor};
   const std::vector<Event>& events = recording.events.all();
   for (size_t i = 0; i < events.size() && !profile.samples.empty(); ++i) {
     const Event& event = events[i];

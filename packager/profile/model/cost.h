@@ -25,6 +25,7 @@ struct Sampling {
   // Each may have cost a wait of any length.
   bool has_lost_switches = false;
   std::optional<Arch> arch{};
+  std::string processor{};
 };
 // `profile` is what make_profile made of it.
 Sampling sampling_of(const Recording& recording, const Profile& profile);

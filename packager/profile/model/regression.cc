@@ -68,6 +68,13 @@ std::optional<Fault> why_unlike(const Summary& summary, const Sampling& later,
                              to_string(*later.arch), to_string(*earlier.arch)),
                  "record both on the same kind of machine"};
   }
+  // This also tells emulation from KVM.
+  if ((now.counts_time || contains(now.event, "cycles")) && !later.processor.empty() &&
+      !earlier.processor.empty() && later.processor != earlier.processor) {
+    return Fault{fmt::format("the recordings are too unlike: one ran on {} and the other on {}",
+                             later.processor, earlier.processor),
+                 "record both in one job, or with PACK_ACCEL=tcg under QEMU's -icount"};
+  }
   if (now.view != View::cpu && (later.has_lost_switches || earlier.has_lost_switches)) {
     return Fault{fmt::format("{} lacks some switches of threads, so its waits are not known",
                              later.has_lost_switches ? now.name : before.name),

@@ -23,13 +23,17 @@ std::string verdict_of(const Judgement& judgement);
 // A line for each stack. A comparison has two counts, the earlier first, as flamegraph.pl takes it.
 std::string folded_stacks(const Summary& summary);
 std::string svg_flame_graph(const Summary& summary);
-// It has every view that the profiles hold, and opens on that of the summary. `in_view` drops the
-// processor's samples from the other views, so the page has them only if it is given the profiles
-// as they were before that.
-std::string html_page(const Profile& later, const Profile* earlier, View first);
-inline std::string html_flame_graph(const Summary& summary) {
-  return html_page(summary.profile, summary.before, summary.profile.view);
-}
+// What a page says of a gate. The alarm is its verdict, unless it passed.
+struct GateAccount {
+  std::string text;
+  std::string alarm;
+};
+GateAccount gate_account(const Summary& summary, const Judgement& judgement);
+// It has every view that the profiles hold, and opens on `first`, which is the gate's. `in_view`
+// drops the processor's samples from the other views, so the page has them only if it is given the
+// profiles as they were before that.
+std::string html_page(const Profile& later, const Profile* earlier, View first,
+                      const std::optional<GateAccount>& gate = {});
 // A comparison holds the earlier samples as pprof's own -diff_base does.
 std::string pprof_profile(const Summary& summary);
 // The Firefox Profiler's processed format, compressed. It cannot hold a comparison.

@@ -31,9 +31,13 @@ Json account_of(const Profile& profile, const std::string& label) {
 }
 
 // The profiles are in that view.
-Json describe_view(const Profile& later, const Profile* earlier) {
+Json describe_view(const Profile& later, const Profile* earlier, const GateAccount* gate) {
   Json accounts = Json::array({account_of(later, earlier != nullptr ? "Now: " : "")});
   if (earlier != nullptr) accounts.push(account_of(*earlier, "Before: "));
+  if (gate != nullptr) {
+    accounts.push(Json::object(
+        {{"label", ""}, {"text", gate->text}, {"alarm", gate->alarm}, {"remarks", uint64_t{0}}}));
+  }
   return Json::object({{"name", to_string(later.view)},
                        {"unit", unit_of(later, earlier)},
                        {"headline", headline_of(later, earlier)},
@@ -43,16 +47,19 @@ Json describe_view(const Profile& later, const Profile* earlier) {
 // page/profile.js describes it, as `Data`.
 class PageData {
  public:
-  PageData(const Profile& later, const Profile* earlier) : is_comparison_(earlier != nullptr) {
+  PageData(const Profile& later, const Profile* earlier, View first,
+           const std::optional<GateAccount>& gate)
+      : is_comparison_(earlier != nullptr), first_(first) {
+    const auto gate_in = [&](View view) { return gate && view == first ? &*gate : nullptr; };
     const auto both_have = [&](View view) {
       return has_view(later, view) && (earlier == nullptr || has_view(*earlier, view));
     };
-    if (both_have(View::cpu)) views_.push(describe_view(later, earlier));
+    if (both_have(View::cpu)) views_.push(describe_view(later, earlier, gate_in(View::cpu)));
     for (const View view : {View::wait, View::wall}) {
       if (!both_have(view)) continue;
       const auto before =
           earlier != nullptr ? std::optional(in_view(*earlier, view)) : std::nullopt;
-      views_.push(describe_view(in_view(later, view), before ? &*before : nullptr));
+      views_.push(describe_view(in_view(later, view), before ? &*before : nullptr, gate_in(view)));
     }
     for (const Profile* profile : {&later, earlier}) {
       if (profile == nullptr) continue;
@@ -62,7 +69,7 @@ class PageData {
     }
   }
 
-  std::string json(View first) const {
+  std::string json() const {
     Json frames = Json::array();
     for (const ShownFunction& function : functions_) {
       frames.push(Strings{printable(function.name), printable(function.object), function.category(),
@@ -79,7 +86,7 @@ class PageData {
     });
     return fmt::format(R"({{"isComparison":{},"views":{},"firstView":"{}","frames":{},)"
                        R"("threads":{},"stacks":[{}],"parts":[{}]}})",
-                       is_comparison_, views_.dump_line(), to_string(first), frames.dump_line(),
+                       is_comparison_, views_.dump_line(), to_string(first_), frames.dump_line(),
                        threads.dump_line(), fmt::join(packed_stacks(order), ","),
                        fmt::join(packed_parts(order), ","));
   }
@@ -135,6 +142,7 @@ class PageData {
   }
 
   bool is_comparison_;
+  View first_;
   Json views_ = Json::array();
   std::vector<ShownFunction> functions_;
   ShownStacks shown_{functions_};
@@ -151,7 +159,8 @@ std::string_view part(const std::string& name) {
 
 }  // namespace
 
-std::string html_page(const Profile& later, const Profile* earlier, View first) {
+std::string html_page(const Profile& later, const Profile* earlier, View first,
+                      const std::optional<GateAccount>& gate) {
   std::string scripts;
   for (const char* name : {"profile.js", "words.js", "graph.js", "table.js", "page.js"}) {
     scripts += part(name);
@@ -159,7 +168,8 @@ std::string html_page(const Profile& later, const Profile* earlier, View first) 
   std::string page = replace_all(part("page.html"), "/* page.css */", part("page.css"));
   page = replace_all(page, "/* scripts */", scripts);
   // With no `<` in it, nothing can end the element that holds it.
-  const std::string data = replace_all(PageData(later, earlier).json(first), "<", "\\u003c");
+  const std::string data =
+      replace_all(PageData(later, earlier, first, gate).json(), "<", "\\u003c");
   // Last, so that no name is taken for a placeholder.
   return replace_all(page, "/* data */", data);
 }

@@ -9,6 +9,8 @@ namespace {
 
 using Verdict = Judgement::Verdict;
 
+constexpr double kSuspectFall = -80;
+
 std::string amount_of(double cost, const Profile& profile) {
   return profile.counts_time ? human_time(cost) : count_of(static_cast<uint64_t>(cost), "event");
 }
@@ -62,6 +64,9 @@ std::string cost_report(const Summary& summary, const Judgement& judgement) {
         printable(judgement.costs.after.correction < 1 ? profile.name : summary.before->name));
   }
   if (judgement.verdict == Verdict::unknown) return text;
+  if (judgement.change < kSuspectFall) {
+    text += "So large a fall may mean that the later run did not do all its work.\n";
+  }
   if (judgement.verdict != Verdict::passed && !judgement.path.empty()) {
     text += fmt::format("Most of the growth is under {}.\n", calls_in(judgement.path));
   }
@@ -74,6 +79,13 @@ std::string cost_report(const Summary& summary, const Judgement& judgement) {
                         is_beyond_noise ? "" : " (on its own, within noise)");
   }
   return rows.empty() ? text : text + "What grew most:\n" + rows;
+}
+
+GateAccount gate_account(const Summary& summary, const Judgement& judgement) {
+  const std::string verdict = "Verdict: " + replace_all(verdict_of(judgement), "\n  ", "; ") + ".";
+  const std::string costs = cost_report(summary, judgement);
+  return {(costs.empty() ? "\n" : costs) + verdict,
+          judgement.verdict == Verdict::passed ? "" : verdict};
 }
 
 Json json_of(const Judgement& judgement) {

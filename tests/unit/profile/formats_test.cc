@@ -197,7 +197,7 @@ TEST_F(Formats, SvgShowsWhatIsGoneInBlueAndWhatGrewInRed) {
 }
 
 TEST_F(Formats, HtmlHoldsEachStackWithWhatItSharesWithTheLast) {
-  const std::string page = html_flame_graph(Summary(new_, &old_));
+  const std::string page = html_page(new_, &old_, View::cpu);
   const Json data = Json::parse(between(page, "application/json\">", "</script>"), "");
   EXPECT_TRUE(data["isComparison"].flag());
   const std::vector<Json> frames = data["frames"].items();
@@ -258,7 +258,7 @@ TEST_F(Weights, TheOtherFormatsCountEvents) {
   EXPECT_EQ(folded_stacks(summary),
             "app;main;parse 200\napp;main;parse;parse;peek 100\nio;main;read 700\n");
   EXPECT_EQ(boxes_in(svg_flame_graph(summary)).back(), "read 364.0 825.0 #7dbdf0");
-  EXPECT_TRUE(contains(html_flame_graph(summary), ",1,700]"));
+  EXPECT_TRUE(contains(html_page(summary.profile, summary.before, View::cpu), ",1,700]"));
   EXPECT_EQ(read_pprof(pprof_profile(summary)).back(), "read:0 main:10 1 700 thread=io");
 }
 
@@ -296,7 +296,8 @@ TEST_F(Formats, NoNameBreaksAFormat) {
   EXPECT_TRUE(folded_stacks(summary).ends_with("io;main;</script>[u8: 4]& 1\n"));
   EXPECT_EQ(boxes_in(svg_flame_graph(summary)).back(),
             "&lt;/script&gt;[u8; 4]&amp; 895.0 294.0 #7dbdf0");
-  EXPECT_TRUE(contains(html_flame_graph(summary), R"("\u003c/script>[u8; 4]&")"));
+  EXPECT_TRUE(contains(html_page(summary.profile, summary.before, View::cpu),
+                       R"("\u003c/script>[u8; 4]&")"));
 }
 
 TEST_F(Formats, TheAccountRoundsNeitherToAllNorToNone) {

@@ -1,5 +1,6 @@
 #include "profile/model/regression.h"
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <random>
@@ -134,6 +135,14 @@ TEST(Regression, UnlikeRecordingsAreNotJudged) {
   EXPECT_TRUE(contains(judged(before, cycles).obstacle.cause, "counts cycles and the other cpu-"));
   EXPECT_EQ(judged(before, before, {.arch = Arch::x86_64}, {.arch = Arch::aarch64}).obstacle.cause,
             "the recordings are too unlike: one is of aarch64 and the other of x86_64");
+  const Sampling emulated{.processor = "QEMU TCG CPU"};
+  const Sampling real{.processor = "EPYC"};
+  EXPECT_THAT(judged(before, before, emulated, real).obstacle.cause,
+              testing::EndsWith("one ran on EPYC and the other on QEMU TCG CPU"));
+  EXPECT_EQ(judged(before, before, emulated, {}).verdict, passed);
+  Profile faults = before;
+  faults.counts_time = false;
+  EXPECT_TRUE(judged(faults, faults, emulated, real).are_alike);
   EXPECT_TRUE(
       contains(judged(before, before, {}, {.is_cut_short = true}).obstacle.cause, "is cut"));
 }

@@ -82,19 +82,19 @@ TEST_F(Views, ThePageHasEveryViewThatHasAnything) {
     for (const Json& view : data["views"].items()) names.push_back(view["name"].text());
     return join(names, " ");
   };
-  EXPECT_EQ(views(html_flame_graph(Summary(profile_))), "cpu wait wall");
+  EXPECT_EQ(views(html_page(profile_, nullptr, View::cpu)), "cpu wait wall");
   Profile plain = profile_;
   plain.wall.clear();
   EXPECT_EQ(views(html_page(profile_, &plain, View::cpu)), "cpu");
   profile_.samples.clear();
-  EXPECT_EQ(views(html_flame_graph(Summary(profile_))), "wait wall");
+  EXPECT_EQ(views(html_page(profile_, nullptr, View::cpu)), "wait wall");
   EXPECT_TRUE(text_report(Summary(profile_), 5).starts_with("perf.data: 0 samples"));
 }
 
 TEST_F(Views, ThePageRaisesAnAlarmForAllThatIsMissing) {
   profile_.quality.lost = 2;
   profile_.quality.damage = {"It is cut short."};
-  EXPECT_TRUE(contains(html_flame_graph(Summary(profile_)),
+  EXPECT_TRUE(contains(html_page(profile_, nullptr, View::cpu),
                        R"("alarm":"The kernel lost 2 samples. It is cut short.")"));
 }
 
@@ -119,8 +119,8 @@ TEST_F(Views, EachReportIsKnownAsPacksOwn) {
   const Summary summary(waits);
   for (const std::string& report :
        {text_report(summary, 5) + quality_report(waits), folded_stacks(summary),
-        svg_flame_graph(summary), html_flame_graph(summary), pprof_profile(summary),
-        firefox_profile(summary), json_report(summary).dump()}) {
+        svg_flame_graph(summary), html_page(summary.profile, nullptr, summary.profile.view),
+        pprof_profile(summary), firefox_profile(summary), json_report(summary).dump()}) {
     EXPECT_TRUE(is_report(Bytes(report))) << printable(report.substr(0, 40));
   }
   EXPECT_FALSE(is_report(Bytes(std::string("{\n  \"total\": 1\n}\n"))));

@@ -47,7 +47,8 @@ function labelFor(name, room) {
 const plainNames = [];
 
 /**
- * By frame, whether it matches. Names are full of brackets, so a pattern needs slashes around it.
+ * By frame, whether it matches. A thread is no function, so it never does.
+ * Names are full of brackets, so a pattern needs slashes around it.
  * `vector::at` finds `std::vector<int>::at`. Throws if the pattern is not valid.
  * @param {string} typed
  */
@@ -58,9 +59,9 @@ function findFrames(typed) {
   const text = typed.toLowerCase();
   /** @param {string} name */
   const matches = (name) => (regex ? regex.test(name) : name.toLowerCase().includes(text));
-  return data.frames.map(([name], frame) => {
+  return data.frames.map(([name, , kind], frame) => {
     plainNames[frame] = plainNames[frame] || withoutArguments(name, "");
-    return frame !== ALL && (matches(name) || matches(plainNames[frame]));
+    return frame !== ALL && kind !== "thread" && (matches(name) || matches(plainNames[frame]));
   });
 }
 
