@@ -119,9 +119,10 @@ def test_the_times_are_true_in_a_guest_like_openhcl() -> None:
     assert_true_times(image_with("openhcl"), "--memory 70 --cpus 2 -- waits calm 2".split(), 6)
 
 
-# The guest's clock counts instructions, at one for each nanosecond. So the guest is as fast as real
-# hardware by its own clock, and the host's load does not show in any of its times.
-COUNTING = ["--cpus", "1", "--qemu-arg=-icount", "--qemu-arg=shift=0,sleep=off"]
+# The guest's clock counts instructions, and takes 2.5 of them for a nanosecond. So the guest is as
+# fast as real hardware by its own clock, and the host's load does not show in any of its times.
+COUNTING = ["--cpus", "1", "--qemu-arg=-icount", "--qemu-arg=shift=0,sleep=off", "--append",
+            "tsc_early_khz=2500000"]
 
 
 @pytest.mark.slow
