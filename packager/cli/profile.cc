@@ -7,6 +7,7 @@
 #include "symbols/bundle/export.h"
 #include "symbols/find/collect.h"
 #include "verify/guest_recording.h"
+#include "verify/perf_tally.h"
 #include "verify/record.h"
 
 namespace pack::cli {
@@ -84,17 +85,6 @@ void check_target(const Arguments& arguments) {
   }
 }
 
-// Of a stream, perf says that it wrote 0.000 MB.
-std::string without_perfs_tally(std::string_view errors) {
-  std::string text(errors);
-  for (size_t at = 0; (at = text.find("[ perf record: ", at)) != std::string::npos;) {
-    const size_t end = text.find(" ]\n", at);
-    if (end == std::string::npos) break;
-    text.erase(at, end + 3 - at);
-  }
-  return text;
-}
-
 verify::GuestRecordingOptions options_from(const Arguments& arguments) {
   verify::GuestRecordingOptions options = arguments.options;
   check_target(arguments);
@@ -114,8 +104,8 @@ verify::GuestRecordingOptions options_from(const Arguments& arguments) {
       return verify::parse_at_most(arguments.duration, verify::kMostSeconds);
     });
   }
-  options.on_output = [](bool is_error, std::string_view text) {
-    print_guest_output(is_error, is_error ? without_perfs_tally(text) : std::string(text));
+  options.on_output = [tally = verify::PerfTally()](bool is_error, std::string_view text) mutable {
+    print_guest_output(is_error, is_error ? tally.remove_from(text) : std::string(text));
   };
   return options;
 }
