@@ -59,6 +59,7 @@ target_include_directories(pack_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(pack_base SYSTEM PRIVATE ${UTF8CPP})
 target_link_libraries(pack_base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 pack_embed(pack_base FOLDERS manifests rootfs-overlays kernel-configs packager/profile/render/page
+           packager/tools/elfutils
            PROGRAMS ${guest_programs})
 target_precompile_headers(pack_base PRIVATE <algorithm> <array> <chrono> <filesystem> <functional>
                           <map> <memory> <mutex> <optional> <set> <unordered_map> <vector> <fmt/core.h>)

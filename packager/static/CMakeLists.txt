@@ -9,12 +9,16 @@ target_compile_definitions(pack-static PRIVATE PACK_STATIC)
 target_include_directories(pack-static PRIVATE ${PROJECT_SOURCE_DIR}/packager)
 add_dependencies(pack-static ${groups})
 
+# As an archive after libelf, it is linked only where that lacks the functions.
+add_library(elfutils_search STATIC EXCLUDE_FROM_ALL ../tools/elfutils/search.c)
+
 # By file, or each would bring its shared libraries.
 list(TRANSFORM groups REPLACE ".+" "$<TARGET_FILE:\\0>")
 set_property(TARGET pack-static PROPERTY LINK_DEPENDS ${groups})
-# The list of what was linked gives a release its notices.
+# The list of what was linked gives a release its notices. CMake would ask for it in another place.
+set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
 target_link_options(pack-static PRIVATE -static -s -Wl,--gc-sections
                     -Wl,--dependency-file=${PROJECT_BINARY_DIR}/pack-static.inputs)
-target_link_libraries(pack-static PRIVATE ${groups} -larchive -lyaml-cpp -ldw -lelf -liberty
-                      -lext2fs -lcom_err -lsquashfs -lblkid
-                      -lcrypto -lnettle -ldeflate -lzstd -llz4 -llzma -lbz2 -lz)
+target_link_libraries(pack-static PRIVATE ${groups} -larchive -lyaml-cpp -ldw -lelf elfutils_search
+                      -liberty -lext2fs -lcom_err -lsquashfs -lblkid
+                      -lcrypto -lnettle -ldeflate -lzstd -llz4 -lxxhash -llzma -lbz2 -lz)
