@@ -11,7 +11,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from support import Word, pack, record, run, write
+from support import SUITE, Word, pack, record, run, write
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pack-tests"
 IS_ROOT = os.geteuid() == 0
@@ -38,7 +38,7 @@ def debian_root() -> Path:
             draft = CACHE / "debian-root-draft.tar"
             run("mmdebstrap", "--variant=minbase",
                 "--include=iputils-ping,python3-minimal,systemd-sysv",
-                "bookworm", draft, *sorted({*listed.splitlines()}))
+                SUITE, draft, *sorted({*listed.splitlines()}))
             draft.rename(tarball)
     return tarball
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import subprocess
 import tarfile
 import textwrap
@@ -14,6 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PACK = Path(os.environ.get("PACK", ROOT / "build/pack"))
 SHARED = ROOT.parent / "shared/data"
 LLVM = subprocess.check_output([ROOT / "scripts/llvm-version"], text=True).strip()
+SUITE = platform.freedesktop_os_release()["VERSION_CODENAME"]
+KERNEL_SERIES, OTHER_SUITE = {"bookworm": ("6.1", "trixie"), "trixie": ("6.12", "bookworm")}[SUITE]
 SANITIZED = "PACK_SANITIZED" in os.environ
 BUILT_IN = {"/dev", "/dev/console", "/root"}
 

@@ -10,9 +10,8 @@ from xml.etree import ElementTree
 import pytest
 from images import initramfs_of
 from newc import archive, char, compressed, dirs, file, filtered, pad, program, symlink
-from support import (BUILT_IN, LLVM, ROOT, Word, build, cc, listing, manifest, pack, read, record,
-                     run,
-                     static_program, verify, write)
+from support import (BUILT_IN, LLVM, OTHER_SUITE, ROOT, Word, build, cc, listing, manifest, pack,
+                     read, record, run, static_program, verify, write)
 
 USR = dirs("usr", "usr/bin")
 
@@ -183,10 +182,11 @@ def test_libraries_and_links() -> None:
 
 def test_modules(plain: Path) -> None:
     release = record(plain)["kernel"]["release"]
-    blk = read(plain, f"/lib/modules/{release}/kernel/drivers/block/virtio_blk.ko")
-    assert "needs the module virtio" in finding(
-        "modules", archive(file("virtio_blk.ko.xz", compressed("xz", blk))))
-    stale = blk.replace(b"vermagic=" + release[:1].encode(), b"vermagic=2")
+    build("contents: []\nkernel: {from: apt:linux-image-cloud-amd64, modules: [vfat]}")
+    vfat = read("out", f"/lib/modules/{release}/kernel/fs/fat/vfat.ko")
+    assert "needs the module fat" in finding(
+        "modules", archive(file("vfat.ko.xz", compressed("xz", vfat))))
+    stale = vfat.replace(b"vermagic=" + release[:1].encode(), b"vermagic=2")
     assert f"not {release}" in finding("modules", archive(file("a.ko", stale)),
                                        "--kernel", plain / "kernel")
     assert "not a kernel module" in finding("modules", archive(file("a.ko")))
@@ -222,7 +222,7 @@ def test_profilers_are_found_by_content(perf: Path, init: bytes, plain: Path, de
 
 @pytest.mark.parametrize("tool, package, path", [
     ("strace", "strace", "usr/bin/strace"), ("ltrace", "ltrace", "usr/bin/ltrace"),
-    ("gdb", "gdb-minimal", "usr/bin/gdb"), ("gdbserver", "gdbserver", "usr/bin/gdbserver"),
+    ("gdb", "gdb", "usr/bin/gdb"), ("gdbserver", "gdbserver", "usr/bin/gdbserver"),
     ("trace-cmd", "trace-cmd", "usr/bin/trace-cmd"), ("bpftrace", "bpftrace", "usr/bin/bpftrace"),
     ("bpftool", "bpftool", "usr/sbin/bpftool"), ("uftrace", "uftrace", "usr/bin/uftrace"),
     ("valgrind", "valgrind", "usr/bin/valgrind.bin"),
@@ -251,7 +251,8 @@ def test_unwind_index_bundle_and_kernel_symbols(demo: Path, init: bytes) -> None
 
 
 def test_another_kernel_is_noticed(demo: Path, plain: Path) -> None:
-    build("contents: []\napt: {suite: trixie}\nkernel: {from: apt:linux-image-cloud-amd64}")
+    build(f"contents: []\napt: {{suite: {OTHER_SUITE}}}\n"
+          "kernel: {from: apt:linux-image-cloud-amd64}")
     assert verify("out")["kernel-symbols"]["status"] == "pass"
     assert "was built for" in verify(demo, "--kernel", "out/kernel")["kernel-symbols"]["message"]
     assert verify(plain, "--kernel", "out/kernel")["kernel-symbols"]["status"] == "fail"

@@ -46,7 +46,7 @@ int main() {
 """
 SCRIPT = """
 ip link set lo up
-pack-record -o python3.11 python3.11 -S /work.py
+pack-record -o python3 python3 -S /work.py
 pack-record -o asio asio
 redis-server --save '' > log & server=$!
 until grep -q 'Ready to accept' log; do kill -0 $server || exit; sleep 0.2; done
@@ -67,19 +67,19 @@ def guest(tmp_path_factory: pytest.TempPathFactory) -> Path:
         extends: [demo]
         contents:
           - {program: /usr/bin/asio, from: asio}
-          - {program: /usr/bin/python3.11, from: /usr/bin/python3.11}
-          - {tree: /usr/lib/python3.11/encodings, from: /usr/lib/python3.11/encodings}
-          - {file: /usr/lib/python3.11/os.py, from: /usr/lib/python3.11/os.py}
+          - {program: /usr/bin/python3, from: /usr/bin/python3}
+          - {tree: LIBRARY/encodings, from: LIBRARY/encodings}
+          - {file: LIBRARY/os.py, from: LIBRARY/os.py}
           - {program: /usr/bin/redis-server, from: /usr/bin/redis-check-rdb}
           - {program: /usr/bin/redis-benchmark, from: /usr/bin/redis-benchmark}
           - {file: /work.py, from: work.py}
           - {file: /script, from: script}
-        """, "--with-perf-tools")
+        """.replace("LIBRARY", os.path.dirname(os.__file__)), "--with-perf-tools")
     run_in_guest(Path("out"), "sh /script")
     return Path("guest").resolve()
 
 
-@pytest.mark.parametrize("name", ["python3.11", "redis-server", "asio"])
+@pytest.mark.parametrize("name", ["python3", "redis-server", "asio"])
 def test_stacks_are_whole_and_small(guest: Path, name: str) -> None:
     text = account(guest / name, "--symbols", guest.parent / "out", "--no-host")
     samples, size = folded(guest / name).total(), (guest / name).stat().st_size

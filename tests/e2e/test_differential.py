@@ -46,7 +46,7 @@ def generate(chance: random.Random) -> tuple[str, set[str]]:
                   f"void unused{number}(int n) {{ sink = n + {number}; }}"]
         calls.append(call.format(f"fn{number}x"))
         names.add(name.format(f"fn{number}x"))
-    lines.append("int main(int count, char**) { for (int i = 0; i < 30; ++i) {" +
+    lines.append("int main(int count, char**) { for (int i = 0; i < 60; ++i) {" +
                  "".join(f"{call}(count * 20000);" for call in calls[-8:]) + "} }")
     return "\n".join(lines) + "\n", names
 
@@ -60,8 +60,16 @@ def stem(name: str) -> str:
 def peers_stacks(program: Path, for_names: Path) -> Stacks:
     [(offset, address)] = re.findall(r"LOAD +(\w+) (\w+) .* R E", run("readelf", "-lW",
                                                                       program).stdout)
+    # perf 6.1 gives a frame's offset in its file, and later versions its address in the process.
     script = run("perf", "script", "--no-inline", "-F", "ip,dso", "-i", "perf.data").stdout
-    stacks = [[hex(int(line.split()[0], 16) - int(offset, 16) + int(address, 16))
+    [(start, size, place)] = re.findall(rf"\[(\w+)\((\w+)\) @ (\w+) .* r-xp {program}$", run(
+        "perf", "script", "--show-mmap-events", "-F", "pid", "-i", "perf.data").stdout, re.M)
+
+    def in_file(ip: int) -> int:
+        within = ip - int(start, 16)
+        return within + int(place, 16) if 0 <= within < int(size, 16) else ip
+
+    stacks = [[hex(in_file(int(line.split()[0], 16)) - int(offset, 16) + int(address, 16))
                for line in sample.splitlines() if str(program) in line]
               for sample in script.strip().split("\n\n")]
     answers = json.loads(run(f"llvm-symbolizer-{LLVM}", "--output-style=JSON", "--obj", for_names,

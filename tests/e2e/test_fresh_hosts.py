@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, Word, pack, read, run, write
+from support import ROOT, SUITE, Word, pack, read, run, write
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +39,7 @@ def make_debian(suite: str) -> None:
 
 
 def test_the_package_brings_what_it_needs(deb: Path) -> None:
-    make_debian(run("sh", "-c", ". /etc/os-release; echo $VERSION_CODENAME").stdout.strip())
+    make_debian(SUITE)
     shutil.copy(deb, "debian/pack.deb")
     inside("apt-get", "update")
     inside("apt-get", "install", "-y", "--no-install-recommends", "/pack.deb")

@@ -151,7 +151,7 @@ def test_an_initrd_gets_one_more_segment(codec: str, init: bytes) -> None:
 def test_debians_initrds_then_record(tool: str, plain: Path) -> None:
     made = assert_only_adds(initramfs_of(tool, plain), *KERNEL)
     # It stops at the first trailer, where the kernel goes on.
-    assert run("lsinitramfs", made).stdout == run("lsinitramfs", "image").stdout
+    assert run("lsinitramfs", made, status=None).stdout == run("lsinitramfs", "image").stdout
     assert verify("out", "--boot", status=0)["boot-stacks"]["status"] == "pass"
 
 

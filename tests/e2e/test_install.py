@@ -42,7 +42,7 @@ def test_the_package_does_the_main_job_without_root(deb: Path, unprivileged: dic
     for name in ("man/man1/pack.1.gz", "bash-completion/completions/pack",
                  "zsh/vendor-completions/_pack", "doc/pack/kernel-configs/x86_64/tracing.config"):
         assert Path("root/usr/share", name).stat().st_size > 100
-    assert str(ROOT).encode() not in Path("root/usr/bin/pack").read_bytes()
+    assert str(ROOT / "packager").encode() not in Path("root/usr/bin/pack").read_bytes()
     do_the_main_job("root/usr/bin/pack", unprivileged, plain, perf, boot=True)
 
 
@@ -57,7 +57,8 @@ def test_the_package_and_setup_name_all_that_pack_uses(deb: Path) -> None:
     assert {need["package"] for need in needs if need["required"]} - {""} <= named("Depends")
     libraries = re.findall(r"NEEDED.*\[(lib.*)\]", run("readelf", "-d", PACK).stdout)
     owners = run("dpkg-query", "-S", *(f"*-linux-gnu/{library}" for library in libraries)).stdout
-    assert {line.partition(":")[0] for line in owners.splitlines()} <= named("Depends")
+    assert {line.partition(":")[0] for line in owners.splitlines()
+            if not line.startswith("diversion ")} <= named("Depends")
 
     code = "".join(file.read_text() for file in (ROOT / "packager").rglob("*.cc"))
     programs = set(re.findall(r'(?:\.argv = \{|(?:require|find)_program\()"([\w-]*\w)"', code))

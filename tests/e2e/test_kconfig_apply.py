@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 from kernel_source import KEPT, KERNEL_ARCH, kernel_tree, make, options
-from support import ROOT, Result, Word, boot, build, pack, run, verify, write
+from support import KERNEL_SERIES, ROOT, Result, Word, boot, build, pack, run, verify, write
 
 KERNELS = [pytest.param(version, arch, marks=[pytest.mark.slow] * (index > 0))
            for index, (version, arch) in enumerate(
-               (version, arch) for version in ("6.1", "6.12") for arch in KERNEL_ARCH)]
+               (version, arch) for version in sorted({KERNEL_SERIES, "6.12"})
+               for arch in KERNEL_ARCH)]
 
 
 def verdicts(*configs: Word) -> dict[str, str]:
@@ -93,7 +94,7 @@ def test_apply_prints_all_that_changed(version: str, arch: str, shared: Path) ->
 
 
 def test_an_option_that_is_lost_is_explained_and_nothing_changes(shared: Path) -> None:
-    tree = tiny("6.1", "x86_64", shared)
+    tree = tiny(KERNEL_SERIES, "x86_64", shared)
     shutil.rmtree("o/include", ignore_errors=True)
     before = Path("o/.config").read_bytes()
     write("more", "CONFIG_VIRTIO_NET=y\nCONFIG_PERF_EVENTZ=y\nCONFIG_TRACEPOINTS=y\n"
@@ -116,7 +117,7 @@ def test_an_option_that_is_lost_is_explained_and_nothing_changes(shared: Path) -
 
 @pytest.mark.slow
 def test_apply_works_in_the_tree_itself_and_tells_drift_apart(plain: Path) -> None:
-    run("cp", "-a", kernel_tree("6.1"), "linux")
+    run("cp", "-a", kernel_tree(KERNEL_SERIES), "linux")
     assert "copy the production config" in pack("kconfig", "apply", "linux", status=2).stderr
     assert "not a kernel source tree" in pack("kconfig", "apply", ".", status=2).stderr
     text = (plain / "kernel.config").read_text() + "CONFIG_UPROBE_EVENTS=n\nCONFIG_GONE=y\n"
@@ -129,7 +130,7 @@ def test_apply_works_in_the_tree_itself_and_tells_drift_apart(plain: Path) -> No
 
 @pytest.mark.slow
 def test_a_tiny_kernel_samples_without_bpf_and_then_traces() -> None:
-    tree = kernel_tree("6.1", whole=True)
+    tree = kernel_tree(KERNEL_SERIES, whole=True)
     for wanted in ("profiling", "tracing"):
         # The objects are kept, so that only the first run takes minutes.
         output = KEPT / f"tiny-{wanted}"
@@ -159,16 +160,17 @@ def test_a_tiny_kernel_samples_without_bpf_and_then_traces() -> None:
 
 
 def test_a_dev_kernel_has_its_own_name_and_keeps_its_protections(shared: Path) -> None:
-    tree = tiny("6.1", "x86_64", shared)
+    tree = tiny(KERNEL_SERIES, "x86_64", shared)
     merge(tree, "x86_64", shutil.copy("o/.config", "tiny"), write(
         "fips", 'CONFIG_CRYPTO=y\nCONFIG_CRYPTO_MANAGER=y\nCONFIG_CRYPTO_DRBG_MENU=y\n'
         '# CONFIG_CRYPTO_MANAGER_DISABLE_TESTS is not set\nCONFIG_CRYPTO_FIPS=y\n'
         'CONFIG_LOCALVERSION="-acme"\n'))
     production = options("o/.config")
     assert production["CRYPTO_FIPS"] == "y"
-    # Probes need modules, and FIPS mode allows only signed ones.
-    assert "turn off CONFIG_CRYPTO_FIPS" in apply(tree, "--require", "kprobes", status=1).stderr
-    assert options("o/.config") == production
+    # In 6.1 probes need modules, and FIPS mode allows only signed ones.
+    if KERNEL_SERIES == "6.1":
+        assert "turn off CONFIG_CRYPTO_FIPS" in apply(tree, "--require", "kprobes", status=1).stderr
+        assert options("o/.config") == production
     accepted = write("accepted", "# CONFIG_CRYPTO_FIPS is not set\n")
     assert "Turned off: CONFIG_CRYPTO_FIPS" in apply(tree, "--require", "kprobes", "--fragment",
                                                      accepted).stdout
@@ -177,7 +179,7 @@ def test_a_dev_kernel_has_its_own_name_and_keeps_its_protections(shared: Path) -
 
 
 def test_forbidding_capabilities(plain: Path, shared: Path) -> None:
-    tiny("6.1", "x86_64", shared)
+    tiny(KERNEL_SERIES, "x86_64", shared)
     pack("kconfig", "check", "o/.config", "--forbid", "tracing,bpf")
     pack("kconfig", "check", "o/.config", "--forbid", "bpf", "--require", "profiling", status=1)
     assert "kprobes is forbidden" in pack("kconfig", "check", plain / "kernel.config", "--forbid",

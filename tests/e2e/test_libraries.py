@@ -136,9 +136,9 @@ def test_modules_load_in_the_guest_with_busybox_and_kmod() -> None:
     build("""
         extends: [demo]
         kernel: {modules: [fs-vfat, "nls-cp43?", ext4, libcrc32c]}
-        contents: [{program: /usr/local/bin/modprobe, from: "apt:kmod", path: bin/kmod}]
+        contents: [{program: /usr/local/bin/modprobe, from: /bin/kmod}]
         """)
-    assert {"vfat.ko", "fat.ko", "nls_cp437.ko", "virtio_ring.ko"} <= set(modules())
+    assert {"vfat.ko", "fat.ko", "nls_cp437.ko", "virtio_blk.ko"} <= set(modules())
     assert "ext4.ko" not in modules()
     # libcrc32c has a soft dependency on whatever offers crc32c.
     assert "crc32c-intel.ko" in modules()

@@ -57,7 +57,7 @@ def places(program: Path) -> list[list[tuple[str, str]]]:
 
 def addr2line(program: Path, compiler: str = "g++") -> list[list[tuple[str, str]]]:
     # GNU's misses some inlined functions in clang's DWARF 5.
-    peer = "addr2line" if compiler == "g++" else "llvm-addr2line-16"
+    peer = "addr2line" if compiler == "g++" else f"llvm-addr2line-{LLVM}"
     text = run(peer, "-afiCe", program, *addresses_of(program, "shapes::second")).stdout
     found = [list(zip(lines[::2], [place.split(" (")[0].replace(":?", ":0")
                                    for place in lines[1::2]]))

@@ -10,7 +10,7 @@ from guests import stacks_in
 from images import ext4_of
 from kernel_source import kernel_tree, make
 from openhcl_inputs import make_inputs
-from support import PACK, ROOT, build, leave_to_plain_build, pack, read, run, write
+from support import KERNEL_SERIES, PACK, ROOT, build, leave_to_plain_build, pack, read, run, write
 from workloads import count, parse_folded
 
 
@@ -57,7 +57,8 @@ def test_openhcl(plain: Path, vmlinux: Path) -> None:
     write("bin/ohcldiag-dev", """#!/bin/sh
           shift 3
           exec pack run out/x64-cvm-devkern --append 'rdinit=/bin/busybox -- sleep 999' -- \\
-            /bin/sh -c 'while openvmm_hcl; do :; done >&2 & exec "$@"' sh "$@"
+            /bin/sh -c 'mount -t proc proc /proc
+                        while openvmm_hcl; do :; done >&2 & exec "$@"' sh "$@"
           """, 0o755)
     follow("openhcl.md")
     assert "emulate_device" in Path("flamegraph.html").read_text()
@@ -80,7 +81,7 @@ def test_a_regression_gate() -> None:
 @pytest.mark.slow
 def test_a_dev_kernel() -> None:
     write_first_guides_program()
-    tree = kernel_tree("6.1", whole=True)
+    tree = kernel_tree(KERNEL_SERIES, whole=True)
     os.symlink(tree, "linux")
     make(tree, "tiny", "x86_64", "tinyconfig")
     pack("kconfig", "apply", tree, "O=tiny", "--require", "qemu-guest")

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from openhcl_inputs import (MODULES, make_inputs, make_kernel_package, make_module,
                             own_igvm_manifest, recipe_flags, shared_kernel)
-from support import (boot, build, build_id, listing, pack, parse_json, perf_stacks, read, record,
-                     run, sections, verify, write)
+from support import (SUITE, boot, build, build_id, listing, pack, parse_json, perf_stacks, read,
+                     record, run, sections, verify, write)
 from workloads import count, parse_folded
 
 INPUTS = recipe_flags()
@@ -65,9 +65,11 @@ def test_the_release_manifest_keeps_perf_out_until_asked() -> None:
     command = ["build", "x64-cvm", "--release", "-o", "out", *INPUTS]
     assert "--confidential-debug" in pack(*command, "--with-perf-tools", status=1).stderr
     assert "OPENVMM_DEPS_X64 is not set" in pack(*command, "-D", "OPENVMM_DEPS_X64=").stderr
-    # Debian's kernel, which stands in for OpenHCL's, has SNP and no TDX.
-    assert verify("out", "--without-perf-tools", status=0)["igvm"]["message"].splitlines()[::2] == [
-        "the guest with isolation tdx cannot start: its kernel has no TDX support"]
+    # Debian's kernel stands in for OpenHCL's. It has SNP, and since Debian 13 also TDX.
+    said = verify("out", "--without-perf-tools", status=0)["igvm"]["message"]
+    assert re.findall("the guest with .*", said) == [
+        "the guest with isolation tdx cannot start: its kernel has no TDX support"
+    ] * (SUITE == "bookworm")
     assert "the variable OPENVMM is not set" in pack("build", "aarch64-devkern", status=2).stderr
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 from kernel_source import kernel_tarball
-from support import Result, Word, build, cc, pack, run, verify, write
+from support import KERNEL_SERIES, Result, Word, build, cc, pack, run, verify, write
 
 
 def show(binary: Word) -> Any:
@@ -35,7 +35,7 @@ def assert_shown_as_it_says_itself(binary: Word) -> None:
 
 
 def test_show_agrees_with_perf_itself(perf: Path) -> None:
-    assert re.fullmatch(r"6\.1\.\d+", show(perf)["version"])
+    assert re.fullmatch(rf"{KERNEL_SERIES}\.\d+", show(perf)["version"])
     assert_shown_as_it_says_itself(perf)
     assert_shown_as_it_says_itself("/usr/bin/perf")
     assert (show(perf)["static"], show("/usr/bin/perf")["static"]) == (True, False)

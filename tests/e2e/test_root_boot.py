@@ -1,6 +1,7 @@
 """Root filesystems start from a virtio disk. The kernel has its drivers for that as modules."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -88,4 +89,4 @@ def test_a_tarball_boots_on_a_board_without_pci(plain: Path) -> None:
 def test_a_missing_driver_is_named_before_the_boot(ext4: Path) -> None:
     errors = pack("run", ext4 / "rootfs.ext4", "--kernel", ext4 / "kernel", "--", "true",
                   status=2).stderr
-    assert "needs the driver virtio_pci" in errors and "booting" not in errors
+    assert re.search("needs the driver virtio_(pci|blk)", errors) and "booting" not in errors

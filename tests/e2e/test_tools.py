@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from support import build, cc, listing, pack, read, run, run_in_guest, verify, write
+from support import SUITE, build, cc, listing, pack, read, run, run_in_guest, verify, write
 
 CATALOGUE = ["perf", "trace", "trace-cmd", "strace", "bpftrace", "gdbserver", "busybox"]
 KERNEL = "kernel: {from: 'apt:linux-image-cloud-amd64'}\n"
@@ -34,6 +34,7 @@ def test_the_list_has_sources_and_needs() -> None:
     assert row.startswith("strace") and "MiB" in row
 
 
+@pytest.mark.skipif(SUITE != "bookworm", reason="the list gives the sizes on Debian 12")
 @pytest.mark.parametrize("name", [
     pytest.param(name, marks=[pytest.mark.slow] * (name == "bpftrace")) for name in CATALOGUE])
 def test_the_listed_size_is_what_the_tool_adds(name: str) -> None:
