@@ -15,6 +15,7 @@ from bundles import gdb, holdings, items, named_from, program, symbols
 from support import (PACK, SUITE, Word, build, build_id, cc, perf_stacks, read, record, run,
                      run_in_guest, sections, snapshot, write)
 
+BUSY_IN_BRD = "brd_do_bvec" if SUITE == "bookworm" else "brd_submit_bio"
 CLOCK = """\
 #include <time.h>
 __attribute__((noinline)) void watch_clock(void) { for (time_t end = time(0) + 2; time(0) < end;); }
@@ -61,7 +62,7 @@ def test_report_script_and_annotate_on_what_was_collected(guest: Path) -> None:
         {("main", "watch_clock", "__vdso_time"), ("main", "watch_clock", "time")}
     in_module = {name for stack in perf_stacks(bundle, recordings[1]) for name, file in stack
                  if "brd" in file}
-    assert "brd_submit_bio" in in_module
+    assert BUSY_IN_BRD in in_module
     assert in_module <= {line.split()[2] for line in (guest / "guest/module.kallsyms").open()
                          if line.endswith("[brd]\n")}
     assert "watch_clock" in named_from(bundle, recordings[0])
@@ -92,7 +93,7 @@ def test_perf_needs_no_kallsyms_for_the_kernel(guest: Path) -> None:
     next(Path("old").glob("[[]kernel.kallsyms]/*/elf")).unlink()
     before = snapshot("old")
     file, names = kernel_frames("old", recording)
-    assert file == "kallsyms" and {"vfs_read", "brd_submit_bio"} < set(names)
+    assert file == "kallsyms" and {"vfs_read", BUSY_IN_BRD} < set(names)
     for folder in (str(guest / "out/symbols"), folder_for_perf("old")):
         assert kernel_frames(folder, recording) == ("elf", names)
     assert folder_for_perf(guest / "out") == str(guest / "out/symbols")
