@@ -66,8 +66,9 @@ void read_table(const ElfHeaders& headers, DynamicSymbols& symbols) {
 
 DynamicSymbols read_symbols(const ElfFile& file) {
   DynamicSymbols symbols;
-  const std::shared_ptr<const ElfHeaders> headers = ElfHeaders::of(file.data());
-  (headers->is_64_bit ? read_table<Elf64_Sym> : read_table<Elf32_Sym>)(*headers, symbols);
+  symbols.headers = ElfHeaders::of(file.data());
+  const ElfHeaders& headers = *symbols.headers;
+  (headers.is_64_bit ? read_table<Elf64_Sym> : read_table<Elf32_Sym>)(headers, symbols);
   if (!file.is_program() || !file.arch()) return symbols;
   for (const ElfRelocation& relocation : file.relocations(".rela.dyn")) {
     const auto copy = relocation.type == copy_relocation_of(file.arch())

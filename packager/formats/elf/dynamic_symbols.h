@@ -16,6 +16,8 @@ struct DynamicSymbols {
   // A symbol with no version, on either side, goes with any.
   bool defines(std::string_view name, std::string_view version) const;
 
+  // The versions point into these, which borrowed bytes do not keep.
+  std::shared_ptr<const ElfHeaders> headers;
   bool is_known = false;
   // The version of each name.
   std::unordered_multimap<std::string_view, std::string_view> defined;
