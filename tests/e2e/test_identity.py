@@ -10,7 +10,7 @@ from workloads import Stacks, count, folded
 
 PADDED = "".join(f'void unused_{i}(void) {{ asm(".fill 250,1,0x90"); }}\n' for i in range(60))
 HOT = """volatile long sink;
-__attribute__((noipa)) void hot(void) { for (long i = 0; i < 200000000; ++i) sink = i; }
+__attribute__((noipa)) void hot(void) { for (long i = 0; i < 800000000; ++i) sink = i; }
 """
 MAIN = "void hot(void); int main(void) { hot(); return 0; }\n"
 SPIN = PADDED + HOT + PADDED.replace("unused", "unused_too") + MAIN
