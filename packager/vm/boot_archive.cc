@@ -1,5 +1,7 @@
 #include "vm/boot_archive.h"
 
+#include <algorithm>
+
 #include "formats/archive/writer.h"
 #include "formats/image/layering.h"
 

@@ -1,5 +1,7 @@
 #include "vm/own_command_line.h"
 
+#include <algorithm>
+
 #include "formats/kernel/command_line.h"
 #include "vm/guest/protocol.h"
 
