@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 import pytest
 from images import initramfs_of
 from newc import archive, char, compressed, dirs, file, filtered, pad, program, symlink
-from support import (BUILT_IN, LLVM, OTHER_SUITE, ROOT, Word, build, cc, listing, manifest, pack,
-                     read, record, run, static_program, verify, write)
+from support import (BUILT_IN, LLVM, OTHER_SUITE, ROOT, SUITE, Word, build, cc, listing, manifest,
+                     pack, read, record, run, static_program, verify, write)
 
 USR = dirs("usr", "usr/bin")
 
@@ -222,7 +222,8 @@ def test_profilers_are_found_by_content(perf: Path, init: bytes, plain: Path, de
 
 @pytest.mark.parametrize("tool, package, path", [
     ("strace", "strace", "usr/bin/strace"), ("ltrace", "ltrace", "usr/bin/ltrace"),
-    ("gdb", "gdb", "usr/bin/gdb"), ("gdbserver", "gdbserver", "usr/bin/gdbserver"),
+    ("gdb", "gdb-minimal" if SUITE == "bookworm" else "gdb", "usr/bin/gdb"),
+    ("gdbserver", "gdbserver", "usr/bin/gdbserver"),
     ("trace-cmd", "trace-cmd", "usr/bin/trace-cmd"), ("bpftrace", "bpftrace", "usr/bin/bpftrace"),
     ("bpftool", "bpftool", "usr/sbin/bpftool"), ("uftrace", "uftrace", "usr/bin/uftrace"),
     ("valgrind", "valgrind", "usr/bin/valgrind.bin"),

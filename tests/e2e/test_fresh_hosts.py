@@ -51,20 +51,20 @@ def test_the_package_brings_what_it_needs(deb: Path) -> None:
 def test_the_readme_s_commands_work(suite: str, clone: Path) -> None:
     """The tests that this runs follow each guide in turn."""
     make_debian(suite)
-    shutil.move(clone, "debian/src")
+    shutil.move(clone, "debian/checkout")
     # Objects that are the same as the host's need not be compiled again.
     run("cp", "-aT", run("ccache", "-k", "cache_dir").stdout.strip(), "debian/root/.ccache")
     demo, tests = re.findall(r"^scripts/\w+", (ROOT / "README.md").read_text(), re.M)
 
-    inside(f"/src/{demo}")
-    stacks = Path("debian/src/out/demo-profile/stacks.folded").read_text()
+    inside(f"/checkout/{demo}")
+    stacks = Path("debian/checkout/out/demo-profile/stacks.folded").read_text()
     assert re.search(r";main;.*;do_syscall_64", stacks)
-    needs = json.loads(inside("/src/build/pack", "doctor", "--json"))["needs"]
+    needs = json.loads(inside("/checkout/build/pack", "doctor", "--json"))["needs"]
     missing = {need["name"] for need in needs if not need["found"]}
     assert {name for name in missing if not re.search("aarch64|riscv64", name)} == \
         {"igvmfilegen", "pahole", "perf"}
 
-    assert "100% tests passed" in inside(f"/src/{tests}")
+    assert "100% tests passed" in inside(f"/checkout/{tests}")
 
 
 def test_a_host_with_another_archive_can_take_debian_s_packages(demo: Path) -> None:

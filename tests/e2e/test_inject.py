@@ -15,8 +15,8 @@ from images import (NO_DBGSYM, assert_sound_ext4, container_of, debian_root, dis
                     facts_of,
                     image_in, initramfs_of, squashfs_of, tar_of, unpack)
 from newc import archive, bootconfig, compressed, dirs, program
-from support import (ROOT, Word, build, build_id, cc, listing, pack, parse_json, read, record, run,
-                     verify, write)
+from support import (ROOT, SUITE, Word, build, build_id, cc, listing, pack, parse_json, read,
+                     record, run, verify, write)
 from workloads import count, parse_folded
 
 ADDED = {"/etc/perfconfig", "/usr/bin/perf", "/usr/bin/trace", "/usr/bin/pack-record",
@@ -150,8 +150,9 @@ def test_an_initrd_gets_one_more_segment(codec: str, init: bytes) -> None:
 @pytest.mark.parametrize("tool", ["mkinitramfs", "dracut"])
 def test_debians_initrds_then_record(tool: str, plain: Path) -> None:
     made = assert_only_adds(initramfs_of(tool, plain), *KERNEL)
-    # It stops at the first trailer, where the kernel goes on.
-    assert run("lsinitramfs", made, status=None).stdout == run("lsinitramfs", "image").stdout
+    # It stops at the first trailer, where the kernel goes on. Debian 13's then fails.
+    listed = run("lsinitramfs", made, status=0 if SUITE == "bookworm" else 1).stdout
+    assert listed == run("lsinitramfs", "image").stdout
     assert verify("out", "--boot", status=0)["boot-stacks"]["status"] == "pass"
 
 

@@ -42,7 +42,7 @@ def test_the_package_does_the_main_job_without_root(deb: Path, unprivileged: dic
     for name in ("man/man1/pack.1.gz", "bash-completion/completions/pack",
                  "zsh/vendor-completions/_pack", "doc/pack/kernel-configs/x86_64/tracing.config"):
         assert Path("root/usr/share", name).stat().st_size > 100
-    assert str(ROOT / "packager").encode() not in Path("root/usr/bin/pack").read_bytes()
+    assert str(ROOT).encode() not in Path("root/usr/bin/pack").read_bytes()
     do_the_main_job("root/usr/bin/pack", unprivileged, plain, perf, boot=True)
 
 

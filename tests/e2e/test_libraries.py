@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import (Word, boot, build, cc, listing, read, record, run, run_in_guest, verify,
+from support import (SUITE, Word, boot, build, cc, listing, read, record, run, run_in_guest, verify,
                      write)
 
 MAIN = '#include <stdio.h>\nint mid(void);\nint main(void) { printf("got %d\\n", mid()); }'
@@ -138,7 +138,8 @@ def test_modules_load_in_the_guest_with_busybox_and_kmod() -> None:
         kernel: {modules: [fs-vfat, "nls-cp43?", ext4, libcrc32c]}
         contents: [{program: /usr/local/bin/modprobe, from: /bin/kmod}]
         """)
-    assert {"vfat.ko", "fat.ko", "nls_cp437.ko", "virtio_blk.ko"} <= set(modules())
+    virtio = "virtio_ring.ko" if SUITE == "bookworm" else "virtio_blk.ko"
+    assert {"vfat.ko", "fat.ko", "nls_cp437.ko", virtio} <= set(modules())
     assert "ext4.ko" not in modules()
     # libcrc32c has a soft dependency on whatever offers crc32c.
     assert "crc32c-intel.ko" in modules()

@@ -1,13 +1,12 @@
 """Root filesystems start from a virtio disk. The kernel has its drivers for that as modules."""
 
 import os
-import re
 import shutil
 from pathlib import Path
 
 import pytest
 from guests import stacks_in
-from support import build, cc, pack, run, snapshot, verify, write
+from support import SUITE, build, cc, pack, run, snapshot, verify, write
 from workloads import count
 
 INIT = """#!/bin/sh
@@ -89,4 +88,5 @@ def test_a_tarball_boots_on_a_board_without_pci(plain: Path) -> None:
 def test_a_missing_driver_is_named_before_the_boot(ext4: Path) -> None:
     errors = pack("run", ext4 / "rootfs.ext4", "--kernel", ext4 / "kernel", "--", "true",
                   status=2).stderr
-    assert re.search("needs the driver virtio_(pci|blk)", errors) and "booting" not in errors
+    driver = "virtio_pci" if SUITE == "bookworm" else "virtio_blk"
+    assert f"needs the driver {driver}" in errors and "booting" not in errors

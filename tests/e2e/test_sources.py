@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Iterator
 
 import pytest
-from support import build, parse_json, read, record, run, write
+from support import SUITE, build, parse_json, read, record, run, write
 
 BODY = b"payload" * 1000
 HASH = hashlib.sha256(BODY).hexdigest()
@@ -129,8 +129,8 @@ def from_repo(request: str = "hello", keyring: str = "ours.gpg") -> str:
 
 def test_apt_checks_signatures_and_names(signer: None) -> None:
     publish("1.0")
-    assert re.search("NO_PUBKEY|Missing key",
-                     build(from_repo(keyring="theirs.gpg"), status=2).stderr)
+    words = "NO_PUBKEY" if SUITE == "bookworm" else "Missing key"
+    assert words in build(from_repo(keyring="theirs.gpg"), status=2).stderr
     assert "`hello`?" in build(from_repo("helo"), status=2).stderr
     assert "no package hell." in build(from_repo("hell."), status=2).stderr
     assert "has version 1.0" in build(from_repo("hello=9"), status=2).stderr
