@@ -9,6 +9,7 @@ the workload's loop, and CTest gives them the machine to themselves.
 import signal
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
@@ -28,12 +29,18 @@ def assert_samples_the_loop(demo: Path, due: int) -> list[list[str]]:
     return loop
 
 
+def is_handling_a_request(stack: Sequence[str]) -> bool:
+    """The alarm that ends the loop is left out, as stock perf stops at a return from a handler."""
+    return ("main;serve;handle_request" in ";".join(stack)
+            and not {"on_alarm", "__restore_rt"} & {*stack})
+
+
 def test_one_command_gives_the_three_files(demo: Path) -> None:
     result = pack("profile", demo, "-o", "result", "--", "workload", "2", env={"HOME": ""})
     stacks = parse_folded(Path("result/stacks.folded").read_text())
     loop = assert_samples_the_loop(demo, due=2 * 199)
-    handling = count(stacks, lambda stack: "main;serve;handle_request" in ";".join(stack))
-    assert handling == sum("handle_request" in names for names in loop) >= 0.98 * len(loop)
+    handling = count(stacks, is_handling_a_request)
+    assert handling == sum(map(is_handling_a_request, loop)) >= 0.98 * len(loop)
     assert count(stacks, lambda stack: "read_block" in stack and "vfs_read" in stack) > handling / 2
     assert len(perf_stacks(demo / "symbols", "result/perf.data")) == sum(stacks.values())
     assert "handle_request" in Path("result/flamegraph.html").read_text()
