@@ -4,7 +4,9 @@
 
 #include "base/files.h"
 #include "formats/archive/decoder.h"
+#include "formats/archive/dropped_members.h"
 #include "formats/archive/file_kind.h"
+#include "formats/archive/kernel_codecs.h"
 #include "formats/archive/newc.h"
 #include "formats/image/hard_links.h"
 
@@ -15,64 +17,6 @@ using Kind = UnpackProblem::Kind;
 
 constexpr size_t kPathMax = ImagePath::kLongestPath + 1;
 constexpr size_t kPlainPiece = 4 * kMiB;
-
-// Thrown where the kernel gives up.
-struct Stop {
-  std::string cause;
-  std::string cure = "the file is incomplete or damaged: copy or build it again";
-};
-
-// Ordinary tools read more flavours of each codec than the kernel does.
-void require_kernel_flavour(Codec codec, std::string_view stream) {
-  constexpr unsigned kGzipFieldsNotSkipped = 0x02 | 0x04 | 0x10;
-  constexpr unsigned kXzCrc32 = 1;
-  if (codec == Codec::gzip && (load_le<uint8_t>(stream, 3) & kGzipFieldsNotSkipped) != 0) {
-    throw Stop{
-        "the stream has a comment, an extra field or a header checksum, which the kernel cannot "
-        "skip",
-        "compress it with plain `gzip -n`"};
-  }
-  if (codec == Codec::lz4_frame) {
-    throw Stop{"the stream is in lz4's frame format, and the kernel reads only the legacy one",
-               "compress it with `lz4 -l`"};
-  }
-  if (codec == Codec::zstd && stream.starts_with('\x50')) {
-    throw Stop{"the stream starts with a skippable frame, which the kernel does not know",
-               "compress it with `zstd`, not `pzstd`"};
-  }
-  if (stream.starts_with({"\xFD\x37zXZ\0", 6}) && load_le<uint8_t>(stream, 7) > kXzCrc32) {
-    throw Stop{"the stream uses a CRC64 or SHA-256 check, and the kernel knows only CRC32",
-               "compress it with `xz --check=crc32`"};
-  }
-}
-
-// The kernel takes LZMA2, and before it at most one filter for branches, with no start offset.
-std::string xz_branch_filter(std::string_view stream) {
-  constexpr size_t kBlockHeader = 12;
-  constexpr unsigned kFirstBranchFilter = 4;
-  constexpr std::array kNames{"X86",      "POWERPC", "IA64",  "ARM",
-                              "ARMTHUMB", "SPARC",   "ARM64", "RISCV"};
-  const auto byte = [&](size_t at) -> unsigned { return load_le<uint8_t>(stream, at); };
-  const unsigned flags = byte(kBlockHeader + 1);
-  if (byte(kBlockHeader) == 0 || (flags & 3) == 0) return "";
-  size_t at = kBlockHeader + 2;
-  for (const unsigned has_size : {flags & 0x40, flags & 0x80}) {
-    while (has_size != 0 && (byte(at++) & 0x80) != 0) {
-    }
-  }
-  if ((flags & 3) == 1 && byte(at) - kFirstBranchFilter < kNames.size() && byte(at + 1) == 0) {
-    return kNames.at(byte(at) - kFirstBranchFilter);
-  }
-  throw Stop{
-      "the stream uses the delta filter, a start offset or several filters, and the kernel knows "
-      "none of those",
-      "compress it with plain `xz --check=crc32`"};
-}
-
-// The names in them come from the archive, and may hold anything.
-UnpackProblem problem_of(Kind kind, std::string_view cause, std::string_view cure) {
-  return {kind, replace_all(cause, "\n", "\\n"), replace_all(cure, "\n", "\\n")};
-}
 
 // The unpacked bytes of one segment.
 class Input {
@@ -99,10 +43,11 @@ class Input {
   void take(uint64_t count, const std::string& what, Visit visit) {
     while (count > 0) {
       const std::string_view piece = peek().substr(0, count);
-      if (piece.empty() && is_plain()) throw Stop{"the image ends inside " + what};
+      if (piece.empty() && is_plain()) throw UnpackingStops{"the image ends inside " + what};
       if (piece.empty()) {
-        throw Stop{"the segment ends inside " + what,
-                   "a compressed segment must end between entries: split the archive there"};
+        throw UnpackingStops{
+            "the segment ends inside " + what,
+            "a compressed segment must end between entries: split the archive there"};
       }
       visit(piece);
       advance(piece.size());
@@ -138,13 +83,13 @@ class Reader {
     const std::optional<Segment> bootconfig = cut_off_bootconfig();
     try {
       read_segments();
-    } catch (const Stop& stop) {
+    } catch (const UnpackingStops& stop) {
       report(Kind::stops, "the kernel stops unpacking: " + stop.cause, stop.cure);
     }
     if (initrd_.segments.empty() && initrd_.problems.empty()) refuse(image_.view(), "");
     if (bootconfig) initrd_.segments.push_back(*bootconfig);
     attach_data();
-    excuse_harmless_drops();
+    dropped_.excuse_harmless(initrd_);
     return std::move(initrd_);
   }
 
@@ -155,15 +100,6 @@ class Reader {
     uint64_t size;
     uint64_t offset;
     enum { nowhere, image, spool } place;
-  };
-
-  // A member that the kernel did not make. Whether that costs a file shows only at the end.
-  struct Dropped {
-    size_t problem;
-    std::string place;
-    Member member;
-    std::string obstacle;
-    bool comes_again = false;
   };
 
   [[noreturn]] void refuse(std::string_view data, const std::string& wrapping) const {
@@ -185,7 +121,7 @@ class Reader {
   }
 
   void report(Kind kind, const std::string& cause, const std::string& cure) {
-    initrd_.problems.push_back(problem_of(kind, current_place() + ", " + cause, cure));
+    initrd_.problems.push_back(UnpackProblem::of(kind, current_place() + ", " + cause, cure));
   }
 
   std::optional<Segment> cut_off_bootconfig() {
@@ -219,8 +155,8 @@ class Reader {
       inner_offset_ = 0;
       if (!codec && !rest.starts_with("0707")) reject_unknown(rest);
       if (offset % 4 != 0 && (!codec || after_plain)) {
-        throw Stop{"this segment does not start on a multiple of 4 bytes",
-                   "pad what comes before it with zeros: `truncate -s %4 FILE`"};
+        throw UnpackingStops{"this segment does not start on a multiple of 4 bytes",
+                             "pad what comes before it with zeros: `truncate -s %4 FILE`"};
       }
       segment_codec_ = codec.value_or(Codec::none);
       // A segment that the kernel stops in counts as reaching to the end.
@@ -233,11 +169,11 @@ class Reader {
   [[noreturn]] void reject_unknown(std::string_view rest) const {
     if (initrd_.segments.empty()) refuse(image_.view(), "");
     if (image_.view().ends_with("#BOOTCONFIG\n")) {
-      throw Stop{"the bootconfig has a wrong size or checksum",
-                 "attach it again with `bootconfig -a`"};
+      throw UnpackingStops{"the bootconfig has a wrong size or checksum",
+                           "attach it again with `bootconfig -a`"};
     }
-    throw Stop{"what follows is no segment but " + describe_contents(rest),
-               "remove it; only zeros may lie between segments"};
+    throw UnpackingStops{"what follows is no segment but " + describe_contents(rest),
+                         "remove it; only zeros may lie between segments"};
   }
 
   size_t read_plain(size_t offset) {
@@ -262,20 +198,21 @@ class Reader {
         if (!input.peek().empty() && !input.peek().starts_with('\0')) {
           refuse(input.peek(), ", compressed with " + to_string(codec));
         }
-        throw Stop{"the first segment does not start with an entry",
-                   "remove it, or its leading zeros"};
+        throw UnpackingStops{"the first segment does not start with an entry",
+                             "remove it, or its leading zeros"};
       }
       for (skip_zeros(input); !input.peek().empty(); skip_zeros(input)) {
         inner_offset_ = input.position();
         if (input.position() % 4 != 0 || !input.peek().starts_with('0')) {
-          throw Stop{"there is junk between entries",
-                     "a compressed segment holds only newc entries, each on a multiple of 4 bytes"};
+          throw UnpackingStops{
+              "there is junk between entries",
+              "a compressed segment holds only newc entries, each on a multiple of 4 bytes"};
         }
         read_member(input);
       }
     } catch (const DecodeError& error) {
       inner_offset_ = input.position();
-      throw Stop{"the stream " + error.diagnostic().cause};
+      throw UnpackingStops{"the stream " + error.diagnostic().cause};
     }
     return decoder->consumed();
   }
@@ -300,9 +237,9 @@ class Reader {
   static NewcHeader read_header(Input& input) {
     const std::string text = input.take_text(6, "a header");
     if (text == "070707") {
-      throw Stop{"this is cpio's odc format, not newc", "make it with `cpio -o -H newc`"};
+      throw UnpackingStops{"this is cpio's odc format, not newc", "make it with `cpio -o -H newc`"};
     }
-    if (text != "070701" && text != "070702") throw Stop{"there is no cpio header here"};
+    if (text != "070701" && text != "070702") throw UnpackingStops{"there is no cpio header here"};
     return parse_newc_header(text + input.take_text(kNewcHeaderSize - 6, "a header"));
   }
 
@@ -334,7 +271,7 @@ class Reader {
     } else {
       member.name = input.take_text(name_span, "a name");
       if (member.name[header.name_size - 1] != '\0') {
-        throw Stop{"a name does not end with a NUL byte"};
+        throw UnpackingStops{"a name does not end with a NUL byte"};
       }
       member.name.resize(member.name.find('\0'));
       trailer = member.name == kTrailerName && !S_ISLNK(member.mode) &&
@@ -359,85 +296,20 @@ class Reader {
       if (S_ISLNK(member.mode)) member.target = c_string(input.take_text(member.size, member.name));
       obstacle = replay_.apply(member, stored_.size());
     }
-    obstacle ? report_drop(member, *obstacle) : note_made(member);
+    obstacle ? report_drop(member, *obstacle) : dropped_.note_made(member);
     if (!S_ISREG(member.mode)) return;
     check_microcode(member.name);
     const uint32_t sum = store_data(input, header);
     if (header.has_checksum && sum != header.checksum && !obstacle) {
-      throw Stop{member.name + " fails its checksum"};
+      throw UnpackingStops{member.name + " fails its checksum"};
     }
-  }
-
-  // "./a//b/" and "/a/b" are one name. `..` stays, since it may follow a symlink.
-  static std::string plain_name(std::string_view name) {
-    std::string plain;
-    for (const std::string_view part : split(name, '/')) {
-      if (!part.empty() && part != ".") plain.append("/").append(part);
-    }
-    return plain;
   }
 
   void report_drop(const Member& member, const Replay::Obstacle& obstacle) {
-    waiting_.emplace(plain_name(member.name), dropped_.size());
-    dropped_.push_back({initrd_.problems.size(), current_place(), member, obstacle.cause});
+    dropped_.add({initrd_.problems.size(), current_place(), member, obstacle.cause});
     report(Kind::drops, fmt::format("the kernel drops {}: {}", member.name, obstacle.cause),
            obstacle.is_orphan ? "put each directory before its contents in the archive"
                               : "remove the entry, or what is in its way");
-  }
-
-  void note_made(const Member& member) {
-    if (waiting_.empty()) return;
-    const auto [first, last] = waiting_.equal_range(plain_name(member.name));
-    for (auto it = first; it != last; ++it) {
-      const Member& earlier = dropped_[it->second].member;
-      // The other names of a hard link may have been waiting for the data that it carried.
-      const bool was_shared = earlier.links > 1 && S_ISREG(earlier.mode);
-      dropped_[it->second].comes_again =
-          !was_shared && type_of_mode(earlier.mode) == type_of_mode(member.mode);
-    }
-    waiting_.erase(first, last);
-  }
-
-  // A usr-merged layer has /lib as a symlink. Where /lib is a directory already, it stays one.
-  bool is_link_that_a_directory_stands_in_for(const Member& member) const {
-    const Tree& tree = initrd_.tree;
-    const Walk at = tree.walk(member.name, false);
-    if (!S_ISLNK(member.mode) || member.target.empty() || !at.found(EntryType::dir)) {
-      return false;
-    }
-    const std::string start = member.target.starts_with('/') ? "" : at.path.parent().str() + "/";
-    const Walk target = tree.walk(start + member.target);
-    return !target.found() || target.type == EntryType::dir;
-  }
-
-  void excuse_harmless_drops() {
-    for (const Dropped& dropped : dropped_) {
-      const Member& member = dropped.member;
-      const auto excuse = [&](const std::string& what, const std::string& why) {
-        initrd_.problems[dropped.problem] = problem_of(
-            Kind::ignores, dropped.place + ", the kernel skips " + what, "no file is lost, " + why);
-      };
-      const Walk at = initrd_.tree.walk(member.name);
-      if (dropped.comes_again) {
-        excuse(member.name + ": " + dropped.obstacle, "since a later entry has the same name");
-      } else if (S_ISDIR(member.mode) && at.found(EntryType::dir)) {
-        excuse(fmt::format("an entry for {}: {}", at.path.str(), dropped.obstacle),
-               "since that directory is there");
-      } else if (is_link_that_a_directory_stands_in_for(member)) {
-        excuse(fmt::format("the symlink {} -> {}, and keeps the directory of that name",
-                           member.name, member.target),
-               fmt::format("but what is under {} cannot be reached through {}", member.target,
-                           member.name));
-      }
-      const std::string name = plain_name(member.name);
-      const auto is_plain = [](std::string_view part) {
-        return part != ".." && part.size() <= ImagePath::kLongestName;
-      };
-      if (name.size() < ImagePath::kLongestPath &&
-          std::ranges::all_of(split(name, '/'), is_plain)) {
-        initrd_.problems[dropped.problem].path = ImagePath(name);
-      }
-    }
   }
 
   void check_microcode(std::string_view name) {
@@ -498,9 +370,7 @@ class Reader {
   std::vector<Stored> stored_;
   uint64_t members_ = 0;
   uint64_t unpacked_ = 0;
-  std::vector<Dropped> dropped_;
-  // Places in `dropped_` by name, until a member of that name is made.
-  std::multimap<std::string, size_t> waiting_;
+  DroppedMembers dropped_;
   bool seen_compressed_ = false;
   bool seen_malformed_ = false;
   // The place that the next report names.
@@ -510,6 +380,10 @@ class Reader {
 };
 
 }  // namespace
+
+UnpackProblem UnpackProblem::of(Kind kind, std::string_view cause, std::string_view cure) {
+  return {kind, replace_all(cause, "\n", "\\n"), replace_all(cure, "\n", "\\n")};
+}
 
 void fail_too_many_entries(const std::string& name, const ReadLimits& limits) {
   fail("past-limit",

@@ -38,6 +38,9 @@ struct UnpackProblem {
   std::string cure;
   // Of an entry that is dropped; otherwise the root.
   ImagePath path{};
+
+  // The names in these texts come from the archive, and may hold line breaks.
+  static UnpackProblem of(Kind kind, std::string_view cause, std::string_view cure);
 };
 
 // A regular file of the archive.
