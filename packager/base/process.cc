@@ -118,12 +118,6 @@ std::function<std::optional<fs::path>(const std::string&)> find_program =
 
 fs::path require_program(const std::string& name, const std::string& package) {
   if (auto program = find_program(name)) return *program;
-  if (package == "apt") {
-    fail("missing-program",
-         "`{}` is not on the PATH\n  `apt:` sources need it; on a host without apt, name a file or "
-         "a URL in their place",
-         name);
-  }
   fail("missing-program", "`{}` is not on the PATH\n  install it{}", name,
        package.empty() ? "" : ": on Debian, `apt-get install " + package + "`");
 }

@@ -209,6 +209,8 @@ std::optional<std::string> nearest(std::string_view typed, const Strings& candid
     const bool shortened = std::min(typed.size(), candidate.size()) >= 3 &&
                            (candidate.starts_with(typed) || typed.starts_with(candidate));
     if (shortened) distance = std::min(distance, too_far - 1);
+    // Two letters are one slip away from many words, so they are rather the start of one.
+    if (typed.size() == 2 && candidate.starts_with(typed)) distance = 1;
     // Of two that are equally near, the one that completes the word is likelier.
     const bool completes = best && distance == best_distance && candidate.starts_with(typed) &&
                            !best->starts_with(typed);

@@ -119,7 +119,7 @@ void Apt::write_configuration(const AptSources& sources) {
 }
 
 Command Apt::command(const std::string& program, const Strings& arguments) const {
-  Command command{.argv = {program, "-q", "-c", state_ / "apt.conf"}, .package = "apt"};
+  Command command = apt_command({program, "-q", "-c", state_ / "apt.conf"});
   for (const std::string& option : options_)
     command.argv.insert(command.argv.end(), {"-o", option});
   command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());

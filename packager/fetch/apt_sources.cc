@@ -12,9 +12,8 @@ namespace {
 
 // "URI SUITE" for each of the host's sources.
 std::string host_sources() {
-  return run_or_fail({.argv = {"apt-get", "indextargets", "--no-release-info", "--format",
-                               "$(REPO_URI) $(RELEASE)"},
-                      .package = "apt"});
+  return run_or_fail(apt_command(
+      {"apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"}));
 }
 
 std::string host_mirror() {
@@ -111,6 +110,16 @@ void add_archive(AptSources& sources, const AptArchive& archive) {
 }
 
 }  // namespace
+
+Command apt_command(Strings argv) {
+  if (!find_program(argv.at(0))) {
+    fail("missing-program",
+         "`{}` is not on the PATH\n  `apt:` sources need it; on a host without apt, name a file or "
+         "a URL in their place",
+         argv[0]);
+  }
+  return {.argv = std::move(argv)};
+}
 
 std::string host_codename() {
   Inputs unrecorded(".");

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/process.h"
 #include "base/text.h"
 
 namespace pack::fetch {
@@ -17,6 +18,9 @@ struct AptArchive {
 };
 // With none, apt takes the host's own sources.
 using AptSettings = std::vector<AptArchive>;
+
+// Fails on a host without apt.
+Command apt_command(Strings argv);
 
 // "bookworm". Empty if the host does not say.
 std::string host_codename();

@@ -121,10 +121,11 @@ Strings keys_of(const Node& map) {
 
 void validate(Node& value, const Node& shape) {
   if (shape.is_map()) {
-    if (value.key == "kernel" && value.kind == Node::Kind::scalar) {
+    if (shape.find("from") != nullptr && value.kind == Node::Kind::scalar) {
       fail_at(value.origin, "bad-manifest",
-              "`kernel` should be a map of keys, but is a single value\n"
-              "  write `kernel: {{from: SOURCE}}`");
+              "`{0}` should be a map of keys, but is a single value\n"
+              "  write `{0}: {{from: SOURCE}}`",
+              value.key);
     }
     const Node* any = shape.find("NAME");
     value.allow_keys(keys_of(any != nullptr ? value : shape));

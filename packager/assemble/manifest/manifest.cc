@@ -31,8 +31,7 @@ void require_parent(const std::string& file, const std::string& typed) {
 }
 
 // UTF-16 has NUL bytes too, and is of no known kind.
-void refuse_binary(const std::string& file) {
-  const Bytes data = read_file(file);
+void refuse_binary(const Bytes& data, const std::string& file) {
   if (data.view().find('\0') == std::string_view::npos) return;
   const std::string kind = describe_contents(data.view());
   if (kind == "unknown data" || kind == "text") return;
@@ -88,7 +87,9 @@ class Assembler {
     // Two parents may share a base, and its lists must not be appended twice.
     if (has(merged_identities_, identity)) return;
 
-    Node document = parse_yaml(read_manifest_file(file).view(), file);
+    const Bytes text = read_manifest_file(file);
+    refuse_binary(text, file);
+    Node document = parse_yaml(text.view(), file);
     if (!file.starts_with(kShippedPrefix)) files_.push_back(file);
     // Before the keys are checked: a newer version may have keys that we do not know.
     refuse_other_version(document);
@@ -137,7 +138,6 @@ class Assembler {
 };
 
 std::string locate_manifest(const std::string& file_or_name) {
-  if (is_file(file_or_name)) refuse_binary(file_or_name);
   if (is_present(file_or_name) && !is_dir(file_or_name)) return file_or_name;
   if (file_or_name.starts_with(kShippedPrefix)) return file_or_name;
   const Strings shipped = shipped_manifests();

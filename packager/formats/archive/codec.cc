@@ -177,8 +177,6 @@ Compression Compression::parse(std::string_view text) {
     }
     return {row.codec, static_cast<int>(level)};
   }
-  // By its letters alone, `gz` is nearer to `xz`.
-  if (name == "gz") known = Strings{"gzip"};
   fail("bad-compression", "unknown compression `{}`{}", name, suggest(name, known));
 }
 

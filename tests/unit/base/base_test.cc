@@ -48,6 +48,7 @@ TEST(Text, SuggestsOnlyWhatIsClose) {
   EXPECT_EQ(nearest("Mode", keys), "mode");
   EXPECT_EQ(nearest("content", keys), "contents");
   EXPECT_EQ(nearest("xy", keys), std::nullopt);
+  EXPECT_EQ(nearest("gz", {"xz", "gzip", "lz4"}), "gzip");
 }
 
 TEST(Text, EscapesWhatCouldSteerATerminal) {
