@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <charconv>
+#include <chrono>
 #include <map>
 #include <mutex>
 
@@ -25,6 +26,10 @@ std::mutex litter_mutex;
 std::atomic<int> threads_arrived{0};
 pid_t owner = 0;
 
+using Clock = std::chrono::steady_clock;
+std::atomic<bool> interrupt_may_wait{false};
+std::atomic<Clock::time_point> first_interrupt;
+
 // Each of them lands in abandon_work, and stays there.
 void stop_other_threads(int signal) {
   for (int waited = 0; waited < kLongestWaitMs; ++waited) {
@@ -40,7 +45,16 @@ void stop_other_threads(int signal) {
   }
 }
 
+// Returns whether this one waits. `timeout` and sudo may deliver one Ctrl-C twice.
+bool note_interrupt() {
+  const Clock::time_point now = Clock::now();
+  Clock::time_point first{};
+  return first_interrupt.compare_exchange_strong(first, now) ||
+         now - first < std::chrono::seconds(1);
+}
+
 void on_signal(int signal) {
+  if (signal == SIGINT && interrupt_may_wait && note_interrupt()) return;
   // Between fork and exec, a child has this handler too.
   if (getpid() == owner) abandon_work(signal);
   // A shell stops its script only if the program dies of the signal.
@@ -63,9 +77,23 @@ void clean_up_on_signals() {
     // What nohup or a shell has switched off stays off.
     if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) continue;
     action.sa_handler = on_signal;
+    action.sa_flags = SA_RESTART;
     sigfillset(&action.sa_mask);
     sigaction(signal, &action, nullptr);
   }
+}
+
+void let_interrupt_wait() {
+  interrupt_may_wait = true;
+}
+
+bool is_interrupt_waiting() {
+  return first_interrupt.load() != Clock::time_point();
+}
+
+void end_if_interrupt_waits() {
+  interrupt_may_wait = false;
+  if (is_interrupt_waiting()) raise(SIGINT);
 }
 
 void abandon_work(int signal) {

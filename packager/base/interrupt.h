@@ -14,6 +14,13 @@ inline constexpr std::array kEndingSignals{SIGINT,  SIGTERM, SIGHUP,  SIGPIPE, S
 // Makes those clean up before they end the process.
 void clean_up_on_signals();
 
+// From now on, Ctrl-C only asks for an end, so that what was done so far can be kept. One more,
+// a second or more later, ends the process.
+void let_interrupt_wait();
+bool is_interrupt_waiting();
+// Ends the process as that Ctrl-C would have, if there was one.
+void end_if_interrupt_waits();
+
 // For a handler of `signal` that is about to end the process: stops the other threads, and cleans
 // up. It returns in the first thread that calls it, and never in any other.
 void abandon_work(int signal);

@@ -62,6 +62,7 @@ int main(int argc, char** argv) {
   try {
     const int status = parse_and_run(argc, argv);
     console().finish();
+    end_if_interrupt_waits();
     return status;
   } catch (const std::bad_alloc&) {
     console().finish_with({"out-of-memory", Severity::error, {}, "out of memory", ""});
@@ -70,5 +71,6 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     console().finish_with({"unexpected", Severity::error, {}, error.what(), ""});
   }
+  end_if_interrupt_waits();
   return kExitError;
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "formats/perfdata/stream_to_file.h"
@@ -88,13 +89,20 @@ vm::GuestRun plan_run(const Bootable& bootable, const BootSettings& settings,
   }
   run.wanted = {"/tmp/perf-*.map", kModuleList};
   run.on_output = options.on_output;
-  // Whoever drives the guest from outside waits for this line.
-  if (options.command.empty()) {
-    run.on_command_start = [duration = options.duration_seconds] {
-      note("recording", "recording {}",
-           duration ? fmt::format("for {} s", *duration) : "until the guest is up");
-    };
-  }
+  run.on_command_start = [&options] {
+    let_interrupt_wait();
+    if (!options.command.empty()) return;
+    // Whoever drives the guest from outside waits for this line.
+    const std::optional<unsigned> duration = options.duration_seconds;
+    note("recording", "recording {}",
+         duration ? fmt::format("for {} s", *duration) : "until the guest is up");
+  };
+  run.should_stop_command = [has_said = false]() mutable {
+    if (is_interrupt_waiting() && !std::exchange(has_said, true)) {
+      note("recording", "ending the recording; another Ctrl-C discards it");
+    }
+    return has_said;
+  };
   return run;
 }
 

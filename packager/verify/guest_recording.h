@@ -27,7 +27,8 @@ struct RecordingEnd {
 };
 
 // Boots an image and records in it. The recording goes to `recording`, a perf.data in an empty
-// folder, as it comes. Fails if there is nothing to keep.
+// folder, as it comes. Fails if there is nothing to keep. Once it records, Ctrl-C ends the
+// recording and leaves the caller to `end_if_interrupt_waits`.
 RecordingEnd record_in_guest(const Bootable& bootable, const BootSettings& settings,
                              const GuestRecordingOptions& options, const fs::path& recording);
 

@@ -46,6 +46,9 @@ Child::Child(const Strings& argv, const std::string& package,
   std::tie(errors_, its_errors) = make_pipe();
   fcntl(input_.get(), F_SETFL, O_NONBLOCK);
 
+  sigset_t interrupt;
+  sigemptyset(&interrupt);
+  sigaddset(&interrupt, SIGINT);
   const pid_t parent = getpid();
   pid_ = fork();
   if (pid_ < 0) fail_errno("start", program.native());
@@ -53,6 +56,7 @@ Child::Child(const Strings& argv, const std::string& package,
   // Other threads may hold locks, so the child makes system calls only.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(127);
+  sigprocmask(SIG_BLOCK, &interrupt, nullptr);
   dup2(other_end_of_input_.get(), STDIN_FILENO);
   dup2(its_output.get(), STDOUT_FILENO);
   dup2(its_errors.get(), STDERR_FILENO);

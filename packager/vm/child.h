@@ -7,7 +7,7 @@
 namespace pack::vm {
 
 // A program that we talk to while it runs, which `run_program` does not allow. It is killed when
-// this object or this process ends.
+// this object or this process ends. The terminal's Ctrl-C does not reach it.
 class Child {
  public:
   Child(const Strings& argv, const std::string& package, const std::vector<int>& inherited_fds);

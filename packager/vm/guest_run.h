@@ -100,6 +100,8 @@ struct GuestRun {
   // Each of these may be missing.
   std::function<void(std::string_view)> on_console;
   std::function<void()> on_command_start;
+  // Asked often once it has started. It gets SIGINT when this first says yes.
+  std::function<bool()> should_stop_command;
   // Gets what the command prints, as it does.
   std::function<void(bool is_error, std::string_view)> on_output;
   // With this, the command is the recorder. Returning false ends the guest.

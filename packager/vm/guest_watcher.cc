@@ -61,6 +61,9 @@ MachineWatcher::State GuestWatcher::look(const GuestMemory& memory, double secon
   }
   if (run_.own_init) guide_init(seconds);
   const bool has_news = channel_.collect();
+  if (result_.command_started && run_.should_stop_command && run_.should_stop_command()) {
+    channel_.signal(kStopCommand);
+  }
   if (!run_.on_output && !run_.on_console && seconds > 5) {
     progress("the guest has run for {:.0f} s", seconds);
   }

@@ -7,6 +7,7 @@ import select
 import signal
 import socket
 import termios
+import time
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,15 @@ mount -t devtmpfs dev /dev && mount -t devtmpfs dev /new/dev
 workload 1
 kill -TERM -1
 exec switch_root /new /sbin/init
+"""
+INTERRUPTING_INIT = """#!/bin/busybox sh
+/bin/busybox --install -s
+mount -t proc proc /proc && mount -t devtmpfs dev /dev
+workload 1
+killall -INT perf
+until ! pidof perf && grep -q '(pack-record) Z' /proc/[0-9]*/stat; do sleep 1; done
+echo came up
+exec sleep 1000
 """
 INITTAB = "::sysinit:/bin/mount -t proc proc /proc\n::respawn:/usr/bin/workload 1000\n"
 
@@ -151,7 +161,30 @@ def test_the_boot_is_recorded_across_switch_root(service: Path) -> None:
     pack("profile", service, "-o", "result", "--from-boot", "--append", "quiet")
     stacks = stacks_in("result")
     assert count(stacks, lambda stack: stack[0] == "cp") > 0
+    # Only the last workload runs after the init's SIGTERM, and a guest that is busy counts as up
+    # after 5 s. The one before it gives at most 200 samples.
+    assert count(stacks, lambda stack: stack[0] == "workload") > 300
     assert count(stacks, lambda stack: {"main", "read_block", "vfs_read"} < {*stack}) > 20
+
+
+def test_a_recorder_that_the_guest_ends_early_is_no_success() -> None:
+    write("early", INTERRUPTING_INIT, 0o755)
+    build("extends: [demo]\ninit: /early\ncontents: [{file: /early, from: early}]",
+          "--with-perf-tools")
+    result = pack("profile", "out", "--from-boot", "--ready", "came up", status=1)
+    assert "the recorder ended early" in result.stderr
+
+
+def test_ctrl_c_keeps_the_recording_of_a_boot_that_never_ends(service: Path) -> None:
+    with started("profile", service, "-o", "result", "--from-boot", "--ready", "never said",
+                 "--append", "quiet") as process:
+        read_until(process.stderr, b"recording until")
+        # There is no sign of when the first samples are taken.
+        time.sleep(3)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=100)[1].endswith(b"Ctrl-C ended the recording\n")
+    assert process.returncode == -signal.SIGINT
+    assert count(stacks_in("result"), lambda stack: "do_syscall_64" in stack) > 0
 
 
 def test_the_manifest_s_defaults_hold_until_a_flag_replaces_them() -> None:

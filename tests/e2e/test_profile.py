@@ -6,14 +6,15 @@ while QEMU waits for a core make one sample between them. So these tests judge o
 the workload's loop, and CTest gives them the machine to themselves.
 """
 
+import os
 import signal
-import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
-from support import PACK, leave_to_plain_build, pack, perf_stacks, record, run
+from guests import children, is_gone, read_until, stacks_in, started, wait_until
+from support import pack, perf_stacks, record, run
 from workloads import count, parse_folded
 
 
@@ -70,19 +71,34 @@ def test_a_command_that_will_not_end_is_stopped_and_its_samples_kept(demo: Path)
     assert "handle_request" in Path("result/stacks.folded").read_text()
 
 
-def test_output_streams_and_ctrl_c_leaves_no_qemu(demo: Path) -> None:
-    leave_to_plain_build("boots a guest")
-    with subprocess.Popen([PACK, "profile", demo, "-o", "result", "--", "sh", "-c",
-                           "echo started; sleep 1000"], stdout=subprocess.PIPE,
-                          stderr=subprocess.DEVNULL) as process:
-        assert process.stdout and process.stdout.readline() == b"started\n"
-        [qemu] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+def test_ctrl_c_ends_the_recording_and_keeps_it(demo: Path) -> None:
+    with started("profile", demo, "-o", "result", "--", "sh", "-c",
+                 "workload 1; echo started; workload 1000", process_group=0) as process:
+        read_until(process.stdout, b"started")
+        [qemu] = children(process.pid)
+        # A terminal signals QEMU too, and `timeout` signals pack twice.
+        os.killpg(process.pid, signal.SIGINT)
+        read_until(process.stderr, b"ending the recording")
         process.send_signal(signal.SIGINT)
-    assert process.returncode != 0
-    deadline = time.monotonic() + 30
-    while (status := Path(f"/proc/{qemu}/status")).exists() and "zombie" not in status.read_text():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+        assert process.communicate(timeout=100)[1].endswith(b"Ctrl-C ended the recording\n")
+    assert process.returncode == -signal.SIGINT and is_gone(qemu)
+    assert count(stacks_in("result"), lambda stack: {"main", "vfs_read"} < {*stack}) > 20
+    assert "cut short" not in pack("report", "result/perf.data").stderr
+
+
+def test_a_later_ctrl_c_does_not_wait_for_the_guest(demo: Path) -> None:
+    # The command freezes perf, which is its parent, so the recording cannot end.
+    with started("profile", demo, "-o", "result", "--", "sh", "-c",
+                 "sleep 1; kill -STOP $PPID; echo started; sleep 1000") as process:
+        read_until(process.stdout, b"started")
+        [qemu] = children(process.pid)
+        process.send_signal(signal.SIGINT)
+        read_until(process.stderr, b"ending the recording")
+        time.sleep(1.1)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(100) == -signal.SIGINT
+    wait_until(lambda: is_gone(qemu))
+    assert os.listdir() == []
 
 
 def test_what_goes_wrong_in_the_guest_is_named(demo: Path) -> None:

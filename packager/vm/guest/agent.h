@@ -83,8 +83,9 @@ struct Command {
   bool is_stopped;
   long began;
 };
-// Of ORDER_COMMAND. With `own_mounts`, what it mounts is not seen by other processes.
-struct Command start_command(const char* pids, bool own_mounts);
+// Of ORDER_COMMAND. One that starts before the image's init has mounts of its own, and outlasts
+// that init's SIGTERM.
+struct Command start_command(const char* pids, bool is_before_init);
 // Sends what it writes for a tenth of a second, and keeps to its time limit. False once it ended.
 bool attend(struct Command* command);
 void stop_command(struct Command* command);

@@ -30,12 +30,22 @@ static void become_ordinary(void) {
   if (score >= 0) write_fully(score, "0", 1);
 }
 
+// An init may ask every process to end when it leaves the initrd, and the boot goes on after that.
+static void keep_apart_from_init(void) {
+  take_own_mounts();
+  sigset_t ends;
+  sigemptyset(&ends);
+  sigaddset(&ends, SIGTERM);
+  sigaddset(&ends, SIGHUP);
+  sigprocmask(SIG_BLOCK, &ends, NULL);
+}
+
 // `outputs` become its descriptors from 1 on.
-static int start(char** argv, int input, const int* outputs, int count, bool own_mounts) {
+static int start(char** argv, int input, const int* outputs, int count, bool is_before_init) {
   const int child = fork();
   if (child != 0) return child;
   become_ordinary();
-  if (own_mounts) take_own_mounts();
+  if (is_before_init) keep_apart_from_init();
   const int program = fcntl(own_program, F_DUPFD_CLOEXEC, kPipes + 1);
   dup2(input, STDIN_FILENO);
   for (int i = 0; i < count; ++i) dup2(outputs[i], i + 1);
@@ -59,7 +69,7 @@ static void begin(struct Command* command) {
   send_part(RESULT_STARTED, "", 0);
 }
 
-struct Command start_command(const char* pids, bool own_mounts) {
+struct Command start_command(const char* pids, bool is_before_init) {
   struct Command command = {0};
   int input[2];
   int outputs[kPipes];
@@ -77,7 +87,7 @@ struct Command start_command(const char* pids, bool own_mounts) {
     if (strcmp(*word, GUEST_PIDS) == 0) *word = (char*)pids;
   }
   const bool streams = order(ORDER_STREAMS) != NULL;
-  command.pid = start(argv, input[0], outputs, streams ? kPipes : STDERR_FILENO, own_mounts);
+  command.pid = start(argv, input[0], outputs, streams ? kPipes : STDERR_FILENO, is_before_init);
   if (command.pid < 0) give_up("cannot start the command: %s", strerror(errno));
   free(argv);
   // The time that perf takes to start does not count.
@@ -103,8 +113,14 @@ static bool send_output(struct Command* command, int wait_ms) {
   return true;
 }
 
+static bool has_ended(const struct Command* command) {
+  siginfo_t ended = {0};
+  return waitid(P_PID, (id_t)command->pid, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+         ended.si_pid != 0;
+}
+
 void stop_command(struct Command* command) {
-  if (command->is_stopped) return;
+  if (command->is_stopped || has_ended(command)) return;
   command->is_stopped = true;
   command->began = tenths_of_seconds();
   send_part(RESULT_STOPPED, "", 0);
@@ -116,17 +132,13 @@ bool attend(struct Command* command) {
   for (const long first = tenths_of_seconds(); tenths_of_seconds() == first;) {
     send_output(command, 100);
   }
-  siginfo_t ended = {0};
-  if (waitid(P_PID, (id_t)command->pid, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 ||
-      ended.si_pid != 0) {
-    return false;
-  }
+  if (has_ended(command)) return false;
   const long limit = 10 * order_number(ORDER_SECONDS);
   const long passed = tenths_of_seconds() - command->began;
   if (command->is_stopped && passed >= kGrace) {
     // perf asks the command to end, and then waits for it without limit.
     kill_descendants(command->pid, order(ORDER_STREAMS) != NULL ? kWorkloadGeneration : 0);
-  } else if (command->has_started && limit > 0 && passed >= limit) {
+  } else if (command->has_started && ((limit > 0 && passed >= limit) || host_says(kStopCommand))) {
     stop_command(command);
   }
   return true;

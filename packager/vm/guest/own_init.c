@@ -28,7 +28,28 @@ enum {
 // The recording of the boot, while it runs.
 static struct Command* early_command;
 
+// switch_root moves process 1 alone.
+static void enter_final_root(void) {
+  const int root = openat(own_proc, "1/root", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (root < 0) return;
+  const int mounts = openat(own_proc, "1/ns/mnt", O_RDONLY | O_CLOEXEC);
+  if (mounts >= 0) {
+    setns(mounts, CLONE_NEWNS);
+    close(mounts);
+  }
+  if (fchdir(root) != 0 || chroot(".") != 0) {
+    give_up("cannot enter the root of the image's init: %s", strerror(errno));
+  }
+  close(root);
+}
+
 static void pause_briefly(void) {
+  // The host no longer waits for the guest to come up.
+  if (early_command != NULL && host_says(kStopCommand)) {
+    finish_command(early_command);
+    enter_final_root();
+    finish();
+  }
   if (early_command == NULL || !attend(early_command)) usleep(100000);
 }
 
@@ -73,21 +94,6 @@ static void wait_until_up(void) {
   const bool host_decides = order(ORDER_READY) != NULL;
   while (host_decides && !host_says(kConsoleIsReady)) pause_briefly();
   send_text(RESULT_UP, "%s", host_decides || wait_until_settled() ? "" : "busy");
-}
-
-// switch_root moves process 1 alone.
-static void enter_final_root(void) {
-  const int root = openat(own_proc, "1/root", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (root < 0) return;
-  const int mounts = openat(own_proc, "1/ns/mnt", O_RDONLY | O_CLOEXEC);
-  if (mounts >= 0) {
-    setns(mounts, CLONE_NEWNS);
-    close(mounts);
-  }
-  if (fchdir(root) != 0 || chroot(".") != 0) {
-    give_up("cannot enter the root of the image's init: %s", strerror(errno));
-  }
-  close(root);
 }
 
 static const char* wait_for_process(const char* name) {

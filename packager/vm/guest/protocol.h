@@ -98,7 +98,7 @@ struct ChannelControl {
   // From the host: the bits below.
   uint64_t signals;
 };
-enum { kInitMayStart = 1, kConsoleIsReady = 2 };
+enum { kInitMayStart = 1, kConsoleIsReady = 2, kStopCommand = 4 };
 
 static inline uint32_t add_to_checksum(uint32_t sum, const char* data, size_t size) {
   for (size_t i = 0; i < size; ++i) sum = sum * 31 + (unsigned char)data[i];

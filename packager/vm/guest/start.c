@@ -61,6 +61,18 @@ static void end_quietly(int signal_number) {
   _exit(0);
 }
 
+// Stands in for a command until perf, the parent, ends it. An init may signal every process.
+static _Noreturn void wait_for_perf(void) {
+  sigset_t end;
+  sigemptyset(&end);
+  sigaddset(&end, SIGTERM);
+  sigprocmask(SIG_BLOCK, &end, NULL);
+  siginfo_t sent = {0};
+  while (sigwaitinfo(&end, &sent) < 0 || sent.si_pid != getppid()) {
+  }
+  _exit(0);
+}
+
 int report_start_main(const char* descriptors, char** command) {
   char* rest = NULL;
   const int report = (int)strtol(descriptors, &rest, 10);
@@ -77,7 +89,7 @@ int report_start_main(const char* descriptors, char** command) {
   if (output >= 0) dup2(output, STDOUT_FILENO);
   const int spent[] = {report, answer, output, unwanted};
   for (size_t i = 0; i < sizeof spent / sizeof *spent; ++i) close(spent[i]);
-  while (command[0] == NULL) pause();
+  if (command[0] == NULL) wait_for_perf();
   execvp(command[0], command);
   say("cannot run %s: %s", command[0], strerror(errno));
   return 127;
