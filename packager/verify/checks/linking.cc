@@ -86,7 +86,8 @@ CheckResult check_libraries(Context& context, Findings& findings) {
       if (!missing.is_optional && seen.is_new(context.tree.load(missing.needed_by), missing.name)) {
         findings.about(missing.needed_by)
             .fail(describe(context, missing),
-                  "add the file to the image; `program:` brings all that a program needs");
+                  "add the file to the image; in a manifest, `program:` brings all that a program "
+                  "needs");
       }
     }
     for (const std::string& error : result.errors) {
@@ -107,7 +108,8 @@ CheckResult check_libraries(Context& context, Findings& findings) {
           seen.is_new(*context.tree.find(path), name)) {
         findings.about(path).warn(
             fmt::format("{} cannot be opened with dlopen: it needs {}", context.shown(path), name),
-            "add it with `program:`, or `remove` it");
+            "add that to the image, or take this library out; a manifest does so with `program:` "
+            "or `remove`");
       }
     }
   }

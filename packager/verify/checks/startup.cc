@@ -33,8 +33,9 @@ std::optional<Fault> why_elf_will_not_run(Context& context, const ImagePath& pat
   const LoadResult& loaded = context.load(path);
   for (const MissingFile& missing : loaded.missing) {
     if (!missing.is_optional) {
-      return Fault{fmt::format("{} needs {}, which is missing", path.str(), missing.name),
-                   "add it with `program:`, which brings its libraries"};
+      return Fault{
+          fmt::format("{} needs {}, which is missing", path.str(), missing.name),
+          "add that file to the image; in a manifest, `program:` brings all that a program needs"};
     }
   }
   if (!loaded.errors.empty()) {
