@@ -174,5 +174,6 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
 }
 
 if __name__ == "__main__":
-    for number, seed in enumerate(SEEDS[sys.argv[1]]()):
+    # Some are made inside another folder, so all are made before the first is written.
+    for number, seed in enumerate(list(SEEDS[sys.argv[1]]())):
         Path(sys.argv[2], f"seed-{number}").write_bytes(seed)
