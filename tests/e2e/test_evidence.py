@@ -43,7 +43,7 @@ record narrow-fp -g fp narrow
 record deep -g fp deep
 sysctl kernel.perf_event_max_stack=300
 record deeper -g fp deep
-perf record -e cpu-clock -F 499 --buildid-mmap --call-graph dwarf -o no-vdso chain 0.3
+perf record -e cpu-clock -F 499 --buildid-mmap --call-graph dwarf -o no-vdso chain 0.7
 stall='kill -STOP $PPID; chain 0.1; kill -CONT $PPID; chain 0.1'
 record small-buffer -X -m8 -g fp -F 5000 sh -c "$stall"
 record large-buffer -X -m1024 -g fp -F 5000 sh -c "$stall"

@@ -16,18 +16,22 @@ THREADS = r"""
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
-#define BUSY(name) __attribute__((noipa)) void* name(void* label) { \
+#define BUSY(name) __attribute__((noipa)) void* name(void) { \
   volatile char deep[12000] = {0}; \
-  if (label) prctl(PR_SET_NAME, label); \
   for (clock_t end = clock() + 300000; clock() < end;) for (int i = 0; i < 9999; ++i) ++deep[0]; \
   return 0; }
 BUSY(in_thread) BUSY(in_child) BUSY(after_exec)
+void* work(void* name) { prctl(PR_SET_NAME, name); return in_thread(); }
 int main(int argc, char** argv) {
-  if (argc > 1) return after_exec(0) != 0;
+  if (argc > 1) return after_exec() != 0;
   pthread_t thread;
-  pthread_create(&thread, 0, in_thread, "worker");
+  pthread_create(&thread, 0, work, "worker");
   pthread_join(thread, 0);
-  if (fork() == 0) { in_child("child"); execl("/usr/bin/other", "other", "x", NULL); }
+  if (fork() == 0) {
+    prctl(PR_SET_NAME, "child");
+    in_child();
+    execl("/usr/bin/other", "other", "x", NULL);
+  }
   return wait(0) < 0;
 }
 """

@@ -32,7 +32,7 @@ FRAME double now(void) {
   return t.tv_sec + t.tv_nsec / 1e9;
 }
 FRAME void spin(int rounds) { stir(rounds); }
-FRAME void ask_time(void) { for (int i = 0; i < 100; ++i) sink += now(); }
+FRAME void ask_time(void) { for (int i = 0; i < 300; ++i) sink += now(); }
 FRAME void call_kernel(void) { for (int i = 0; i < 100; ++i) sink += getppid(); }
 FRAME int compare(const void* a, const void* b) { return *(int*)a - *(int*)b; }
 FRAME void sort(void) {
