@@ -55,6 +55,8 @@ bool note_interrupt() {
 
 void on_signal(int signal) {
   if (signal == SIGINT && interrupt_may_wait && note_interrupt()) return;
+  // That Ctrl-C also ended the rest of the pipeline.
+  if (signal == SIGPIPE && is_interrupt_waiting()) return;
   // Between fork and exec, a child has this handler too.
   if (getpid() == owner) abandon_work(signal);
   // A shell stops its script only if the program dies of the signal.

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/interrupt.h"
 #include "base/output.h"
 #include "cli/console.h"
 
@@ -99,7 +100,12 @@ bool GuestFiles::save(const verify::FilesFromGuest& files) const {
 }
 
 void print_guest_output(bool is_error, std::string_view text) {
-  write_all(is_error ? STDERR_FILENO : STDOUT_FILENO, text, "the command's output");
+  try {
+    write_all(is_error ? STDERR_FILENO : STDOUT_FILENO, text, "the command's output");
+  } catch (const Error&) {
+    // Ctrl-C may have ended its reader, and must not cost the recording.
+    if (!is_interrupt_waiting()) throw;
+  }
 }
 
 }  // namespace pack::cli

@@ -1,4 +1,3 @@
-#include "base/interrupt.h"
 #include "base/output.h"
 #include "cli/boot_flags.h"
 #include "cli/console.h"
@@ -207,20 +206,16 @@ bool tell_outcome(const verify::GuestRecordingOptions& options,
     return false;
   }
   const auto& [status, was_stopped, files] = end.command;
-  if (was_stopped && is_interrupt_waiting()) {
+  if (end.is_by_interrupt) {
     note("command-ended", "Ctrl-C ended the recording");
     return false;
   }
   if (options.command.empty()) {
-    if (status == 0 && was_stopped) return true;
-    if (status == 0 && !options.attach.empty()) {
+    if (status != 0) warn("command-ended", "the recorder ended early, with status {}", status);
+    if (status == 0 && !was_stopped && !options.attach.empty()) {
       note("command-ended", "{} ended before the time was over", options.attach);
-      return true;
     }
-    warn("command-ended", "the recorder ended early, {}",
-         status == 0 ? "since something in the guest told it to"
-                     : fmt::format("with status {}", status));
-    return false;
+    return status == 0;
   }
   if (!was_stopped) {
     note("command-ended", "{} exited with status {}", options.command[0], status);

@@ -97,11 +97,10 @@ vm::GuestRun plan_run(const Bootable& bootable, const BootSettings& settings,
     note("recording", "recording {}",
          duration ? fmt::format("for {} s", *duration) : "until the guest is up");
   };
-  run.should_stop_command = [has_said = false]() mutable {
-    if (is_interrupt_waiting() && !std::exchange(has_said, true)) {
-      note("recording", "ending the recording; another Ctrl-C discards it");
-    }
-    return has_said;
+  run.should_stop_command = [] {
+    if (!is_interrupt_waiting()) return false;
+    note("recording", "ending the recording; another Ctrl-C discards it");
+    return true;
   };
   return run;
 }
@@ -193,7 +192,9 @@ RecordingEnd record_in_guest(const Bootable& bootable, const BootSettings& setti
   }
   if (stream && !arriving.write_error()) suit_stock_perf(*stream, recording);
   save_guest_files(guest, recording);
-  return {{guest.status, guest.command_timed_out, {guest.received, guest.not_received}}, failure};
+  return {{guest.status, guest.command_timed_out, {guest.received, guest.not_received}},
+          failure,
+          guest.was_told_to_stop && guest.command_timed_out};
 }
 
 }  // namespace pack::verify

@@ -24,6 +24,7 @@ struct RecordingEnd {
   CommandEnd command;
   // Why the recording has no end, if it has none.
   std::optional<Diagnostic> cut_short{};
+  bool is_by_interrupt = false;
 };
 
 // Boots an image and records in it. The recording goes to `recording`, a perf.data in an empty

@@ -31,11 +31,7 @@ ChannelControl& Channel::control() const {
 bool Channel::collect() {
   if (!is_connected()) return false;
   const uint64_t written = std::atomic_ref(control().written).load(std::memory_order_acquire);
-  // If the agent was killed, its pages may hold something else by now.
-  if (written == taken_ || std::string_view(pages_[0], key_.size()) != key_ ||
-      written - taken_ > kRingSize) {
-    return false;
-  }
+  if (written == taken_ || !is_intact() || written - taken_ > kRingSize) return false;
   while (taken_ < written) {
     const size_t in_page = taken_ % kChannelPageData;
     const size_t count = std::min<uint64_t>(written - taken_, kChannelPageData - in_page);
@@ -49,7 +45,7 @@ bool Channel::collect() {
 }
 
 void Channel::signal(unsigned bit) {
-  std::atomic_ref(control().signals).fetch_or(bit, std::memory_order_release);
+  if (is_intact()) std::atomic_ref(control().signals).fetch_or(bit, std::memory_order_release);
 }
 
 void Channel::hand_on_whole_parts() {

@@ -27,6 +27,10 @@ class Channel {
 
  private:
   ChannelControl& control() const;
+  // If the agent was killed, its pages may hold something else by now.
+  bool is_intact() const {
+    return is_connected() && std::string_view(pages_[0], key_.size()) == key_;
+  }
   void hand_on_whole_parts();
 
   std::string key_;

@@ -100,7 +100,7 @@ struct GuestRun {
   // Each of these may be missing.
   std::function<void(std::string_view)> on_console;
   std::function<void()> on_command_start;
-  // Asked often once it has started. It gets SIGINT when this first says yes.
+  // Asked often while it runs, until this says yes.
   std::function<bool()> should_stop_command;
   // Gets what the command prints, as it does.
   std::function<void(bool is_error, std::string_view)> on_output;
@@ -136,6 +136,8 @@ struct GuestResult {
   // The command's exit status, and the end of what it printed.
   int status = 0;
   bool command_timed_out = false;
+  // By `should_stop_command`. If it had not ended by then, it also counts as timed out.
+  bool was_told_to_stop = false;
   std::string output;
   std::map<std::string, std::string> files;
   // Each of the requested files is in one of these two, the second with the reason.

@@ -61,7 +61,10 @@ MachineWatcher::State GuestWatcher::look(const GuestMemory& memory, double secon
   }
   if (run_.own_init) guide_init(seconds);
   const bool has_news = channel_.collect();
-  if (result_.command_started && run_.should_stop_command && run_.should_stop_command()) {
+  const bool may_stop =
+      result_.command_started && !result_.was_told_to_stop && !records_.contains(RESULT_STOPPED);
+  if (may_stop && run_.should_stop_command && run_.should_stop_command()) {
+    result_.was_told_to_stop = true;
     channel_.signal(kStopCommand);
   }
   if (!run_.on_output && !run_.on_console && seconds > 5) {

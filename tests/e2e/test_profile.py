@@ -8,6 +8,7 @@ the workload's loop, and CTest gives them the machine to themselves.
 
 import os
 import signal
+import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -84,6 +85,24 @@ def test_ctrl_c_ends_the_recording_and_keeps_it(demo: Path) -> None:
     assert process.returncode == -signal.SIGINT and is_gone(qemu)
     assert count(stacks_in("result"), lambda stack: {"main", "vfs_read"} < {*stack}) > 20
     assert "cut short" not in pack("report", "result/perf.data").stderr
+
+
+def test_ctrl_c_may_end_the_reader_of_the_output_too(demo: Path) -> None:
+    script = "workload 1; trap 'echo more; exit' TERM; echo started; while :; do sleep 1; done"
+    with started("profile", demo, "-o", "result", "--", "sh", "-c", script,
+                 stderr=subprocess.STDOUT) as process:
+        read_until(process.stdout, b"started")
+        assert process.stdout
+        process.send_signal(signal.SIGINT)
+        process.stdout.close()
+        assert process.wait(100) == -signal.SIGINT
+    assert count(stacks_in("result"), lambda stack: {"main", "vfs_read"} < {*stack}) > 20
+
+
+def test_a_command_that_ends_the_recorder_is_no_success(demo: Path) -> None:
+    errors = pack("profile", demo, "-o", "result", "--", "sh", "-c",
+                  "workload 1; killall pack-record; exec workload 1000", status=1).stderr
+    assert "ended the recording early, with signal 15" in errors and "status 0" not in errors
 
 
 def test_a_later_ctrl_c_does_not_wait_for_the_guest(demo: Path) -> None:

@@ -124,7 +124,8 @@ void stop_command(struct Command* command) {
   command->is_stopped = true;
   command->began = tenths_of_seconds();
   send_part(RESULT_STOPPED, "", 0);
-  kill(command->pid, SIGINT);
+  // The recorder then knows that its time is up, and that nothing else in the guest ended it.
+  kill(command->pid, order(ORDER_STREAMS) != NULL ? SIGALRM : SIGINT);
 }
 
 // Its end is what counts, not that of its output, which a daemon of its own may keep open.

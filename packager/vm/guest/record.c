@@ -398,7 +398,8 @@ int record_main(int argc, char** argv) {
   // Started from a descriptor, it would have that file's name or number in the profile.
   prctl(PR_SET_NAME, "pack-record");
   // When it changes the root, systemd spares a process whose name starts like this.
-  begin_perf_command(argv[0][0] == '@' ? "@perf" : perf_path(), argc);
+  const bool is_of_agent = argv[0][0] == '@';
+  begin_perf_command(is_of_agent ? "@perf" : perf_path(), argc);
   struct Session session = {.options = parse_options(argc, argv),
                             .start.channel = -1,
                             .from_perf = {-1, -1},
@@ -437,6 +438,11 @@ int record_main(int argc, char** argv) {
     finish_file(options, &before);
   }
   if (session.has_failed || stream_has_failed()) return 2;
+  if (is_of_agent && was_stopped && was_stopped != SIGALRM) {
+    say("something in the guest ended the recording early, with signal %d", (int)was_stopped);
+    // That is what perf then sends to the command.
+    return 128 + SIGTERM;
+  }
   // perf ends by the signal that stopped it, or that it sent to the command.
   const bool is_our_signal =
       result == 128 + SIGINT || (session.command_pid > 0 && result == 128 + SIGTERM);

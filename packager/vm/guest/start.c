@@ -67,6 +67,7 @@ static _Noreturn void wait_for_perf(void) {
   sigemptyset(&end);
   sigaddset(&end, SIGTERM);
   sigprocmask(SIG_BLOCK, &end, NULL);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
   siginfo_t sent = {0};
   while (sigwaitinfo(&end, &sent) < 0 || sent.si_pid != getppid()) {
   }

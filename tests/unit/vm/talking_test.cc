@@ -70,6 +70,25 @@ TEST_F(Talking, AStreamThatCannotBeKeptEndsTheGuest) {
   EXPECT_EQ(look(), State::over);
 }
 
+TEST_F(Talking, OnlyACommandThatRunsIsToldToStop) {
+  run_.should_stop_command = [] { return true; };
+  look();
+  EXPECT_EQ(control().signals, 0U);
+  send(RESULT_STARTED);
+  look();
+  EXPECT_EQ(control().signals, kStopCommand);
+  EXPECT_TRUE(watcher_.take_result().was_told_to_stop);
+}
+
+TEST_F(Talking, NothingIsWrittenToPagesThatTheAgentHasLost) {
+  send(RESULT_STARTED);
+  look();
+  page(0) = {};
+  run_.should_stop_command = [] { return true; };
+  look();
+  EXPECT_EQ(control().signals, 0U);
+}
+
 TEST_F(Talking, NothingIsReadBeforeAllPagesAreThereOrFromABrokenRing) {
   page(5).label.check = 0;
   send(RESULT_END);
