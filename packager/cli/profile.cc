@@ -212,10 +212,16 @@ bool tell_outcome(const verify::GuestRecordingOptions& options,
   }
   if (options.command.empty()) {
     if (status != 0) warn("command-ended", "the recorder ended early, with status {}", status);
-    if (status == 0 && !was_stopped && !options.attach.empty()) {
+    if (end.is_by_target)
       note("command-ended", "{} ended before the time was over", options.attach);
-    }
     return status == 0;
+  }
+  if (end.is_by_target) {
+    warn("command-ended",
+         "{} ended, which ends the recording and stops {}\n  -a goes on recording when a process "
+         "ends",
+         options.attach, options.command[0]);
+    return false;
   }
   if (!was_stopped) {
     note("command-ended", "{} exited with status {}", options.command[0], status);

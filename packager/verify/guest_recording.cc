@@ -183,6 +183,11 @@ RecordingEnd record_in_guest(const Bootable& bootable, const BootSettings& setti
   const std::optional<Recording> stream = arriving.read();
   const bool has_samples = stream && stream->first_time <= stream->last_time;
   if (failure && (guest.unpacking_error() || !has_samples)) throw Error(*failure);
+  if (guest.has_lost_its_target && !has_samples) {
+    fail("no-samples",
+         "{} ended before a sample was taken\n  -a records processes that come and go",
+         options.attach);
+  }
   // The command's own words are in there too, but only perf ends with this status when it fails.
   if (!failure && (!guest.command_started ||
                    (guest.status == 255 && contains(guest.output, "Workload failed: ")))) {
@@ -194,7 +199,8 @@ RecordingEnd record_in_guest(const Bootable& bootable, const BootSettings& setti
   save_guest_files(guest, recording);
   return {{guest.status, guest.command_timed_out, {guest.received, guest.not_received}},
           failure,
-          guest.was_told_to_stop && guest.command_timed_out};
+          guest.was_told_to_stop && guest.command_timed_out,
+          guest.has_lost_its_target};
 }
 
 }  // namespace pack::verify

@@ -25,6 +25,8 @@ struct RecordingEnd {
   // Why the recording has no end, if it has none.
   std::optional<Diagnostic> cut_short{};
   bool is_by_interrupt = false;
+  // The processes of `attach` ended, and perf with them.
+  bool is_by_target = false;
 };
 
 // Boots an image and records in it. The recording goes to `recording`, a perf.data in an empty

@@ -1,8 +1,13 @@
 #include "verify/perf_tally.h"
 
+#include "base/text.h"
+
 namespace pack::verify {
 
 std::string PerfTally::remove_from(std::string_view errors) {
+  // It prints this one in one piece, when the recorder has it stop sampling.
+  const std::string all = replace_all(errors, "Events disabled\n", "");
+  errors = all;
   std::string kept;
   for (;;) {
     const size_t edge = errors.find(is_inside_ ? "\n" : "[ perf record: ");

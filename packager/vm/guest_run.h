@@ -138,6 +138,8 @@ struct GuestResult {
   bool command_timed_out = false;
   // By `should_stop_command`. If it had not ended by then, it also counts as timed out.
   bool was_told_to_stop = false;
+  // The processes that it was attached to had all ended when it did.
+  bool has_lost_its_target = false;
   std::string output;
   std::map<std::string, std::string> files;
   // Each of the requested files is in one of these two, the second with the reason.

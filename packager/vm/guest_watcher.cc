@@ -188,6 +188,7 @@ GuestResult GuestWatcher::take_result() {
   result.came_up = result.came_up || records_.contains(RESULT_UP);
   result.never_settled = !records_[RESULT_UP].empty();
   result.command_timed_out = records_.contains(RESULT_STOPPED);
+  result.has_lost_its_target = records_.contains(RESULT_DETACHED);
   result.listing = parse_listing(records_[RESULT_LISTING]);
   result.kernel_log = records_[RESULT_KERNEL_LOG];
   result.status = static_cast<int>(parse_number(records_[RESULT_STATUS]).value_or(0));

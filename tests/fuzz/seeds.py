@@ -161,7 +161,8 @@ def finished_image() -> Iterator[bytes]:
         disk = disk_of("disk", "dos", squashfs).read_bytes()
         # The same table, with its partition moved to the second sector and cut to size.
         yield disk[:0x1C6] + struct.pack("<II", 1, 8) + disk[0x1CE:512] + squashfs.read_bytes()
-        ext4 = ext4_of("two", "ext4", "-O", "inline_data,^metadata_csum,^has_journal", size="64K")
+        ext4 = ext4_of("two", "ext4", "-N", "32", "-O", "inline_data,^metadata_csum,^has_journal",
+                       size="96K")
         for file in (tar_of("oci", "oci.tar"), Path("saved.tar"), squashfs, ext4, Path("uki")):
             yield file.read_bytes()
 

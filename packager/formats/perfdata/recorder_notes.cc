@@ -39,6 +39,8 @@ void RecorderNotes::add(std::string_view body) {
     (kind == "kernel" ? kernel_ : vdso_) = id_in(rest);
   } else if (kind == "modules") {
     has_all_modules_ = true;
+  } else if (kind == "unsampled") {
+    unsampled_processors_.insert(take_number(rest));
   } else if (kind == "stream" || kind == "end") {
     (kind == "stream" ? is_stream_ : has_end_) = true;
   } else if (const auto part = data_of_note(body, "kallsyms")) {
@@ -98,6 +100,7 @@ void RecorderNotes::apply_to(RecordedFile& file) const {
 
 void RecorderNotes::apply_to(Recording& recording) const {
   for (RecordedFile& file : recording.files) apply_to(file);
+  recording.unsampled_processors.assign(unsampled_processors_.begin(), unsampled_processors_.end());
   RecordedKernel& kernel = recording.kernel;
   if (!kernel_.empty()) kernel.build_id = kernel_;
   for (RecordedKernel::Part& part : kernel.modules) {

@@ -27,6 +27,7 @@ class RecorderNotes {
   std::map<std::tuple<uint64_t, uint64_t, std::string>, std::set<std::string>> files_;
   std::vector<ModuleLoad> modules_;
   std::map<std::string, size_t, std::less<>> latest_module_;
+  std::set<uint64_t> unsampled_processors_;
   bool has_all_modules_ = false;
   bool is_stream_ = false;
   bool has_end_ = false;

@@ -14,6 +14,7 @@
 //   modules                           Every change of the modules is noted.
 //   stream RECORDER, end              A stream that has the first and not the second is cut short.
 //   switches-lost COUNT               The kernel dropped so many switches of threads.
+//   unsampled PROCESSOR               It came online after perf had started.
 //
 // A data note starts with a `DataNote` instead, and bytes follow.
 //

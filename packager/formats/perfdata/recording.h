@@ -122,6 +122,8 @@ struct Recording {
   uint64_t lost_samples = 0;
   uint64_t unreadable_samples = 0;
   TextLosses text_losses;
+  // They came online after perf had started.
+  std::vector<uint64_t> unsampled_processors;
   // Why it is not whole; empty if it is.
   std::string damage;
 };

@@ -161,6 +161,7 @@ void allow_for_stalls(CostRatio& costs, const Sampling& later, const Sampling& e
 Sampling sampling_of(const Recording& recording, const Profile& profile) {
   const bool lacks_notes = recording.text_losses.vital_packets > 0;
   Sampling sampling{.is_cut_short = !recording.damage.empty(),
+                    .lacks_processors = !recording.unsampled_processors.empty(),
                     .lost_samples = recording.lost_samples + recording.unreadable_samples +
                                     recording.text_losses.samples,
                     .has_lost_switches = recording.thread_times.lost_switches > 0 || lacks_notes,

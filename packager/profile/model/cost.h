@@ -20,6 +20,7 @@ struct Sampling {
   // A thread may have changed counters between two ticks, which looks the same.
   bool counters_may_change = false;
   bool is_cut_short = false;
+  bool lacks_processors = false;
   // Samples that the kernel dropped, or that were damaged on their way.
   uint64_t lost_samples = 0;
   // Each may have cost a wait of any length.

@@ -85,6 +85,11 @@ std::optional<Fault> why_unlike(const Summary& summary, const Sampling& later,
                              later.is_cut_short ? now.name : before.name),
                  "record it again"};
   }
+  if (later.lacks_processors || earlier.lacks_processors) {
+    return Fault{fmt::format("{} lacks a processor, so its cost is not known",
+                             later.lacks_processors ? now.name : before.name),
+                 "start the recording once all processors are online"};
+  }
   if (!run_the_same_code(summary)) {
     return Fault{
         "the recordings are too unlike: most of each one's cost is in code that the other never "

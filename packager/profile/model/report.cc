@@ -233,6 +233,17 @@ Strings tell_of_damage(const Recording& recording) {
          recording.damage);
     damage.emplace_back("The recording is cut short, so this is only the time up to there.");
   }
+  if (!recording.unsampled_processors.empty()) {
+    Strings numbers;
+    for (const uint64_t number : recording.unsampled_processors)
+      numbers.push_back(std::to_string(number));
+    const std::string which = join_some(numbers, 8);
+    warn("processors-missing",
+         "{} lacks what ran on CPU {}, which came online after perf had started\n  start the "
+         "recording once all processors are online",
+         recording.name, which);
+    damage.push_back(fmt::format("What ran on CPU {} is missing from when it came online.", which));
+  }
   const TextLosses& losses = recording.text_losses;
   if (losses.lines > 0) {
     const std::string loss = fmt::format(

@@ -69,6 +69,7 @@ void make_room_for_kernel_filesystems(void);
 // processes.c
 // The pids of the processes of that name, with commas between them. False if there are none.
 bool find_processes(const char* name, struct Buffer* pids);
+bool any_is_running(const char* pids);
 // For a message. Never freed.
 const char* names_of_processes(void);
 // Kills the descendants of `ancestor` from that generation on. It is generation 0 itself.

@@ -41,3 +41,7 @@ void finish_watching_files(void);
 uint64_t look_at_modules(void);
 // Once, after the first look.
 void note_kernel(void);
+
+// watch_processors.c
+void start_watching_processors(bool whole_machine);
+void look_at_processors(void);

@@ -90,6 +90,20 @@ _Noreturn void finish(void) {
   halt();
 }
 
+// What programs expect there, and an init would make.
+static void complete_dev(void) {
+  static const char* const kLinks[][2] = {{"/proc/self/fd", "/dev/fd"},
+                                          {"/proc/self/fd/0", "/dev/stdin"},
+                                          {"/proc/self/fd/1", "/dev/stdout"},
+                                          {"/proc/self/fd/2", "/dev/stderr"}};
+  for (size_t i = 0; i < sizeof kLinks / sizeof *kLinks; ++i) {
+    if (symlink(kLinks[i][0], kLinks[i][1]) != 0 && errno != EEXIST) return;
+  }
+  if (mkdir("/dev/shm", 0) == 0) chmod("/dev/shm", 01777);
+  mkdir("/dev/pts", 0755);
+  mount("devpts", "/dev/pts", "devpts", 0, "ptmxmode=666");
+}
+
 static void mount_usual_filesystems(void) {
   // The image's own nodes would not include its disks.
   if (order(ORDER_DEVICES) != NULL) {
@@ -97,6 +111,7 @@ static void mount_usual_filesystems(void) {
     mount("devtmpfs", "/dev", "devtmpfs", 0, NULL);
   }
   mount_kernel_filesystems();
+  complete_dev();
   if (mkdir("/tmp", 0) == 0) chmod("/tmp", 01777);
   if (access("/tmp", W_OK) != 0) mount("tmpfs", "/tmp", "tmpfs", 0, NULL);
 }

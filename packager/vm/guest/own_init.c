@@ -165,12 +165,12 @@ static _Noreturn void run_agent(int go, int failure) {
     // The host reads the channel until the guest ends, so its pages must not be freed.
     for (;;) pause();
   }
-  if (early_command == NULL && order(ORDER_COMMAND) != NULL) {
-    const char* name = order(ORDER_ATTACH);
-    command = start_command(name != NULL ? wait_for_process(name) : NULL, false);
-  }
+  const char* pids = order(ORDER_ATTACH) != NULL ? wait_for_process(order(ORDER_ATTACH)) : NULL;
   if (order(ORDER_COMMAND) != NULL) {
+    if (early_command == NULL) command = start_command(pids, false);
     finish_command(&command);
+    if (pids != NULL && !command.is_stopped && !any_is_running(pids))
+      send_part(RESULT_DETACHED, "", 0);
   } else {
     for (int look = 0; look < kToOutlive; ++look) pause_briefly();
   }

@@ -64,6 +64,8 @@ enum { kStreamFd = 3, kReadyFd = 4 };
 #define RESULT_ERRORS "errors"
 #define RESULT_STREAM "stream"
 #define RESULT_STOPPED "stopped"
+#define RESULT_DETACHED \
+  "detached"  // The processes of ORDER_ATTACH ended before the recorder was stopped.
 #define RESULT_STATUS "status"
 #define RESULT_TRIAL GUEST_HOME "/trial"  // With a number: the file of its output.
 #define RESULT_TRIAL_STATUS "status-"     // With that number.

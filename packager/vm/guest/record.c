@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -44,12 +45,20 @@ static const char kUsage[] =
     "example: pack-record -o /tmp/perf.data -- /usr/bin/app --flag\n";
 
 // In nanoseconds.
-enum { kShortestPause = 10000000, kLongestPause = 100000000, kUpdatePause = 250000000 };
+enum {
+  kShortestPause = 10000000,
+  kLongestPause = 100000000,
+  kUpdatePause = 250000000,
+  kPatience = 1000000000
+};
 
 static const char kPointerSetting[] = "/proc/sys/kernel/kptr_restrict";
 
 static volatile sig_atomic_t perf_pid;
 static volatile sig_atomic_t was_stopped;
+// A perf that follows a command samples on while it waits for that to end, and counts it all as
+// lost. So it is first told to disable its events, through this pipe.
+static volatile sig_atomic_t way_to_disable = -1;
 static bool has_revealed;
 
 static bool set_pointer_restriction(const char* value) {
@@ -162,8 +171,11 @@ static struct Options parse_options(int argc, char** argv) {
 }
 
 static void stop_perf(int signal_number) {
+  const bool is_first = was_stopped == 0;
   was_stopped = signal_number;
-  if (perf_pid > 0) kill(perf_pid, SIGINT);
+  if (perf_pid <= 0) return;
+  if (!is_first || way_to_disable < 0 || !write_fully(way_to_disable, "disable\n", 8))
+    kill(perf_pid, SIGINT);
 }
 
 // What the recorder has of a running perf.
@@ -181,16 +193,21 @@ struct Session {
 
 // perf empties a buffer only when it is half full, which takes minutes if little runs. A ping wakes
 // it. Those came with the same release as build ids in mappings.
-static bool prepare_pipes(struct Session* session) {
-  const bool takes_pings = perf_mentions("buildid-mmap") && !WAS_GIVEN("--control");
-  if (pipe2(session->from_perf, O_CLOEXEC) != 0 ||
-      (takes_pings && pipe2(session->to_perf, O_NONBLOCK) != 0)) {
+static bool prepare_pipes(struct Session* session, bool follows_command) {
+  const struct Options* options = &session->options;
+  const bool is_controlled = (options->is_stream || (follows_command && options->duration > 0)) &&
+                             perf_mentions("buildid-mmap") && !WAS_GIVEN("--control");
+  if ((options->is_stream && pipe2(session->from_perf, O_CLOEXEC) != 0) ||
+      (is_controlled && pipe2(session->to_perf, O_NONBLOCK) != 0)) {
     say("cannot make a pipe: %s", strerror(errno));
     return false;
   }
-  fcntl(session->from_perf[0], F_SETFL, O_NONBLOCK);
-  fcntl(session->from_perf[0], F_SETPIPE_SZ, 256 << 10);
-  if (!takes_pings) return true;
+  if (options->is_stream) {
+    fcntl(session->from_perf[0], F_SETFL, O_NONBLOCK);
+    fcntl(session->from_perf[0], F_SETPIPE_SZ, 256 << 10);
+  }
+  if (!is_controlled) return true;
+  if (follows_command) way_to_disable = session->to_perf[1];
   fcntl(session->to_perf[1], F_SETFD, FD_CLOEXEC);
   static char control[32];
   snprintf(control, sizeof control, "--control=fd:%d", session->to_perf[0]);
@@ -286,6 +303,7 @@ static void bring_stream_up_to_date(const struct Session* session) {
   if (session->to_perf[1] >= 0) write_fully(session->to_perf[1], "ping\n", 5);
   set_urgent(false);
   note_some_files();
+  look_at_processors();
   set_urgent(true);
   send_waits();
   send_notes();
@@ -318,6 +336,16 @@ static uint64_t look_around(void) {
   return pause < kShortestPause ? kShortestPause : pause > kLongestPause ? kLongestPause : pause;
 }
 
+static void stop_perf_once_disabled(struct Session* session) {
+  const uint64_t end = monotonic_time() + kPatience;
+  for (int unread = 0;
+       ioctl(way_to_disable, FIONREAD, &unread) == 0 && unread > 0 && monotonic_time() < end;) {
+    wait_for_work(session, monotonic_time() + kShortestPause);
+  }
+  way_to_disable = -1;
+  kill(perf_pid, SIGINT);
+}
+
 // Returns perf's status.
 static int keep_watch(struct Session* session) {
   const bool has_waits = session->options.has_waits;
@@ -329,6 +357,7 @@ static int keep_watch(struct Session* session) {
     wait_for_work(session, next_tick);
     if (stream_has_failed() && !was_stopped) stop_perf(SIGPIPE);
     if (was_stopped) finish_watching_waits();
+    if (was_stopped && way_to_disable >= 0) stop_perf_once_disabled(session);
     const uint64_t now = monotonic_time();
     if (now < next_tick) continue;
     if (has_waits && command_is_gone(session)) finish_watching_waits();
@@ -343,6 +372,7 @@ static int keep_watch(struct Session* session) {
   finish_watching_waits();
   set_urgent(false);
   look_at_modules();
+  look_at_processors();
   finish_watching_files();
   return result;
 }
@@ -419,13 +449,14 @@ int record_main(int argc, char** argv) {
   struct stat before = {0};
   stat(options->output, &before);
   if (options->is_stream) add_note("stream %s", argv[0]);
-  start_watching_files(
-      WAS_GIVEN("-a", "--all-cpus", "-C", "--cpu", "-p", "--pid", "-t", "--tid", "-u", "--uid"),
-      options->pids);
+  const bool follows_command =
+      !WAS_GIVEN("-a", "--all-cpus", "-C", "--cpu", "-p", "--pid", "-t", "--tid", "-u", "--uid");
+  start_watching_files(!follows_command, options->pids);
+  if (!WAS_GIVEN("-C", "--cpu")) start_watching_processors(WAS_GIVEN("-a", "--all-cpus"));
   look_at_modules();
   note_kernel();
   add_defaults(options);
-  if (options->is_stream && !prepare_pipes(&session)) return 2;
+  if (!prepare_pipes(&session, follows_command)) return 2;
   if (!add_command(&session, argv + optind)) return 2;
 
   start_perf(&session);

@@ -145,6 +145,8 @@ TEST(Regression, UnlikeRecordingsAreNotJudged) {
   EXPECT_TRUE(judged(faults, faults, emulated, real).are_alike);
   EXPECT_TRUE(
       contains(judged(before, before, {}, {.is_cut_short = true}).obstacle.cause, "is cut"));
+  EXPECT_TRUE(contains(judged(before, before, {}, {.lacks_processors = true}).obstacle.cause,
+                       "lacks a processor"));
 }
 
 TEST(Regression, LostSamplesMayHideOrFakeGrowth) {

@@ -6,10 +6,10 @@ namespace pack {
 namespace {
 
 TEST(PerfTally, GoesAndLeavesTheRest) {
-  EXPECT_EQ(
-      verify::PerfTally().remove_from("oh\nno end[ perf record: Woken up 1 times to write data ]\n"
-                                      "[ perf record: Captured and wrote 0.000 MB - ]\n[ ours ]\n"),
-      "oh\nno end[ ours ]\n");
+  EXPECT_EQ(verify::PerfTally().remove_from(
+                "oh\nno endEvents disabled\n[ perf record: Woken up 1 times to write data ]\n"
+                "[ perf record: Captured and wrote 0.000 MB - ]\n[ ours ]\n"),
+            "oh\nno end[ ours ]\n");
 }
 
 TEST(PerfTally, GoesWhenItArrivesInParts) {

@@ -61,6 +61,14 @@ TEST(Stream, IsCutShortWithoutItsEnd) {
   EXPECT_EQ(read(writer.pipe()).kallsyms.view(), "1 T a\n2 T b\n");
 }
 
+TEST(Stream, SaysWhichProcessorsCameTooLate) {
+  RecordingWriter writer;
+  writer.sample({.time = 5});
+  EXPECT_TRUE(read(writer.pipe()).unsampled_processors.empty());
+  for (const char* text : {"unsampled 1f", "unsampled 2", "unsampled 1f"}) writer.note(text);
+  EXPECT_THAT(read(writer.pipe()).unsampled_processors, ElementsAre(2, 31));
+}
+
 TEST(Stream, ASampleNeedsItsOwnKey) {
   const std::string key = sample_at(5);
   // All but the last 12 bytes are a match with the key.
