@@ -26,6 +26,12 @@ void add_kallsyms_to_stream(void);
 void add_notes_to_file(const char* path);
 uint64_t monotonic_time(void);
 
+// kernel_lists.c
+void reveal_kernel_addresses(void);
+void hide_kernel_addresses(void);
+// Copies /proc/NAME to OUTPUT.NAME.
+void save_beside(const char* output, const char* name);
+
 // watch_files.c
 // Without `whole_machine` it watches this process's descendants. `pids` may be null.
 void start_watching_files(bool whole_machine, const char* pids);

@@ -27,6 +27,8 @@ struct Options {
 // Makes room for all of the user's arguments and the defaults.
 void begin_perf_command(const char* name, int user_arguments);
 void add(const char* argument);
+// Adds those that go to perf as they are, and leaves `optind` at the command. Exits on a mistake.
+struct Options parse_options(int argc, char** argv);
 // Whether one of perf's arguments so far starts like one of `starts`, which ends with a null.
 bool was_given(const char* const* starts);
 #define WAS_GIVEN(...) was_given((const char* const[]){__VA_ARGS__, NULL})

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
-#include <limits.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -24,26 +23,6 @@
 #include "stream.h"
 #include "waits.h"
 
-static const char kUsage[] =
-    "usage: pack-record [OPTIONS] [--] COMMAND...\n"
-    "       pack-record [OPTIONS] -a|-p PID [-d SECONDS]\n"
-    "Records user and kernel stacks with perf.\n"
-    "  -o, --output FILE      default perf.data; - is standard output, /dev/fd/N a descriptor\n"
-    "      --text             write lines that survive a console; by default to standard output\n"
-    "      --wall             also record where each thread waits, and for how long\n"
-    "  -e, --event EVENT      repeatable; default cycles where counters work, else cpu-clock\n"
-    "  -F, --frequency HZ     default 199; a tracepoint is recorded at every hit\n"
-    "  -g, --call-graph MODE  dwarf (default), dwarf,BYTES or fp\n"
-    "  -a, --all              record every process\n"
-    "  -p, --pid PID          record a running process\n"
-    "  -d, --duration SECONDS stop after this long; there is no need for `sleep`\n"
-    "  -X, --perf-arg ARG     pass ARG on to perf record\n"
-    "      --ready-fd N       write a line end to this descriptor once perf samples\n"
-    "      --no-kallsyms      leave the kernel's names out of a stream\n"
-    "A pipe, --text and --wall get a stream, which is complete in itself. Beside any other\n"
-    "recording, FILE.kallsyms and FILE.modules are saved.\n"
-    "example: pack-record -o /tmp/perf.data -- /usr/bin/app --flag\n";
-
 // In nanoseconds.
 enum {
   kShortestPause = 10000000,
@@ -52,129 +31,17 @@ enum {
   kPatience = 1000000000
 };
 
-static const char kPointerSetting[] = "/proc/sys/kernel/kptr_restrict";
-
 static volatile sig_atomic_t perf_pid;
 static volatile sig_atomic_t was_stopped;
 // A perf that follows a command samples on while it waits for that to end, and counts it all as
 // lost. So it is first told to disable its events, through this pipe.
 static volatile sig_atomic_t way_to_disable = -1;
-static bool has_revealed;
-
-static bool set_pointer_restriction(const char* value) {
-  const int fd = open(kPointerSetting, O_WRONLY | O_CLOEXEC);
-  const bool was_set = fd >= 0 && write_fully(fd, value, strlen(value));
-  if (fd >= 0) close(fd);
-  return was_set;
-}
-
-// With kptr_restrict at 2 even root sees no kernel addresses, and no kernel frame gets a name.
-static void reveal_kernel_addresses(void) {
-  char value[8];
-  if (read_small_file(kPointerSetting, value, sizeof value) <= 0 || value[0] != '2') return;
-  has_revealed = set_pointer_restriction("1\n");
-  say(has_revealed
-          ? "lowered kptr_restrict to 1 for this recording, so that root sees kernel addresses"
-          : "kptr_restrict is 2, so kernel frames will have no names");
-}
-
-static void hide_kernel_addresses(void) {
-  if (has_revealed && !set_pointer_restriction("2\n")) say("cannot put kptr_restrict back to 2");
-}
-
-static void save_beside(const char* output, const char* name) {
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "/proc/%s", name);
-  const int from = open(path, O_RDONLY | O_CLOEXEC);
-  snprintf(path, sizeof path, "%s.%s", output, name);
-  const int to = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-  char buffer[65536];
-  bool saved = to >= 0;
-  // A kernel without modules has no /proc/modules, which an empty file says just as well.
-  for (ssize_t count = 0; saved && from >= 0 && (count = read(from, buffer, sizeof buffer)) > 0;) {
-    saved = write_fully(to, buffer, (size_t)count);
-  }
-  if (!saved) {
-    say("cannot save %s: %s", path, strerror(errno));
-    unlink(path);
-  }
-  if (from >= 0) close(from);
-  if (to >= 0) close(to);
-}
-
-static _Noreturn void leave(FILE* stream, int status) {
-  fputs(kUsage, stream);
-  exit(status);
-}
-
-static struct Options parse_options(int argc, char** argv) {
-  static const struct option kLong[] = {
-      {"output", 1, NULL, 'o'},     {"event", 1, NULL, 'e'},    {"frequency", 1, NULL, 'F'},
-      {"call-graph", 1, NULL, 'g'}, {"all", 0, NULL, 'a'},      {"pid", 1, NULL, 'p'},
-      {"duration", 1, NULL, 'd'},   {"perf-arg", 1, NULL, 'X'}, {"text", 0, NULL, 'T'},
-      {"wall", 0, NULL, 'W'},       {"ready-fd", 1, NULL, 'R'}, {"no-kallsyms", 0, NULL, 'K'},
-      {"help", 0, NULL, 'h'},       {NULL, 0, NULL, 0}};
-  struct Options options = {.frequency = "199", .call_graph = "dwarf", .ready_fd = -1};
-  for (int flag = 0; (flag = getopt_long(argc, argv, "+o:e:F:g:ap:d:X:h", kLong, NULL)) != -1;) {
-    char* end = NULL;
-    switch (flag) {
-      case 'o':
-        options.output = optarg;
-        break;
-      case 'F':
-        options.frequency = optarg;
-        break;
-      case 'g':
-        options.call_graph = optarg;
-        break;
-      case 'X':
-        add(optarg);
-        break;
-      case 'e':
-        add("-e");
-        add(options.event = optarg);
-        break;
-      case 'a':
-        add("-a");
-        options.is_whole_machine = true;
-        break;
-      case 'p':
-        add("-p");
-        add(options.pids = optarg);
-        break;
-      case 'd':
-        options.duration = (unsigned)strtoul(optarg, &end, 10);
-        if (*end != '\0' || options.duration == 0) leave(stderr, 2);
-        break;
-      case 'T':
-        options.is_text = true;
-        break;
-      case 'W':
-        options.has_waits = true;
-        break;
-      case 'K':
-        options.leaves_out_kallsyms = true;
-        break;
-      case 'R':
-        options.ready_fd = (int)strtol(optarg, &end, 10);
-        if (*end != '\0' || options.ready_fd <= STDERR_FILENO) leave(stderr, 2);
-        break;
-      case 'h':
-        leave(stdout, 0);
-      default:
-        leave(stderr, 2);
-    }
-  }
-  if (optind == argc && !options.is_whole_machine && options.pids == NULL) leave(stderr, 2);
-  if (options.output == NULL) options.output = options.is_text ? "-" : "perf.data";
-  return options;
-}
 
 static void stop_perf(int signal_number) {
   const bool is_first = was_stopped == 0;
   was_stopped = signal_number;
   if (perf_pid <= 0) return;
-  if (!is_first || way_to_disable < 0 || !write_fully(way_to_disable, "disable\n", 8))
+  if (!is_first || way_to_disable < 0 || write(way_to_disable, "disable\n", 8) != 8)
     kill(perf_pid, SIGINT);
 }
 
