@@ -1,9 +1,10 @@
 """The project's own promises about its structure and its manual."""
 
 import re
+import sys
 from pathlib import Path
 
-from support import ROOT, pack
+from support import ROOT, pack, run
 
 PACKAGER = ROOT / "packager"
 
@@ -79,3 +80,11 @@ def diagnostic_ids() -> set[str]:
 def test_the_manual_lists_the_ids_of_diagnostics() -> None:
     listed = (ROOT / "docs/diagnostics.md").read_text().partition("| Subject")[2]
     assert {*re.findall(r"`([\w-]+)`", listed)} == diagnostic_ids()
+
+
+def test_each_fuzzer_gets_seeds() -> None:
+    for target in {path.stem for path in (ROOT / "tests/fuzz").glob("*.cc")} - {"main"}:
+        Path(target).mkdir()
+        run(sys.executable, "-B", ROOT / "tests/fuzz/seeds.py", target, target,
+            env={"PYTHONPATH": str(ROOT / "tests/e2e")})
+        assert any(seed.stat().st_size for seed in Path(target).iterdir()), target

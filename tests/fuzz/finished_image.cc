@@ -4,6 +4,13 @@
 #include "formats/packages/package.h"
 #include "fuzz.h"
 
+// libsquashfs asks for as much memory as a damaged size says, and reports it if there is none. A
+// failed `new` of ours is still a finding.
+// NOLINTNEXTLINE(*-reserved-identifier,*-identifier-naming,cert-dcl*): the sanitizer's name
+extern "C" const char* __asan_default_options() {
+  return "allocator_may_return_null=1:max_allocation_size_mb=4000";
+}
+
 // Container layouts, partition tables, UKIs, and what we make of the libraries' answers.
 void pack::fuzz(const Bytes& input) {
   set_jobs(1);
