@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import tarfile
 import textwrap
@@ -167,8 +168,9 @@ def run_in_guest(directory: Path, script: str, extra: Sequence[str] = ()) -> str
 def perf_stacks(bundle: Path, recording: Word, *flags: Word) -> list[list[tuple[str, str]]]:
     """What the host's stock perf makes of a recording: (name, file) frames, outermost first."""
     script = run("perf", "--buildid-dir", bundle.resolve(), "script", "--force", "--no-inline",
-                 "-F", "ip,sym,dso", "-i", recording, *flags,
+                 "-F", "tid,ip,sym,dso", "-i", recording, *flags,
                  env={"HOME": "/nonexistent"}).stdout
-    return [[(line.split()[1], line.split()[-1].strip("()")) for line in lines][::-1]
-            for sample in script.strip().split("\n\n")
-            for lines in [sample.strip().splitlines()]]
+    # Each starts with its thread. One whose stack could not be copied has nothing after that.
+    return [[(line.split()[1], line.split()[-1].strip("()"))
+             for line in reversed(sample.strip().splitlines())]
+            for sample in re.split(r"^ *-?\d+ ", script, flags=re.M)[1:]]

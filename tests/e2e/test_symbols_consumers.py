@@ -55,7 +55,7 @@ def test_report_script_and_annotate_on_what_was_collected(guest: Path) -> None:
     bundle = Path(flags[1])
 
     stacks = perf_stacks(bundle, recordings[0])
-    in_vdso = [stack for stack in stacks if stack[-1][1] == "[vdso]"
+    in_vdso = [stack for stack in stacks if stack and stack[-1][1] == "[vdso]"
                and "__libc_early_init" not in dict(stack)]
     assert len(in_vdso) > 20
     assert {tuple(name for name, _ in stack[-3:]) for stack in in_vdso} <= \
